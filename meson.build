@@ -1,0 +1,27 @@
+project(
+  'nnkit',
+  'c', 'cython',
+  version: '0.1.0.dev0',
+  license: 'BSD-3-Clause',
+  meson_version: '>=1.4',
+  default_options: ['buildtype=release', 'c_std=gnu11'],
+)
+
+py = import('python').find_installation(pure: false)
+
+add_project_arguments(
+  '-ffp-contract=off',  # a fused multiply-add would change the canonical distance
+  '-fno-math-errno',
+  '-fno-strict-aliasing',
+  language: 'c',
+)
+
+excluded = ['_core', '__pycache__']
+foreach package : [
+  '_estimators', '_linalg', '_validation', 'cluster', 'decomposition', 'index', 'manifold',
+  'neighbors', 'outliers', 'plot',
+]
+  excluded += package / '__pycache__'
+endforeach
+install_subdir('nnkit', install_dir: py.get_install_dir(), exclude_directories: excluded)
+subdir('nnkit/_core')

@@ -1,0 +1,18 @@
+"""What this installation runs on."""
+
+import platform
+from importlib.metadata import version
+
+from nnkit._core._runtime import OPENMP, SIMD_LEVEL, Team, supported_levels
+
+
+def show_config() -> None:
+    """Print the versions, instruction set and threads in use.
+
+    Set ``NNKIT_SIMD`` to ``baseline``, ``avx2`` or ``avx512`` before nnkit's first use to force
+    an instruction set.
+    """
+    print(f"nnkit {version('nnkit')}")
+    print(f"Python {platform.python_version()}, NumPy {version('numpy')}, {platform.platform()}")
+    print(f"SIMD: {SIMD_LEVEL} (this CPU supports {', '.join(supported_levels())})")
+    print(f"Threads: {Team().size()} ({'OpenMP' if OPENMP else 'built without OpenMP'})")

@@ -1,0 +1,17 @@
+from nnkit._core._runtime cimport Job, Team
+from nnkit._core._tiles cimport Matrix
+
+cdef enum:
+    BLOCK_ROWS = 60  # every tile height divides it
+
+
+cdef class BlockSums(Job):
+    cdef Matrix data, partial
+    cdef double[:, :, ::1] totals
+    cdef Py_ssize_t part_blocks, step_blocks
+    cdef Matrix scratch
+
+    cdef object add_up(self, Py_ssize_t n_sums, Py_ssize_t width, Py_ssize_t scratch_width,
+                       Team team)
+    cdef void block(self, Py_ssize_t first, const Matrix* rows, Matrix* scratch,
+                    const Matrix* sums) noexcept nogil

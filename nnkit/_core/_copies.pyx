@@ -1,0 +1,81 @@
+"""Finding equal rows, by hashing them."""
+
+import numpy as np
+
+cimport numpy as cnp
+from libc.stdint cimport int64_t, uint32_t, uint64_t
+from libc.string cimport memcmp
+
+from nnkit._core._matrix cimport address, as_matrix, item_size
+from nnkit._core._runtime cimport Job, Team, ceil_div, is_set
+from nnkit._core._tiles cimport Matrix
+
+cnp.import_array()
+
+cdef enum:
+    STEP_VALUES = 1 << 20
+
+
+cdef inline uint64_t hash_words(const uint32_t* words, Py_ssize_t n) noexcept nogil:
+    # A sum of separately mixed terms, so that no multiplication waits for the last.
+    cdef uint64_t term, total = 0
+    cdef Py_ssize_t j
+    for j in range(n):
+        term = (words[j] + (<uint64_t>j << 32)) * 0x9E3779B97F4A7C15ULL
+        total += (term ^ (term >> 29)) * 0xBF58476D1CE4E5B9ULL
+    return total ^ (total >> 32)
+
+
+cdef class FirstCopies(Job):
+    """One task, which enters the rows in order into a table with linear probing."""
+
+    cdef Matrix rows
+    cdef int64_t[::1] table, firsts
+    cdef uint64_t[::1] hashes
+
+    cdef bint step(self, int worker, Py_ssize_t task, Py_ssize_t step) noexcept nogil:
+        cdef Py_ssize_t step_rows = ceil_div(STEP_VALUES, self.rows.d + 32)
+        cdef Py_ssize_t n_bytes = self.rows.d * item_size(self.rows.single)
+        cdef Py_ssize_t i, place, other
+        for i in range(step * step_rows, min((step + 1) * step_rows, self.rows.n)):
+            self.hashes[i] = hash_words(<uint32_t*>address(&self.rows, i, 0), n_bytes // 4)
+            place = self.hashes[i] % self.table.shape[0]
+            while self.table[place] >= 0:
+                other = self.table[place]
+                if self.hashes[other] == self.hashes[i] and memcmp(
+                    address(&self.rows, i, 0), address(&self.rows, other, 0), n_bytes
+                ) == 0:
+                    break
+                place = (place + 1) % self.table.shape[0]
+            else:
+                self.table[place] = i
+            self.firsts[i] = self.table[place]
+        return (step + 1) * step_rows < self.rows.n
+
+
+def first_copies(cnp.ndarray rows, Team team):
+    """Return, for each contiguous row, the number of the first row with the same bits."""
+    cdef FirstCopies job = FirstCopies()
+    job.rows = as_matrix(rows)
+    job.firsts = firsts = np.empty(job.rows.n, dtype=np.int64)
+    job.hashes = np.empty(job.rows.n, dtype=np.uint64)
+    job.table = np.full(2 * job.rows.n + 1, -1, dtype=np.int64)
+    team.run(job, 1, 1)
+    return firsts
+
+
+def earliest_copies(const int64_t[::1] firsts, const uint64_t[::1] allowed, Py_ssize_t k):
+    """Return the bits of `allowed` with only the first k of each set of equal rows.
+
+    Rows beyond the end of `firsts` are taken to be distinct.
+    """
+    bits = np.array(allowed)
+    cdef uint64_t[::1] keep = bits
+    cdef int64_t[::1] seen = np.zeros(firsts.shape[0], dtype=np.int64)
+    cdef Py_ssize_t i
+    with nogil:
+        for i in range(firsts.shape[0]):
+            seen[firsts[i]] += is_set(&allowed[0], i)
+            if seen[firsts[i]] > k:
+                keep[i >> 6] &= ~(1ULL << (i & 63))
+    return bits

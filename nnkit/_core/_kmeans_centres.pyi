@@ -1,0 +1,21 @@
+from nnkit._core._metric import Distance
+from nnkit._core._runtime import Team
+from nnkit._core._types import Doubles, Floats, Ids
+
+class Means:
+    def __init__(self, points: Floats, weights: Doubles | None, k: int, team: Team) -> None: ...
+    def update(self, labels: Ids) -> int: ...
+    def centres(self) -> tuple[Doubles, Doubles]: ...
+
+def medians(
+    points: Floats,
+    weights: Doubles | None,
+    order: Ids,
+    starts: Ids,
+    clusters: Ids,
+    out: Doubles,
+    team: Team,
+) -> None: ...
+def own_distances(
+    distance: Distance, points: Floats, centres: Floats, labels: Ids, team: Team
+) -> Doubles: ...

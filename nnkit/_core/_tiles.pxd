@@ -1,0 +1,183 @@
+"""Cython's view of simd/tiles.h, which documents every entry."""
+
+from libc.stdint cimport int16_t, int32_t, int64_t, uint8_t, uint32_t, uint64_t
+
+
+cdef extern from "simd/tiles.h" nogil:
+    enum:
+        VECTOR_PAD
+        MAX_TILE_ROWS
+        MAX_PANEL_WIDTH
+        MAX_SURVIVORS
+        SHORT_LIST
+        PACKET
+        N_GROUPS
+        CUT_BLOCK
+        PRIME_GROUPS
+        SKETCH_BITS
+        SKETCH_PLANES
+        ROW_ALIGNMENT
+        LEAF_RUN
+        BODY_GROUP
+        SAMPLE_RUN
+
+    ctypedef enum NormKind:
+        SUM_SQUARES
+        SUM_ABSOLUTE
+        MAX_ABSOLUTE
+        MINKOWSKI
+        PRODUCT
+
+    ctypedef struct Norm:
+        NormKind kind
+        double p
+
+    ctypedef struct Matrix:
+        void* data
+        Py_ssize_t n, d, row_step, column_step
+        bint single
+
+    ctypedef struct SparseRows:
+        const int64_t* offsets
+        const int32_t* columns
+        const void* values
+
+    ctypedef struct Frame:
+        const double* centre
+        double unit, floor
+
+    ctypedef struct Codes:
+        uint8_t* bytes
+        float* scale
+        float* square
+        float* error
+        int32_t* start
+        Py_ssize_t n_groups, width
+        int limit, bias
+
+    ctypedef struct Survivor:
+        double estimate
+        int64_t point
+        int row
+
+    ctypedef struct Sweep:
+        Py_ssize_t next, stop
+        int n_rows, n_survivors
+        const uint64_t* allowed
+        Survivor* survivors
+
+    ctypedef struct Packet:
+        double[PACKET] bounds, inner
+        double* columns
+        Py_ssize_t d
+        NormKind kind
+        double l2_share
+
+    ctypedef struct Sides:
+        uint32_t right, far
+
+    ctypedef struct Sketch:
+        uint32_t[15] bits
+        float length
+
+    ctypedef struct Cut:
+        uint32_t place
+        int16_t rank, first_leaf, n_left_leaves
+
+    ctypedef enum Contrast:
+        LOG_COSH
+        GAUSSIAN
+        CUBE
+
+    ctypedef struct Curve:
+        float a, b
+
+    ctypedef struct Body:
+        float[3] place
+        float mass
+
+    ctypedef struct Finish:
+        bint single, root
+        double low, high
+
+    ctypedef struct Tiles:
+        const char* name
+        int tile_rows, panel_width, code_limit
+
+        double (*largest_magnitude)(const void*, Py_ssize_t, bint) noexcept nogil
+        void (*row_keys)(NormKind, const Matrix*, Py_ssize_t, const Matrix*, const int64_t*,
+                         Py_ssize_t, double*) noexcept nogil
+
+        void (*pack_panels)(const Matrix*, Py_ssize_t, Py_ssize_t, bint, void*) noexcept nogil
+        void (*direct_keys)(const Norm*, bint, const void*, const void*, Py_ssize_t, Py_ssize_t,
+                            double*, Py_ssize_t) noexcept nogil
+        void (*direct_sweep)(const Norm*, bint, const void*, const void*, Py_ssize_t, Py_ssize_t,
+                             const double*, Sweep*) noexcept nogil
+        bint (*store_distances)(const Finish*, const double*, Py_ssize_t, void*) noexcept nogil
+
+        void (*quantise)(const Frame*, const Matrix*, Py_ssize_t, const Codes*, Py_ssize_t,
+                         float*) noexcept nogil
+        void (*screen_sweep)(const Codes*, Py_ssize_t, const float*, const Codes*, const float*,
+                             Sweep*) noexcept nogil
+        void (*screen_uppers)(const Codes*, Py_ssize_t, const Codes*, const Sweep*,
+                              double*) noexcept nogil
+        void (*screen_rows)(const Codes*, const Codes*, const int64_t*, Py_ssize_t,
+                            double*) noexcept nogil
+
+        void (*project_codes)(const Codes*, Py_ssize_t, const Codes*, int32_t*) noexcept nogil
+        Py_ssize_t (*sift_sketches)(const Sketch*, const Sketch*, const float*, const uint32_t*,
+                                    Py_ssize_t, double, double*, int64_t*) noexcept nogil
+
+        Py_ssize_t (*scan_leaf)(const Norm*, const double*, const Matrix*, Py_ssize_t, Py_ssize_t,
+                                double, double*, int64_t*) noexcept nogil
+        void (*column_range)(const void*, Py_ssize_t, bint, double*, double*) noexcept nogil
+        Py_ssize_t (*mark_left)(const void*, Py_ssize_t, bint, double, Py_ssize_t,
+                                uint8_t*) noexcept nogil
+        void (*partition)(void*, Py_ssize_t, bint, const uint8_t*, void*) noexcept nogil
+
+        uint32_t (*touch_box)(const Packet*, const double*, uint32_t) noexcept nogil
+        uint32_t (*enclose_box)(const Packet*, const double*, uint32_t) noexcept nogil
+        uint32_t (*touch_plane)(const Packet*, Py_ssize_t, double, uint32_t) noexcept nogil
+        Sides (*take_sides)(const Packet*, Py_ssize_t, double, uint32_t) noexcept nogil
+
+        void (*apply_cuts)(const Cut*, Py_ssize_t, const int16_t*, int16_t*) noexcept nogil
+
+        Py_ssize_t (*loosen_bounds)(const int64_t*, const float*, const float*, Py_ssize_t,
+                                    Py_ssize_t, float*, float*, int64_t*) noexcept nogil
+        void (*estimate_centres)(const Codes*, const int64_t*, const Codes*, Py_ssize_t,
+                                 float*) noexcept nogil
+        Py_ssize_t (*split_off_best)(const float*, Py_ssize_t, const float*, float, float*,
+                                     float*) noexcept nogil
+        Py_ssize_t (*list_rivals)(const float*, const float*, const float*, Py_ssize_t, float,
+                                  float, float*, int64_t*) noexcept nogil
+        void (*label_leaf)(const Matrix*, Py_ssize_t, Py_ssize_t, const double*, const int64_t*,
+                           Py_ssize_t, int64_t*) noexcept nogil
+        void (*add_row)(const void*, Py_ssize_t, bint, double, double*, double*) noexcept nogil
+
+        void (*multiply)(const Matrix*, const Matrix*, const Matrix*, bint) noexcept nogil
+        void (*multiply_sparse)(const SparseRows*, Py_ssize_t, Py_ssize_t, const Matrix*, double,
+                                double, const Matrix*) noexcept nogil
+        uint64_t (*finish_expansion)(const float*, const float*, float, float, bint, Py_ssize_t,
+                                     float*) noexcept nogil
+
+        void (*centre_rows)(const Frame*, const Matrix*, const Matrix*) noexcept nogil
+        void (*apply_contrast)(Contrast, double, const Matrix*, void*) noexcept nogil
+        void (*descend)(const Matrix*, const Matrix*, const Matrix*, int, double,
+                        void*) noexcept nogil
+        double (*divide)(const Matrix*, const Matrix*, bint) noexcept nogil
+        void (*divide_sparse)(const SparseRows*, Py_ssize_t, Py_ssize_t, const Matrix*,
+                              const Matrix*, void*) noexcept nogil
+
+        double (*attract)(const Curve*, const SparseRows*, Py_ssize_t, Py_ssize_t, const Matrix*,
+                          bint, float*, float*) noexcept nogil
+        void (*repel)(const Matrix*, Py_ssize_t, Py_ssize_t, const Body*, Py_ssize_t, bint,
+                      float*) noexcept nogil
+        void (*repel_sampled)(const Curve*, const float*, const Matrix*, Py_ssize_t,
+                              float*) noexcept nogil
+
+        double (*kth_smallest)(const double*, Py_ssize_t, Py_ssize_t, double*) noexcept nogil
+        Py_ssize_t (*keep_within)(double*, int64_t*, Py_ssize_t, double) noexcept nogil
+        void (*sort_short)(const double*, const int64_t*, Py_ssize_t, double*,
+                           int64_t*) noexcept nogil
+
+    const Tiles* supported_tiles(int rank)

@@ -1,0 +1,14 @@
+"""Names for what kernels take, for type checkers."""
+
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import numpy as np
+
+Floats: TypeAlias = np.ndarray[Any, np.dtype[np.floating[Any]]]
+Doubles: TypeAlias = np.ndarray[Any, np.dtype[np.float64]]
+Ids: TypeAlias = np.ndarray[Any, np.dtype[np.int64]]
+Mask: TypeAlias = np.ndarray[Any, np.dtype[np.bool]]
+Seed: TypeAlias = "int | np.random.Generator | np.random.RandomState | None"
+Steps: TypeAlias = list[Callable[[], object]]
+Bits: TypeAlias = np.ndarray[Any, np.dtype[np.uint64]]

@@ -1,0 +1,49 @@
+/* AVX2 with FMA. See vector.h for what each operation means. */
+#include <immintrin.h>
+
+#define ISA_NAME "avx2"
+/* vpmaddubsw saturates at 32767, which 2 * 255 * 64 does not reach. */
+enum { TILE_ROWS = 5, TILE_VECTORS = 2, CODE_LIMIT = 64 };
+
+INLINE unsigned at_most64(f64v a, f64v b) { return _mm256_movemask_pd((f64v)(a <= b)); }
+INLINE unsigned at_most32(f32v a, f32v b) { return _mm256_movemask_ps((f32v)(a <= b)); }
+INLINE f64v min64(f64v a, f64v b) { return _mm256_min_pd(a, b); }
+INLINE f64v max64(f64v a, f64v b) { return _mm256_max_pd(a, b); }
+INLINE f32v min32(f32v a, f32v b) { return _mm256_min_ps(a, b); }
+INLINE f32v max32(f32v a, f32v b) { return _mm256_max_ps(a, b); }
+INLINE f64v fma64(f64v a, f64v b, f64v c) { return _mm256_fmadd_pd(a, b, c); }
+INLINE f32v fma32(f32v a, f32v b, f32v c) { return _mm256_fmadd_ps(a, b, c); }
+INLINE f64v sqrt64(f64v a) { return _mm256_sqrt_pd(a); }
+INLINE f32v sqrt32(f32v a) { return _mm256_sqrt_ps(a); }
+INLINE f32v reciprocal32(f32v a) { return _mm256_rcp_ps(a); }
+INLINE f32v alternate(f32v a, f32v b, int odd)
+{
+    f32v mixed = odd ? _mm256_shuffle_ps(a, b, 0xdd) : _mm256_shuffle_ps(a, b, 0x88);
+    return (f32v)_mm256_permute4x64_pd((__m256d)mixed, 0xd8);
+}
+INLINE f64v widen(f32half a) { return _mm256_cvtps_pd(a); }
+INLINE i64v count_below(i64v counts, f64v a, f64v b) { return counts - (i64v)(a < b); }
+
+INLINE f64v swap_lanes(f64v a, int gap)
+{
+    return gap == 2 ? _mm256_permute2f128_pd(a, a, 1) : _mm256_permute_pd(a, 5);
+}
+
+INLINE f64v compress(f64v a, unsigned bits)
+{
+#define PICK(a, b, c, d) {2 * a, 2 * a + 1, 2 * b, 2 * b + 1, 2 * c, 2 * c + 1, 2 * d, 2 * d + 1}
+    static const i32v picks[16] = {
+        PICK(0, 0, 0, 0), PICK(0, 0, 0, 0), PICK(1, 0, 0, 0), PICK(0, 1, 0, 0),
+        PICK(2, 0, 0, 0), PICK(0, 2, 0, 0), PICK(1, 2, 0, 0), PICK(0, 1, 2, 0),
+        PICK(3, 0, 0, 0), PICK(0, 3, 0, 0), PICK(1, 3, 0, 0), PICK(0, 1, 3, 0),
+        PICK(2, 3, 0, 0), PICK(0, 2, 3, 0), PICK(1, 2, 3, 0), PICK(0, 1, 2, 3),
+    };
+#undef PICK
+    return (f64v)_mm256_permutevar8x32_ps((f32v)a, (__m256i)picks[bits]);
+}
+
+INLINE i32v dot_bytes(i32v sums, i32v unsigned_bytes, i32v signed_bytes)
+{
+    __m256i pairs = _mm256_maddubs_epi16((__m256i)unsigned_bytes, (__m256i)signed_bytes);
+    return sums + (i32v)_mm256_madd_epi16(pairs, _mm256_set1_epi16(1));
+}

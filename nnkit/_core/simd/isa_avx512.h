@@ -1,0 +1,46 @@
+/* AVX-512 with VNNI. See vector.h for what each operation means. */
+#include <immintrin.h>
+
+#define ISA_NAME "avx512"
+/* 24 accumulators, of 32 registers. */
+enum { TILE_ROWS = 6, TILE_VECTORS = 4, CODE_LIMIT = 127 };
+
+INLINE unsigned at_most64(f64v a, f64v b) { return _mm512_cmp_pd_mask(a, b, _CMP_LE_OQ); }
+INLINE unsigned at_most32(f32v a, f32v b) { return _mm512_cmp_ps_mask(a, b, _CMP_LE_OQ); }
+INLINE f64v min64(f64v a, f64v b) { return _mm512_min_pd(a, b); }
+INLINE f64v max64(f64v a, f64v b) { return _mm512_max_pd(a, b); }
+INLINE f32v min32(f32v a, f32v b) { return _mm512_min_ps(a, b); }
+INLINE f32v max32(f32v a, f32v b) { return _mm512_max_ps(a, b); }
+INLINE f64v fma64(f64v a, f64v b, f64v c) { return _mm512_fmadd_pd(a, b, c); }
+INLINE f32v fma32(f32v a, f32v b, f32v c) { return _mm512_fmadd_ps(a, b, c); }
+INLINE f64v sqrt64(f64v a) { return _mm512_sqrt_pd(a); }
+INLINE f32v sqrt32(f32v a) { return _mm512_sqrt_ps(a); }
+INLINE f32v reciprocal32(f32v a) { return _mm512_rcp14_ps(a); }
+INLINE f32v alternate(f32v a, f32v b, int odd)
+{
+    const i32v evens = {0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30};
+    return _mm512_permutex2var_ps(a, (__m512i)(evens + odd), b);
+}
+INLINE f64v widen(f32half a) { return _mm512_cvtps_pd(a); }
+/* On Zen 4 and 5 the zeroing form waits for whatever its register last held. */
+INLINE f64v compress(f64v a, unsigned bits) { return _mm512_mask_compress_pd(a, bits, a); }
+
+INLINE f64v swap_lanes(f64v a, int gap)
+{
+    return gap == 4   ? _mm512_shuffle_f64x2(a, a, 0x4e)
+           : gap == 2 ? _mm512_permutex_pd(a, 0x4e)
+                      : _mm512_permute_pd(a, 0x55);
+}
+
+INLINE i64v count_below(i64v counts, f64v a, f64v b)
+{
+    return (i64v)_mm512_mask_add_epi64((__m512i)counts, _mm512_cmp_pd_mask(a, b, _CMP_LT_OQ),
+                                       (__m512i)counts, _mm512_set1_epi64(1));
+}
+
+INLINE i32v dot_bytes(i32v sums, i32v unsigned_bytes, i32v signed_bytes)
+{
+    /* With the intrinsic, gcc 12 copies and spills every accumulator on every step. */
+    __asm__("vpdpbusd %2, %1, %0" : "+v"(sums) : "v"(unsigned_bytes), "v"(signed_bytes));
+    return sums;
+}

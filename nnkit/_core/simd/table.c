@@ -1,0 +1,65 @@
+/* One instruction set's table. Meson compiles this file once per set, defining TABLE and
+ * ISA_HEADER; the tiles are included so that they stay private to each copy. */
+#include "vector.h"
+
+#include "boxes.c"
+#include "columns.c"
+#include "cuts.c"
+#include "direct.c"
+#include "order.c"
+#include "products.c"
+#include "factors.c"
+#include "forces.c"
+#include "rows.c"
+#include "screen.c"
+#include "sketch.c"
+
+#include "centres.c"
+
+const Tiles TABLE = {
+    .name = ISA_NAME,
+    .tile_rows = TILE_ROWS,
+    .panel_width = TILE_VECTORS * LANES32,
+    .code_limit = CODE_LIMIT,
+    .largest_magnitude = largest_magnitude,
+    .row_keys = row_keys,
+    .pack_panels = pack_panels,
+    .direct_keys = direct_keys,
+    .direct_sweep = direct_sweep,
+    .store_distances = store_distances,
+    .quantise = quantise,
+    .screen_sweep = screen_sweep,
+    .screen_uppers = screen_uppers,
+    .screen_rows = screen_rows,
+    .project_codes = project_codes,
+    .sift_sketches = sift_sketches,
+    .scan_leaf = scan_leaf,
+    .column_range = column_range,
+    .mark_left = mark_left,
+    .partition = partition,
+    .touch_box = touch_box,
+    .enclose_box = enclose_box,
+    .touch_plane = touch_plane,
+    .take_sides = take_sides,
+    .apply_cuts = apply_cuts,
+    .loosen_bounds = loosen_bounds,
+    .estimate_centres = estimate_centres,
+    .split_off_best = split_off_best,
+    .list_rivals = list_rivals,
+    .label_leaf = label_leaf,
+    .add_row = add_row,
+    .multiply = multiply,
+    .multiply_sparse = multiply_sparse,
+    .finish_expansion = finish_expansion,
+    .centre_rows = centre_rows,
+    .apply_contrast = apply_contrast,
+    .descend = descend,
+    .divide = divide,
+    .divide_sparse = divide_sparse,
+    .attract = attract,
+    .repel = repel,
+    .repel_sampled = repel_sampled,
+    .kth_smallest = kth_smallest,
+    .keep_within = keep_within,
+    .sort_short = sort_short,
+};

@@ -1,0 +1,296 @@
+/* The table of register tiles. There is one table per instruction set.
+ *
+ * A tile does a fixed piece of arithmetic on buffers that its caller owns. It allocates
+ * nothing and knows nothing of threads.
+ */
+#ifndef NNKIT_TILES_H
+#define NNKIT_TILES_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+enum {
+    /* Spare elements after a buffer marked "padded": whole vectors pass its end. */
+    VECTOR_PAD = 16,
+    /* The largest `tile_rows` and `panel_width` of any table. */
+    MAX_TILE_ROWS = 6,
+    MAX_PANEL_WIDTH = 64,
+    /* A scan hands back after this many survivors, so that its bounds can tighten. */
+    SURVIVOR_BATCH = 32,
+    MAX_SURVIVORS = SURVIVOR_BATCH + MAX_TILE_ROWS * MAX_PANEL_WIDTH,
+    /* Lists up to this long are ordered by counting ranks, which has no branches. */
+    SHORT_LIST = 32,
+    /* Queries that walk a tree together. A set of them is a 32-bit mask. */
+    PACKET = 32,
+    /* Groups of k-means centres that each have their own lower bound. */
+    N_GROUPS = 16,
+    PRIME_GROUPS = MAX_PANEL_WIDTH,
+    /* Slots in one `scan_leaf`, at most. */
+    LEAF_RUN = 128,
+    /* Codes that are stored by row are padded to a multiple of this many columns. */
+    ROW_ALIGNMENT = 64,
+};
+
+/* What is summed over columns. The sum, a "key", rises with the reported distance.
+ * PRODUCT is the dot product, which only `direct_keys` takes, in float64. */
+typedef enum { SUM_SQUARES, SUM_ABSOLUTE, MAX_ABSOLUTE, MINKOWSKI, PRODUCT } NormKind;
+
+typedef struct {
+    NormKind kind;
+    double p;
+} Norm;
+
+/* n points of d coordinates, float32 if `single` and float64 if not. Steps count elements. */
+typedef struct {
+    void *data;
+    ptrdiff_t n, d, row_step, column_step;
+    int single;
+} Matrix;
+
+/* Compressed sparse rows. */
+typedef struct {
+    const int64_t *offsets;
+    const int32_t *columns;
+    const void *values;
+} SparseRows;
+
+/* Points are quantised as (x - centre) * unit. `floor` is added to every error. */
+typedef struct {
+    const double *centre;
+    double unit, floor;
+} Frame;
+
+/* Quantised points. Each run of `width` points holds `n_groups` groups of four columns,
+ * with the points side by side within a group. */
+typedef struct {
+    uint8_t *bytes;
+    float *scale, *square, *error;
+    int32_t *start; /* cancels the 128 that is added to the other side's codes */
+    ptrdiff_t n_groups, width;
+    int limit, bias;
+} Codes;
+
+typedef struct {
+    double estimate;
+    int64_t point;
+    int row;
+} Survivor;
+
+/* One tile of queries passing over the points from `next`, a panel's first, to `stop`. */
+typedef struct {
+    ptrdiff_t next, stop;
+    int n_rows, n_survivors;
+    const uint64_t *allowed; /* a bit per point, and zeros after the last */
+    Survivor survivors[MAX_SURVIVORS];
+} Sweep;
+
+/* Queries across lanes, each with the keys that matter to it. */
+typedef struct {
+    double bounds[PACKET], inner[PACKET];
+    double *columns; /* d rows of PACKET */
+    ptrdiff_t d;
+    NormKind kind;
+    double l2_share; /* a Minkowski distance is at least this share of the Euclidean one */
+} Packet;
+
+/* Queries on each side of a plane. Those that are `far` from it mind which side comes first. */
+typedef struct {
+    uint32_t right, far;
+} Sides;
+
+/* A point's side of each of SKETCH_BITS planes through the centre, and its distance from there.
+ * It fills one cache line. Planes are padded to whole panels. */
+enum { SKETCH_BITS = 480, SKETCH_PLANES = 512 };
+typedef struct {
+    uint32_t bits[SKETCH_BITS / 32];
+    float length;
+} Sketch;
+
+/* A tree's inner node, for a block of points whose values are ranks, stored by column. */
+enum { CUT_BLOCK = 256 };
+typedef struct {
+    uint32_t place; /* of its column in the block */
+    int16_t rank;   /* greater ones go right */
+    int16_t first_leaf, n_left_leaves;
+} Cut;
+
+typedef enum { LOG_COSH, GAUSSIAN, CUBE } Contrast;
+
+/* Points that are pushed, and points that push, at once. */
+enum { BODY_GROUP = 32, SAMPLE_RUN = 32 };
+
+/* In a map, similarity is 1 / (1 + a r^2b). */
+typedef struct {
+    float a, b;
+} Curve;
+
+/* Some points of a map, taken as one. */
+typedef struct {
+    float place[3], mass;
+} Body;
+
+/* How `store_distances` writes a key: at which precision, and whether as its root. */
+typedef struct {
+    int single, root;
+    double low, high; /* keys outside this range need a second look */
+} Finish;
+
+typedef struct {
+    const char *name;
+    int tile_rows;   /* queries in a tile */
+    int panel_width; /* points in a panel of codes or float32; half as many in float64 */
+    int code_limit;  /* the largest code that the dot product takes without saturating */
+
+    /* rows.c */
+    /* NaN if any value is NaN. */
+    double (*largest_magnitude)(const void *values, ptrdiff_t n, int single);
+    /* Canonical keys from one query to listed points. Rows are contiguous; not MINKOWSKI. */
+    void (*row_keys)(NormKind kind, const Matrix *queries, ptrdiff_t query,
+                     const Matrix *data, const int64_t *points, ptrdiff_t n, double *keys);
+
+    /* direct.c: keys from differences, at the precision that `single` names. `rows` is a
+     * tile of contiguous queries. MINKOWSKI needs float64. */
+    void (*pack_panels)(const Matrix *data, ptrdiff_t first, ptrdiff_t n, int single,
+                        void *panels);
+    void (*direct_keys)(const Norm *norm, int single, const void *rows, const void *panels,
+                        ptrdiff_t n, ptrdiff_t d, double *keys, ptrdiff_t key_step);
+    /* Survivors have a key within their row's bound. `panels` begins at point `first`. */
+    void (*direct_sweep)(const Norm *norm, int single, const void *rows, const void *panels,
+                         ptrdiff_t first, ptrdiff_t d, const double *bounds, Sweep *sweep);
+    /* Returns whether any key needs a second look. */
+    int (*store_distances)(const Finish *finish, const double *keys, ptrdiff_t n, void *out);
+
+    /* screen.c. `scratch` holds d floats, padded. */
+    void (*quantise)(const Frame *frame, const Matrix *data, ptrdiff_t row, const Codes *codes,
+                     ptrdiff_t point, float *scratch);
+    /* Survivors may lie within their row's bound or, if `point_bounds` is given, their own.
+     * Bounds and estimates are distances in the frame's units. */
+    void (*screen_sweep)(const Codes *queries, ptrdiff_t first_query, const float *bounds,
+                         const Codes *points, const float *point_bounds, Sweep *sweep);
+    /* For each row, PRIME_GROUPS bounds on the estimate plus error of as many distinct points,
+     * or infinity. Only panels that are wholly within the sweep and allowed are read. */
+    void (*screen_uppers)(const Codes *queries, ptrdiff_t first_query, const Codes *points,
+                          const Sweep *sweep, double *uppers);
+    /* Estimates from one query to listed points, both stored by row. Here it is the query's
+     * codes that are signed, and the points' that are not. */
+    void (*screen_rows)(const Codes *query, const Codes *points, const int64_t *rows, ptrdiff_t n,
+                        double *estimates);
+
+    /* sketch.c */
+    /* The exact products of a tile of queries with SKETCH_PLANES planes, a row for each query. */
+    void (*project_codes)(const Codes *queries, ptrdiff_t first_query, const Codes *planes,
+                          int32_t *products);
+    /* Keeps the listed rows whose sketches put them within `bound` of the query's, and returns
+     * how many. Keys are squared distances, made distinct by the row. `cosines` is indexed by
+     * the number of bits that differ. */
+    ptrdiff_t (*sift_sketches)(const Sketch *query, const Sketch *sketches, const float *cosines,
+                               const uint32_t *rows, ptrdiff_t n, double bound, double *keys,
+                               int64_t *kept);
+
+    /* columns.c: points stored by column (row_step 1), padded. */
+    /* Writes the keys within `bound`, with their slots, and returns how many. Keys are
+     * canonical, except that MINKOWSKI's agree to rounding. The outputs are padded. */
+    ptrdiff_t (*scan_leaf)(const Norm *norm, const double *query, const Matrix *points,
+                           ptrdiff_t first, ptrdiff_t n, double bound, double *keys,
+                           int64_t *slots);
+    void (*column_range)(const void *column, ptrdiff_t n, int single, double *low, double *high);
+    /* Marks the values below `split`, and the first `ties` that equal it; returns how many.
+     * `marks` holds n bytes, in a form that only `partition` reads. */
+    ptrdiff_t (*mark_left)(const void *column, ptrdiff_t n, int single, double split,
+                           ptrdiff_t ties, uint8_t *marks);
+    /* Moves marked values first, keeping their order. Any 8-byte type passes as float64.
+     * `scratch` holds n doubles, padded. */
+    void (*partition)(void *column, ptrdiff_t n, int single, const uint8_t *marks,
+                      void *scratch);
+
+    /* boxes.c: which of a packet's `lanes` pass a test. A box is d lows, then d highs.
+     * Keys agree with canonical ones to rounding. */
+    /* Some of the box may be within the lane's bound. */
+    uint32_t (*touch_box)(const Packet *packet, const double *box, uint32_t lanes);
+    /* All of the box is within the lane's inner key. */
+    uint32_t (*enclose_box)(const Packet *packet, const double *box, uint32_t lanes);
+    /* The plane is within the lane's bound. */
+    uint32_t (*touch_plane)(const Packet *packet, ptrdiff_t axis, double split, uint32_t lanes);
+    Sides (*take_sides)(const Packet *packet, ptrdiff_t axis, double split, uint32_t lanes);
+
+    /* cuts.c: the leaf that each point reaches. Cuts come before their descendants. */
+    void (*apply_cuts)(const Cut *cuts, ptrdiff_t n_cuts, const int16_t *ranks, int16_t *leaves);
+
+    /* centres.c. Numbers of centres are padded to a multiple of N_GROUPS. */
+    /* Moves the bounds by the centres' drifts, and lists the points whose bounds then overlap. */
+    ptrdiff_t (*loosen_bounds)(const int64_t *labels, const float *drifts,
+                               const float *group_drifts, ptrdiff_t first, ptrdiff_t stop,
+                               float *uppers, float *lowers, int64_t *doubtful);
+    /* Squared estimates from a tile of listed points, stored by row, to n centres in panels.
+     * The next tile of `rows` is prefetched. */
+    void (*estimate_centres)(const Codes *points, const int64_t *rows, const Codes *centres,
+                             ptrdiff_t n, float *squares);
+    /* Returns a centre with the least estimate, and writes lower bounds for all the others. */
+    ptrdiff_t (*split_off_best)(const float *squares, ptrdiff_t n, const float *group_errors,
+                                float error, float *lowers, float *least_lower);
+    /* Lists the centres that may be within `upper`, and writes lower bounds for the others. */
+    ptrdiff_t (*list_rivals)(const float *squares, const float *errors, const float *group_errors,
+                             ptrdiff_t n, float error, float upper, float *lowers, int64_t *rivals);
+    /* The first of the candidates with the least canonical key, for points stored by column.
+     * `labels` is padded. */
+    void (*label_leaf)(const Matrix *points, ptrdiff_t first, ptrdiff_t n, const double *centres,
+                       const int64_t *candidates, ptrdiff_t n_candidates, int64_t *labels);
+    /* Adds weight * row to sums that are each the unrounded total of a high and a low part. */
+    void (*add_row)(const void *row, ptrdiff_t d, int single, double weight, double *high,
+                    double *low);
+
+    /* products.c */
+    /* Sets `out` to a b, or adds that. All have one precision, and `a` has columns and any steps.
+     * Rows of `b` and `out` are contiguous, and padded to whole cache lines. */
+    void (*multiply)(const Matrix *a, const Matrix *b, const Matrix *out, int add);
+    /* Sets some rows of `out` to scale a b + keep out, where `a` has the same precision. */
+    void (*multiply_sparse)(const SparseRows *a, ptrdiff_t first, ptrdiff_t stop, const Matrix *b,
+                            double scale, double keep, const Matrix *out);
+    /* Distances from |x|^2 + |y|^2 - 2 x.y, for up to 64 points; the inputs are padded. Returns a
+     * bit for each whose key is not above this share of |x|^2 + |y|^2, and cannot be trusted. */
+    uint64_t (*finish_expansion)(const float *dots, const float *squares, float square,
+                                 float share, int root, ptrdiff_t n, float *out);
+
+    /* factors.c */
+    /* Sets `to` to (from - centre) * unit, at its own precision. Neither need be padded. */
+    void (*centre_rows)(const Frame *frame, const Matrix *from, const Matrix *to);
+    /* Replaces each s with g(s), and adds each column's sum of g'(s) to `slopes`. */
+    void (*apply_contrast)(Contrast kind, double alpha, const Matrix *sources, void *slopes);
+    /* Sweeps the coordinates of each column x >= 0 to lower x'Gx / 2 - b'x, until x changes by a
+     * share `tol`. `scratch` holds two cache lines for each row. */
+    void (*descend)(const Matrix *gram, const Matrix *targets, const Matrix *factor, int n_sweeps,
+                    double tol, void *scratch);
+    /* Replaces `model` with data / model. Returns the sum of data * log of that, if asked to. */
+    double (*divide)(const Matrix *data, const Matrix *model, int with_loss);
+    /* Likewise for the stored entries of some rows, where the model is left * right'. */
+    void (*divide_sparse)(const SparseRows *data, ptrdiff_t first, ptrdiff_t stop,
+                          const Matrix *left, const Matrix *right, void *out);
+
+    /* forces.c */
+    /* The pull of some rows' edges, which are padded: UMAP's or, with no curve, t-SNE's in
+     * up to three dimensions. Returns the latter's sum of weight * log(1 + r^2), if asked to.
+     * `scratch` holds 32 floats for each dimension, and is aligned. */
+    double (*attract)(const Curve *curve, const SparseRows *graph, ptrdiff_t first, ptrdiff_t stop,
+                      const Matrix *map, int with_loss, float *forces, float *scratch);
+    /* For up to BODY_GROUP points stored by column, adds t-SNE's pushes to the first rows of `out`,
+     * and similarities to its fourth. With `own`, it leaves out each point's own, of 1. */
+    void (*repel)(const Matrix *points, ptrdiff_t first, ptrdiff_t n, const Body *bodies,
+                  ptrdiff_t n_bodies, int own, float *out);
+    /* The mean of UMAP's pushes from SAMPLE_RUN points stored by column. */
+    void (*repel_sampled)(const Curve *curve, const float *point, const Matrix *others,
+                          ptrdiff_t first, float *force);
+
+    /* order.c: all inputs are padded. */
+    /* k counts from 1. `scratch` holds n doubles, padded, and may be `values` itself. */
+    double (*kth_smallest)(const double *values, ptrdiff_t n, ptrdiff_t k, double *scratch);
+    /* Drops the pairs whose key exceeds `bound`; returns how many are left. */
+    ptrdiff_t (*keep_within)(double *keys, int64_t *ids, ptrdiff_t n, double bound);
+    /* Orders up to SHORT_LIST pairs by (key, id). The outputs are other, unpadded buffers. */
+    void (*sort_short)(const double *keys, const int64_t *ids, ptrdiff_t n, double *out_keys,
+                       int64_t *out_ids);
+} Tiles;
+
+/* The tables that this CPU can run, slowest first, then NULL. */
+const Tiles *supported_tiles(int rank);
+
+#endif

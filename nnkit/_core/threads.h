@@ -1,0 +1,18 @@
+/* What the runtime needs of OpenMP, with the serial equivalents for a build without it. */
+#ifdef _OPENMP
+#include <omp.h>
+#include <pthread.h>
+
+enum { HAVE_OPENMP = 1 };
+
+/* A forked child inherits GNU OpenMP's record of its threads, but not the threads, and would
+ * wait for them for ever. A paused pool starts afresh on its next use, in both processes. */
+static void pause_pool(void) { omp_pause_resource_all(omp_pause_soft); }
+static int guard_fork(void) { return pthread_atfork(pause_pool, NULL, NULL); }
+#else
+enum { HAVE_OPENMP = 0 };
+
+static int guard_fork(void) { return 0; }
+static int omp_get_max_threads(void) { return 1; }
+static int omp_get_num_procs(void) { return 1; }
+#endif

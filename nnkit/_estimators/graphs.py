@@ -1,0 +1,68 @@
+"""The neighbours of an estimator's training rows, from a search or from a `KnnGraph`."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from nnkit._estimators.precomputed import Precomputed
+from nnkit.distances import paired_distances
+from nnkit.index._graph import KnnGraph, graph_of
+from nnkit.index._results import Neighbors
+
+if TYPE_CHECKING:
+    from nnkit._core._runtime import Team
+    from nnkit._core._types import Floats
+    from nnkit._metric import Metric
+    from nnkit.index._source import Source
+
+# Values that are compared at once.
+_BATCH_VALUES = 1 << 20
+
+
+def neighbours_of(
+    data: Source | Precomputed, k: int, graph: KnnGraph | None, team: Team, seed: int | None = None
+) -> Neighbors:
+    """Return each row's k nearest others. A `seed` allows an approximate search."""
+    if isinstance(data, Precomputed):
+        if graph is not None:
+            raise ValueError("graph cannot be used with precomputed distances.")
+        return data.nearest(k, True, team)
+    if graph is not None:
+        return check_graph(graph, data.values, data.metric, k)
+    graph = graph_of(data, k, seed)
+    return Neighbors(graph.distances, graph.indices)
+
+
+def check_graph(graph: KnnGraph, values: Floats, metric: Metric, k: int) -> Neighbors:
+    """Return the first k neighbours of each row. Every row's last edge is measured again."""
+    if not isinstance(graph, KnnGraph):
+        raise TypeError(f"graph must come from knn_graph, but is a {type(graph).__name__}.")
+    n, d = values.shape
+    if graph.metric != metric.name or (metric.name == "minkowski" and graph.p != metric.p):
+        raise ValueError(
+            f"graph has metric={graph.metric!r} (p={graph.p:g}), but the estimator has "
+            f"metric={metric.name!r} (p={metric.p:g})."
+        )
+    if len(graph.indices) != n or graph.distances.shape != graph.indices.shape:
+        raise ValueError(f"graph has {len(graph.indices)} rows, but X has {n}.")
+    if graph.indices.shape[1] < k:
+        raise ValueError(f"graph has {graph.indices.shape[1]} neighbours, but {k} are needed.")
+    distances = np.ascontiguousarray(graph.distances[:, :k], dtype=np.float64)
+    indices = np.ascontiguousarray(graph.indices[:, :k], dtype=np.int64)
+    if not (
+        ((indices >= 0) & (indices < n) & (indices != np.arange(n)[:, None])).all()
+        and (np.diff(distances, prepend=0) >= 0).all()
+    ):
+        raise ValueError("graph must list other rows of X, nearest first.")
+
+    for rows in np.array_split(np.arange(n), n * d // _BATCH_VALUES + 1):
+        ends = values[rows].astype(np.float64), values[indices[rows, -1]]
+        measured = paired_distances(*ends, metric=metric.name, p=metric.p)
+        wrong = ~np.isclose(distances[rows, -1], measured, rtol=1e-6, atol=0)
+        if wrong.any():
+            raise ValueError(
+                f"graph was made from other rows than X's: they disagree at row {rows[wrong][0]}."
+            )
+    return Neighbors(distances, indices)

@@ -1,0 +1,166 @@
+"""The base of every estimator."""
+
+from __future__ import annotations
+
+from functools import wraps
+from typing import TYPE_CHECKING, Any, TypeVar, cast
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from nnkit._estimators.precomputed import Precomputed
+from nnkit._metric import METRIC_NAMES, Metric
+from nnkit._validation import (
+    Columns,
+    Table,
+    as_floats,
+    check_choice,
+    check_companion,
+    check_real,
+    check_table,
+    check_team,
+    is_sparse,
+)
+from nnkit.index._source import Source
+
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    from numpy.typing import ArrayLike
+
+    from nnkit._core._runtime import Team
+    from nnkit._core._types import Doubles, Floats
+
+_Fit = TypeVar("_Fit", bound="Callable[..., Any]")
+
+
+def all_or_nothing(fit: _Fit) -> _Fit:
+    """Run a fitting method on a stand-in, so that an error or Ctrl-C leaves the model as it was.
+
+    The method must replace attributes, and never change one in place.
+    """
+
+    @wraps(fit)
+    def fit_stand_in(self: Any, *args: Any, **kwargs: Any) -> Any:
+        stand_in = object.__new__(type(self))
+        vars(stand_in).update(vars(self))
+        result = fit(stand_in, *args, **kwargs)
+        self.__dict__ = vars(stand_in)
+        return self if result is stand_in else result
+
+    return cast(_Fit, fit_stand_in)
+
+
+class Estimator(BaseEstimator):
+    """Reads parameters and tables through nnkit's validator."""
+
+    metric: str
+    n_jobs: int | None
+    _METRIC_OPTIONS = "metric_params"
+
+    def _team(self) -> Team:
+        return check_team(self.n_jobs, getattr(self, "verbose", False))
+
+    def _check_training(self, X: ArrayLike, least_rows: int = 1, *, sparse: bool = False) -> Table:
+        """Validate the table to fit, and note its columns."""
+        table = check_table(X, "X", self._team(), sparse=sparse)
+        self._require_rows(table.values.shape[0], least_rows)
+        self._note_columns(X, table.values, reset=True)
+        self._magnitude = table.columns.magnitude
+        return table
+
+    def _require_rows(self, n: int, least: int) -> None:
+        if n < least:
+            raise ValueError(f"X has n_samples={n}, but this {type(self).__name__} needs {least}.")
+
+    def _check_new(self, X: ArrayLike, *, sparse: bool = False) -> tuple[Floats, float]:
+        """Validate rows for the fitted model; return them and the larger side's magnitude."""
+        check_is_fitted(self)
+        if sparse and is_sparse(X):
+            table = check_table(X, "X", self._team(), sparse=True)
+            self._note_columns(X, table.values, reset=False)
+            return table.values, max(table.columns.magnitude, self._magnitude)
+        values, _ = as_floats(X, "X")
+        if values.ndim != 2:
+            check_table(values, "X", self._team())
+        self._note_columns(X, values, reset=False)
+        columns = Columns(values.shape[1], None, self._magnitude)
+        return check_companion(values, "X", columns, self._team())[:2]
+
+    def _note_columns(self, X: ArrayLike, values: Any, *, reset: bool) -> None:
+        """Record or compare the number of columns and their names."""
+        named = X if hasattr(X, "columns") else values
+        validate_data(self, named, reset=reset, skip_check_array=True)
+
+    def _check_metric(self, n_features: int, *, precomputed: bool = True) -> Metric | None:
+        """Validate `metric`, `p` and `metric_params`. None stands for precomputed distances."""
+        name = check_choice(self.metric, "metric", [*METRIC_NAMES, *["precomputed"] * precomputed])
+        extras = getattr(self, self._METRIC_OPTIONS, None) or {}
+        if not isinstance(extras, dict) or extras.keys() - {"p"}:
+            raise ValueError(
+                f"{self._METRIC_OPTIONS} must be a dict that holds only 'p', not {extras!r}."
+            )
+        p = extras.get("p", getattr(self, "p", None))
+        p = 2 if p is None else check_real(p, "p", 1)
+        if name == "precomputed":
+            return None
+        return Metric(name, p if name == "minkowski" else 2, n_features)
+
+    def _refuse(self, name: str, reason: str) -> None:
+        """Refuse an option of scikit-learn's that nnkit lacks."""
+        if getattr(self, name) is not None and getattr(self, name) is not False:
+            raise ValueError(f"nnkit's {type(self).__name__} does not support {name}: {reason}")
+
+
+class DistanceEstimator(Estimator):
+    """Takes points with a metric, or their distances."""
+
+    def _takes_matrix(self) -> bool:
+        return isinstance(self.metric, str) and self.metric == "precomputed"
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        inputs = tags.input_tags
+        inputs.pairwise = inputs.positive_only = inputs.sparse = self._takes_matrix()
+        return tags
+
+    def _check_data(
+        self, X: Any, least_rows: int = 1, *, symmetric: bool = False, own: bool = False
+    ) -> Source | Precomputed:
+        """Validate what is to be fitted. To `own` a matrix is to copy it."""
+        if self._takes_matrix():
+            self._check_metric(2)
+            matrix = Precomputed(X, self._team(), square=True, own=own)
+            self._require_rows(matrix.shape[0], least_rows)
+            self._note_columns(X, matrix, reset=True)
+            return matrix.symmetric() if symmetric else matrix
+        values, columns, is_copy = self._check_training(X, least_rows)
+        metric = self._check_metric(columns.width)
+        assert metric is not None
+        metric.check(values, "X")
+        return Source(self._team(), metric, values, columns, is_copy, not metric.is_angular)
+
+    def _check_new_distances(self, X: Any) -> Precomputed:
+        matrix = Precomputed(X, self._team())
+        self._note_columns(X, matrix, reset=False)
+        return matrix
+
+
+def check_weights(sample_weight: ArrayLike | None, n: int) -> Doubles | None:
+    """Validate a weight for each of n rows, or one for all, and return a copy."""
+    if sample_weight is None:
+        return None
+    weights = as_floats(sample_weight, "sample_weight")[0]
+    if weights.shape not in ((), (n,)):
+        raise ValueError(f"sample_weight must have shape ({n},), not {weights.shape}.")
+    weights = np.broadcast_to(weights, n).astype(np.float64)
+    bad = ~((weights >= 0) & (weights <= 1e150))
+    if bad.any():
+        raise ValueError(
+            f"sample_weight must be from 0 to 1e150, but is {weights[np.argmax(bad)]} "
+            f"at row {np.argmax(bad)}."
+        )
+    if not weights.any():
+        raise ValueError("sample_weight is zero for every row: one weight must be above zero.")
+    return weights

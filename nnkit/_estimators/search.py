@@ -1,0 +1,243 @@
+"""Estimators that keep an index of their training rows."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from scipy.sparse import csr_matrix
+from sklearn.utils.validation import check_is_fitted
+
+from nnkit._estimators.precomputed import Precomputed
+from nnkit._estimators.protocol import DistanceEstimator
+from nnkit._validation import check_choice, check_count, check_real
+from nnkit.index import _lsh
+from nnkit.index._brute import BruteForce
+from nnkit.index._choice import tree_is_faster
+from nnkit.index._kdtree import DEFAULT_SETTINGS, KDTree
+from nnkit.index._results import Neighbors, RadiusNeighbors
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike, NDArray
+
+    from nnkit._core._types import Floats, Ids
+    from nnkit.index._base import Index
+
+ALGORITHMS = ("auto", "brute", "kd_tree", "ball_tree", "lsh")
+
+
+class IndexedEstimator(DistanceEstimator):
+    """Fits an index, or keeps precomputed distances, and searches either."""
+
+    algorithm: str
+    leaf_size: int
+    _index: Index | Precomputed
+
+    def _fit_index(self, X: ArrayLike, k: int, least_rows: int = 1) -> Floats | None:
+        """Index X for searches of about k neighbours; return its values, unless precomputed."""
+        algorithm = check_choice(self.algorithm, "algorithm", ALGORITHMS)
+        check_count(self.leaf_size, "leaf_size")
+        self.effective_metric_params_: dict[str, float] = {}
+        source = self._check_data(X, least_rows, own=True)
+        self.n_samples_fit_ = source.n_rows
+        if isinstance(source, Precomputed):
+            if algorithm not in ("auto", "brute"):
+                raise ValueError(f"algorithm={algorithm!r} cannot search precomputed distances.")
+            self._index, self.effective_metric_ = source, "precomputed"
+            return None
+
+        if algorithm == "lsh":
+            settings = _lsh.check_settings(source, 0.9, None, None, 0)
+            self._index = _lsh.LSHIndex._assemble(source, settings)
+        elif algorithm.endswith("tree") or (
+            algorithm == "auto" and tree_is_faster(source, None, k)
+        ):
+            self._index = KDTree._assemble(source, DEFAULT_SETTINGS)
+        else:
+            self._index = BruteForce._assemble(source, {})
+        self.effective_metric_ = source.metric.name
+        if source.metric.name == "minkowski":
+            self.effective_metric_params_ = {"p": source.metric.p}
+        return source.values
+
+    def _searchable(self) -> Index | Precomputed:
+        """Return the index, set to today's `n_jobs`."""
+        check_is_fitted(self)
+        if not isinstance(self._index, Precomputed):
+            self._index._team.n_jobs = self._team().n_jobs
+        return self._index
+
+    def _nearest(self, X: ArrayLike | None, k: int) -> Neighbors:
+        index, k = self._searchable(), check_count(k, "n_neighbors")
+        if k > self.n_samples_fit_ - (X is None):
+            raise ValueError(
+                f"n_neighbors is {k}, but the model was fitted on only n_samples = "
+                f"{self.n_samples_fit_}{', and each leaves itself out' if X is None else ''}."
+            )
+        if not isinstance(index, Precomputed):
+            return index.query(None if X is None else self._check_new(X)[0], k)
+        return (index if X is None else self._check_new_distances(X)).nearest(
+            k, X is None, self._team()
+        )
+
+    def _within(self, X: ArrayLike | None, r: ArrayLike) -> RadiusNeighbors:
+        index = self._searchable()
+        if isinstance(index, Precomputed):
+            found = (index if X is None else self._check_new_distances(X)).within(r)
+        else:
+            found = index._query_radius(None if X is None else self._check_new(X)[0], r, None)
+        if X is not None:
+            return found
+        others = found.indices != np.repeat(np.arange(len(found)), np.diff(found.offsets))
+        offsets = np.append(0, np.cumsum(others))[found.offsets]
+        return RadiusNeighbors(offsets, found.distances[others], found.indices[others])
+
+    def _neighbourhoods(self, X: ArrayLike | None) -> Neighbors | RadiusNeighbors:
+        """Search as the estimator's own parameters say."""
+        raise NotImplementedError
+
+    def _graph(self, found: RadiusNeighbors, mode: str) -> Any:
+        edges = found.distances if mode == "distance" else np.ones(len(found.indices))
+        return csr_matrix((edges, found.indices, found.offsets), (len(found), self.n_samples_fit_))
+
+
+def end_to_end(found: Neighbors) -> RadiusNeighbors:
+    """Return k neighbours for each query in the form that radius searches give."""
+    m, k = found.indices.shape
+    offsets = np.arange(m + 1, dtype=np.int64) * k
+    return RadiusNeighbors(offsets, found.distances.ravel(), found.indices.ravel())
+
+
+def ragged(values: NDArray[Any], offsets: Ids) -> NDArray[np.object_]:
+    """Return each query's part of `values`, in an array of arrays."""
+    parts = map(values.__getitem__, map(slice, offsets[:-1].tolist(), offsets[1:].tolist()))
+    return np.fromiter(parts, dtype=object, count=len(offsets) - 1)
+
+
+def check_mode(mode: str) -> str:
+    """Validate what a graph's edges hold."""
+    return check_choice(mode, "mode", ("connectivity", "distance"))
+
+
+class KNeighborsSearch(IndexedEstimator):
+    """Searches for a number of neighbours."""
+
+    n_neighbors: Any
+
+    def _default_k(self) -> int:
+        return check_count(self.n_neighbors, "n_neighbors")
+
+    def _neighbourhoods(self, X: ArrayLike | None) -> Neighbors | RadiusNeighbors:
+        check_is_fitted(self)
+        return self._nearest(X, self._default_k())
+
+    def kneighbors(
+        self,
+        X: ArrayLike | None = None,
+        n_neighbors: int | None = None,
+        return_distance: bool = True,
+    ) -> Any:
+        """Find the nearest training rows, in order of distance and then of row.
+
+        Parameters
+        ----------
+        X : array-like of shape (m, d), or (m, n) if precomputed, optional
+            By default the training rows, each leaving itself out.
+        n_neighbors : int, optional
+            By default, the estimator's.
+        return_distance : bool, default True
+
+        Returns
+        -------
+        distances : ndarray of shape (m, n_neighbors)
+            Only with ``return_distance``.
+        indices : ndarray of shape (m, n_neighbors)
+        """
+        check_is_fitted(self)
+        found = self._nearest(X, self._default_k() if n_neighbors is None else n_neighbors)
+        return found if return_distance else found.indices
+
+    def kneighbors_graph(
+        self, X: ArrayLike | None = None, n_neighbors: int | None = None, mode: str = "connectivity"
+    ) -> Any:
+        """Return `kneighbors` as a sparse matrix.
+
+        Parameters
+        ----------
+        X, n_neighbors
+            As for `kneighbors`.
+        mode : {"connectivity", "distance"}, default "connectivity"
+            Whether entries are ones or distances.
+
+        Returns
+        -------
+        scipy.sparse.csr_matrix of shape (m, n)
+        """
+        check_mode(mode)
+        return self._graph(end_to_end(self.kneighbors(X, n_neighbors)), mode)
+
+
+class RadiusSearch(IndexedEstimator):
+    """Searches within a radius."""
+
+    radius: float
+
+    def _default_radius(self) -> float:
+        return check_real(self.radius, "radius", 0)
+
+    def _neighbourhoods(self, X: ArrayLike | None) -> Neighbors | RadiusNeighbors:
+        return self._within(X, self._default_radius())
+
+    def radius_neighbors(
+        self,
+        X: ArrayLike | None = None,
+        radius: ArrayLike | None = None,
+        return_distance: bool = True,
+        sort_results: bool = False,
+    ) -> Any:
+        """Find the training rows within a radius, boundary included.
+
+        Parameters
+        ----------
+        X : array-like of shape (m, d), or (m, n) if precomputed, optional
+            By default the training rows, each leaving itself out.
+        radius : float or array-like of shape (m,), optional
+            By default, the estimator's.
+        return_distance : bool, default True
+        sort_results : bool, default False
+            Either way, results are in order of distance and then of row.
+
+        Returns
+        -------
+        distances : ndarray of m arrays
+            Only with ``return_distance``.
+        indices : ndarray of m arrays
+        """
+        found = self._within(X, self._default_radius() if radius is None else radius)
+        indices = ragged(found.indices, found.offsets)
+        return (ragged(found.distances, found.offsets), indices) if return_distance else indices
+
+    def radius_neighbors_graph(
+        self,
+        X: ArrayLike | None = None,
+        radius: ArrayLike | None = None,
+        mode: str = "connectivity",
+        sort_results: bool = False,
+    ) -> Any:
+        """Return `radius_neighbors` as a sparse matrix.
+
+        Parameters
+        ----------
+        X, radius, sort_results
+            As for `radius_neighbors`.
+        mode : {"connectivity", "distance"}, default "connectivity"
+            Whether entries are ones or distances.
+
+        Returns
+        -------
+        scipy.sparse.csr_matrix of shape (m, n)
+        """
+        check_mode(mode)
+        return self._graph(
+            self._within(X, self._default_radius() if radius is None else radius), mode
+        )

@@ -1,0 +1,137 @@
+"""Reading any container of numbers as floats, without changing a value unnoticed."""
+
+from numbers import Complex, Integral, Number, Real
+from typing import Any
+
+import numpy as np
+
+from nnkit._core._types import Floats
+
+_Array = np.ndarray[Any, np.dtype[Any]]
+
+# Every integer up to this magnitude is a float64.
+_EXACT_INTEGERS = 2**53
+
+_REFUSED_KINDS = {
+    "m": "durations",
+    "M": "dates",
+    "S": "text",
+    "T": "text",
+    "U": "text",
+    "V": "records",
+}
+
+
+def place(position: tuple[Any, ...]) -> str:
+    """Describe an index into an array, for an error message."""
+    if len(position) == 2:
+        return f" at row {position[0]}, column {position[1]}"
+    return f" at position {', '.join(map(str, position))}" if position else ""
+
+
+def first_true(mask: _Array) -> tuple[Any, ...]:
+    """Return the index of the first true entry."""
+    return np.unravel_index(np.argmax(mask), mask.shape)
+
+
+def as_floats(data: Any, name: str) -> tuple[Floats, bool]:
+    """Return `data` as a C-contiguous float32 or float64 array, and whether that is a copy."""
+    array = data if type(data) is np.ndarray else _as_array(data, name)
+    kind, size = array.dtype.kind, array.dtype.itemsize
+    if kind == "O":
+        return _from_objects(array, name), True
+    if kind == "c":
+        raise ValueError(f"Complex data not supported: {name} holds complex numbers.")
+    if kind in _REFUSED_KINDS:
+        raise TypeError(f"{name} holds {_REFUSED_KINDS[kind]}, but must hold real numbers.")
+
+    narrow = size <= (4 if kind == "f" else 2)
+    with np.errstate(over="ignore"):  # a long double that overflows is reported as infinite
+        floats = np.require(array, np.float32 if narrow else np.float64, ["C", "A"])
+    if kind in "iu" and size == 8:
+        _check_integers(array, floats, name)
+    return floats, floats.flags.owndata and not np.may_share_memory(floats, array)
+
+
+def is_sparse(data: Any) -> bool:
+    """Say whether this is one of SciPy's sparse types, without importing them."""
+    return hasattr(data, "tocsr") and hasattr(type(data), "nnz")
+
+
+def _as_array(data: Any, name: str) -> _Array:
+    if is_sparse(data):
+        raise TypeError(f"{name} is sparse, but must be dense: pass {name}.toarray().")
+    check_unmasked(data, name)
+    if hasattr(data, "columns") and len(set(getattr(data, "dtypes", ()))) > 1:
+        return _from_columns(data, name)
+    try:
+        array = np.asarray(data)
+    except ValueError as error:
+        raise ValueError(f"{name} must have rows of equal length: {error}") from None
+
+    # NumPy finds one dtype for a mixed list, turning numbers into text or integers into floats.
+    if isinstance(data, list | tuple) and (
+        array.dtype.kind in "SUc"
+        or (array.dtype == np.float64 and (np.abs(array) >= _EXACT_INTEGERS).any())
+    ):
+        return np.array(data, dtype=object)
+    return array
+
+
+def check_unmasked(data: Any, name: str) -> None:
+    """Refuse masked entries, whose hidden values NumPy would otherwise read."""
+    if isinstance(data, list | tuple):
+        if any(type(row).__name__ == "MaskedArray" for row in data):
+            check_unmasked(np.ma.array(data), name)
+    elif isinstance(data, np.ndarray) and hasattr(data, "mask") and np.ma.is_masked(data):
+        raise ValueError(f"{name} has a masked entry{place(first_true(np.ma.getmaskarray(data)))}.")
+
+
+def _from_columns(frame: Any, name: str) -> _Array:
+    """Convert a frame of mixed dtypes column by column: its own conversion would round."""
+    if hasattr(frame, "iloc"):
+        series = [frame.iloc[:, j] for j in range(frame.shape[1])]
+    else:
+        series = [frame[label] for label in frame.columns]
+    columns = [as_floats(column, f"Column {column.name!r} of {name}")[0] for column in series]
+    return np.stack(columns, axis=1)
+
+
+def _check_integers(integers: _Array, floats: Floats, name: str) -> None:
+    if floats.size == 0 or max(floats.max(), -floats.min()) < _EXACT_INTEGERS:
+        return
+    # The dtype's largest values round up to a float that does not convert back.
+    too_large = floats >= float(np.iinfo(integers.dtype).max)
+    changed = too_large | (np.where(too_large, 0, floats).astype(integers.dtype) != integers)
+    if changed.any():
+        position = first_true(changed)
+        raise _inexact(name, integers[position], position)
+
+
+def _inexact(name: str, integer: Any, position: tuple[Any, ...]) -> ValueError:
+    shown = integer if abs(int(integer)) < 10**30 else "of over 30 digits"
+    return ValueError(
+        f"{name} has the integer {shown}{place(position)}, which float64 cannot hold exactly. "
+        "Subtract an offset, or convert to float to accept the rounding."
+    )
+
+
+def _from_objects(array: _Array, name: str) -> Floats:
+    floats = np.empty(array.shape)
+    for position, item in np.ndenumerate(array):
+        # Decimal is a Number, but neither Real nor Complex.
+        real = isinstance(item, Real | np.bool) or (
+            isinstance(item, Number) and not isinstance(item, Complex)
+        )
+        if not real or isinstance(item, np.timedelta64):
+            kind = "text" if isinstance(item, str | bytes) else f"a {type(item).__name__}"
+            raise TypeError(
+                f"{name} has {kind} ({item!r:.40}){place(position)}, but this argument must be "
+                "real. Convert a string or any other object to a number first."
+            )
+        if isinstance(item, Integral):
+            integer = int(item)
+            if integer.bit_length() > 1023 or float(integer) != integer:
+                raise _inexact(name, integer, position)
+        floats[position] = item
+    return floats

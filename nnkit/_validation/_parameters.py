@@ -1,0 +1,141 @@
+"""Checks on everything that is not a table of points."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Set
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+from nnkit._core._runtime import Team
+from nnkit._core._types import Doubles, Ids, Mask
+from nnkit._validation._numbers import as_floats, first_true, place
+
+
+def _check_integer(value: Any, name: str) -> int:
+    if type(value) is int:
+        return value
+    if isinstance(value, bool) or not isinstance(value, Integral):
+        raise TypeError(f"{name} must be an integer, not {value!r}.")
+    return int(value)
+
+
+def check_count(value: Any, name: str, most: int | None = None) -> int:
+    """Validate a positive integer."""
+    count = _check_integer(value, name)
+    if count < 1:
+        raise ValueError(f"{name} must be at least 1, not {count}.")
+    if most is not None and count > most:
+        raise ValueError(f"{name} must be at most {most}, not {count}.")
+    return count
+
+
+def check_real(value: Any, name: str, least: float) -> float:
+    """Validate a number from `least` up to and including infinity."""
+    if isinstance(value, bool) or not isinstance(value, Real):
+        raise TypeError(f"{name} must be a number, not {value!r}.")
+    if not float(value) >= least:
+        raise ValueError(f"{name} must be at least {least}, not {value}.")
+    return float(value)
+
+
+def check_share(value: Any, name: str) -> float:
+    """Validate a number from 0 to 1."""
+    share = check_real(value, name, 0)
+    if share > 1:
+        raise ValueError(f"{name} must be at most 1, not {value}.")
+    return share
+
+
+def check_positive(value: Any, name: str, least: float = 0, most: float = np.inf) -> float:
+    """Validate a number that is above 0, and within these limits."""
+    number = check_real(value, name, -np.inf)
+    if number <= 0:
+        raise ValueError(f"{name} must be above 0, not {value}.")
+    if not least <= number <= most:
+        raise ValueError(f"{name} must be from {least:g} to {most:g}, not {value}.")
+    return number
+
+
+def check_choice(value: Any, name: str, choices: Collection[str]) -> str:
+    """Validate the name of an option."""
+    if not isinstance(value, str) or value not in choices:
+        error = ValueError if isinstance(value, str) else TypeError
+        raise error(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}.")
+    return value
+
+
+def check_flag(value: Any, name: str) -> bool:
+    """Validate a switch."""
+    if not isinstance(value, bool | np.bool):
+        raise TypeError(f"{name} must be True or False, not {value!r}.")
+    return bool(value)
+
+
+def check_team(n_jobs: Any, verbose: bool = False) -> Team:
+    """Validate `n_jobs`, and return the threads that it allows."""
+    count = -1 if n_jobs is None else _check_integer(n_jobs, "n_jobs")
+    if count == 0:
+        raise ValueError("n_jobs must not be 0: give a number of threads, or None for all cores.")
+    return Team(max(-(2**31), min(count, 2**31)), bool(verbose))
+
+
+def check_radii(r: Any, n_queries: int) -> Doubles:
+    """Validate a radius for all queries or one for each, and return one for each."""
+    radii = np.array(as_floats(r, "r")[0], dtype=np.float64)
+    if radii.shape not in ((), (n_queries,)):
+        raise ValueError(
+            f"r must be one number or one for each of the {n_queries} queries, "
+            f"but has shape {radii.shape}."
+        )
+    if not (radii >= 0).all():
+        position = first_true(~(radii >= 0))
+        raise ValueError(f"r must be at least 0, but is {radii[position]}{place(position)}.")
+    return np.broadcast_to(radii, n_queries)
+
+
+def check_mask(where: Any, n_ids: int) -> Mask:
+    """Validate a boolean mask over ids."""
+    if hasattr(where, "mask") and np.ma.is_masked(where):
+        raise ValueError("where has masked entries.")
+    mask = np.asarray(where)
+    if mask.dtype != np.bool and mask.size > 0:
+        raise TypeError(f"where must be a boolean mask over ids, but has dtype {mask.dtype}.")
+    if mask.shape != (n_ids,):
+        raise ValueError(
+            f"where must have shape ({n_ids},), an entry for each id, not {mask.shape}."
+        )
+    return np.ascontiguousarray(mask, dtype=np.bool)
+
+
+def check_ids(ids: Any) -> Ids:
+    """Validate one id or a collection of distinct ones, and return them ascending."""
+    if hasattr(ids, "mask") and np.ma.is_masked(ids):
+        raise ValueError("ids has masked entries.")
+    array = np.asarray(list(ids) if isinstance(ids, Set) else ids)
+    if array.size and array.dtype.kind not in "iu":
+        hint = " For a mask, pass np.flatnonzero(mask)." if array.dtype == np.bool else ""
+        raise TypeError(f"ids must be 64-bit integers, but has dtype {array.dtype}.{hint}")
+    if array.size and array.max() > np.iinfo(np.int64).max:
+        raise ValueError(f"ids holds {array.max()}, which is not in the index.")
+    ascending: Ids = np.sort(array, axis=None).astype(np.int64)
+    repeated = ascending[1:] == ascending[:-1]
+    if repeated.any():
+        raise ValueError(f"ids holds {ascending[np.argmax(repeated)]} more than once.")
+    return ascending
+
+
+def check_seed(random_state: Any) -> int:
+    """Validate `random_state`, and return a seed: itself if it is one, or else a draw from it."""
+    if random_state is None:
+        random_state = np.random.default_rng()
+    if isinstance(random_state, np.random.Generator | np.random.RandomState):
+        return int.from_bytes(random_state.bytes(8), "little")
+    if isinstance(random_state, bool) or not isinstance(random_state, Integral):
+        raise TypeError(
+            f"random_state must be None, an int, a Generator or RandomState, not {random_state!r}."
+        )
+    if int(random_state) < 0:
+        raise ValueError(f"random_state must be at least 0, not {random_state}.")
+    return int(random_state)

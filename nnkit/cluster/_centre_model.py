@@ -1,0 +1,110 @@
+"""What `KMeans` and `MiniBatchKMeans` share: their starts, and the use of fitted centres."""
+
+from __future__ import annotations
+
+import warnings
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
+from sklearn.exceptions import ConvergenceWarning
+
+from nnkit._estimators.protocol import Estimator, check_weights
+from nnkit._progress import counted
+from nnkit._validation import Columns, check_choice, check_companion, check_count
+from nnkit.cluster._points import Points, check_objective
+from nnkit.distances import pairwise_distances
+
+if TYPE_CHECKING:
+    from collections.abc import Iterable
+
+    from numpy.typing import ArrayLike
+
+    from nnkit._core._types import Doubles, Floats, Ids
+
+
+class CentreModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Estimator):
+    """A clustering that is fully described by its centres."""
+
+    n_clusters: int
+    init: Any
+    n_init: int | str
+    max_iter: int
+    verbose: int
+    cluster_centers_: Doubles
+
+    @property
+    def _n_features_out(self) -> int:
+        return len(self.cluster_centers_)
+
+    def _training_points(self, X: ArrayLike, sample_weight: ArrayLike | None) -> Points:
+        values, columns, _ = self._check_training(X, check_count(self.n_clusters, "n_clusters"))
+        self._objective = check_objective(self.metric, columns.width)
+        weights = check_weights(sample_weight, len(values))
+        return Points(values, columns, self._objective, weights, self._team())
+
+    def _new_points(self, X: ArrayLike, sample_weight: ArrayLike | None = None) -> Points:
+        values, magnitude = self._check_new(X)
+        columns, weights = (
+            Columns(values.shape[1], None, magnitude),
+            check_weights(sample_weight, len(values)),
+        )
+        return Points(values, columns, self._objective, weights, self._team())
+
+    def _centres(self) -> Floats:
+        """Return `cluster_centers_`, which users sometimes replace, as kernels need them."""
+        columns = Columns(self.n_features_in_, None, self._magnitude)
+        return check_companion(self.cluster_centers_, "cluster_centers_", columns, self._team())[0]
+
+    def _count_starts(self, random_starts: int) -> int:
+        named = isinstance(self.init, str)
+        if named:
+            check_choice(self.init, "init", ("k-means++", "random"))
+        if isinstance(self.n_init, str):
+            check_choice(self.n_init, "n_init", ("auto",))
+            return random_starts if callable(self.init) or (named and self.init == "random") else 1
+        n_init = check_count(self.n_init, "n_init")
+        return n_init if named or callable(self.init) else 1
+
+    def _start(self, points: Points, rng: np.random.Generator) -> Floats:
+        k, d = int(self.n_clusters), points.values.shape[1]
+        if isinstance(self.init, str):
+            greedy = self.init == "k-means++"
+            return points.values[
+                points.plus_plus(k, None, rng) if greedy else points.random_rows(k, rng)
+            ]
+        given = self.init
+        if callable(given):
+            given = given(points.values, k, random_state=np.random.RandomState(rng.integers(2**32)))
+        start = check_companion(given, "init", Columns(d, None, self._magnitude), points.team)[0]
+        if len(start) != k:
+            raise ValueError(f"init has {len(start)} rows, but n_clusters is {k}.")
+        return start
+
+    def _progress(self, n: int) -> Iterable[int]:
+        return counted(range(n), self.verbose, "k-means")
+
+    def _warn_if_short(self, labels: Ids) -> None:
+        n_found = np.count_nonzero(np.bincount(labels))
+        if n_found < self.n_clusters:
+            warnings.warn(
+                f"Only {n_found} distinct clusters were found, of n_clusters={self.n_clusters}. "
+                "X may have fewer distinct points than that.",
+                ConvergenceWarning,
+                stacklevel=4,
+            )
+
+    def predict(self, X: ArrayLike) -> Ids:
+        """Return the nearest centre to each row, and of equals the first."""
+        return self._new_points(X).nearest(self._centres())
+
+    def transform(self, X: ArrayLike) -> Floats:
+        """Return the distance from each row to each centre, of shape (m, n_clusters)."""
+        values, _ = self._check_new(X)
+        metric = "euclidean" if self._objective.name == "sqeuclidean" else self._objective.name
+        return pairwise_distances(values, self._centres(), metric=metric, n_jobs=self.n_jobs)
+
+    def score(self, X: ArrayLike, y: None = None, sample_weight: ArrayLike | None = None) -> float:
+        """Return minus the objective, for the rows of ``X`` and the fitted centres."""
+        points, centres = self._new_points(X, sample_weight), self._centres()
+        return -points.inertia(centres, points.nearest(centres))

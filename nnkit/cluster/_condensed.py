@@ -1,0 +1,82 @@
+"""HDBSCAN's tree of clusters, and the flat clustering that is read from it.
+
+Density is 1 / height. Piles of equal points are infinitely dense: that makes them the most stable
+clusters, but is left out of the scores, which it would flatten to 0 or 1.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from nnkit._core._dendrogram import by_first_row, condense
+
+if TYPE_CHECKING:
+    from nnkit._core._types import Doubles, Ids
+
+
+class CondensedTree:
+    """The clusters of at least `min_cluster_size` points in a linkage matrix. 0 is the root."""
+
+    def __init__(self, Z: Doubles, min_cluster_size: int) -> None:
+        self.homes, self.exits, parents, self.sizes, self.births, self.deaths, stabilities = (
+            condense(Z, min(min_cluster_size, len(Z) + 2))
+        )
+        self.parents: list[int] = parents.tolist()
+        self.stabilities: list[float] = np.nan_to_num(stabilities, posinf=np.inf).tolist()
+        # The least height above 0 at which a cluster loses a point or splits.
+        self.lowest = np.where(self.deaths > 0, self.deaths, np.inf)
+        np.minimum.at(self.lowest, self.homes, np.where(self.exits > 0, self.exits, np.inf))
+
+    def most_stable(self, most_points: float, with_root: bool) -> list[bool]:
+        """Mark the clusters that have an excess of mass over their descendants."""
+        marks, below = [], [[0.0] for _ in self.parents]
+        fitting = (self.sizes <= most_points).tolist()
+        for cluster in range(len(self.parents) - 1, -1, -1):
+            own, theirs = self.stabilities[cluster], math.fsum(below[cluster])
+            marks.append(fitting[cluster] and own >= theirs and (with_root or cluster > 0))
+            below[self.parents[cluster]].append(own if marks[-1] else theirs)
+        return marks[::-1]
+
+    def leaves(self, with_root: bool) -> list[bool]:
+        """Mark the clusters that never split."""
+        inner = set(self.parents[1:]) | (set() if with_root else {0})
+        return [cluster not in inner for cluster in range(len(self.parents))]
+
+    def select(self, marks: list[bool], epsilon: float, with_root: bool) -> Ids:
+        """Return the highest marked cluster over each, or -1, with no split below epsilon."""
+        if epsilon > 0:
+            marks, births = marks.copy(), self.births.tolist()
+            for cluster in range(len(marks) - 1, 0, -1):
+                parent = self.parents[cluster]
+                if marks[cluster] and births[cluster] < epsilon and (parent > 0 or with_root):
+                    marks[parent] = True
+        owners = [-1] * len(marks)
+        for cluster, parent in enumerate(self.parents):
+            inherits = owners[parent] >= 0 or not marks[cluster]
+            owners[cluster] = owners[parent] if inherits else cluster
+        return np.array(owners)
+
+    def flatten(self, owners: Ids, epsilon: float) -> tuple[Ids, Doubles, Doubles]:
+        """Return labels, probabilities, and the greatest height at which each label holds."""
+        limits = np.nextafter(self.births, 0)
+        limits[0] = epsilon or self.deaths[0]
+        names = owners[self.homes]
+        names[self.exits > limits[names]] = -1
+        numbers = by_first_row(names, len(owners))
+        chosen = np.flatnonzero(numbers >= 0)
+        probabilities = np.where(names >= 0, self._share(self.lowest[names]), 0)
+        return numbers[names], probabilities, limits[chosen[np.argsort(numbers[chosen])]]
+
+    def outlier_scores(self) -> Doubles:
+        """Return GLOSH: how far a point's density falls short of the peak of its last cluster."""
+        lowest = self.lowest.tolist()
+        for cluster in range(len(lowest) - 1, 0, -1):
+            parent = self.parents[cluster]
+            lowest[parent] = min(lowest[parent], lowest[cluster])
+        return 1 - self._share(np.array(lowest)[self.homes])
+
+    def _share(self, peaks: Doubles) -> Doubles:
+        return np.divide(peaks, self.exits, out=np.ones(len(peaks)), where=self.exits > peaks)

@@ -1,0 +1,103 @@
+"""Distinct points, laid out for searching among themselves. Copies would make that quadratic."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from nnkit._core._copies import first_copies
+from nnkit._core._runtime import Team
+from nnkit._validation import check_choice
+from nnkit.index._brute import BruteEngine
+from nnkit.index._choice import tree_is_faster
+from nnkit.index._kdtree import TreeEngine
+
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+
+    from nnkit._core._types import Doubles, Floats, Ids
+    from nnkit.index._source import Source
+
+# Neighbours that are held at once.
+_BATCH_NEIGHBOURS = 1 << 22
+# In few coordinates, points that search among themselves prefer smaller leaves than an index has.
+_NARROW_LEAF_SIZE = 32
+
+
+class Distinct(NamedTuple):
+    """Distinct rows in some order, how often each occurs, and which of them each row is."""
+
+    rows: Ids
+    counts: Ids
+    places: Ids
+
+    @classmethod
+    def of(cls, points: Floats, team: Team) -> Distinct:
+        """Find the first copy of each row, in their order."""
+        firsts = first_copies(points, team)
+        is_first = firsts == np.arange(len(firsts))
+        places = (np.cumsum(is_first) - 1)[firsts]
+        return cls(np.flatnonzero(is_first), np.bincount(places), places)
+
+    def reordered(self, order: Ids) -> Distinct:
+        """Put the distinct rows in this order."""
+        moved = np.empty_like(order)
+        moved[order] = np.arange(len(order))
+        return Distinct(self.rows[order], self.counts[order], moved[self.places])
+
+    def with_copies(self, ends: Ids, heights: Doubles, own: Doubles) -> tuple[Ids, Doubles]:
+        """Turn edges between distinct rows into a tree of all rows. Copies join at `own` height."""
+        copies = np.flatnonzero(self.rows[self.places] != np.arange(len(self.places)))
+        joins = np.column_stack([self.rows[self.places[copies]], copies])
+        return np.vstack([joins, self.rows[ends]]), np.append(own[self.places[copies]], heights)
+
+
+def with_points(source: Source, points: Floats) -> Source:
+    """Return a source of these embedded points, which shows no progress."""
+    return source._replace(
+        values=points, is_ours=True, is_embedded=True, team=Team(source.team.n_jobs)
+    )
+
+
+def wants_tree(algorithm: str, source: Source, k: int) -> bool:
+    """Read scikit-learn's `algorithm`, for a search of the points among themselves."""
+    if check_choice(algorithm, "algorithm", ("auto", "brute", "kd_tree", "ball_tree")) == "auto":
+        return tree_is_faster(source, source.values, min(k, len(source.values)))
+    return algorithm != "brute"
+
+
+def slot_tree(source: Source, leaf_size: int | None = None) -> tuple[TreeEngine, Ids]:
+    """Build a tree whose rows are its slots, and return it with the source's row for each."""
+    if leaf_size is None and source.metric.n_coordinates <= 4:
+        leaf_size = _NARROW_LEAF_SIZE
+    engine = TreeEngine(source, leaf_size)
+    order = engine.tree.rows.copy()
+    engine.tree.rows[:] = np.arange(len(order))
+    return engine, order
+
+
+def own_neighbours(
+    engine: TreeEngine | BruteEngine, source: Source, k: int
+) -> Iterator[tuple[slice, Doubles, Ids]]:
+    """Yield each point's k nearest other points, a batch at a time."""
+    points = engine.tree.points if isinstance(engine, TreeEngine) else engine.points()
+    n, magnitude = len(points), source.columns.magnitude
+    size = max(_BATCH_NEIGHBOURS, points.size) // k + 1
+    for first in range(0, n, size):
+        queries, extra = (None, 0) if size >= n else (points[first : first + size], 1)
+        shape = (min(size, n - first), k + extra)
+        distances, rows = np.empty(shape), np.empty(shape, np.int64)
+        engine.nearest(queries, magnitude, None, math.inf, distances, rows)
+        if extra:  # the point found itself: first, unless another is also at 0
+            own = np.arange(first, first + len(rows))[:, None]
+            np.copyto(rows, rows[:, :1].copy(), where=rows == own)
+        yield slice(first, first + size), distances[:, extra:], rows[:, extra:]
+
+
+def reach_of(distances: Doubles, counts: Ids, needed: Ids | int) -> Doubles:
+    """Return the distance at which each row's neighbours, with their counts, number `needed`."""
+    short = np.cumsum(counts, axis=1) < np.reshape(needed, (-1, 1))
+    reach = distances[np.arange(len(distances)), np.count_nonzero(short, axis=1)]
+    return np.where(np.greater(needed, 0), reach, 0)

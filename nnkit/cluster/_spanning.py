@@ -1,0 +1,142 @@
+"""Exact minimum spanning trees, under mutual reachability (Campello, Moulavi and Sander 2013).
+
+A point's core distance is that to its `min_samples`-th nearest, counting itself. An edge weighs
+the greatest of its ends' core distances and its length over `alpha`.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from nnkit._core import _boruvka_scan, _boruvka_tree
+from nnkit._core._boruvka import Forest
+from nnkit._core._dendrogram import from_edges
+from nnkit._core._runtime import Team
+from nnkit._progress import progress
+from nnkit.cluster._distinct import (
+    Distinct,
+    own_neighbours,
+    reach_of,
+    slot_tree,
+    wants_tree,
+    with_points,
+)
+from nnkit.index._brute import BruteEngine, pack
+from nnkit.index._kdtree import TreeEngine
+
+if TYPE_CHECKING:
+    from nnkit._core._types import Doubles, Ids
+    from nnkit._estimators.precomputed import Precomputed
+    from nnkit.index._source import Source
+
+# The least and most neighbours listed for each point. A scan costs more than a walk to repeat.
+_TREE_LIST, _SCAN_LIST = (4, 8), (16, 16)
+# A component with this many searching points gets a scan of its own, which masks it out.
+_OWN_SCAN = 96
+
+
+class _Neighbourhoods:
+    """The distinct points in an engine's order, with their core distances and nearest others."""
+
+    engine: TreeEngine | BruteEngine
+
+    def __init__(self, source: Source, min_samples: int, algorithm: str) -> None:
+        points = source.by_row(borrow=True)
+        distinct = Distinct.of(points, source.team)
+        n = len(distinct.rows)
+        source = with_points(source, points if n == len(points) else points.take(distinct.rows, 0))
+        if wants_tree(algorithm, source, max(min_samples, _TREE_LIST[1])):
+            self.engine, order = slot_tree(source)
+            distinct, (least, most) = distinct.reordered(order), _TREE_LIST
+        else:
+            self.engine, (least, most) = BruteEngine(source, n), _SCAN_LIST
+        k = min(max(min_samples - 1, least), n - 1)
+        self.distinct, self.cores = distinct, np.zeros(n)
+        self.lengths = np.empty((n, min(k, most)))
+        self.neighbours = np.empty(self.lengths.shape, np.int64)
+        for batch, distances, rows in own_neighbours(self.engine, source, k) if k else ():
+            self.lengths[batch], self.neighbours[batch] = distances[:, :most], rows[:, :most]
+            if min_samples > 1 and n == len(points):
+                self.cores[batch] = distances[:, min_samples - 2]
+            elif min_samples > 1:
+                needed = min_samples - distinct.counts[batch]
+                self.cores[batch] = reach_of(distances, distinct.counts[rows], needed)
+
+
+def core_distances(source: Source, min_samples: int) -> Doubles:
+    """Return each row's core distance."""
+    found = _Neighbourhoods(source, min_samples, "auto")
+    return found.cores[found.distinct.places]
+
+
+def spanning_tree(
+    source: Source, min_samples: int = 1, alpha: float = 1, algorithm: str = "auto"
+) -> tuple[Doubles, Doubles]:
+    """Return the tree as a linkage matrix, and the core distances."""
+    found, team = _Neighbourhoods(source, min_samples, algorithm), Team(source.team.n_jobs)
+    distinct, cores, engine = found.distinct, found.cores, found.engine
+    forest = Forest(alpha * cores, found.lengths, found.neighbours, team)
+    with progress(forest.n_missing, source.team.verbose, "spanning tree") as show:
+        while forest.n_missing:
+            points = forest.begin_round()
+            if len(points) and isinstance(engine, TreeEngine):
+                _boruvka_tree.search(forest, engine.tree, source.metric.distance, points, team)
+            elif isinstance(engine, BruteEngine):
+                _scan(forest, engine, points, team)
+            forest.end_round()
+            show(len(cores) - 1 - forest.n_missing)
+    ends, heights = forest.ends, forest.heights
+    del found, engine, forest
+    ends, heights = distinct.with_copies(ends, heights, alpha * cores)
+    return sorted_merges(len(distinct.places), ends, heights / alpha), cores[distinct.places]
+
+
+def _scan(forest: Forest, engine: BruteEngine, points: Ids, team: Team) -> None:
+    owners = forest.components[points]
+    crowded = np.bincount(owners) >= _OWN_SCAN
+    for component in np.flatnonzero(crowded):
+        others = pack(forest.components != component)
+        _boruvka_scan.search(forest, engine.table, others, points[owners == component], team)
+    if len(rest := points[~crowded[owners]]):
+        _boruvka_scan.search(forest, engine.table, engine.live, rest, team)
+
+
+def sorted_merges(n: int, ends: Ids, heights: Doubles) -> Doubles:
+    """Return the linkage matrix of these edges, lightest first, and equal ones in their order."""
+    order = np.argsort(heights)  # several times as fast as a stable sort
+    ascending = heights[order]
+    order = np.sort(np.cumsum(np.diff(ascending, prepend=0) > 0) * len(order) + order) % len(order)
+    return from_edges(n, ends.take(order, axis=0), ascending)
+
+
+def spanning_tree_of_matrix(
+    matrix: Precomputed, team: Team, min_samples: int = 1, alpha: float = 1
+) -> tuple[Doubles, Doubles]:
+    """Do the same for symmetric distances: by Prim's method if dense, and Kruskal's if sparse."""
+    n = matrix.shape[0]
+    cores = np.zeros(n)
+    if min_samples > 1:
+        cores = matrix.nearest(min_samples - 1, True, team).distances[:, -1].copy()
+    if matrix.columns is not None:
+        ends = np.column_stack([np.repeat(np.arange(n), np.diff(matrix.offsets)), matrix.columns])
+        heights = np.maximum(matrix.values / np.float64(alpha), cores[ends].max(axis=1))
+        Z = sorted_merges(n, ends, heights)
+        if len(Z) < n - 1:
+            raise ValueError(
+                f"The sparse distances fall into {n - len(Z)} unconnected parts. Store more of "
+                "them, or cluster each part alone."
+            )
+        return Z, cores
+
+    ends, heights = np.empty((n - 1, 2), np.int64), np.empty(n - 1)
+    floors, best, origins, point = cores.copy(), np.full(n, np.inf), np.zeros(n, np.int64), 0
+    for i in range(n - 1):
+        floors[point] = best[point] = np.inf
+        weights = np.maximum(matrix.values[point * n : (point + 1) * n] / np.float64(alpha), floors)
+        better = np.maximum(weights, cores[point], out=weights) < best
+        best[better], origins[better] = weights[better], point
+        point = int(np.argmin(best))
+        ends[i], heights[i] = (origins[point], point), best[point]
+    return sorted_merges(n, ends, heights), cores

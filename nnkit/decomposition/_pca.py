@@ -1,0 +1,170 @@
+"""Principal component analysis."""
+
+from __future__ import annotations
+
+import math
+from numbers import Integral, Real
+from typing import TYPE_CHECKING, Self
+
+import numpy as np
+from sklearn.utils.validation import check_is_fitted
+
+from nnkit._estimators.protocol import all_or_nothing
+from nnkit._linalg.principal import principal_axes
+from nnkit._validation import check_choice, check_count, check_flag, check_real, check_seed
+from nnkit.decomposition._linear import Decomposition
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+
+    from nnkit._core._types import Floats, Seed
+
+_SOLVERS = ("auto", "full", "covariance_eigh", "arpack", "randomized")
+# A component below this share of the first is only rounding.
+_ROUNDING = 1e-14
+
+
+class PCA(Decomposition):
+    """Project rows onto the axes along which they vary most.
+
+    The answer is that of a float64 SVD, however far the data is from the origin and however small
+    its components are. The way to it is chosen from the data.
+
+    Parameters
+    ----------
+    n_components : int or float, optional
+        A number of components, or a share of the variance to exceed, between 0 and 1. By default,
+        ``min(n, d)``.
+    whiten : bool, default False
+        Scale each component to a variance of 1. One that is only rounding gives 0.
+    n_jobs : int, optional
+        The number of threads for nnkit's kernels. LAPACK follows its own setting.
+    copy, svd_solver, tol, iterated_power, n_oversamples, power_iteration_normalizer, random_state
+        Accepted for scikit-learn's sake. They change nothing.
+
+    Attributes
+    ----------
+    components_ : ndarray of float64, shape (n_components_, d)
+        Unit vectors, each with its largest entry positive.
+    explained_variance_, explained_variance_ratio_, singular_values_ : ndarray of float64
+    mean_ : ndarray of float64, shape (d,)
+    noise_variance_ : float
+        The mean variance of the components that are left out.
+    n_components_, n_samples_ : int
+
+    Examples
+    --------
+    >>> PCA(1).fit_transform([[10, 5], [12, 5], [14, 5]]).tolist()
+    [[-2.0], [0.0], [2.0]]
+    """
+
+    def __init__(
+        self,
+        n_components: float | None = None,
+        *,
+        whiten: bool = False,
+        n_jobs: int | None = None,
+        copy: bool = True,
+        svd_solver: str = "auto",
+        tol: float = 0.0,
+        iterated_power: int | str = "auto",
+        n_oversamples: int = 10,
+        power_iteration_normalizer: str = "auto",
+        random_state: Seed = None,
+    ) -> None:
+        self.n_components = n_components
+        self.whiten = whiten
+        self.n_jobs = n_jobs
+        self.copy = copy
+        self.svd_solver = svd_solver
+        self.tol = tol
+        self.iterated_power = iterated_power
+        self.n_oversamples = n_oversamples
+        self.power_iteration_normalizer = power_iteration_normalizer
+        self.random_state = random_state
+
+    @all_or_nothing
+    def fit(self, X: ArrayLike, y: None = None) -> Self:
+        """Find the principal axes of the rows of ``X``."""
+        self._check_options()
+        values, columns, _ = self._check_training(X, 2)
+        n, most = len(values), min(values.shape)
+        found = principal_axes(values, columns.magnitude, self._wanted(most), self._team())
+        self.mean_, self.components_, self.singular_values_, total = found
+        self.n_samples_, self.n_components_ = n, len(found.axes)
+        self.explained_variance_ = np.square(found.lengths / math.sqrt(n - 1))
+        self.explained_variance_ratio_ = np.square(found.lengths / (total or 1))
+        left = max(1 - self.explained_variance_ratio_.sum(), 0) * (total / math.sqrt(n - 1)) ** 2
+        self.noise_variance_ = left / (most - len(found.axes)) if len(found.axes) < most else 0.0
+        return self
+
+    def _check_options(self) -> None:
+        check_flag(self.whiten, "whiten")
+        check_flag(self.copy, "copy")
+        check_choice(self.svd_solver, "svd_solver", _SOLVERS)
+        check_real(self.tol, "tol", 0)
+        if self.iterated_power != "auto":
+            check_real(self.iterated_power, "iterated_power", 0)
+        check_count(self.n_oversamples, "n_oversamples")
+        normalizers = ("auto", "QR", "LU", "none")
+        check_choice(self.power_iteration_normalizer, "power_iteration_normalizer", normalizers)
+        check_seed(0 if self.random_state is None else self.random_state)
+
+    def _wanted(self, most: int) -> float:
+        wanted = self.n_components
+        if isinstance(wanted, str):
+            raise ValueError(f"n_components={wanted!r} is not supported: give a count or a share.")
+        if isinstance(wanted, Real) and not isinstance(wanted, Integral):
+            if not 0 < float(wanted) < 1:
+                raise ValueError(f"n_components must be an int, or between 0 and 1, not {wanted}.")
+            return float(wanted)
+        return most if wanted is None else check_count(wanted, "n_components", most)
+
+    def _spreads(self) -> Floats:
+        """Return what each component is divided by."""
+        lengths = self.singular_values_
+        if not self.whiten:
+            return np.ones(len(lengths))
+        return np.where(lengths > _ROUNDING * lengths[0], lengths, 0) / math.sqrt(
+            self.n_samples_ - 1
+        )
+
+    def transform(self, X: ArrayLike) -> Floats:
+        """Return each row's coordinates along the components."""
+        values, spreads = self._check_new(X)[0], self._spreads()
+        return self._project(
+            values, self.mean_, self.components_.T / np.where(spreads, spreads, np.inf)
+        )
+
+    def inverse_transform(self, X: ArrayLike) -> Floats:
+        """Return the rows that have these coordinates."""
+        check_is_fitted(self)
+        return self._mix(X, self.components_ * self._spreads()[:, None], self.mean_)
+
+    def get_covariance(self) -> Floats:
+        """Return the covariance of probabilistic PCA (Tipping and Bishop 1999)."""
+        check_is_fitted(self)
+        axes, noise = self.components_, self.noise_variance_
+        excess = np.maximum(self.explained_variance_ - noise, 0)
+        return np.asarray(axes.T * excess @ axes + noise * np.eye(axes.shape[1]))
+
+    def get_precision(self) -> Floats:
+        """Return the inverse of `get_covariance`."""
+        return np.linalg.inv(self.get_covariance())
+
+    def score_samples(self, X: ArrayLike) -> Floats:
+        """Return each row's log-likelihood under probabilistic PCA."""
+        centred = self._check_new(X)[0] - self.mean_
+        (k, d), noise = self.components_.shape, self.noise_variance_
+        variances = np.append(np.maximum(self.explained_variance_, noise), np.full(d - k, noise))
+        if not variances.all():
+            raise ValueError("The model has no variance in some direction. Use fewer components.")
+        along = centred @ self.components_.T
+        squares = np.square(along / np.sqrt(variances[:k])).sum(axis=1)
+        if k < d:
+            squares += np.square(centred - along @ self.components_).sum(axis=1) / noise
+        return np.asarray(-0.5 * (squares + np.log(2 * np.pi * variances).sum()))
+
+    def score(self, X: ArrayLike, y: None = None) -> float:
+        """Return the mean of `score_samples`."""
+        return float(self.score_samples(X).mean())

@@ -1,0 +1,1 @@
+"""Exact indexes, and the choice between them."""

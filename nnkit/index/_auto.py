@@ -1,0 +1,123 @@
+"""Search without naming an index."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING
+
+from nnkit._validation import check_companion
+from nnkit.index._brute import BruteEngine, BruteForce
+from nnkit.index._choice import tree_is_faster
+from nnkit.index._contents import Contents
+from nnkit.index._kdtree import DEFAULT_SETTINGS, KDTree, TreeEngine
+from nnkit.index._searches import check_k, nearest
+from nnkit.index._source import check_source
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+
+    from nnkit._core._types import Floats
+    from nnkit.index._results import Neighbors
+    from nnkit.index._source import Source
+
+# The search that an index is chosen for when its queries are not known: this k, at every point.
+_TYPICAL_K = 10
+
+
+def knn(
+    X: ArrayLike,
+    Q: ArrayLike | None = None,
+    *,
+    k: int,
+    metric: str = "euclidean",
+    p: float = 2,
+    n_jobs: int | None = None,
+    verbose: bool = False,
+) -> Neighbors:
+    """Find the ``k`` rows of ``X`` nearest to each query, exactly.
+
+    The method is chosen from the data and the number of queries. It changes only the time taken.
+
+    Parameters
+    ----------
+    X : array-like of shape (n, d)
+    Q : array-like of shape (m, d) or (d,), optional
+        By default, the rows of ``X``. Each is then left out of its own neighbours by row number,
+        so its duplicates still count.
+    k : int
+        At most n, or n - 1 without ``Q``.
+    metric : str, default "euclidean"
+        ``"euclidean"`` (``"l2"``), ``"sqeuclidean"``, ``"manhattan"`` (``"l1"``,
+        ``"cityblock"``), ``"chebyshev"``, ``"minkowski"`` or ``"cosine"``. For latitude and
+        longitude, ``"haversine"`` (radians in and out) or ``"geo_km"`` (degrees in, kilometres
+        out).
+    p : float, default 2
+        The power of ``metric="minkowski"``, at least 1.
+    n_jobs : int, optional
+        The number of threads; by default, every core that the process may use.
+    verbose : bool, default False
+        Show a progress bar.
+
+    Returns
+    -------
+    Neighbors
+        Distances and row numbers of shape (m, k), or (k,) for a 1-D ``Q``: nearest first, and
+        then by row number.
+
+    See Also
+    --------
+    build_index : For searching the same data more than once.
+
+    Examples
+    --------
+    >>> knn([[0, 0], [3, 4], [9, 9]], [3, 0], k=2)
+    Neighbors(distances=array([3., 4.]), indices=array([0, 1]))
+    """
+    source = check_source(X, metric, p, n_jobs, verbose)
+    values, columns = source.values, source.columns
+    queries, magnitude, is_point = values, columns.magnitude, False
+    if Q is not None and Q is not X:
+        queries, magnitude, is_point = check_companion(Q, "Q", columns, source.team)
+        source.metric.check(queries, "Q")
+    k = check_k(k, len(values), len(queries), Q is None)
+
+    points = None if Q is None else source.metric.points(queries, "Q", source.team)
+    contents = Contents.fresh(one_off_engine(source, queries, k), columns, len(values))
+    return nearest(contents, points, magnitude, is_point, k, math.inf, None)
+
+
+def one_off_engine(source: Source, queries: Floats, k: int) -> BruteEngine | TreeEngine:
+    """Return the faster engine for one search. It may borrow the user's data."""
+    if tree_is_faster(source, queries, k):
+        return TreeEngine(source)
+    return BruteEngine(source, len(queries))
+
+
+def build_index(
+    X: ArrayLike,
+    *,
+    metric: str = "euclidean",
+    p: float = 2,
+    n_jobs: int | None = None,
+    verbose: bool = False,
+) -> BruteForce | KDTree:
+    """Build whichever exact index searches this data faster.
+
+    A trial on a sample decides, so a tree is chosen for wide data that lies near a surface of
+    few dimensions. The same data always gets the same answers, whichever is chosen.
+
+    Parameters
+    ----------
+    X : array-like of shape (n, d)
+        The points, which are copied.
+    metric, p, n_jobs, verbose
+        As for `knn`.
+
+    Returns
+    -------
+    BruteForce or KDTree
+    """
+    source = check_source(X, metric, p, n_jobs, verbose)
+    if tree_is_faster(source, None, _TYPICAL_K):
+        return KDTree._assemble(source, DEFAULT_SETTINGS)
+    return BruteForce._assemble(source, {})

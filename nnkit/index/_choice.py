@@ -1,0 +1,144 @@
+"""Predicting whether a KD-tree or brute force will be faster.
+
+Brute force costs the same on any data, unless its screen is too coarse for the gaps between
+neighbours. A tree's cost is the leaves that a query touches, which follows the data's intrinsic
+dimension. Both are measured on growing samples, for as long as that is cheap beside the search.
+Nothing is timed, so the choice repeats. Costs are nanoseconds on one core, fitted to
+``python -m bench.choice``.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from nnkit._core import _screen
+from nnkit._core._kdtree_build import Tree, empty_points
+from nnkit._core._kdtree_nearest import nearest
+from nnkit._core._runtime import SIMD_LEVEL, Team
+from nnkit.index._brute import FEW_QUERIES
+from nnkit.index._kdtree import default_leaf_size
+
+if TYPE_CHECKING:
+    from nnkit._core._types import Floats
+    from nnkit.index._source import Source
+
+# The time that the screen, direct tiles and leaf scans take, against AVX-512's.
+_SCREEN, _DIRECT, _LEAF = {"avx512": (1, 1, 1), "avx2": (2.6, 2, 1.3)}.get(SIMD_LEVEL, (10, 5, 2))
+# Up to this many coordinates, a query touches few leaves whatever the data.
+_FEW_COORDINATES = 4
+# Rows in the first sample, and how each sample compares with the last.
+_FIRST_SAMPLE, _GROWTH = 512, 4
+_TRIAL_QUERIES = 24
+# The share of the search's time that one trial may take.
+_TRIAL_SHARE = 0.04
+# The screen is of no use once its error is this share of the distance to the k-th neighbour.
+_COARSE_SCREEN = 0.08
+
+
+class _Costs:
+    """What each method costs for m queries of k neighbours."""
+
+    def __init__(self, source: Source, m: int, k: int, one_off: bool, symmetric: bool) -> None:
+        self.n, self.d = len(source.values), source.metric.n_coordinates
+        self.m, self.k, self.one_off, self.symmetric = m, k, one_off, symmetric
+        self.width = 2 if source.metric.is_angular else source.values.itemsize // 4
+        self.power = 1
+        if source.metric.name == "minkowski":
+            self.width, self.power = 2, 12
+        uncached = min(self.n * self.d * self.width / 2e6, 1)
+        self.leaf = (18 + 5.5 * self.d) * (1 + uncached) * _LEAF * self.power
+        self.screened = (
+            _screen.applies(source.metric.distance, self.d) and m >= FEW_QUERIES and 8 * k < self.n
+        )
+
+    def build(self, n: int) -> float:
+        """Return the cost of building a tree of n points."""
+        return n * (self.d + 1) * (0.55 + 0.1 * self.width) * math.log2(n / 32 + 2)
+
+    def walk(self, leaves: float) -> float:
+        """Return the cost of one query that touches this many leaves."""
+        return 100 + 25 * self.k + leaves * self.leaf
+
+    def tree(self, leaves: float) -> float:
+        """Return the cost of the whole search by tree."""
+        return self.one_off * self.build(self.n) + self.m * self.walk(leaves)
+
+    def brute(self) -> float:
+        """Return the cost of the whole search by brute force."""
+        if self.screened:
+            setup = self.one_off * self.n * (45 + 0.6 * self.d)
+            pair = (0.07 + 0.0026 * self.d) * _SCREEN * (0.65 if self.symmetric else 1)
+        else:
+            setup = self.n * self.d * 0.5 * self.width
+            pair = (0.04 + 0.017 * self.d) * self.width * _DIRECT * self.power
+        overtaken = self.k * math.log(self.n / self.k + 2)
+        return setup + self.m * (self.n * pair + 40 * overtaken + self.k * 0.3 * self.d)
+
+
+def tree_is_faster(source: Source, queries: Floats | None, k: int) -> bool:
+    """Predict the faster method for one search, or with no `queries` for a lasting index."""
+    values = source.values
+    one_off = queries is not None
+    m = len(values) if queries is None else len(queries)
+    if source.metric.n_coordinates <= _FEW_COORDINATES and (not one_off or m >= FEW_QUERIES):
+        return True
+    if len(values) == 0 or m == 0:
+        return False
+    costs = _Costs(source, m, k, one_off, queries is values)
+
+    # With no trial, assume the worst: every leaf is touched.
+    size, leaves, exponent = default_leaf_size(costs.d), 1.5, 1.0
+    trial_size = _FIRST_SAMPLE
+    while 2 * trial_size <= costs.n and costs.tree(leaves) < costs.brute():
+        at_most = _limited(leaves * costs.n / size, costs.d)
+        trial_cost = costs.build(trial_size) + 2 * _TRIAL_QUERIES * costs.walk(_GROWTH * leaves)
+        if costs.tree(at_most) < costs.brute() or trial_cost > _TRIAL_SHARE * costs.brute():
+            break
+        touched, coarse = _trial(source, queries, trial_size, k, costs.screened)
+        costs.screened &= not coarse
+        exponent = min(max(math.log(touched / leaves, trial_size / size), 0), 1)
+        size, leaves, trial_size = trial_size, touched, _GROWTH * trial_size
+    # The growth slows as leaves shrink below the scale of the data, except where it is linear.
+    growth = (costs.n / size) ** (exponent * (0.6 + 0.4 * exponent**4))
+    return costs.tree(_limited(leaves * growth, costs.d)) < costs.brute()
+
+
+def _limited(leaves: float, d: int) -> float:
+    """Temper a number of leaves by how many a ball touches in d dimensions, however large n is."""
+    return leaves / (1 + leaves * 2.0 ** -min(d, 1000))
+
+
+def _scattered(values: Floats, size: int, offset: float) -> Floats:
+    """Return rows spread by the golden ratio, which no period in the data can match."""
+    places = (np.arange(size) * 0.6180339887498949 + offset) % 1
+    rows: Floats = values[(places * len(values)).astype(np.intp)]
+    return rows
+
+
+def _trial(
+    source: Source, queries: Floats | None, size: int, k: int, screened: bool
+) -> tuple[float, bool]:
+    """Search a sample; return the leaves touched per query, and whether the screen is coarse."""
+    metric, team = source.metric, Team(1)
+    sample = _scattered(source.values, size, 0)
+    points = metric.new_points(sample, team, empty_points)
+    tree = Tree(
+        points, np.arange(size, dtype=np.int64), default_leaf_size(points.shape[1]), True, team
+    )
+    asked = _scattered(source.values if queries is None else queries, _TRIAL_QUERIES, 0.31)
+    asked = metric.new_points(asked, team)
+    shape = (_TRIAL_QUERIES, min(k + 1, size // 8))
+    distances, ids = np.empty(shape), np.empty(shape, np.int64)
+    leaves = nearest(tree, metric.distance, asked, None, None, math.inf, distances, ids, team)
+    if not screened:
+        return max(leaves / _TRIAL_QUERIES, 1), False
+
+    gaps = np.linalg.norm(asked - metric.new_points(sample[ids[:, -1]], team), axis=1)
+    coded = metric.new_points(sample[:_FIRST_SAMPLE], team)
+    errors = _screen.Screen(*_screen.choose_frame(coded)).write(coded, 0, team).errors()
+    return max(leaves / _TRIAL_QUERIES, 1), bool(
+        np.median(errors) > _COARSE_SCREEN * np.median(gaps) > 0
+    )

@@ -1,0 +1,114 @@
+"""The graph of every point's nearest neighbours."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+
+from nnkit._validation import check_choice, check_seed
+from nnkit.index._auto import one_off_engine
+from nnkit.index._graph_cells import approximate
+from nnkit.index._searches import check_k
+from nnkit.index._source import Source, check_source
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+
+    from nnkit._core._types import Doubles, Ids, Seed
+
+
+@dataclass(frozen=True, eq=False)
+class KnnGraph:
+    """Each row's k nearest among the other rows, nearest first.
+
+    Attributes
+    ----------
+    distances : ndarray of float64, shape (n, k)
+        True distances, even in an approximate graph.
+    indices : ndarray of int64, shape (n, k)
+    metric : str
+        The metric's main name.
+    recall : float
+        The share of the true neighbours that a sample of rows has; 1 if the graph is exact.
+    p : float
+        The power of ``metric="minkowski"``.
+    """
+
+    distances: Doubles = field(repr=False)
+    indices: Ids = field(repr=False)
+    metric: str = "euclidean"
+    recall: float = 1.0
+    p: float = 2.0
+
+    def to_sparse(self) -> Any:
+        """Return the distances as a SciPy sparse array.
+
+        Returns
+        -------
+        scipy.sparse.csr_array of shape (n, n)
+            Row i holds its neighbours, nearest first. A distance of 0 is stored explicitly.
+        """
+        from scipy.sparse import csr_array
+
+        n, k = self.indices.shape
+        parts = (self.distances.ravel(), self.indices.ravel(), np.arange(0, n * k + 1, k))
+        return csr_array(parts, shape=(n, n), copy=True)
+
+
+def knn_graph(
+    X: ArrayLike,
+    k: int,
+    *,
+    metric: str = "euclidean",
+    p: float = 2,
+    method: Literal["exact", "approximate"] = "exact",
+    random_state: Seed = None,
+    n_jobs: int | None = None,
+    verbose: bool = False,
+) -> KnnGraph:
+    """Find the ``k`` nearest other rows to every row.
+
+    Parameters
+    ----------
+    X : array-like of shape (n, d)
+    k : int
+        At most n - 1. No row is its own neighbour, but its duplicates are.
+    metric, p
+        As for `knn`.
+    method : {"exact", "approximate"}, default "exact"
+        The approximate method finds at least 95% of the neighbours, as measured on a sample.
+        It gives the exact graph wherever that is as fast, and for the Manhattan, Chebyshev and
+        Minkowski metrics.
+    random_state : None, int, Generator or RandomState
+        A seed gives the same approximate graph for any ``n_jobs``.
+    n_jobs, verbose
+        As for `knn`.
+
+    Returns
+    -------
+    KnnGraph
+
+    Examples
+    --------
+    >>> knn_graph([[0], [1], [5]], 1).indices.tolist()
+    [[1], [0], [1]]
+    """
+    exact = check_choice(method, "method", ("exact", "approximate")) == "exact"
+    source, seed = check_source(X, metric, p, n_jobs, verbose), check_seed(random_state)
+    return graph_of(source, k, None if exact else seed)
+
+
+def graph_of(source: Source, k: int, seed: int | None) -> KnnGraph:
+    """Return the graph of validated points: the exact one, unless there is a seed."""
+    n, recall = source.n_rows, None
+    k = check_k(k, n, n, True)
+    distances, rows = np.empty((n, k)), np.empty((n, k), np.int64)
+    if seed is not None:
+        recall = approximate(source, distances, rows, np.random.default_rng(seed))
+    if recall is None:
+        engine = one_off_engine(source, source.values, k)
+        engine.nearest(None, source.columns.magnitude, None, math.inf, distances, rows)
+    return KnnGraph(distances, rows, source.metric.name, recall or 1.0, source.metric.p)

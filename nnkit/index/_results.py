@@ -1,0 +1,54 @@
+"""What searches return."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from nnkit._core._types import Doubles, Ids
+
+
+class Neighbors(NamedTuple):
+    """Neighbours, nearest first and then by id.
+
+    Attributes
+    ----------
+    distances : ndarray of float64
+        ``inf`` where a neighbour is missing.
+    indices : ndarray of int64
+        Their ids; -1 where a neighbour is missing.
+    """
+
+    distances: Doubles
+    indices: Ids
+
+
+class RadiusNeighbors:
+    """The neighbours of several queries, end to end. Item ``i`` is query i's `Neighbors`.
+
+    Attributes
+    ----------
+    offsets : ndarray of int64, shape (m + 1,)
+        Query i owns the entries from ``offsets[i]`` to ``offsets[i + 1]``.
+    distances : ndarray of float64, shape (offsets[-1],)
+    indices : ndarray of int64, shape (offsets[-1],)
+    """
+
+    def __init__(self, offsets: Ids, distances: Doubles, indices: Ids) -> None:
+        self.offsets = offsets
+        self.distances = distances
+        self.indices = indices
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    def __getitem__(self, query: int) -> Neighbors:
+        if not -len(self) <= query < len(self):
+            raise IndexError(f"There is no query {query} among {len(self)}.")
+        first = query % len(self)
+        own = slice(self.offsets[first], self.offsets[first + 1])
+        return Neighbors(self.distances[own], self.indices[own])
+
+    def __iter__(self) -> Iterator[Neighbors]:
+        return (self[query] for query in range(len(self)))
+
+    def __repr__(self) -> str:
+        return f"<RadiusNeighbors: {len(self.indices):,} neighbours of {len(self):,} queries>"

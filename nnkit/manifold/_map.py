@@ -1,0 +1,182 @@
+"""What t-SNE and UMAP share: their neighbours, their starts, and placing new rows."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils.validation import check_is_fitted
+
+from nnkit._core._moments import project
+from nnkit._estimators.graphs import neighbours_of
+from nnkit._estimators.protocol import DistanceEstimator, all_or_nothing
+from nnkit._linalg.laplacian import Laplacian, components_of
+from nnkit._linalg.principal import principal_axes
+from nnkit._validation import check_choice, check_count, check_seed, check_table
+from nnkit.index._auto import knn
+from nnkit.index._source import Source
+
+if TYPE_CHECKING:
+    from nnkit._core._types import Doubles, Floats, Ids, Seed
+    from nnkit._estimators.precomputed import Precomputed
+    from nnkit.index._graph import KnnGraph
+
+# With more rows than this, neighbours are approximate wherever that is faster.
+MOST_EXACT_ROWS = 50_000
+_START_TOLERANCE = 0.03
+# A new row tries its nearest few neighbours' places, and settles from the best.
+_PLACES_TRIED, _SETTLING_STEPS = 4, 10
+_BATCH_VALUES = 1 << 18
+
+
+class NeighbourMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, DistanceEstimator):
+    """A map in which points at distance r have a similarity of 1 / (1 + a r ** 2b)."""
+
+    n_components: int
+    init: Any
+    random_state: Seed
+    embedding_: Floats
+    _curve: tuple[float, float]
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float32"]
+        return tags
+
+    @property
+    def _n_features_out(self) -> int:
+        return int(self.embedding_.shape[1])
+
+    def _count_neighbours(self, n: int) -> int:
+        """Validate the parameters, and return how many other rows each row attends to."""
+        raise NotImplementedError
+
+    def _weights(self, distances: Doubles, new: bool) -> Floats:
+        """Weigh each row's neighbours."""
+        raise NotImplementedError
+
+    def _symmetric(self, directed: Any) -> Any:
+        raise NotImplementedError
+
+    def _lay_out(self, graph: Any, start: Floats, leaders: Ids, rng: np.random.Generator) -> Floats:
+        """Return the map, in which each row has its leader's place."""
+        raise NotImplementedError
+
+    @all_or_nothing
+    def fit(self, X: Any, y: Any = None, *, graph: KnnGraph | None = None) -> Self:
+        """Map the rows of ``X``, whose neighbours may be given as a ``graph``. ``y`` is unused."""
+        check_count(self.n_components, "n_components", 10_000)
+        data, rng = self._check_data(X, 2), np.random.default_rng(check_seed(self.random_state))
+        n, seed = data.n_rows, int(rng.integers(2**63))
+        self._k, given = self._count_neighbours(n), self._given_start(n)
+        found = neighbours_of(
+            data, self._k, graph, self._team(), seed if n > MOST_EXACT_ROWS else None
+        )
+        leaders = _leaders(found.distances[:, 0], found.indices[:, 0])
+        weights, columns = self._weights(found.distances, False), found.indices.astype(np.int32)
+        del found
+        offsets = np.arange(n + 1, dtype=np.int32 if weights.size < 2**30 else np.int64) * self._k
+        links = self._symmetric(
+            sparse.csr_array((weights.ravel(), columns.ravel(), offsets), (n, n))
+        )
+        del weights, columns
+        start = self._start(data, links, rng) if given is None else given
+        self.embedding_ = self._lay_out(links, start, leaders, rng)
+        self._training = None
+        if isinstance(data, Source):
+            self._training = data.kept(), data.metric
+        return self
+
+    def fit_transform(self, X: Any, y: Any = None, *, graph: KnnGraph | None = None) -> Floats:
+        """Map the rows of ``X``, and return ``embedding_``."""
+        return self.fit(X, graph=graph).embedding_.copy()
+
+    def _given_start(self, n: int) -> Floats | None:
+        if isinstance(self.init, str):
+            check_choice(self.init, "init", ("pca", "spectral", "random"))
+            return None
+        start, columns, _ = check_table(self.init, "init", self._team())
+        if start.shape != (n, self.n_components):
+            raise ValueError(f"init must have shape {(n, self.n_components)}, not {start.shape}.")
+        if columns.magnitude > 1e6:
+            raise ValueError("init has coordinates beyond 1e6. Rescale it.")
+        return start.astype(np.float64)
+
+    def _start(self, data: Source | Precomputed, links: Any, rng: np.random.Generator) -> Floats:
+        """Return a start whose first column has a spread of about 1."""
+        n, width, team = data.n_rows, self.n_components, self._team()
+        noise, start = rng.standard_normal((n, width)), np.zeros((n, width))
+        if self.init == "random":
+            return noise
+        parts = (
+            components_of(links)
+            if self.init == "spectral" or not isinstance(data, Source)
+            else None
+        )
+        if parts is not None and not parts.any():
+            k = min(width, n - 1)
+            laplacian = Laplacian(links.astype(np.float64), parts, True, team)
+            start[:, :k] = laplacian.lowest(k, _START_TOLERANCE, rng)[1]
+        elif isinstance(data, Source):  # a graph in parts cannot say how they lie, but the data can
+            points = data.by_row(borrow=True)
+            magnitude = 1 if data.metric.is_angular else data.columns.magnitude
+            mean, axes, lengths, _ = principal_axes(
+                points, magnitude, min(width, *points.shape), team
+            )
+            project(points, mean, axes.T / (lengths[0] or 1), start[:, : len(axes)], team)
+        elif parts is not None:
+            start = noise[parts]
+        return np.asarray(start / (start[:, 0].std() or 1) + 1e-3 * noise)
+
+    def transform(self, X: Any) -> Floats:
+        """Place each row where its neighbours among the training rows pull it.
+
+        The map does not change, and nor does a row's place with the others in ``X``. A row that
+        equals a training row gets that row's place.
+        """
+        check_is_fitted(self)
+        if self._training is None:
+            matrix = self._check_new_distances(X)
+            return self._place(*matrix.nearest(self._k, False, self._team()))
+        (values, metric), queries = self._training, self._check_new(X)[0]
+        size = max(16 * _BATCH_VALUES // self._k, 1)
+        batches = (queries[first : first + size] for first in range(0, len(queries) or 1, size))
+        searches = (
+            knn(values, Q, k=self._k, n_jobs=self.n_jobs, **metric.options) for Q in batches
+        )
+        return np.vstack([self._place(*found) for found in searches])
+
+    def _place(self, distances: Doubles, rows: Ids) -> Floats:
+        places, weights = self.embedding_[rows[:, 0]], self._weights(distances, True)
+        new = np.flatnonzero(distances[:, 0] > 0)
+        for batch in np.array_split(new, len(new) * self._k * places.shape[1] // _BATCH_VALUES + 1):
+            anchors = np.ascontiguousarray(self.embedding_.T[:, rows[batch]], np.float64)
+            places[batch] = _settle(anchors, weights[batch], *self._curve).T
+        return places
+
+
+def _leaders(lengths: Doubles, nearest: Ids) -> Ids:
+    """Return the first row at no distance from each."""
+    own = np.arange(len(nearest))
+    leaders = np.where(lengths == 0, np.minimum(nearest, own), own)
+    while (leaders[leaders] != leaders).any():
+        leaders = leaders[leaders]
+    return leaders
+
+
+def _settle(anchors: Floats, weights: Floats, a: float, b: float) -> Floats:
+    """Minimise sum(w log(1 + a r ** 2b)) by reweighted means. `anchors` is (d, rows, k)."""
+
+    def squares(places: Floats) -> Floats:
+        return np.asarray(sum(np.square(anchors - places[..., None])))
+
+    tried = anchors[..., :_PLACES_TRIED].transpose(2, 0, 1)
+    costs = [(weights * np.log1p(a * squares(places) ** b)).sum(axis=1) for places in tried]
+    places: Floats = anchors[:, np.arange(len(weights)), np.argmin(costs, axis=0)]
+    for _ in range(_SETTLING_STEPS):
+        softened = squares(places) + 0.1 * a ** (-1 / b)  # so that no one neighbour holds it fast
+        pulls = weights / (softened + softened ** (1 - b) / a)
+        places = (anchors * pulls).sum(axis=2) / pulls.sum(axis=1)
+    return places

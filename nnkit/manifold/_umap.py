@@ -1,0 +1,195 @@
+"""UMAP (McInnes, Healy and Melville 2018)."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from scipy.optimize import least_squares
+
+from nnkit._core._bandwidths import calibrate
+from nnkit._core._layout import UmapLayout
+from nnkit._progress import counted
+from nnkit._validation import (
+    check_count,
+    check_flag,
+    check_positive,
+    check_real,
+    check_seed,
+    check_share,
+)
+from nnkit.manifold._map import NeighbourMap
+
+if TYPE_CHECKING:
+    from nnkit._core._types import Doubles, Floats, Ids, Seed
+
+# Large maps gain next to nothing from the longer run.
+_EPOCHS, _LARGE_EPOCHS, _LARGE_ROWS = 500, 250, 10_000
+_START_SPREAD = 3
+# A point is pushed by a run of the shuffled points, so the runs must change now and then.
+_SHUFFLED_EVERY = 50
+
+
+class UMAP(NeighbourMap):
+    """Map rows to a few dimensions, by laying out a fuzzy graph of their neighbours.
+
+    Parameters
+    ----------
+    n_neighbors : int, default 15
+        It counts the row itself. More keeps more of the large-scale structure.
+    n_components : int, default 2
+    metric : str, default "euclidean"
+        Any of `knn`'s, or ``"precomputed"``.
+    metric_kwds : dict, optional
+        ``{"p": 3}``, for ``"minkowski"``.
+    min_dist : float, default 0.1
+        How close neighbours may pack, at most ``spread``.
+    spread : float, default 1
+        The distance over which similarity fades in the map.
+    a, b : float, optional
+        The similarity ``1 / (1 + a * r ** (2 * b))``, instead of the last two.
+    n_epochs : int, optional
+        By default 500, or 250 above 10,000 rows.
+    learning_rate : float, default 1
+    init : {"spectral", "pca", "random"} or array-like of shape (n, n_components)
+        By default spectral, or PCA if the graph is in several parts.
+    set_op_mix_ratio : float, default 1
+        From an edge needing both its ends to list it (0), to either (1).
+    local_connectivity : float, default 1
+        The neighbours that have full weight, besides copies.
+    repulsion_strength : float, default 1
+    negative_sample_rate : int, default 5
+        Repulsion is in proportion to the product of these two.
+    random_state, n_jobs, verbose
+        As for `KMeans`.
+    low_memory, transform_seed
+        Accepted for umap-learn's sake. They change nothing.
+
+    Attributes
+    ----------
+    embedding_ : ndarray of float32, shape (n, n_components)
+        Equal rows share a place.
+    graph_ : scipy.sparse.csr_array of shape (n, n)
+        The fuzzy graph.
+    """
+
+    _METRIC_OPTIONS = "metric_kwds"
+
+    def __init__(
+        self,
+        n_neighbors: int = 15,
+        n_components: int = 2,
+        metric: str = "euclidean",
+        metric_kwds: dict[str, float] | None = None,
+        *,
+        min_dist: float = 0.1,
+        spread: float = 1.0,
+        a: float | None = None,
+        b: float | None = None,
+        n_epochs: int | None = None,
+        learning_rate: float = 1.0,
+        init: Any = "spectral",
+        set_op_mix_ratio: float = 1.0,
+        local_connectivity: float = 1.0,
+        repulsion_strength: float = 1.0,
+        negative_sample_rate: int = 5,
+        random_state: Seed = None,
+        n_jobs: int | None = None,
+        verbose: bool = False,
+        low_memory: bool = True,
+        transform_seed: int = 42,
+    ) -> None:
+        self.n_neighbors = n_neighbors
+        self.n_components = n_components
+        self.metric = metric
+        self.metric_kwds = metric_kwds
+        self.min_dist = min_dist
+        self.spread = spread
+        self.a = a
+        self.b = b
+        self.n_epochs = n_epochs
+        self.learning_rate = learning_rate
+        self.init = init
+        self.set_op_mix_ratio = set_op_mix_ratio
+        self.local_connectivity = local_connectivity
+        self.repulsion_strength = repulsion_strength
+        self.negative_sample_rate = negative_sample_rate
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+        self.low_memory = low_memory
+        self.transform_seed = transform_seed
+
+    def _count_neighbours(self, n: int) -> int:
+        if check_count(self.n_neighbors, "n_neighbors") < 2:
+            raise ValueError("n_neighbors counts the row itself, so it must be at least 2.")
+        check_share(self.set_op_mix_ratio, "set_op_mix_ratio")
+        if self.n_epochs is not None and self.n_epochs != 0:
+            check_count(self.n_epochs, "n_epochs")
+        check_positive(self.learning_rate, "learning_rate", most=1e3)
+        check_real(self.local_connectivity, "local_connectivity", 0)
+        check_real(self.repulsion_strength, "repulsion_strength", 0)
+        check_real(self.negative_sample_rate, "negative_sample_rate", 0)
+        check_flag(self.low_memory, "low_memory")
+        check_real(self.transform_seed, "transform_seed", 0)
+        self._unit = spread = check_positive(self.spread, "spread", 1e-6, 1e6)
+        if check_real(self.min_dist, "min_dist", 0) > spread:
+            raise ValueError(f"min_dist ({self.min_dist}) must be at most spread ({spread}).")
+        if self.a is None and self.b is None:
+            a, b = _fit_curve(self.min_dist / spread)
+            self._curve = a / spread ** (2 * b), b
+        else:
+            self._curve = (
+                check_positive(self.a, "a", 1e-6, 1e6),
+                check_positive(self.b, "b", 0.1, 10),
+            )
+            self._unit = 1
+        return min(self.n_neighbors, n) - 1
+
+    def _weights(self, distances: Doubles, new: bool) -> Floats:
+        """Give full weight up to the nearest distinct rows, and a total of log2(n_neighbors)."""
+        rows, k = np.arange(len(distances)), distances.shape[1]
+        share, whole = math.modf(min(self.local_connectivity, k))
+        place = np.count_nonzero(distances == 0, axis=1) + int(whole)
+        below = np.where(whole, distances[rows, np.clip(place - 1, 0, k - 1)], 0)
+        origins = below + share * (distances[rows, np.minimum(place, k - 1)] - below)
+        return calibrate(distances, origins, math.log2(k + 1), self._team())
+
+    def _symmetric(self, directed: Any) -> Any:
+        mirrored, mix = directed.T.tocsr(), np.float32(self.set_op_mix_ratio)
+        self.graph_ = mix * (directed + mirrored) + (1 - 2 * mix) * directed.multiply(mirrored)
+        return self.graph_
+
+    def _lay_out(self, graph: Any, start: Floats, leaders: Ids, rng: np.random.Generator) -> Floats:
+        start = start * (_START_SPREAD if isinstance(self.init, str) else 1 / self._unit)
+        # In umap-learn an edge is sampled from both ends, and each sample pulls both.
+        push = min(self.repulsion_strength * self.negative_sample_rate / 2, 1e6)
+        a, b = self._curve
+        layout = UmapLayout(
+            graph,
+            start.astype(np.float32, order="C"),
+            a * self._unit ** (2 * b),
+            b,
+            (push * graph.sum(axis=1)).astype(np.float32),
+            self._team(),
+        )
+        usual = _EPOCHS if len(start) <= _LARGE_ROWS else _LARGE_EPOCHS
+        n_epochs = usual if self.n_epochs is None else self.n_epochs
+        for epoch in counted(range(n_epochs), self.verbose, "UMAP"):
+            if epoch % _SHUFFLED_EVERY == 0:
+                order = rng.permutation(len(start))
+            unbiased = math.sqrt(1 - 0.9 ** (epoch + 1)) / (1 - 0.5 ** (epoch + 1))
+            rate = self.learning_rate * (1 - epoch / n_epochs) * unbiased
+            layout.move(order, check_seed(rng), rate)
+        return np.asarray(layout.positions[leaders] * np.float32(self._unit))
+
+
+def _fit_curve(min_dist: float) -> tuple[float, float]:
+    """Return the a and b whose curve is nearest to 1 up to `min_dist`, and exponential beyond."""
+    r = np.linspace(0, 3, 300)[1:]
+    wanted = np.exp(-np.maximum(r - min_dist, 0))
+    a, b = least_squares(
+        lambda ab: 1 / (1 + ab[0] * r ** (2 * ab[1])) - wanted, (1, 1), bounds=(0, 9)
+    ).x
+    return float(a), float(b)

@@ -1,0 +1,1 @@
+"""Learners that answer from the nearest training rows or centroids."""

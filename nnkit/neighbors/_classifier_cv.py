@@ -1,0 +1,158 @@
+"""Choosing the number of neighbours by cross-validation."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+from scipy import sparse
+from sklearn.model_selection import LeaveOneOut, check_cv
+
+from nnkit._core._votes import vote
+from nnkit._estimators.protocol import all_or_nothing
+from nnkit._estimators.search import KNeighborsSearch
+from nnkit._validation import check_choice, check_count
+from nnkit.index._results import Neighbors
+from nnkit.neighbors._classifiers import Voter
+from nnkit.neighbors._unsupervised import NearestNeighbors
+from nnkit.neighbors._weights import Weights, weigh
+
+if TYPE_CHECKING:
+    from collections.abc import Iterable
+
+    from numpy.typing import ArrayLike
+
+    from nnkit._core._types import Doubles, Ids
+
+_ONE_TO_THIRTY = tuple(range(1, 31))
+
+
+class KNeighborsClassifierCV(Voter, KNeighborsSearch):
+    """A `KNeighborsClassifier` that chooses its k, scoring every candidate from one search.
+
+    Parameters
+    ----------
+    n_neighbors : iterable of int, default 1 to 30
+        The candidates. Those too large for the smallest training fold are left out.
+    cv : "loo", int, splitter or iterable of splits, default "loo"
+        Leave-one-out needs one search in all, and any other way one for each fold.
+    weights
+        As for `KNeighborsClassifier`.
+    algorithm, leaf_size, metric, p, metric_params, n_jobs
+        As for `NearestNeighbors`.
+
+    Attributes
+    ----------
+    n_neighbors_ : int
+        The most accurate candidate, and of equals the smallest.
+    best_score_ : float
+    cv_results_ : dict of arrays
+        ``param_n_neighbors``, ``mean_test_score``, ``std_test_score``, ``rank_test_score`` and,
+        but for leave-one-out, ``split0_test_score`` and so on.
+    classes_ : ndarray, or a list of one for each output
+    """
+
+    def __init__(
+        self,
+        n_neighbors: Iterable[int] = _ONE_TO_THIRTY,
+        *,
+        cv: Any = "loo",
+        weights: Weights = "uniform",
+        algorithm: str = "auto",
+        leaf_size: int = 30,
+        metric: str = "minkowski",
+        p: float = 2,
+        metric_params: dict[str, float] | None = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.n_neighbors = n_neighbors
+        self.cv = cv
+        self.weights = weights
+        self.algorithm = algorithm
+        self.leaf_size = leaf_size
+        self.metric = metric
+        self.p = p
+        self.metric_params = metric_params
+        self.n_jobs = n_jobs
+
+    @all_or_nothing
+    def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
+        """Score the candidates and keep the best. ``groups`` is passed to the splitter."""
+        given = self.n_neighbors if np.iterable(self.n_neighbors) else [self.n_neighbors]
+        ks = sorted({check_count(k, "n_neighbors") for k in given})
+        if not ks:
+            raise ValueError("n_neighbors has no candidates.")
+        values = self._fit_index(X, ks[-1], least_rows=2)
+        self._fit_labels(y)
+
+        results = {}
+        if isinstance(self.cv, str | LeaveOneOut):
+            if isinstance(self.cv, str):
+                check_choice(self.cv, "cv", ("loo",))
+            if groups is not None:
+                raise ValueError(
+                    "Leave-one-out takes no groups: pass a splitter such as GroupKFold."
+                )
+            ks = _up_to(ks, self.n_samples_fit_ - 1)
+            means = self._accuracies(self._nearest(None, ks[-1]), slice(None), ks)
+            spreads = np.sqrt(means * (1 - means))
+        else:
+            ks, scores = self._score_folds(X if values is None else values, groups, ks)
+            means, spreads = scores.mean(axis=0), scores.std(axis=0)
+            results = {f"split{fold}_test_score": row for fold, row in enumerate(scores)}
+        self.cv_results_ = {
+            "param_n_neighbors": np.array(ks),
+            **results,
+            "mean_test_score": means,
+            "std_test_score": spreads,
+            "rank_test_score": 1 + np.searchsorted(np.sort(-means), -means),
+        }
+        self.n_neighbors_, self.best_score_ = ks[np.argmax(means)], float(means.max())
+        return self
+
+    def _default_k(self) -> int:
+        return self.n_neighbors_
+
+    def _score_folds(self, X: Any, groups: Any, ks: list[int]) -> tuple[list[int], Doubles]:
+        labels = np.column_stack([codes for _, codes in self._outputs])
+        labels = labels if self.outputs_2d_ else labels[:, 0]
+        X = sparse.csr_array(X) if sparse.issparse(X) else np.asarray(X)
+        rows = np.arange(len(labels))
+        splits = check_cv(self.cv, labels, classifier=True).split(X, labels, groups)
+        try:
+            folds = [(rows[train], rows[test]) for train, test in splits]
+        except (IndexError, TypeError) as error:
+            raise ValueError(f"cv must give pairs of training and test rows: {error}") from None
+        if not folds or not all(len(test) for _, test in folds):
+            raise ValueError("cv gave no splits, or one without rows to test.")
+        ks = _up_to(ks, min(len(train) for train, _ in folds))
+        shared = ("algorithm", "metric", "p", "metric_params", "n_jobs")
+        search = NearestNeighbors(
+            n_neighbors=ks[-1], **{name: getattr(self, name) for name in shared}
+        )
+        scores = []
+        for train, test in folds:
+            columns = train if self.metric == "precomputed" else slice(None)
+            distances, found = search.fit(X[train][:, columns]).kneighbors(X[test][:, columns])
+            scores.append(self._accuracies(Neighbors(distances, train[found]), test, ks))
+        return ks, np.array(scores)
+
+    def _accuracies(self, found: Neighbors, rows: Ids | slice, ks: list[int]) -> Doubles:
+        accuracies = []
+        for k in ks:
+            nearest = Neighbors(found.distances[:, :k].copy(), found.indices[:, :k].copy())
+            ballots = weigh(nearest, self.weights)
+            right = [
+                vote(*ballots, codes, len(classes), None, self._team()) == codes[rows]
+                for classes, codes in self._outputs
+            ]
+            accuracies.append(np.all(right, axis=0).mean())
+        return np.array(accuracies)
+
+
+def _up_to(ks: list[int], most: int) -> list[int]:
+    if ks[0] > most:
+        raise ValueError(
+            f"n_neighbors starts at {ks[0]}, but a training fold has only {most} rows."
+        )
+    return [k for k in ks if k <= most]

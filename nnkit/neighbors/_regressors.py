@@ -1,0 +1,135 @@
+"""Predicting numbers by the neighbours' mean."""
+
+from __future__ import annotations
+
+import warnings
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+from sklearn.base import RegressorMixin
+
+from nnkit._core._votes import average
+from nnkit._estimators.protocol import all_or_nothing
+from nnkit._estimators.search import IndexedEstimator, KNeighborsSearch, RadiusSearch
+from nnkit._estimators.targets import check_responses
+from nnkit.neighbors._weights import Weights, check_weighting, weigh
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+
+    from nnkit._core._types import Doubles
+
+
+class Averager(RegressorMixin, IndexedEstimator):
+    """A regressor whose subclass supplies `_neighbourhoods`."""
+
+    weights: Weights
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags
+
+    def _fit_responses(self, X: ArrayLike, y: ArrayLike, k: int) -> Self:
+        check_weighting(self.weights)
+        self._fit_index(X, k)
+        self._responses = check_responses(y, self.n_samples_fit_)
+        return self
+
+    def predict(self, X: ArrayLike | None) -> Doubles:
+        """Predict the weighted mean of the neighbours' targets.
+
+        Parameters
+        ----------
+        X : array-like of shape (m, d), or (m, n) if precomputed, or None
+            None stands for the training rows, each leaving itself out.
+
+        Returns
+        -------
+        ndarray of float64, shape (m,) or (m, n_outputs)
+        """
+        ballots = weigh(self._neighbourhoods(X), self.weights)
+        means = average(*ballots, self._responses.reshape(self.n_samples_fit_, -1), self._team())
+        if n_lonely := np.count_nonzero(np.isnan(means[:, 0])):
+            message = f"{n_lonely} row(s) have no neighbors within the radius; predicting NaN."
+            warnings.warn(message, stacklevel=2)
+        return means.reshape(len(means), *self._responses.shape[1:])
+
+
+class KNeighborsRegressor(Averager, KNeighborsSearch):
+    """Predict the mean target of the k nearest training rows.
+
+    Parameters
+    ----------
+    n_neighbors : int, default 5
+    weights
+        As for `KNeighborsClassifier`.
+    algorithm, leaf_size, metric, p, metric_params, n_jobs
+        As for `NearestNeighbors`.
+    """
+
+    def __init__(
+        self,
+        n_neighbors: int = 5,
+        *,
+        weights: Weights = "uniform",
+        algorithm: str = "auto",
+        leaf_size: int = 30,
+        metric: str = "minkowski",
+        p: float = 2,
+        metric_params: dict[str, float] | None = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.n_neighbors = n_neighbors
+        self.weights = weights
+        self.algorithm = algorithm
+        self.leaf_size = leaf_size
+        self.metric = metric
+        self.p = p
+        self.metric_params = metric_params
+        self.n_jobs = n_jobs
+
+    @all_or_nothing
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """Index a copy of ``X``, with targets ``y`` of shape (n,) or (n, n_outputs)."""
+        return self._fit_responses(X, y, self._default_k())
+
+
+class RadiusNeighborsRegressor(Averager, RadiusSearch):
+    """Predict the mean target of the training rows within a radius, or NaN with a warning.
+
+    Parameters
+    ----------
+    radius : float, default 1.0
+    weights
+        As for `RadiusNeighborsClassifier`.
+    algorithm, leaf_size, metric, p, metric_params, n_jobs
+        As for `NearestNeighbors`.
+    """
+
+    def __init__(
+        self,
+        radius: float = 1.0,
+        *,
+        weights: Weights = "uniform",
+        algorithm: str = "auto",
+        leaf_size: int = 30,
+        metric: str = "minkowski",
+        p: float = 2,
+        metric_params: dict[str, float] | None = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.radius = radius
+        self.weights = weights
+        self.algorithm = algorithm
+        self.leaf_size = leaf_size
+        self.metric = metric
+        self.p = p
+        self.metric_params = metric_params
+        self.n_jobs = n_jobs
+
+    @all_or_nothing
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """Index a copy of ``X``, with targets ``y`` of shape (n,) or (n, n_outputs)."""
+        self._default_radius()
+        return self._fit_responses(X, y, 10)

@@ -1,0 +1,117 @@
+"""Neighbour search as scikit-learn estimators."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, Self
+
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+
+from nnkit._estimators.protocol import all_or_nothing
+from nnkit._estimators.search import KNeighborsSearch, RadiusSearch, check_mode
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+
+
+class NearestNeighbors(KNeighborsSearch, RadiusSearch):
+    """Find neighbours among the training rows.
+
+    Parameters
+    ----------
+    n_neighbors : int, default 5
+    radius : float, default 1.0
+    algorithm : {"auto", "brute", "kd_tree", "ball_tree", "lsh"}, default "auto"
+        All but ``"lsh"`` are exact and give the same answers; ``"ball_tree"`` uses the KD-tree.
+        ``"lsh"`` is an `LSHIndex` with a recall of 0.9 and a fixed seed.
+    leaf_size : int, default 30
+        Accepted for scikit-learn's sake. The tree chooses its own.
+    metric : str, default "minkowski"
+        Any of `knn`'s, or ``"precomputed"`` for a dense or sparse matrix of distances.
+    p : float, default 2
+        The power of ``metric="minkowski"``, at least 1.
+    metric_params : dict, optional
+        May hold ``"p"``.
+    n_jobs : int, optional
+        The number of threads; by default, every usable core.
+
+    Attributes
+    ----------
+    effective_metric_ : str
+    effective_metric_params_ : dict
+    n_samples_fit_ : int
+    """
+
+    def __init__(
+        self,
+        *,
+        n_neighbors: int = 5,
+        radius: float = 1.0,
+        algorithm: str = "auto",
+        leaf_size: int = 30,
+        metric: str = "minkowski",
+        p: float = 2,
+        metric_params: dict[str, float] | None = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.n_neighbors = n_neighbors
+        self.radius = radius
+        self.algorithm = algorithm
+        self.leaf_size = leaf_size
+        self.metric = metric
+        self.p = p
+        self.metric_params = metric_params
+        self.n_jobs = n_jobs
+
+    @all_or_nothing
+    def fit(self, X: ArrayLike, y: None = None) -> Self:
+        """Index a copy of ``X``, of shape (n, d), or (n, n) if precomputed."""
+        if self.radius is not None:
+            self._default_radius()
+        self._fit_index(X, 5 if self.n_neighbors is None else self._default_k())
+        return self
+
+
+class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KNeighborsSearch):
+    """Turn rows into a sparse graph of their nearest training rows, for ``metric="precomputed"``.
+
+    Parameters
+    ----------
+    mode : {"distance", "connectivity"}, default "distance"
+    n_neighbors : int, default 5
+        A training row is its own nearest neighbour, so ``"distance"`` gives one more than this.
+    algorithm, leaf_size, metric, p, metric_params, n_jobs
+        As for `NearestNeighbors`.
+    """
+
+    def __init__(
+        self,
+        *,
+        mode: str = "distance",
+        n_neighbors: int = 5,
+        algorithm: str = "auto",
+        leaf_size: int = 30,
+        metric: str = "minkowski",
+        p: float = 2,
+        metric_params: dict[str, float] | None = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.mode = mode
+        self.n_neighbors = n_neighbors
+        self.algorithm = algorithm
+        self.leaf_size = leaf_size
+        self.metric = metric
+        self.p = p
+        self.metric_params = metric_params
+        self.n_jobs = n_jobs
+
+    @all_or_nothing
+    def fit(self, X: ArrayLike, y: None = None) -> Self:
+        """Index a copy of ``X``, of shape (n, d), or (n, n) if precomputed."""
+        check_mode(self.mode)
+        self._fit_index(X, self._default_k())
+        self._n_features_out = self.n_samples_fit_
+        return self
+
+    def transform(self, X: ArrayLike) -> Any:
+        """Return the neighbours of m rows as an (m, n) `scipy.sparse.csr_matrix`."""
+        return self.kneighbors_graph(X, self._default_k() + (self.mode == "distance"), self.mode)

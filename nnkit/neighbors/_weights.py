@@ -1,0 +1,58 @@
+"""How much each neighbour counts."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
+
+from nnkit._estimators.search import end_to_end, ragged
+from nnkit._validation import check_choice
+from nnkit.index._results import Neighbors, RadiusNeighbors
+
+if TYPE_CHECKING:
+    from nnkit._core._types import Doubles, Ids
+
+Weights: TypeAlias = str | Callable[[Any], Any] | None
+
+
+def check_weighting(weights: Weights) -> None:
+    """Validate the `weights` parameter."""
+    if weights is not None and not callable(weights):
+        check_choice(weights, "weights", ("uniform", "distance"))
+
+
+def weigh(found: Neighbors | RadiusNeighbors, weights: Weights) -> tuple[Ids, Ids, Doubles | None]:
+    """Return the neighbours' offsets, rows and weights, which are None if they are equal."""
+    check_weighting(weights)
+    flat = end_to_end(found) if isinstance(found, Neighbors) else found
+    if weights is None or weights == "uniform" or len(flat.indices) == 0:
+        return flat.offsets, flat.indices, None
+    counts = np.diff(flat.offsets)
+    firsts, counts = flat.offsets[:-1][counts > 0], counts[counts > 0]
+    if callable(weights):
+        given = _call(weights, found)
+        largest = np.repeat(np.maximum.reduceat(given, firsts), counts)
+        if not largest.all():
+            row = np.searchsorted(flat.offsets, np.argmin(largest), side="right") - 1
+            raise ValueError(f"weights gave zero to every neighbour of row {row}.")
+        above, below = given, largest
+    else:
+        above, below = np.repeat(flat.distances[firsts], counts), flat.distances
+    # Relative to the heaviest, so that nothing overflows. An exact match, or an infinite weight,
+    # then gets 1 and leaves 0 for the others.
+    shares = np.divide(above, below, out=np.ones(len(above)), where=above != below)
+    return flat.offsets, flat.indices, shares
+
+
+def _call(weights: Callable[[Any], Any], found: Neighbors | RadiusNeighbors) -> Doubles:
+    if isinstance(found, Neighbors):
+        given = np.asarray(weights(found.distances), dtype=np.float64)
+    else:
+        given = np.concatenate(list(weights(ragged(found.distances, found.offsets))), dtype=float)
+    if given.shape != found.distances.shape:
+        raise ValueError("weights must return the shape of the distances that it is given.")
+    if not (given >= 0).all():
+        raise ValueError("weights returned a negative number or NaN.")
+    return given.ravel()

@@ -1,0 +1,32 @@
+"""Where scores turn into verdicts."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from nnkit._validation import check_choice, check_real
+
+if TYPE_CHECKING:
+    from nnkit._core._types import Doubles, Ids
+
+
+def check_contamination(contamination: Any) -> float | None:
+    """Validate the expected share of outliers. None stands for "auto"."""
+    if isinstance(contamination, str):
+        check_choice(contamination, "contamination", ("auto",))
+        return None
+    if not 0 < check_real(contamination, "contamination", 0) <= 0.5:
+        raise ValueError(f"contamination must be above 0 and at most 0.5, not {contamination}.")
+    return float(contamination)
+
+
+def offset(outlier_scores: Doubles, contamination: float | None, usual: float) -> float:
+    """Return the negated score below which a row is an outlier."""
+    return -usual if contamination is None else float(np.quantile(-outlier_scores, contamination))
+
+
+def verdicts(decisions: Doubles) -> Ids:
+    """Return -1 for an outlier and 1 for any other row."""
+    return np.where(decisions < 0, -1, 1)

@@ -1,0 +1,175 @@
+"""The local outlier factor (Breunig, Kriegel, Ng and Sander 2000)."""
+
+from __future__ import annotations
+
+import warnings
+from typing import TYPE_CHECKING, Self
+
+import numpy as np
+from sklearn.base import OutlierMixin
+from sklearn.utils.metaestimators import available_if
+
+from nnkit._estimators.graphs import check_graph
+from nnkit._estimators.precomputed import Precomputed
+from nnkit._estimators.protocol import all_or_nothing
+from nnkit._estimators.search import KNeighborsSearch
+from nnkit._validation import check_count, check_flag
+from nnkit.outliers._contamination import check_contamination, offset, verdicts
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+
+    from nnkit._core._types import Doubles, Floats, Ids
+    from nnkit.index._graph import KnnGraph
+    from nnkit.index._results import Neighbors
+
+_USUAL_LIMIT = 1.5
+
+
+def _judges_new_rows(model: LocalOutlierFactor) -> bool:
+    if not model.novelty:
+        raise AttributeError("New rows need novelty=True. For the training rows, use fit_predict.")
+    return True
+
+
+def _judges_training_rows(model: LocalOutlierFactor) -> bool:
+    if model.novelty:
+        raise AttributeError("fit_predict needs novelty=False. For new rows, use predict.")
+    return True
+
+
+class LocalOutlierFactor(OutlierMixin, KNeighborsSearch):
+    """Score rows by how much sparser their surroundings are than their neighbours'.
+
+    A row with ``n_neighbors`` or more duplicates reaches as far as the nearest distinct row, so
+    scores beside a pile stay finite and do not depend on units.
+
+    Parameters
+    ----------
+    n_neighbors : int, default 20
+    contamination : "auto" or float, default "auto"
+        The share of the training rows to call outliers. ``"auto"`` calls those above 1.5.
+    novelty : bool, default False
+        Judge new rows with `predict`, rather than the training rows with `fit_predict`.
+    algorithm, leaf_size, metric, p, metric_params, n_jobs
+        As for `NearestNeighbors`.
+
+    Attributes
+    ----------
+    outlier_scores_ : ndarray of shape (n,)
+        About 1 for an ordinary training row, and higher for a stranger one.
+    negative_outlier_factor_ : ndarray of shape (n,)
+        Those scores, negated.
+    n_neighbors_ : int
+    offset_ : float
+        A negated score below this is an outlier.
+    """
+
+    def __init__(
+        self,
+        n_neighbors: int = 20,
+        *,
+        contamination: str | float = "auto",
+        novelty: bool = False,
+        algorithm: str = "auto",
+        leaf_size: int = 30,
+        metric: str = "minkowski",
+        p: float = 2,
+        metric_params: dict[str, float] | None = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.n_neighbors = n_neighbors
+        self.contamination = contamination
+        self.novelty = novelty
+        self.algorithm = algorithm
+        self.leaf_size = leaf_size
+        self.metric = metric
+        self.p = p
+        self.metric_params = metric_params
+        self.n_jobs = n_jobs
+
+    @all_or_nothing
+    def fit(self, X: ArrayLike, y: None = None, *, graph: KnnGraph | None = None) -> Self:
+        """Score the rows of ``X``. A ``graph`` of them from `knn_graph` spares the search."""
+        contamination = check_contamination(self.contamination)
+        check_flag(self.novelty, "novelty")
+        wanted = check_count(self.n_neighbors, "n_neighbors")
+        values = self._fit_index(X, wanted, least_rows=2)
+        self.n_neighbors_ = k = min(wanted, self.n_samples_fit_ - 1)
+        if wanted > self.n_samples_fit_:
+            warnings.warn(
+                f"n_neighbors is {wanted}, but there are only {k} other rows.", stacklevel=3
+            )
+        if graph is None:
+            found = self._nearest(None, k)
+        elif values is None or isinstance(self._index, Precomputed):
+            raise ValueError("graph cannot be used with metric='precomputed'.")
+        else:
+            found = check_graph(graph, values, self._index._metric, k)
+
+        self._reaches = found.distances[:, -1].copy()
+        if not self._reaches.all():
+            self._reach_beyond_piles(found, values)
+        self._sparseness = self._mean_reach(found)
+        self.outlier_scores_ = self._factors(found, self._sparseness)
+        self.negative_outlier_factor_ = -self.outlier_scores_
+        self.offset_ = offset(self.outlier_scores_, contamination, _USUAL_LIMIT)
+        return self
+
+    def _default_k(self) -> int:
+        return self.n_neighbors_
+
+    def _reach_beyond_piles(self, found: Neighbors, values: Floats | None) -> None:
+        rows = np.arange(len(self._reaches))
+        piled = np.flatnonzero(self._reaches == 0)
+        if values is None or isinstance(self._index, Precomputed):
+            assert isinstance(self._index, Precomputed)
+            gaps = self._index.least_positive(piled)
+        else:
+            # The lowest row of each set of duplicates stands for it, on both sides of the search.
+            leaders = np.where(
+                found.distances[:, 0] == 0, np.minimum(rows, found.indices[:, 0]), rows
+            )
+            asking, pile_of = np.unique(leaders[piled], return_inverse=True)
+            gaps, k = np.full(len(asking), np.inf), 1
+            while k < np.count_nonzero(leaders == rows) and (unmet := np.isinf(gaps)).any():
+                k = min(2 * k, len(rows))
+                near = self._index.query(values[asking[unmet]], k, where=leaders == rows).distances
+                gaps[unmet] = near.min(axis=1, where=near > 0, initial=np.inf)
+            gaps = gaps[pile_of]
+        # With no distinct row in sight, any other is as strange as can be.
+        least = found.distances.min(where=found.distances > 0, initial=np.inf)
+        self._reaches[piled] = np.where(gaps < np.inf, gaps, least if least < np.inf else 2.0**-500)
+
+    def _mean_reach(self, found: Neighbors) -> Doubles:
+        """Return the inverse of each row's local reachability density."""
+        reaches = self._reaches[found.indices]
+        return np.asarray(np.maximum(reaches, found.distances, out=reaches).mean(axis=1))
+
+    def _factors(self, found: Neighbors, sparseness: Doubles) -> Doubles:
+        ratios = self._sparseness[found.indices]
+        with np.errstate(over="ignore"):
+            factors = np.divide(sparseness[:, None], ratios, out=ratios).mean(axis=1)
+        return np.asarray(np.minimum(factors, np.finfo(np.float64).max))
+
+    @available_if(_judges_training_rows)
+    def fit_predict(self, X: ArrayLike, y: None = None, *, graph: KnnGraph | None = None) -> Ids:
+        """Fit, and return -1 for each outlier in ``X`` and 1 for each other row."""
+        self.fit(X, graph=graph)
+        return verdicts(self.negative_outlier_factor_ - self.offset_)
+
+    @available_if(_judges_new_rows)
+    def score_samples(self, X: ArrayLike) -> Doubles:
+        """Return the negated factor of each new row: lower is stranger."""
+        found = self.kneighbors(X)
+        return -self._factors(found, self._mean_reach(found))
+
+    @available_if(_judges_new_rows)
+    def decision_function(self, X: ArrayLike) -> Doubles:
+        """Return `score_samples` less ``offset_``: negative for outliers."""
+        return self.score_samples(X) - self.offset_
+
+    @available_if(_judges_new_rows)
+    def predict(self, X: ArrayLike) -> Ids:
+        """Return -1 for each new row that is an outlier, and 1 for each other."""
+        return verdicts(self.decision_function(X))

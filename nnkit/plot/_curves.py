@@ -1,0 +1,152 @@
+"""Curves for choosing a parameter, and for judging the choice."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from matplotlib.ticker import MaxNLocator, PercentFormatter
+
+from nnkit._validation import check_real
+from nnkit.cluster import _dbscan
+from nnkit.cluster._choose_k import KChoice
+from nnkit.cluster._silhouette import silhouette_samples
+from nnkit.plot import _canvas as canvas
+from nnkit.plot._inputs import fitted, fitted_or_given, metric_options
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from numpy.typing import ArrayLike
+
+    from nnkit.decomposition._pca import PCA
+
+_SCORES = {
+    "silhouette": "Mean silhouette",
+    "elbow": "Inertia",
+    "gap": "Gap statistic",
+    "cv": "Prediction strength",
+}
+_MOST_NAMED_CLUSTERS = 30
+
+
+def k_selection(choice: KChoice, *, ax: Axes | None = None) -> Axes:
+    """Draw the score of each number of clusters, and mark the one chosen.
+
+    Parameters
+    ----------
+    choice : KChoice
+        From `choose_k`.
+    ax : matplotlib.axes.Axes, optional
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
+    if not isinstance(choice, KChoice):
+        raise TypeError(f"choice must come from choose_k, but is a {type(choice).__name__}.")
+    ax = canvas.axes_for(ax, ("Number of clusters", _SCORES[choice.method]))
+    ax.plot(choice.ks, choice.scores, "o-", color=canvas.PALETTE[0])
+    ax.axvline(choice.k, label=f"k = {choice.k}" + ", weak" * choice.weak, **canvas.GUIDE)
+    ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+    return canvas.finish(ax)
+
+
+def k_distances(
+    X: ArrayLike,
+    k: int,
+    *,
+    eps: float | None = None,
+    metric: str = "euclidean",
+    p: float = 2,
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw every row's distance to its k-th neighbour. A good ``eps`` is where the curve turns up.
+
+    Parameters
+    ----------
+    X : array-like of shape (n, d)
+    k : int
+        `DBSCAN`'s ``min_samples - 1``.
+    eps : float, optional
+        A radius to mark, with the share of rows that it would make core points.
+    metric, p
+        As for `knn`.
+    ax : matplotlib.axes.Axes, optional
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
+    eps = eps if eps is None else check_real(eps, "eps", 0)
+    distances = _dbscan.k_distances(X, k, metric=metric, p=p)
+    ax = canvas.axes_for(ax, ("Rows, by ascending distance", f"Distance to neighbour {k}"))
+    ax.plot(np.arange(1, len(distances) + 1), distances, color=canvas.PALETTE[0])
+    if eps is not None:
+        ax.axhline(
+            eps, label=f"eps = {eps:g}\n{np.mean(distances <= eps):.0%} core", **canvas.GUIDE
+        )
+    return canvas.finish(ax)
+
+
+def silhouette(
+    model: Any,
+    X: ArrayLike,
+    *,
+    metric: str | None = None,
+    p: float | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw every row's silhouette, sorted within its cluster.
+
+    Parameters
+    ----------
+    model : fitted clusterer, or array-like of shape (n,)
+        The labels. As in `silhouette_samples`, noise counts as a cluster.
+    X : array-like of shape (n, d)
+    metric, p
+        As for `silhouette_samples`. By default, the model's, or Euclidean.
+    ax : matplotlib.axes.Axes, optional
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
+    labels = fitted_or_given(model, "labels_")
+    scores = silhouette_samples(X, labels, **metric_options(model, metric, p))
+    names, codes, sizes = np.unique(labels, return_inverse=True, return_counts=True)
+    ascending = np.split(scores[np.lexsort((scores, codes))], np.cumsum(sizes)[:-1])
+    starts = np.cumsum(sizes) - sizes + np.arange(len(sizes)) * 0.1 * sizes.mean()
+    has_noise = int(names.tolist()[0] == -1)  # which takes no colour, as in `clusters`
+
+    ax = canvas.axes_for(ax, ("Silhouette", "Cluster"))
+    for code, (start, values) in enumerate(zip(starts, ascending, strict=True), -has_noise):
+        colour = canvas.FAINT if code < 0 else canvas.colours(code)
+        edges = start + np.arange(len(values) + 1)
+        ax.fill_betweenx(edges, np.append(values[0], values), step="pre", color=colour, linewidth=0)
+    ax.axvline(scores.mean(), label=f"Mean {scores.mean():.2f}", **canvas.GUIDE)
+    named = slice(None, None, -(-len(names) // _MOST_NAMED_CLUSTERS))
+    ax.set_yticks((starts + sizes / 2)[named], map(str, names[named]))
+    ax.set_xlim(right=1)
+    return canvas.finish(ax)
+
+
+def explained_variance(model: PCA, *, ax: Axes | None = None) -> Axes:
+    """Draw the share of the variance along each principal component, and its running total.
+
+    Parameters
+    ----------
+    model : fitted PCA
+    ax : matplotlib.axes.Axes, optional
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
+    shares = fitted(model, "explained_variance_ratio_")
+    ax, edges = canvas.axes_for(ax, ("Component", "Share of variance")), np.arange(len(shares) + 1)
+    ax.stairs(shares, edges + 0.5, fill=True, color=canvas.PALETTE[0], label="Each")
+    ax.plot(edges[1:], np.cumsum(shares), ".-", color=canvas.PALETTE[2], label="Running total")
+    ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+    ax.yaxis.set_major_formatter(PercentFormatter(1))
+    ax.set_ylim(0, 1.02)
+    return canvas.finish(ax)

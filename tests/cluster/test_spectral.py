@@ -1,0 +1,94 @@
+import numpy as np
+import oracle
+import pytest
+from models import same_partition
+from numpy.testing import assert_allclose, assert_array_equal
+from samples import blobs
+from scipy import sparse
+from scipy.sparse.csgraph import laplacian
+from sklearn import cluster as peer
+from sklearn.datasets import make_circles, make_moons
+from sklearn.metrics import adjusted_rand_score
+
+from nnkit import SpectralClustering, knn_graph
+
+
+@pytest.mark.parametrize("form", ["symmetric", "unnormalized"])
+@pytest.mark.parametrize("affinity", ["nearest_neighbors", "rbf"])
+@pytest.mark.parametrize(("n", "d"), [(60, 2), (900, 2), (900, 6)])
+def test_eigenvalues_are_the_laplacians(form, affinity, n, d):
+    X, _ = blobs(3, n=n, d=d, spread=0.9)
+    model = SpectralClustering(5, affinity=affinity, laplacian=form, random_state=0).fit(X)
+    W = sparse.coo_array(model.affinity_matrix_).toarray()
+    expected = np.linalg.eigvalsh(laplacian(W, normed=form == "symmetric"))
+    assert_allclose(model.eigenvalues_, expected[:6], 1e-4, 1e-9)
+
+
+def test_a_long_path_whose_gaps_are_tiny():
+    n = 30_000
+    path = sparse.diags_array([np.ones(n - 1)] * 2, offsets=[-1, 1])
+    model = SpectralClustering(2, affinity="precomputed", laplacian="unnormalized").fit(path)
+    assert_allclose(model.eigenvalues_, 4 * np.sin(np.pi * np.arange(3) / (2 * n)) ** 2, 1e-4)
+    assert np.count_nonzero(np.diff(model.labels_)) == 1
+
+
+@pytest.mark.parametrize("assign_labels", ["kmeans", "discretize", "cluster_qr"])
+def test_agrees_with_scikit_learn(assign_labels):
+    X, _ = blobs(4, n=1000, spread=1.2, seed=3)
+    options = {"affinity": "nearest_neighbors", "n_neighbors": 300, "assign_labels": assign_labels}
+    model, expected = (
+        cls(4, random_state=0, **options).fit(X)
+        for cls in (SpectralClustering, peer.SpectralClustering)
+    )
+    assert abs(model.affinity_matrix_ - expected.affinity_matrix_).max() == 0
+    assert adjusted_rand_score(model.labels_, expected.labels_) > 0.99
+
+
+@pytest.mark.parametrize("affinity", ["nearest_neighbors", "rbf"])
+@pytest.mark.parametrize("scale", [1e-9, 10, 1e9])
+def test_shapes_in_any_units(affinity, scale):
+    for X, labels in (
+        blobs(2, n=300),
+        make_moons(400, noise=0.05, random_state=0),
+        make_circles(400, noise=0.04, factor=0.5, random_state=0),
+    ):
+        found = SpectralClustering(2, affinity=affinity, random_state=0).fit_predict(X * scale)
+        assert same_partition(found, labels)
+
+
+def test_spare_parts_join_the_nearest_cluster():
+    sizes, centres = [100, 20, 100, 20], [0, 30, 1000, 900]
+    X = np.repeat(centres, sizes)[:, None] + np.random.default_rng(0).normal(size=(240, 2))
+    model = SpectralClustering(2).fit(X)
+    assert_array_equal(model.labels_, np.repeat([0, 0, 1, 1], sizes))
+    assert not model.eigenvalues_.any()
+
+
+@pytest.mark.parametrize(("k", "expected"), [(2, [0, 0, 0, 0, 1]), (3, [0, 0, 1, 1, 2])])
+def test_an_isolated_vertex_is_a_part(k, expected):
+    W = np.diag([1, 0.1, 1, 0], 1)
+    assert SpectralClustering(k, affinity="precomputed").fit_predict(W + W.T).tolist() == expected
+
+
+def test_a_lone_outlier_is_not_a_cluster():
+    X = np.append(np.arange(100.0), 1e4)[:, None]
+    labels = SpectralClustering(2, affinity="rbf", random_state=0).fit_predict(X)
+    assert_array_equal(labels, X[:, 0] >= 50)
+
+
+def test_every_source_of_neighbours_gives_the_same_labels():
+    X, _ = blobs(4, n=3000, d=5, spread=1.5)
+    model = SpectralClustering(4, random_state=0, n_jobs=3)
+    expected, affinity = model.fit_predict(X), model.affinity_matrix_
+    assert_array_equal(model.set_params(n_jobs=1).fit(X, graph=knn_graph(X, 12)).labels_, expected)
+    model.set_params(affinity="precomputed_nearest_neighbors")
+    assert_array_equal(model.fit_predict(oracle.distances(X, X)), expected)
+    assert_array_equal(model.set_params(affinity="precomputed").fit_predict(affinity), expected)
+
+
+@pytest.mark.parametrize("affinity", ["nearest_neighbors", "rbf"])
+@pytest.mark.parametrize("n", [3, 4, 500])
+def test_constant_and_tiny_data(affinity, n):
+    model = SpectralClustering(3, affinity=affinity, random_state=0).fit(np.ones((n, 2)))
+    assert np.isfinite(model.eigenvalues_).all()
+    assert set(model.labels_) <= {0, 1, 2}

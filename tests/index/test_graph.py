@@ -1,0 +1,58 @@
+import numpy as np
+import oracle
+import pytest
+from oracle import assert_same
+from samples import curved_sheet
+
+from nnkit import knn, knn_graph, paired_distances
+
+
+@pytest.mark.parametrize("method", ["exact", "approximate"])
+@pytest.mark.parametrize("metric", ["euclidean", "manhattan"])
+def test_small_graphs_are_exact(method, metric):
+    X = np.random.default_rng(0).integers(0, 4, (300, 3))
+    graph = knn_graph(X, 9, metric=metric, method=method)
+    expected = oracle.nearest(oracle.distances(X, X, metric), 9, skip_own=True)
+    assert_same((graph.distances, graph.indices), expected)
+    assert (graph.metric, graph.recall) == (metric, 1)
+
+
+def with_piles(X):
+    X[::4], X[1::100] = X[0], X[1]
+    return X
+
+
+def with_stragglers(X):
+    X[:300] *= 2.0 ** np.linspace(1, 40, 300)[:, None]
+    return X
+
+
+@pytest.mark.parametrize("spoil", [np.array, lambda X: X + 1e4, with_piles, with_stragglers])
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+def test_approximate_graphs(spoil, metric):
+    X = spoil(curved_sheet(20_000, 24).astype(float))
+    graph = knn_graph(X, 12, metric=metric, method="approximate", random_state=0)
+    true = knn(X, k=12, metric=metric).distances
+    assert 0.95 <= graph.recall < 1
+    assert (graph.distances <= true[:, -1:]).mean() == pytest.approx(graph.recall, abs=0.01)
+
+    for j in (0, 11):
+        expected = paired_distances(X, X[graph.indices[:, j]], metric=metric)
+        np.testing.assert_array_equal(graph.distances[:, j], expected)
+    with_own = np.sort(np.column_stack([np.arange(len(X)), graph.indices]))
+    assert (with_own[:, 0] >= 0).all()
+    assert (np.diff(with_own) > 0).all()
+    assert (np.lexsort((graph.indices, graph.distances)) == np.arange(12)).all()
+
+
+def test_structureless_data_is_searched_exactly():
+    X = np.random.default_rng(0).normal(size=(13_000, 100))
+    assert knn_graph(X, 5, method="approximate").recall == 1
+
+
+def test_to_sparse_keeps_edges_of_length_zero():
+    graph = knn_graph([[0], [0], [3]], 1)
+    matrix = graph.to_sparse()
+    assert matrix.nnz == 3
+    assert matrix.toarray().tolist() == [[0, 0, 0], [0, 0, 0], [3, 0, 0]]
+    assert not np.shares_memory(matrix.data, graph.distances)

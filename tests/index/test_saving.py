@@ -1,0 +1,153 @@
+import copy
+import pickle
+import struct
+import zlib
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from oracle import assert_same, distances
+from samples import METRICS, curved_sheet
+
+from nnkit import BruteForce, KDTree, LSHIndex, knn, load_index
+from nnkit.index import _file, _saving
+
+SAVED = Path(__file__).parent / "saved"
+
+
+@pytest.fixture
+def path(tmp_path):
+    index = KDTree(np.arange(12.0).reshape(6, 2))
+    index.delete(2)
+    index.save(tmp_path / "index")
+    return tmp_path / "index"
+
+
+def through_a_file(index, tmp_path):
+    index.save(str(tmp_path / "index"))
+    return load_index(tmp_path / "index")
+
+
+@pytest.mark.parametrize(("metric", "p"), [*METRICS, ("minkowski", np.inf)])
+@pytest.mark.parametrize("index_type", [BruteForce, KDTree])
+def test_round_trips(index_type, metric, p, tmp_path):
+    X = np.random.default_rng(0).uniform(-1, 1, (300, 2)).astype(np.float32)
+    X[9] = 0
+    index = index_type(pd.DataFrame(X[:250], columns=["a", "b"]), metric=metric, p=p)
+    index.insert(X[250:])
+    index.delete([0, 5, 299])
+    expected = index.query(X, 4)
+    copies = [pickle.loads(pickle.dumps(index)), copy.deepcopy(index), copy.copy(index)]
+    for other in (through_a_file(index, tmp_path), *copies):
+        assert type(other) is index_type
+        assert_same(other.query(X, 4), expected)
+        assert other.insert(X[0]).tolist() == [300]
+        other.delete(1)
+        with pytest.raises(ValueError, match="columns"):
+            other.query(pd.DataFrame(X, columns=["b", "a"]))
+    assert_same(index.query(X, 4), expected)
+
+
+@pytest.mark.parametrize("index_type", [BruteForce, KDTree, LSHIndex])
+def test_an_emptied_index_keeps_its_next_id(index_type, tmp_path):
+    index = index_type(np.eye(3))
+    index.delete(index.ids)
+    assert through_a_file(index, tmp_path).insert([1, 2, 3]).tolist() == [3]
+
+
+def test_version_1_files_open():
+    tree = load_index(SAVED / "v1_kd_tree.nnkit")
+    assert (type(tree), tree.metric, tree.next_id) == (KDTree, "geo_km", 3)
+    found = tree.query([50.85, 4.35], 2)
+    assert found.indices.tolist() == [2, 0]
+    expected = distances([[50.85, 4.35]], [[48.86, 2.35], [51.51, -0.13]], "geo_km")
+    np.testing.assert_allclose(found.distances, expected[0], 1e-12)
+
+    scan = load_index(SAVED / "v1_brute_force.nnkit")
+    assert scan.query([0, 0], 2).distances.tolist() == pytest.approx([1, 91 ** (1 / 3)])
+
+    hashed = load_index(SAVED / "v1_lsh.nnkit")
+    X = np.arange(400).reshape(100, 4) ** 2 % 101
+    assert (hashed.n_tables, hashed.n_bits, hashed.recall) == (4, 5, 0.75)
+    assert_same(hashed.query(X, 100), knn(X, X, k=100))
+
+
+def test_every_flipped_bit_is_caught(path):
+    whole = path.read_bytes()
+    for bit in range(8 * len(whole)):
+        damaged = bytearray(whole)
+        damaged[bit // 8] ^= 1 << bit % 8
+        path.write_bytes(damaged)
+        with pytest.raises(ValueError, match="is damaged" if bit >= 64 else "not an nnkit index"):
+            load_index(path)
+
+
+def test_every_truncation_is_caught(path):
+    whole = path.read_bytes()
+    for size in range(len(whole)):
+        path.write_bytes(whole[:size])
+        with pytest.raises(ValueError, match="is truncated"):
+            load_index(path)
+    path.write_bytes(whole + b"\n")
+    with pytest.raises(ValueError, match="1 bytes too many"):
+        load_index(path)
+
+
+def test_foreign_and_newer_files(path):
+    whole = path.read_bytes()
+    prefix = whole[:8] + struct.pack("<I", 2) + whole[12:28]
+    path.write_bytes(prefix + struct.pack("<I", zlib.crc32(prefix)) + whole[32:])
+    with pytest.raises(ValueError, match="version 2, which is newer"):
+        load_index(path)
+    path.write_bytes(pickle.dumps([1, 2, 3]))
+    with pytest.raises(ValueError, match="not an nnkit index"):
+        load_index(path)
+
+
+def wrong_values(value):
+    yield from (None, -1, 0, 3, 2**70, 1e308, "x", [[]], np.zeros(0), np.zeros((2, 2), np.int64))
+    if isinstance(value, np.ndarray):
+        yield from (value[:-1], value[..., :1], value[::-1], -value, value.astype("f4"))
+        yield np.full_like(value, np.nan if value.dtype.kind == "f" else np.iinfo(value.dtype).max)
+
+
+@pytest.mark.parametrize("name", ["v1_kd_tree", "v1_brute_force", "v1_lsh"])
+def test_wrong_content_under_right_checksums_is_refused_or_harmless(name, tmp_path):
+    content, refused = _file.read(SAVED / f"{name}.nnkit"), set()
+    for key, value in content.items():
+        for wrong in wrong_values(value):
+            _file.write(tmp_path / "index", {**content, key: wrong})
+            try:
+                index = load_index(tmp_path / "index")
+            except ValueError:
+                refused.add(key)
+                continue
+            index.insert(np.ones(index.n_features))
+            assert np.isin(index.query(np.zeros(index.n_features), 2).indices, index.ids).all()
+    assert refused == set(content)
+
+
+def test_a_saved_hashing_stays_valid_as_the_index_shrinks():
+    index = LSHIndex(curved_sheet(40_000), random_state=0)
+    for _ in range(5):
+        index.delete(index.ids[::6])
+        index = _saving.restore(_saving.snapshot(index), None, False)
+    assert len(index) < 17_000
+
+
+def test_a_failed_save_keeps_the_old_file(path, monkeypatch):
+    def full_disk(descriptor):
+        raise OSError("No space left on device")
+
+    monkeypatch.setattr("os.fsync", full_disk)
+    with pytest.raises(OSError, match="No space"):
+        BruteForce(np.eye(2)).save(path)
+    assert len(load_index(path)) == 5
+    assert list(path.parent.iterdir()) == [path]
+
+
+def test_saving_again_keeps_a_private_file_private(path):
+    path.chmod(0o600)
+    BruteForce(np.eye(2)).save(path)
+    assert path.stat().st_mode & 0o777 == 0o600

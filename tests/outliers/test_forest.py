@@ -1,0 +1,86 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn import ensemble as peer
+
+from nnkit import IsolationForest
+
+X = np.random.default_rng(0).standard_t(3, size=(700, 5))
+
+
+def c(n):
+    return 2 * sum(1 / i for i in range(1, n)) - 2 * (n - 1) / n
+
+
+def scores(X, **options):
+    return IsolationForest(**{"random_state": 0, **options}).fit(X).outlier_scores_
+
+
+def test_two_piles_are_cut_once():
+    points = np.repeat([[0.0, 7], [1, 7]], [40, 10], axis=0)
+    assert_allclose(scores(points)[[0, -1]], 2 ** -((1 + np.array([c(40), c(10)])) / c(50)))
+
+
+def test_cuts_are_uniform():
+    """Of 0, 1 and 4, the first cut isolates 0 a quarter of the time, and 4 the rest."""
+    lengths = -np.log2(scores([[0], [1], [4]], n_estimators=20_000)) * c(3)
+    assert_allclose(lengths, [1.75, 2, 1.25], atol=0.01)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"max_samples": 0.9}, {"max_features": 2}, {"bootstrap": True, "max_samples": 64}],
+)
+def test_agrees_with_scikit_learn_on_average(options):
+    theirs = peer.IsolationForest(n_estimators=400, random_state=0, **options).fit(X)
+    gaps = scores(X, n_estimators=2000, **options) + theirs.score_samples(X)
+    assert np.abs(gaps).mean() < 0.008
+
+
+def test_units_do_not_matter():
+    points = np.random.default_rng(0).normal(size=(256, 1))
+    points[0] = 10
+    assert scores(points).argmax() == 0
+    assert_array_equal(scores(points * 1e-9), scores(points))
+    assert_allclose(scores(points + 1e9), scores(points), atol=1e-3)
+
+
+def test_neighbouring_floats_and_signed_zeros():
+    points = np.repeat([1, np.nextafter(1, 2)], [49, 1])[:, None]
+    assert IsolationForest().fit_predict(points)[-1] == -1
+    model = IsolationForest().fit([[-5e-324, 1], [0, 1], [5e-324, 1], [1e-323, 1]])
+    assert np.ptp(model.score_samples([[0.0, 1], [-0.0, 1]])) == 0
+
+
+@pytest.mark.parametrize("n", [1, 2, 50, 1000])
+def test_constant_data_has_no_outliers(n):
+    assert (IsolationForest().fit_predict(np.ones((n, 2))) == 1).all()
+
+
+def test_a_seed_fixes_the_bits_for_any_threads_dtype_or_batch():
+    points = np.tile(X.astype(np.float32), (20, 1))
+    model = IsolationForest(random_state=0, n_jobs=3).fit(points)
+    assert_array_equal(model.outlier_scores_, scores(points.astype(float), n_jobs=1))
+    assert_array_equal(model.score_samples(points[5:8]), -model.outlier_scores_[5:8])
+    assert (scores(points, random_state=1) != model.outlier_scores_).any()
+
+
+def test_contamination():
+    assert (IsolationForest(contamination=0.1).fit_predict(X) == -1).sum() == 70
+
+
+def test_rows_of_no_weight_are_never_drawn():
+    model = IsolationForest().fit(X, sample_weight=np.arange(700) < 100)
+    assert np.max(model.estimators_samples_) == 99
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"max_samples": 3}, {"n_estimators": 2100, "max_samples": 9}]
+)
+@pytest.mark.parametrize("step", [0, 1])
+def test_large_and_small_batches_get_the_same_bits(options, step):
+    points = np.random.default_rng(1).normal(size=(5000, 4)) * [1, 1, 0, 1e-300]
+    points = points.round() if step else points
+    model = IsolationForest(random_state=0, **options).fit(points)
+    batches = [model.score_samples(rows) for rows in np.array_split(points, 7)]
+    assert_array_equal(np.concatenate(batches), -model.outlier_scores_)

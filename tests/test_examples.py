@@ -1,0 +1,32 @@
+"""Every script in examples/ runs, and gets its task right."""
+
+import re
+import runpy
+from pathlib import Path
+
+import pytest
+
+from nnkit import plot
+
+EXPECTED = {
+    "colours": r" 1?\d levels off",
+    "digits": r"9[7-9]% of new digits",
+    "gallery": f"Drew {len(plot.__all__)} plots",
+    "live_index": r"5,000 taxis are free. The mean pick-up was 1[3-7]\d m",
+    "near_duplicates": r"^100 of 1,000 .* row 99\.",
+    "nearest_city": r"(?s)Albatross is 300 km from Suva.*Petrel is \d+ km from Anchorage",
+    "one_graph": "10 clusters",
+    "quickstart": "Paris, 26. km",
+    "topics": "bank, prices, rates",
+    "unmix": r"Found 3 signals.* 1\.00",
+}
+
+
+@pytest.mark.parametrize(
+    "script", sorted(Path(__file__).parents[1].glob("examples/*.py")), ids=lambda path: path.stem
+)
+def test_example(script, capsys, monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("sys.argv", [script.name])
+    runpy.run_path(str(script), run_name="__main__")
+    assert re.search(EXPECTED[script.stem], capsys.readouterr().out)
