@@ -1,0 +1,64 @@
+"""Approximate search. Each contender offers settings, and the fastest that is good enough races."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+
+from bench import datasets
+from bench.judges import recall
+from bench.search import fashion
+from bench.workload import Run, Workload
+
+
+def _nnkit_lsh(X: np.ndarray, Q: np.ndarray, k: int) -> Iterator[Run]:
+    import nnkit
+
+    index = nnkit.LSHIndex(X, random_state=0)
+    yield lambda: index.query(Q, k).indices
+
+
+def _faiss_lsh(X: np.ndarray, Q: np.ndarray, k: int) -> Iterator[Run]:
+    import faiss
+
+    def search(index: faiss.Index, k_factor: int) -> np.ndarray:
+        index.k_factor = k_factor
+        return index.search(Q, k)[1]
+
+    for n_bits, k_factors in ((256, (12, 15, 18, 22)), (512, (5, 6, 7, 8, 10)), (1024, (3, 4, 5))):
+        index = faiss.IndexRefineFlat(faiss.IndexLSH(X.shape[1], n_bits, True, True))
+        index.train(X)
+        index.add(X)
+        yield from (partial(search, index, k_factor) for k_factor in k_factors)
+
+
+def _nnkit_graph(X: np.ndarray, Q: None, k: int) -> Iterator[Run]:
+    import nnkit
+
+    yield lambda: nnkit.knn_graph(X, k, method="approximate", random_state=0).indices
+
+
+def _pynndescent(X: np.ndarray, Q: None, k: int) -> Iterator[Run]:
+    from pynndescent import NNDescent
+
+    def graph(X: np.ndarray, **settings: object) -> np.ndarray:
+        return NNDescent(X, n_neighbors=k + 1, n_jobs=-1, **settings).neighbor_graph[0]
+
+    graph(X[:2000].copy())  # compiles
+    for settings in ({}, {"n_trees": 4, "delta": 0.02}, {"n_trees": 8, "n_iters": 2}):
+        yield partial(graph, X, **settings)
+
+
+def _noisy_copies(rng: np.random.Generator) -> tuple:
+    X = np.tile(datasets.fashion50(), (5, 1))
+    return X + 60 * rng.standard_normal(X.shape, np.float32), None, 15
+
+
+# fmt: off
+WORKLOADS = [
+    Workload("lsh_fashion", "Fashion-MNIST; 10,000 queries, k 10, recall 0.9", 3,
+             fashion(10_000), {"nnkit": _nnkit_lsh, "faiss": _faiss_lsh}, recall, 0.9),
+    Workload("graph_300k", "300,000 x 50 noisy images; graph of k 15, recall 0.95", 4,
+             _noisy_copies, {"nnkit": _nnkit_graph, "pynndescent": _pynndescent}, recall, 0.95),
+]
+# fmt: on

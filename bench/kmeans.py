@@ -1,0 +1,98 @@
+"""k-means and the silhouette. A clustering scores scikit-learn's inertia over its own."""
+
+from collections.abc import Callable, Iterator
+from importlib import import_module
+
+import numpy as np
+
+from bench import datasets
+from bench.workload import Contender, Run, Workload
+
+
+def _estimator(module: str, algorithms: tuple[str, ...]) -> Contender:
+    def prepare(X: np.ndarray, start: np.ndarray | int, n_iter: int | None) -> Iterator[Run]:
+        KMeans = import_module(module).KMeans
+        for algorithm in algorithms:
+            if n_iter is None:
+                model = KMeans(start, random_state=0, algorithm=algorithm)
+            else:
+                model = KMeans(
+                    len(start), init=start, n_init=1, max_iter=n_iter, tol=0, algorithm=algorithm
+                )
+            yield lambda model=model: model.fit(X).cluster_centers_
+
+    return prepare
+
+
+def _faiss(X: np.ndarray, start: np.ndarray, n_iter: int) -> Iterator[Run]:
+    import faiss
+
+    def run() -> np.ndarray:
+        model = faiss.Kmeans(
+            X.shape[1],
+            len(start),
+            niter=n_iter,
+            max_points_per_centroid=len(X),
+            min_points_per_centroid=1,
+        )
+        model.train(X, init_centroids=start)
+        return model.centroids
+
+    yield run
+
+
+def _judge(X: np.ndarray, start: np.ndarray | int, n_iter: int | None) -> Callable:
+    from sklearn.metrics import pairwise_distances_argmin_min
+
+    def inertia(centres: np.ndarray) -> float:
+        return float(np.square(pairwise_distances_argmin_min(X, centres)[1], dtype=float).sum())
+
+    reference = inertia(next(_estimator("sklearn.cluster", ("lloyd",))(X, start, n_iter))())
+    return lambda centres: reference / inertia(centres.astype(X.dtype))
+
+
+def _same_start(load: Callable[[], np.ndarray], k: int, n_iter: int) -> Callable:
+    def inputs(rng: np.random.Generator) -> tuple:
+        X = load()
+        distinct = np.unique(X[rng.choice(len(X), 2 * k, replace=False)], axis=0)
+        return X, rng.permutation(distinct)[:k], n_iter
+
+    return inputs
+
+
+def _silhouette(module: str) -> Contender:
+    def prepare(X: np.ndarray, labels: np.ndarray) -> Iterator[Run]:
+        score = import_module(module).silhouette_score
+        yield lambda: score(X, labels)
+
+    return prepare
+
+
+def _judge_silhouette(X: np.ndarray, labels: np.ndarray) -> Callable[[float], float]:
+    expected = next(_silhouette("sklearn.metrics")(X.astype(np.float64), labels))()
+    return lambda found: float(abs(found - expected) < 1e-6)
+
+
+_ESTIMATORS = {
+    "nnkit": _estimator("nnkit", ("auto",)),
+    "scikit-learn": _estimator("sklearn.cluster", ("lloyd", "elkan")),
+    "sklearnex": _estimator("sklearnex.cluster", ("lloyd",)),
+}
+_ALL = {**_ESTIMATORS, "faiss": _faiss}
+
+# fmt: off
+WORKLOADS = [
+    Workload("kmeans_china", "273,280 pixels; k 256, 30 iterations from one start", 3,
+             _same_start(datasets.china, 256, 30), _ALL, _judge, 0.99),
+    Workload("kmeans_fashion", "Fashion-MNIST; k 100, 30 iterations from one start", 5,
+             _same_start(datasets.fashion_train, 100, 30), _ALL, _judge, 0.99),
+    Workload("kmeans_tokens", "word embeddings; k 1,024, 20 iterations from one start", 3,
+             _same_start(datasets.tokens, 1024, 20), _ALL, _judge, 0.99),
+    Workload("kmeans_default", "Fashion-MNIST; k 100, seeding included", 10,
+             lambda rng: (datasets.fashion_train(), 100, None), _ESTIMATORS, _judge, 0.99),
+    Workload("silhouette", "20,000 x 50 principal components of images, 10 classes", 20,
+             lambda rng: (datasets.fashion50()[:20_000], datasets.fashion_labels()[:20_000]),
+             {"nnkit": _silhouette("nnkit"), "scikit-learn": _silhouette("sklearn.metrics")},
+             _judge_silhouette),
+]
+# fmt: on
