@@ -18,8 +18,8 @@ add_project_arguments(
 
 excluded = ['_core', '__pycache__']
 foreach package : [
-  '_estimators', '_linalg', '_validation', 'cluster', 'decomposition', 'index', 'manifold',
-  'neighbors', 'outliers', 'plot',
+  '_estimators', '_linalg', '_validation', 'cluster', 'decomposition', 'distributed', 'index',
+  'manifold', 'neighbors', 'outliers', 'plot',
 ]
   excluded += package / '__pycache__'
 endforeach

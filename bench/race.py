@@ -22,6 +22,14 @@ from bench.workloads import WORKLOADS
 OUT_OF_THE_RACE = 3
 # Long enough for the last contender's idle threads to stop spinning.
 PAUSE_SECONDS = 0.3
+AVX2_ONLY = {
+    "NNKIT_SIMD": "avx2",
+    "OPENBLAS_CORETYPE": "Haswell",
+    "MKL_ENABLE_INSTRUCTIONS": "AVX2",
+    "FAISS_OPT_LEVEL": "avx2",
+    "FAISS_SIMD_LEVEL": "AVX2",
+    "NPY_DISABLE_CPU_FEATURES": "X86_V4 AVX512_ICL AVX512_SPR",
+}
 
 
 def _seconds(run: Run) -> float:
@@ -61,12 +69,14 @@ class Contender:
         self.seconds = min(self.seconds, self.pipe.recv())
 
 
-def _start(workload: Workload, library: str) -> Contender:
+def _start(workload: Workload, library: str, avx2: bool) -> Contender:
     # OpenBLAS should detect the CPU itself, but the one inside faiss does not know recent ones.
     for variable in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
         os.environ.pop(variable, None)
     if library == "faiss" and "avx512f" in report.cpu_info():
         os.environ["OPENBLAS_CORETYPE"] = "SkylakeX"
+    if avx2:
+        os.environ.update(AVX2_ONLY)
     context = multiprocessing.get_context("spawn")
     pipe, other_end = context.Pipe()
     process = context.Process(target=_serve, args=(other_end, workload.name, library))
@@ -75,9 +85,9 @@ def _start(workload: Workload, library: str) -> Contender:
     return Contender(process, pipe, pipe.recv())
 
 
-def race(workload: Workload, n_rounds: int) -> report.Result:
+def race(workload: Workload, n_rounds: int, avx2: bool) -> report.Result:
     """Time every contender on one workload."""
-    contenders = {name: _start(workload, name) for name in workload.contenders}
+    contenders = {name: _start(workload, name, avx2) for name in workload.contenders}
     peers = [contenders[name] for name in contenders if name != "nnkit"]
     for turn in range(n_rounds):
         lead = min(
@@ -104,12 +114,13 @@ def main() -> None:
     parser.add_argument("names", nargs="*", metavar="workload", help=", ".join(WORKLOADS))
     parser.add_argument("--rounds", type=int, default=5, help="timed runs of each contender")
     parser.add_argument("--write", type=Path, metavar="PAGE", help="put the results in this page")
+    parser.add_argument("--avx2", action="store_true", help="hold every library to AVX2")
     arguments = parser.parse_args()
     if unknown := set(arguments.names) - set(WORKLOADS):
         parser.error(f"no such workload: {', '.join(sorted(unknown))}")
 
     for name in arguments.names or WORKLOADS:
-        result = race(WORKLOADS[name], arguments.rounds)
+        result = race(WORKLOADS[name], arguments.rounds, arguments.avx2)
         print(report.row(result), flush=True)
         if arguments.write:
             report.write(result, arguments.write)

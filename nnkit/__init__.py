@@ -57,8 +57,8 @@ __all__ = list(_MODULES)
 def __getattr__(name: str) -> object:
     if name == "__version__":
         return import_module("importlib.metadata").version("nnkit")
-    if name == "plot":
-        return import_module("nnkit.plot")
+    if name in ("distributed", "plot"):
+        return import_module(f"nnkit.{name}")
     if name not in _MODULES:
         raise AttributeError(f"module 'nnkit' has no attribute {name!r}")
     value = globals()[name] = getattr(import_module(_MODULES[name]), name)

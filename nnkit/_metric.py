@@ -9,8 +9,9 @@ import numpy as np
 from nnkit._core._embed import embed
 from nnkit._core._metric import Distance
 from nnkit._core._runtime import Team
+from nnkit._core._sparse_rows import directions
 from nnkit._core._types import Floats
-from nnkit._validation import check_choice, check_real
+from nnkit._validation import check_choice, check_real, is_sparse
 
 METRIC_NAMES = {
     "euclidean": "euclidean",
@@ -25,6 +26,7 @@ METRIC_NAMES = {
     "haversine": "haversine",
     "geo_km": "geo_km",
 }
+SPARSE_METRICS = ("euclidean", "sqeuclidean", "cosine")
 _SPECIAL_POWERS = {1.0: "manhattan", 2.0: "euclidean", math.inf: "chebyshev"}
 # The pole in float32 radians is a little beyond the one in float64.
 POLES = {"haversine": float(np.float32(math.pi / 2)), "geo_km": 90.0}
@@ -62,8 +64,13 @@ class Metric:
     def __reduce__(self) -> tuple[Any, ...]:
         return Metric, (*self.options.values(), self.n_coordinates - self.is_angular)
 
-    def check(self, values: Floats, name: str) -> None:
+    def check(self, values: Floats, name: str, first_row: int = 0) -> None:
         """Refuse points that the metric has no meaning for."""
+        if self.name not in SPARSE_METRICS and is_sparse(values):
+            raise ValueError(
+                f"{name} is sparse, which needs metric='euclidean', 'sqeuclidean' or 'cosine'. "
+                f"For {self.name!r}, pass dense arrays."
+            )
         if self.name not in POLES:
             return
         beyond = np.abs(values[:, 0]) > POLES[self.name]
@@ -76,7 +83,8 @@ class Metric:
                     "If the columns are swapped, put latitude first."
                 )
             raise ValueError(
-                f"{name} has latitude {values[row, 0]:g} at row {row}, column 0, outside {expected}"
+                f"{name} has latitude {values[row, 0]:g} at row {first_row + row}, column 0, "
+                f"outside {expected}"
             )
 
     def points(self, values: Floats, name: str, team: Team) -> Floats:
@@ -84,7 +92,7 @@ class Metric:
         if not self.is_angular:
             return values
         self.check(values, name)
-        return self.new_points(values, team)
+        return directions(values) if is_sparse(values) else self.new_points(values, team)
 
     def new_points(
         self,

@@ -8,8 +8,10 @@ import numpy as np
 
 from nnkit._core._limits import require_memory
 from nnkit._core._pairwise import paired, pairwise
+from nnkit._core._sparse_pairwise import pairwise as sparse_pairwise
+from nnkit._core._sparse_scan import Postings
 from nnkit._metric import Metric
-from nnkit._validation import check_companion, check_table, check_team
+from nnkit._validation import as_sparse, check_companion, check_table, check_team, is_sparse
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -34,8 +36,8 @@ def pairwise_distances(
 
     Parameters
     ----------
-    X : array-like of shape (n, d)
-    Y : array-like of shape (m, d), optional
+    X : array-like or sparse matrix of shape (n, d)
+    Y : array-like or sparse matrix of shape (m, d), optional
         By default ``X`` itself, and the matrix is exactly symmetric.
     metric : str, default "euclidean"
         As for `knn`.
@@ -61,17 +63,20 @@ def pairwise_distances(
         If its dtype cannot hold one of the distances.
     """
     team = check_team(n_jobs, verbose)
-    x, columns, _ = check_table(X, "X", team)
+    x, columns, _ = check_table(X, "X", team, sparse=True)
+    if is_sparse(Y) and not columns.is_sparse:
+        x, columns = as_sparse(x, "X"), columns._replace(is_sparse=True)
     y, magnitude = x, columns.magnitude
     if Y is not None and Y is not X:
-        y, magnitude, is_point = check_companion(Y, "Y", columns, team)
+        y, magnitude, is_point = check_companion(Y, "Y", columns, team, sparse=True)
         if is_point:
             raise ValueError("Y must be 2-D, a row for each point: use reshape(1, -1) for one.")
     rule = Metric(metric, p, columns.width)
+    rule.check(x, "X" if is_sparse(X) or not columns.is_sparse else "Y")
     shape = (len(x), len(y))
-    dtype = np.result_type(x, y) if out is None else _check_out(out, shape)
+    dtype = np.result_type(x.dtype, y.dtype) if out is None else _check_out(out, shape)
 
-    if out is not None and out.flags.carray and not _overlaps(out, x, y):
+    if out is not None and out.flags.carray and (columns.is_sparse or not _overlaps(out, x, y)):
         matrix = out
     else:
         require_memory(
@@ -82,7 +87,12 @@ def pairwise_distances(
         matrix = np.empty(shape, dtype)
     x_points = rule.points(x, "X", team)
     y_points = x_points if y is x else rule.points(y, "Y", team)
-    if not pairwise(rule.distance, x_points, y_points, magnitude, matrix, team):
+    if columns.is_sparse:
+        postings = Postings(y_points, rule.distance)
+        held = sparse_pairwise(postings, None if y is x else x_points, matrix, team)
+    else:
+        held = pairwise(rule.distance, x_points, y_points, magnitude, matrix, team)
+    if not held:
         raise _out_of_range(dtype)
     if out is None or out is matrix:
         return matrix

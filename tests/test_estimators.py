@@ -51,7 +51,8 @@ VARIANTS = [
     nnkit.NearestNeighbors(metric="precomputed"),
 ]
 RANDOM_DRAWS = {
-    "check_sample_weight_equivalence_on_dense_data": "Repeating rows changes the random draws."
+    f"check_sample_weight_equivalence_on_{kind}_data": "Repeating rows changes the random draws."
+    for kind in ("dense", "sparse")
 }
 EXPECTED_FAILURES = dict.fromkeys(["IsolationForest", "KMeans", "MiniBatchKMeans"], RANDOM_DRAWS)
 

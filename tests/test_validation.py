@@ -8,7 +8,6 @@ import pandas as pd
 import polars as pl
 import pytest
 from oracle import assert_same
-from scipy import sparse
 
 from nnkit import BruteForce, KDTree, build_index, knn, paired_distances, pairwise_distances
 
@@ -116,7 +115,6 @@ BAD_TABLES = {
     "ragged": ([[1, 2, 3], [4, 5]], "equal length"),
     "3-D": (np.zeros((2, 2, 3)), "must be 2-D"),
     "scalar": (3.0, "must be 2-D"),
-    "sparse": (sparse.csr_array(CLEAN), "sparse"),
 }
 
 

@@ -15,6 +15,7 @@ from nnkit._core._matrix cimport address, as_matrix, value
 from nnkit._core._metric cimport Distance, Metric, canonical_distances
 from nnkit._core._order cimport sort_hits
 from nnkit._core._runtime cimport Job, Team, ceil_div, prefetch, round_up, tiles
+from nnkit._core._sparse_rows cimport Csr, Rows, add_unrounded
 from nnkit._core._tiles cimport VECTOR_PAD, Matrix
 
 cnp.import_array()
@@ -27,24 +28,32 @@ cdef enum:
 
 @cython.final
 cdef class Means(Job):
-    """The weighted means of k clusters of C-contiguous points. `weights` may be None.
+    """The weighted means of k clusters of C-contiguous points or `Rows`. `weights` may be None.
 
     A task owns every n-th cluster and takes their moves in order, whatever n is.
     """
 
     cdef object points
     cdef Matrix data
+    cdef Csr sparse
     cdef const double[::1] weights
     cdef int64_t[::1] counted, moved
     cdef const int64_t[::1] labels
     cdef double[:, ::1] sums  # d high parts and d low parts, and the weight's two, and a count
-    cdef Py_ssize_t n_moved, n_tasks
+    cdef Py_ssize_t n_moved, n_tasks, row_values
     cdef Team team
 
-    def __init__(self, cnp.ndarray points, weights, Py_ssize_t k, Team team):
-        self.points, self.data, self.weights, self.team = points, as_matrix(points), weights, team
-        self.counted = np.full(len(points), -1, dtype=np.int64)
-        self.moved = np.empty(len(points) + 1, dtype=np.int64)
+    def __init__(self, points, weights, Py_ssize_t k, Team team):
+        self.points, self.weights, self.team = points, weights, team
+        if isinstance(points, Rows):
+            self.sparse = (<Rows>points).csr
+            self.data.n, self.data.d = self.sparse.n, self.sparse.d
+            self.row_values = 16 * ceil_div(self.sparse.offsets[self.sparse.n], self.sparse.n + 1)
+        else:
+            self.data = as_matrix(points)
+            self.row_values = self.data.d
+        self.counted = np.full(self.data.n, -1, dtype=np.int64)
+        self.moved = np.empty(self.data.n + 1, dtype=np.int64)
         self.sums = np.zeros((k, round_up(2 * self.data.d + 3, 16)))
 
     def update(self, const int64_t[::1] labels):
@@ -58,17 +67,18 @@ cdef class Means(Job):
                     moved[n] = i
                     n += 1
         self.labels, self.n_moved = labels, n
-        self.n_tasks = min(self.team.workers(n * 0.4 * self.data.d), len(self.sums))
+        self.n_tasks = min(self.team.workers(n * 0.4 * self.row_values), len(self.sums))
         self.team.run(self, self.n_tasks, self.n_tasks)
         for i in range(n):
             counted[moved[i]] = labels[moved[i]]
         return n
 
     cdef bint step(self, int worker, Py_ssize_t task, Py_ssize_t step) noexcept nogil:
-        cdef Py_ssize_t i, row, run = ceil_div(STEP_VALUES, self.data.d + 16)
+        cdef Py_ssize_t i, row, run = ceil_div(STEP_VALUES, self.row_values + 16)
         for i in range(step * run, min((step + 1) * run, self.n_moved)):
             row = self.moved[i]
-            prefetch(address(&self.data, self.moved[min(i + 8, self.n_moved - 1)], 0))
+            if self.data.data != NULL:
+                prefetch(address(&self.data, self.moved[min(i + 8, self.n_moved - 1)], 0))
             if self.counted[row] >= 0 and self.owner(self.counted[row]) == task:
                 self.add(row, self.counted[row], -1)
             if self.owner(self.labels[row]) == task:
@@ -79,11 +89,17 @@ cdef class Means(Job):
         return <unsigned>cluster % <unsigned>self.n_tasks
 
     cdef inline void add(self, Py_ssize_t row, Py_ssize_t cluster, double sign) noexcept nogil:
-        cdef Py_ssize_t j, d = self.data.d
+        cdef Py_ssize_t s, j, d = self.data.d
         cdef double* sums = &self.sums[cluster, 0]
         cdef double weight = 1 if self.weights is None else self.weights[row]
-        tiles.add_row(address(&self.data, row, 0), d, self.data.single, sign * weight, sums,
-                      sums + d)
+        if self.data.data != NULL:
+            tiles.add_row(address(&self.data, row, 0), d, self.data.single, sign * weight, sums,
+                          sums + d)
+        else:
+            for s in range(self.sparse.offsets[row], self.sparse.offsets[row + 1]):
+                j = self.sparse.columns[s]
+                tiles.add_row(self.sparse.values + s, 1, False, sign * weight, sums + j,
+                              sums + d + j)
         if self.weights is None:
             sums[2 * d] += sign
         else:
@@ -95,23 +111,56 @@ cdef class Means(Job):
 
     def centres(self):
         """Return the means, which are 0 for empty clusters, and the clusters' weights."""
-        cdef Py_ssize_t c, j, d = self.data.d
-        means, totals = np.zeros((len(self.sums), d)), np.empty(len(self.sums))
-        cdef double[:, ::1] out = means
-        cdef double[::1] weights = totals
-        cdef double mean, rest
-        cdef const double* sums
-        for c in range(len(weights)):
-            sums = &self.sums[c, 0]
-            weights[c] = sums[2 * d] + sums[2 * d + 1]
-            rest = (sums[2 * d] - weights[c]) + sums[2 * d + 1]
-            for j in range(d if weights[c] > 0 else 0):
-                out[c, j] = mean = (sums[j] + sums[d + j]) / weights[c]
-                if sums[d + j] != 0 or rest != 0:  # a sum was rounded: correct the quotient
-                    out[c, j] += (
-                        fma(-mean, weights[c], sums[j]) + sums[d + j] - mean * rest
-                    ) / weights[c]
-        return means, totals
+        return means_of(self.totals(), self.team)
+
+    def totals(self):
+        """Return the sums, which `add_totals` and `means_of` read."""
+        return np.asarray(self.sums)[:, :2 * self.data.d + 3]
+
+
+def add_totals(a, b):
+    """Return the totals of two sets of points together."""
+    cdef double[:, :] out = np.array(a)
+    cdef const double[:, :] more = b
+    cdef Py_ssize_t c, j, high, low, d = (out.shape[1] - 3) // 2
+    for c in range(out.shape[0]):
+        for j in range(d + 1):
+            high, low = (j, d + j) if j < d else (2 * d, 2 * d + 1)
+            out[c, low] += more[c, low]
+            add_unrounded(&out[c, high], &out[c, low], more[c, high])
+        out[c, 2 * d + 2] += more[c, 2 * d + 2]
+    return np.asarray(out)
+
+
+@cython.final
+cdef class Quotients(Job):
+    cdef const double[:, :] totals
+    cdef double[:, ::1] means
+    cdef double[::1] weights
+
+    cdef bint step(self, int worker, Py_ssize_t task, Py_ssize_t step) noexcept nogil:
+        cdef Py_ssize_t j, d = self.means.shape[1]
+        cdef const double* sums = &self.totals[task, 0]
+        cdef double* out = &self.means[task, 0]
+        cdef double mean, weight = sums[2 * d] + sums[2 * d + 1]
+        cdef double rest = (sums[2 * d] - weight) + sums[2 * d + 1]
+        self.weights[task] = weight
+        for j in range(d if weight > 0 else 0):
+            out[j] = (sums[j] + sums[d + j]) / weight
+        for j in range(d if weight > 0 else 0):
+            if sums[d + j] != 0 or rest != 0:  # a sum was rounded: correct the quotient
+                mean = out[j]
+                out[j] += (fma(-mean, weight, sums[j]) + sums[d + j] - mean * rest) / weight
+        return False
+
+
+def means_of(totals, Team team):
+    """Return the means and weights for some `Means.totals`, whose rows are contiguous."""
+    cdef Quotients job = Quotients()
+    means, weights = np.zeros((len(totals), (totals.shape[1] - 3) // 2)), np.empty(len(totals))
+    job.totals, job.means, job.weights = totals, means, weights
+    team.run(job, len(means), team.workers(2.0 * means.size))
+    return means, weights
 
 
 @cython.final

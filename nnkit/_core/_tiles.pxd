@@ -20,6 +20,7 @@ cdef extern from "simd/tiles.h" nogil:
         LEAF_RUN
         BODY_GROUP
         SAMPLE_RUN
+        TERM_LANES
 
     ctypedef enum NormKind:
         SUM_SQUARES
@@ -41,6 +42,10 @@ cdef extern from "simd/tiles.h" nogil:
         const int64_t* offsets
         const int32_t* columns
         const void* values
+
+    ctypedef struct Term:
+        double[TERM_LANES] weights
+        int64_t next, end
 
     ctypedef struct Frame:
         const double* centre
@@ -155,10 +160,15 @@ cdef extern from "simd/tiles.h" nogil:
         void (*add_row)(const void*, Py_ssize_t, bint, double, double*, double*) noexcept nogil
 
         void (*multiply)(const Matrix*, const Matrix*, const Matrix*, bint) noexcept nogil
-        void (*multiply_sparse)(const SparseRows*, Py_ssize_t, Py_ssize_t, const Matrix*, double,
-                                double, const Matrix*) noexcept nogil
         uint64_t (*finish_expansion)(const float*, const float*, float, float, bint, Py_ssize_t,
                                      float*) noexcept nogil
+
+        void (*multiply_sparse)(const SparseRows*, Py_ssize_t, Py_ssize_t, const Matrix*, double,
+                                double, const Matrix*) noexcept nogil
+        void (*spread_terms)(Term*, Py_ssize_t, const SparseRows*, Py_ssize_t, Py_ssize_t,
+                             double*) noexcept nogil
+        Py_ssize_t (*sift_dots)(double*, const double*, Py_ssize_t, const double*, const double*,
+                                double, int32_t*) noexcept nogil
 
         void (*centre_rows)(const Frame*, const Matrix*, const Matrix*) noexcept nogil
         void (*apply_contrast)(Contrast, double, const Matrix*, void*) noexcept nogil

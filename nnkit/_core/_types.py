@@ -9,6 +9,7 @@ Floats: TypeAlias = np.ndarray[Any, np.dtype[np.floating[Any]]]
 Doubles: TypeAlias = np.ndarray[Any, np.dtype[np.float64]]
 Ids: TypeAlias = np.ndarray[Any, np.dtype[np.int64]]
 Mask: TypeAlias = np.ndarray[Any, np.dtype[np.bool]]
+Sparse: TypeAlias = Any  # compressed sparse rows, from SciPy, which ships no types
 Seed: TypeAlias = "int | np.random.Generator | np.random.RandomState | None"
 Steps: TypeAlias = list[Callable[[], object]]
 Bits: TypeAlias = np.ndarray[Any, np.dtype[np.uint64]]

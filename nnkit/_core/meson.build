@@ -52,6 +52,7 @@ kernels = [
   '_kmeans_filter',
   '_kmeans_screened',
   '_kmeans_seed',
+  '_kmeans_sparse',
   '_layout',
   '_lock',
   '_lsh_query',
@@ -70,7 +71,11 @@ kernels = [
   '_screen',
   '_select',
   '_silhouette',
-  '_sparse',
+  '_sparse_pairwise',
+  '_sparse_products',
+  '_sparse_rows',
+  '_sparse_scan',
+  '_sparse_search',
   '_votes',
 ]
 foreach name : kernels

@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from nnkit._core._runtime import Team
 from nnkit._estimators.precomputed import Precomputed
+from nnkit._validation import is_sparse
 from nnkit.distances import paired_distances
 from nnkit.index._graph import KnnGraph, graph_of
 from nnkit.index._results import Neighbors
 
 if TYPE_CHECKING:
-    from nnkit._core._runtime import Team
     from nnkit._core._types import Floats
     from nnkit._metric import Metric
     from nnkit.index._source import Source
@@ -39,7 +40,7 @@ def check_graph(graph: KnnGraph, values: Floats, metric: Metric, k: int) -> Neig
     """Return the first k neighbours of each row. Every row's last edge is measured again."""
     if not isinstance(graph, KnnGraph):
         raise TypeError(f"graph must come from knn_graph, but is a {type(graph).__name__}.")
-    n, d = values.shape
+    n = len(values)
     if graph.metric != metric.name or (metric.name == "minkowski" and graph.p != metric.p):
         raise ValueError(
             f"graph has metric={graph.metric!r} (p={graph.p:g}), but the estimator has "
@@ -57,12 +58,19 @@ def check_graph(graph: KnnGraph, values: Floats, metric: Metric, k: int) -> Neig
     ):
         raise ValueError("graph must list other rows of X, nearest first.")
 
-    for rows in np.array_split(np.arange(n), n * d // _BATCH_VALUES + 1):
-        ends = values[rows].astype(np.float64), values[indices[rows, -1]]
-        measured = paired_distances(*ends, metric=metric.name, p=metric.p)
+    for rows in np.array_split(np.arange(n), values.size // _BATCH_VALUES + 1):
+        measured = _lengths(values[rows].astype(np.float64), values[indices[rows, -1]], metric)
         wrong = ~np.isclose(distances[rows, -1], measured, rtol=1e-6, atol=0)
         if wrong.any():
             raise ValueError(
                 f"graph was made from other rows than X's: they disagree at row {rows[wrong][0]}."
             )
     return Neighbors(distances, indices)
+
+
+def _lengths(starts: Any, ends: Any, metric: Metric) -> Floats:
+    if not is_sparse(starts):
+        return paired_distances(starts, ends, **metric.options)
+    gaps: Any = metric.points(starts, "X", Team()) - metric.points(ends, "X", Team())
+    keys: Floats = gaps.power(2).sum(axis=1)
+    return np.sqrt(keys) if metric.name == "euclidean" else keys / (1 + metric.is_angular)

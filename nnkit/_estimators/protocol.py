@@ -11,6 +11,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from nnkit._estimators.precomputed import Precomputed
 from nnkit._metric import METRIC_NAMES, Metric
+from nnkit._streaming import Block, Blocks, is_streamed, stream
 from nnkit._validation import (
     Columns,
     Table,
@@ -62,9 +63,17 @@ class Estimator(BaseEstimator):
     def _team(self) -> Team:
         return check_team(self.n_jobs, getattr(self, "verbose", False))
 
-    def _check_training(self, X: ArrayLike, least_rows: int = 1, *, sparse: bool = False) -> Table:
+    def _takes_sparse(self) -> bool:
+        return False
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = self._takes_sparse()
+        return tags
+
+    def _check_training(self, X: ArrayLike, least_rows: int = 1) -> Table:
         """Validate the table to fit, and note its columns."""
-        table = check_table(X, "X", self._team(), sparse=sparse)
+        table = check_table(X, "X", self._team(), sparse=self._takes_sparse())
         self._require_rows(table.values.shape[0], least_rows)
         self._note_columns(X, table.values, reset=True)
         self._magnitude = table.columns.magnitude
@@ -74,19 +83,50 @@ class Estimator(BaseEstimator):
         if n < least:
             raise ValueError(f"X has n_samples={n}, but this {type(self).__name__} needs {least}.")
 
-    def _check_new(self, X: ArrayLike, *, sparse: bool = False) -> tuple[Floats, float]:
+    def _check_new(self, X: ArrayLike) -> tuple[Floats, float]:
         """Validate rows for the fitted model; return them and the larger side's magnitude."""
         check_is_fitted(self)
-        if sparse and is_sparse(X):
-            table = check_table(X, "X", self._team(), sparse=True)
-            self._note_columns(X, table.values, reset=False)
-            return table.values, max(table.columns.magnitude, self._magnitude)
-        values, _ = as_floats(X, "X")
+        sparse = is_sparse(X) and self._takes_sparse()
+        values: Any = X if sparse else as_floats(X, "X")[0]
         if values.ndim != 2:
-            check_table(values, "X", self._team())
+            check_table(values, "X", self._team(), sparse=sparse)
         self._note_columns(X, values, reset=False)
-        columns = Columns(values.shape[1], None, self._magnitude)
-        return check_companion(values, "X", columns, self._team())[:2]
+        columns = Columns(values.shape[1], None, self._magnitude, sparse)
+        return check_companion(values, "X", columns, self._team(), sparse)[:2]
+
+    def _split(self, X: Any, beside: float | None = None) -> Blocks | None:
+        """Validate a table that is to be read in blocks. For any other, return None.
+
+        Any but the table to fit comes `beside` some magnitude.
+        """
+        return stream(X, "X", self._team(), beside or 0) if is_streamed(X) else None
+
+    def _training_blocks(self, X: Any, least_rows: int) -> Blocks | None:
+        """Do as `_check_training` does, if the table is to be read in blocks."""
+        blocks = self._split(X)
+        if blocks is not None:
+            self._require_rows(blocks.n_rows, least_rows)
+            self._note_columns(X, np.empty((0, blocks.columns.width)), reset=True)
+            self._magnitude = blocks.columns.magnitude
+        return blocks
+
+    def _new_blocks(self, X: Any) -> Blocks | None:
+        """Do as `_check_new` does, if the table is to be read in blocks."""
+        check_is_fitted(self)
+        blocks = self._split(X, self._magnitude)
+        if blocks is not None:
+            self._note_columns(X, np.empty((0, blocks.columns.width)), reset=False)
+        return blocks
+
+    def _by_rows(self, X: Any, function: Callable[[Block], Any]) -> Any:
+        """Validate new rows, and answer for each by a function that takes a block of them."""
+        blocks = self._new_blocks(X)
+        return function(self._new_block(X)) if blocks is None else blocks.collect(function)
+
+    def _new_block(self, X: Any) -> Block:
+        values, magnitude = self._check_new(X)
+        columns = Columns(values.shape[1], None, magnitude, is_sparse(values))
+        return Block(values, 0, None, columns, self._team())
 
     def _note_columns(self, X: ArrayLike, values: Any, *, reset: bool) -> None:
         """Record or compare the number of columns and their names."""
@@ -122,7 +162,8 @@ class DistanceEstimator(Estimator):
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         inputs = tags.input_tags
-        inputs.pairwise = inputs.positive_only = inputs.sparse = self._takes_matrix()
+        inputs.pairwise = inputs.positive_only = self._takes_matrix()
+        inputs.sparse |= self._takes_matrix()
         return tags
 
     def _check_data(

@@ -10,6 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from nnkit._estimators.precomputed import Precomputed
 from nnkit._estimators.protocol import DistanceEstimator
+from nnkit._metric import SPARSE_METRICS
 from nnkit._validation import check_choice, check_count, check_real
 from nnkit.index import _lsh
 from nnkit.index._brute import BruteForce
@@ -33,6 +34,13 @@ class IndexedEstimator(DistanceEstimator):
     leaf_size: int
     _index: Index | Precomputed
 
+    def _takes_sparse(self) -> bool:
+        try:
+            metric = self._check_metric(2)
+        except (TypeError, ValueError):  # `fit` reports it
+            return False
+        return metric is not None and metric.name in SPARSE_METRICS and self.algorithm != "lsh"
+
     def _fit_index(self, X: ArrayLike, k: int, least_rows: int = 1) -> Floats | None:
         """Index X for searches of about k neighbours; return its values, unless precomputed."""
         algorithm = check_choice(self.algorithm, "algorithm", ALGORITHMS)
@@ -49,7 +57,7 @@ class IndexedEstimator(DistanceEstimator):
         if algorithm == "lsh":
             settings = _lsh.check_settings(source, 0.9, None, None, 0)
             self._index = _lsh.LSHIndex._assemble(source, settings)
-        elif algorithm.endswith("tree") or (
+        elif (algorithm.endswith("tree") and not source.columns.is_sparse) or (
             algorithm == "auto" and tree_is_faster(source, None, k)
         ):
             self._index = KDTree._assemble(source, DEFAULT_SETTINGS)

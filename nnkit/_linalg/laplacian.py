@@ -19,7 +19,7 @@ from scipy.sparse.linalg import LinearOperator, eigsh, splu
 from sklearn.exceptions import ConvergenceWarning
 
 from nnkit._core._products import padded, padded_zeros, product
-from nnkit._core._sparse import SparseProduct
+from nnkit._core._sparse_products import SparseProduct
 from nnkit._linalg.serial import serial_blas
 
 if TYPE_CHECKING:

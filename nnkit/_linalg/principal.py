@@ -8,7 +8,9 @@ from __future__ import annotations
 
 import math
 from contextlib import nullcontext
-from typing import TYPE_CHECKING, NamedTuple
+from functools import partial
+from operator import add
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from scipy import linalg
@@ -16,14 +18,15 @@ from scipy import linalg
 from nnkit._core._limits import require_memory
 from nnkit._core._moments import scatter
 from nnkit._linalg.serial import serial_blas
+from nnkit._streaming import ArrayBlocks, Block, Blocks
+from nnkit._validation import as_floats
 
 if TYPE_CHECKING:
-    from collections.abc import Iterator
+    from collections.abc import Callable, Iterator
 
-    from nnkit._core._runtime import Team
     from nnkit._core._types import Floats
 
-_BLOCK_VALUES = 1 << 20
+_PIECE_VALUES = 1 << 20
 # Eigenvalues above this share of the greatest are good to about 1e-5 (float32) and 1e-9 (float64).
 _CLEAR_SHARE = {4: 3e-4, 8: 1e-7}
 # Iteration needs both sides this long, and this many times its block's width.
@@ -42,55 +45,90 @@ class Axes(NamedTuple):
     total: float
 
 
-def principal_axes(values: Floats, magnitude: float, wanted: float, team: Team) -> Axes:
+def principal_axes(data: Blocks, wanted: float) -> Axes:
     """Return an int number of axes, or enough to exceed a float share of the variance.
 
     Each axis has its largest entry positive.
     """
-    problem = _Problem(values, magnitude, wanted)
-    (n, d), found = values.shape, None
+    problem = _Problem(data, wanted)
+    n, d, found = data.n_rows, data.columns.width, None
     if isinstance(wanted, int) and min(n, d) >= max(_LONG_SIDE, _LEAST_WIDTHS * (wanted + 8)):
         found = problem.by_iteration(wanted)
-    lengths, axes = found or (problem.by_covariance(team) if n >= d else problem.by_gram())
+    by_columns = n < d and isinstance(data, ArrayBlocks)
+    lengths, axes = found or (problem.by_gram() if by_columns else problem.by_covariance())
     k = problem.count(lengths**2)
     axes = axes[:k] * np.sign(axes[np.arange(k), np.abs(axes[:k]).argmax(axis=1)])[:, None]
-    mean = problem.shift + problem.rest / problem.unit
-    return Axes(mean, axes, lengths[:k] / problem.unit, math.sqrt(problem.total) / problem.unit)
+    shift, unit, rest = problem.frame
+    return Axes(shift + rest / unit, axes, lengths[:k] / unit, math.sqrt(problem.total) / unit)
+
+
+class _Frame(NamedTuple):
+    """The centred data is `(values - shift) * unit - rest`. Methods may run in other processes."""
+
+    shift: Floats
+    unit: float
+    rest: Floats
+
+    def pieces(self, values: Any, axis: int = 0) -> Iterator[Floats]:
+        size = max(_PIECE_VALUES // values.shape[1 - axis], 64)
+        for first in range(0, values.shape[axis], size):
+            rows, columns = (slice(first, first + size), slice(None))[:: 1 - 2 * axis]
+            piece = as_floats(values[rows, columns], "X")[0] - self.shift[columns]
+            piece *= self.unit
+            piece -= self.rest[columns]
+            yield piece
+
+    def summed(self, term: Callable[[Floats], Any], block: Block) -> Any:
+        return sum(map(term, self.pieces(block.values)))
+
+    def scatter(self, block: Block) -> Floats:
+        return scatter(block.values, self.shift, self.unit, block.team)
+
+
+def _column_sums(piece: Floats) -> Any:
+    return piece.sum(axis=0)
+
+
+def _sum_of_squares(piece: Floats) -> float:
+    return float(np.einsum("ij,ij", piece, piece))
+
+
+def _turned_products(turn: Floats, piece: Floats) -> Floats:
+    turned = piece @ turn
+    return turned.T @ turned
+
+
+def _image(vectors: Floats, piece: Floats) -> Floats:
+    return piece.T @ (piece @ vectors)
 
 
 class _Problem:
-    """The centred data is `(values - shift) * unit - rest`, and `total` is its sum of squares."""
+    """`total` is the centred data's sum of squares."""
 
-    rest: Floats
     total: float
 
-    def __init__(self, values: Floats, magnitude: float, wanted: float) -> None:
-        self.values, self.wanted = values, wanted
-        sample = np.sort(values[:: len(values) // 127 + 1], axis=0)
-        self.shift = sample[len(sample) // 2].astype(np.float64)
-        self.unit = math.ldexp(1, -math.frexp(magnitude)[1])
+    def __init__(self, data: Blocks, wanted: float) -> None:
+        self.data, self.wanted, self._is_centred = data, wanted, False
+        self.shape = n, d = data.n_rows, data.columns.width
+        sample = np.sort(data.take(np.arange(0, n, n // 127 + 1)), axis=0)
+        unit = math.ldexp(1, -math.frexp(data.columns.magnitude)[1])
+        self.frame = _Frame(sample[len(sample) // 2].astype(np.float64), unit, np.zeros(d))
+        self._itemsize = sample.itemsize
 
     def count(self, squares: Floats) -> int:
         if isinstance(self.wanted, int):
             return self.wanted
         enough = np.searchsorted(np.cumsum(squares), self.wanted * self.total, side="right")
-        return min(int(enough) + 1, len(squares)) if self.total else 1
+        return min(int(enough) + 1, *self.shape) if self.total else 1
 
-    def _blocks(self, axis: int = 0) -> Iterator[Floats]:
-        size = max(_BLOCK_VALUES // self.values.shape[1 - axis], 64)
-        for first in range(0, self.values.shape[axis], size):
-            rows, columns = (slice(first, first + size), slice(None))[:: 1 - 2 * axis]
-            block = self.values[rows, columns] - self.shift[columns]
-            block *= self.unit
-            block -= self.rest[columns]
-            yield block
+    def _sum(self, term: Callable[[Floats], Any]) -> Any:
+        return self.data.reduce(partial(self.frame.summed, term), add)
 
     def _centre(self) -> None:
-        self.rest = np.zeros(self.values.shape[1])
-        self.rest = np.asarray(sum(block.sum(axis=0) for block in self._blocks())) / len(
-            self.values
-        )
-        self.total = sum(float(np.einsum("ij,ij", block, block)) for block in self._blocks())
+        if not self._is_centred:
+            self.frame = self.frame._replace(rest=np.zeros(self.shape[1]))
+            self.frame = self.frame._replace(rest=self._sum(_column_sums) / self.shape[0])
+            self.total, self._is_centred = self._sum(_sum_of_squares), True
 
     def _greatest(self, matrix: Floats, itemsize: int) -> tuple[Floats, Floats] | None:
         """Return the wanted eigenpairs of a lower triangle, unless rounding hides some."""
@@ -109,23 +147,21 @@ class _Problem:
             return None
         return np.sqrt(squares[: -k - 1 : -1]), vectors[:, : -k - 1 : -1].T
 
-    def by_covariance(self, team: Team) -> tuple[Floats, Floats]:
-        n, d = self.values.shape
+    def by_covariance(self) -> tuple[Floats, Floats]:
+        n, d = self.shape
         require_memory(40 * d * d, f"The covariance of {d:,} columns", "Ask for fewer components.")
-        sums = scatter(self.values, self.shift, self.unit, team)
-        self.rest = sums[d, :d] / n
-        covariance = sums[:d, :d] - n * np.outer(self.rest, self.rest)
-        self.total = max(float(np.trace(covariance)), 0)
-        if found := self._greatest(covariance, self.values.itemsize):
+        sums = self.data.reduce(self.frame.scatter, add)
+        rest = sums[d, :d] / n
+        covariance = sums[:d, :d] - n * np.outer(rest, rest)
+        if not self._is_centred:
+            self.frame, self.total = self.frame._replace(rest=rest), max(np.trace(covariance), 0)
+        if found := self._greatest(covariance, self._itemsize):
             return found
 
         # Along roughly the right axes, each product is accurate to its own size.
         turn = linalg.eigh(covariance, driver="evd")[1] if self._vectors is None else self._vectors
         self._centre()
-        covariance[:] = 0
-        for block in self._blocks():
-            turned = block @ turn
-            covariance += turned.T @ turned
+        covariance = self._sum(partial(_turned_products, turn))
         scales = np.sqrt(covariance.diagonal())
         divisors = np.where(scales > 0, scales, 1)
         squares, vectors = linalg.eigh(covariance / divisors / divisors[:, None], driver="evd")
@@ -134,29 +170,30 @@ class _Problem:
         return lengths, axes @ turn[:, ::-1].T
 
     def by_gram(self) -> tuple[Floats, Floats]:
-        n, d = self.values.shape
+        n, d = self.shape
         require_memory(40 * n * n, f"The products of {n:,} rows", "Ask for fewer components.")
         self._centre()
         gram = np.zeros((n, n))
-        for block in self._blocks(1):
-            gram += block @ block.T
+        pieces = partial(self.frame.pieces, self.data.array, 1)
+        for piece in pieces():
+            gram += piece @ piece.T
         found = self._greatest(gram, 8)
         if found is None:
             require_memory(32 * n * d, "The SVD of the data", "Ask for fewer components.")
-        reduced = np.hstack([found[1] @ block if found else block for block in self._blocks(1)])
+        reduced = np.hstack([found[1] @ piece if found else piece for piece in pieces()])
         axes, lengths, _ = linalg.svd(reduced.T, full_matrices=False, overwrite_a=True)
         return lengths, axes.T
 
     def by_iteration(self, k: int) -> tuple[Floats, Floats] | None:
         """Grow a block Krylov space, with restarts. Give up once a direct route would have won."""
         self._centre()
-        d, width = self.values.shape[1], k + 8
+        d, width = self.shape[1], k + 8
         basis, images = np.empty((d, 0)), np.empty((d, 0))
         fresh = np.random.default_rng(0).standard_normal((d, width))
-        for _ in range(min(self.values.shape) // (2 * width + 60)):
+        for _ in range(min(self.shape) // (2 * width + 60)):
             for _ in range(2):
                 fresh = np.linalg.qr(fresh - basis @ (basis.T @ fresh))[0]
-            image = sum(block.T @ (block @ fresh) for block in self._blocks())
+            image = self._sum(partial(_image, fresh))
             basis, images = np.hstack([basis, fresh]), np.hstack([images, image])
             squares, turn = np.linalg.eigh(basis.T @ images)
             squares, turn = squares[::-1], turn[:, ::-1]

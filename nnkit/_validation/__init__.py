@@ -1,6 +1,7 @@
 """The library's one validator: whatever users pass becomes clean input or a clear error."""
 
-from nnkit._validation._numbers import as_floats, check_unmasked, is_sparse
+from nnkit._validation._blocks import joint_magnitude, measure_block
+from nnkit._validation._numbers import as_floats, check_dense, check_unmasked, is_sparse
 from nnkit._validation._parameters import (
     check_choice,
     check_count,
@@ -18,7 +19,10 @@ from nnkit._validation._tables import (
     GREATEST_MAGNITUDE,
     Columns,
     Table,
+    as_dense,
+    as_sparse,
     check_companion,
+    check_magnitude,
     check_table,
 )
 
@@ -26,12 +30,16 @@ __all__ = [
     "GREATEST_MAGNITUDE",
     "Columns",
     "Table",
+    "as_dense",
     "as_floats",
+    "as_sparse",
     "check_choice",
     "check_companion",
     "check_count",
+    "check_dense",
     "check_flag",
     "check_ids",
+    "check_magnitude",
     "check_mask",
     "check_positive",
     "check_radii",
@@ -42,4 +50,6 @@ __all__ = [
     "check_team",
     "check_unmasked",
     "is_sparse",
+    "joint_magnitude",
+    "measure_block",
 ]

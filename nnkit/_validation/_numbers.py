@@ -58,9 +58,18 @@ def is_sparse(data: Any) -> bool:
     return hasattr(data, "tocsr") and hasattr(type(data), "nnz")
 
 
-def _as_array(data: Any, name: str) -> _Array:
+def check_dense(data: Any, name: str) -> None:
+    """Refuse sparse data."""
     if is_sparse(data):
-        raise TypeError(f"{name} is sparse, but must be dense: pass {name}.toarray().")
+        raise TypeError(
+            f"{name} is sparse, but must be dense here: pass {name}.toarray(). Sparse data works "
+            "in NMF and, with Euclidean or cosine distances, in pairwise_distances, knn, "
+            "knn_graph, BruteForce, KMeans and the kNN learners."
+        )
+
+
+def _as_array(data: Any, name: str) -> _Array:
+    check_dense(data, name)
     check_unmasked(data, name)
     if hasattr(data, "columns") and len(set(getattr(data, "dtypes", ()))) > 1:
         return _from_columns(data, name)

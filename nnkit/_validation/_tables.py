@@ -6,12 +6,13 @@ from typing import Any, NamedTuple, NoReturn
 import numpy as np
 
 from nnkit._core._embed import largest_magnitude
+from nnkit._core._limits import require_memory
 from nnkit._core._runtime import Team
-from nnkit._core._types import Floats
+from nnkit._core._types import Floats, Sparse
 from nnkit._validation._numbers import as_floats, first_true, is_sparse, place
 
 # Between these, squared distances neither overflow nor all underflow.
-_LEAST_MAGNITUDE = 1e-150
+LEAST_MAGNITUDE = 1e-150
 GREATEST_MAGNITUDE = 1e150
 
 _STORED_DTYPES = (np.dtype(np.float64), np.dtype(np.float32))
@@ -23,10 +24,11 @@ class Columns(NamedTuple):
     width: int
     names: tuple[str, ...] | None
     magnitude: float
+    is_sparse: bool = False
 
 
 class Table(NamedTuple):
-    """Finite points, as a 2-D C-contiguous float32 or float64 array."""
+    """Finite points, as a 2-D C-contiguous float32 or float64 array, or a `SparseTable`."""
 
     values: Floats
     columns: Columns
@@ -37,17 +39,48 @@ class Table(NamedTuple):
 def check_table(
     data: Any, name: str, team: Team, *, accept_point: bool = False, sparse: bool = False
 ) -> Table:
-    """Validate a table of points, with a row for each. If it may be `sparse`, that gives CSR."""
+    """Validate a table of points, with a row for each. It may be sparse only if `sparse`."""
     if sparse and is_sparse(data):
-        return _check_sparse(data, name, team)
+        _check_shape(data, name)
+        matrix = as_sparse(data, name)
+        magnitude = check_magnitude(matrix, name, team)
+        return Table(matrix, Columns(matrix.shape[1], None, magnitude, True), True)
     values, is_copy = as_floats(data, name)
     if accept_point and values.ndim == 1:
         values = values[None]
     _check_shape(values, name)
-    magnitude = largest_magnitude(values, team)
-    if not _LEAST_MAGNITUDE <= magnitude <= GREATEST_MAGNITUDE and magnitude != 0:
-        _refuse_magnitude(values, magnitude, name)
+    magnitude = check_magnitude(values, name, team)
     return Table(values, Columns(values.shape[1], _names(data), magnitude), is_copy)
+
+
+def check_magnitude(
+    values: Any, name: str, team: Team, beside: float = 0, first_row: int = 0
+) -> float:
+    """Validate and return the largest magnitude in a table, or `beside` if that is larger.
+
+    A tiny point among ordinary data is as good as the origin, so only the joint size matters.
+    """
+    dense = isinstance(values, np.ndarray)
+    magnitude = largest_magnitude(values if dense else values.data[:, None], team)
+    if magnitude < beside:
+        return beside
+    if not LEAST_MAGNITUDE <= magnitude <= GREATEST_MAGNITUDE and magnitude != 0:
+        _refuse_magnitude(values, magnitude, name, first_row)
+    return magnitude
+
+
+def as_sparse(data: Any, name: str, *, embedded: bool = False) -> Sparse:
+    """Return a 2-D table as a `SparseTable`."""
+    from nnkit._validation._sparse import as_sparse_table
+
+    return as_sparse_table(data, name, embedded)
+
+
+def as_dense(matrix: Sparse, name: str) -> Floats:
+    """Return a `SparseTable` as an array, if that fits."""
+    n_bytes = matrix.shape[0] * matrix.shape[1] * matrix.dtype.itemsize
+    require_memory(n_bytes, f"{name} as a dense array", "Pass it in batches.")
+    return np.asarray(matrix.toarray())
 
 
 def _check_shape(values: Floats, name: str) -> None:
@@ -60,34 +93,18 @@ def _check_shape(values: Floats, name: str) -> None:
         )
 
 
-def _check_sparse(data: Any, name: str, team: Team) -> Table:
-    from scipy.sparse import csr_array
+def check_companion(
+    data: Any, name: str, other: Columns, team: Team, sparse: bool = False
+) -> tuple[Floats, float, bool]:
+    """Validate points that will be compared with a table's. They may be sparse only if `sparse`.
 
-    _check_shape(data, name)
-    if data.shape[1] >= 2**31:
-        raise ValueError(f"{name} has {data.shape[1]:,} columns, but must have fewer than 2 ** 31.")
-    matrix = csr_array(data, copy=True)
-    matrix.check_format()
-    matrix.sum_duplicates()
-    matrix.data = as_floats(matrix.data, name)[0]
-    magnitude = largest_magnitude(matrix.data[:, None], team)
-    if not _LEAST_MAGNITUDE <= magnitude <= GREATEST_MAGNITUDE and magnitude != 0:
-        entry = np.argmax(
-            ~(np.abs(matrix.data) < magnitude) if magnitude > 0 else np.isnan(matrix.data)
-        )
-        row = int(np.searchsorted(matrix.indptr, entry, side="right")) - 1
-        _refuse_magnitude(matrix[[row]].toarray(), magnitude, name, row)
-    return Table(matrix, Columns(matrix.shape[1], None, magnitude), True)
-
-
-def check_companion(data: Any, name: str, other: Columns, team: Team) -> tuple[Floats, float, bool]:
-    """Validate points that will be compared with a table's.
-
-    Returns them as a 2-D array, with the largest magnitude on either side, and whether they
-    were a single 1-D point.
+    Returns them in 2-D and as dense or sparse as the table, with the largest magnitude on either
+    side, and whether they were a single 1-D point.
     """
     # Clean arrays skip the conversion, which would double the time of a single query.
     if type(data) is np.ndarray and data.dtype in _STORED_DTYPES and data.flags.carray:
+        values, sparse = data, False
+    elif sparse := sparse and is_sparse(data):
         values = data
     else:
         values, _ = as_floats(data, name)
@@ -99,7 +116,7 @@ def check_companion(data: Any, name: str, other: Columns, team: Team) -> tuple[F
 
     is_point = values.ndim == 1
     if is_point:
-        values = values[None]
+        values = values.reshape(1, values.shape[0])
     elif values.ndim != 2:
         _refuse_shape(values, name)
     if values.shape[1] != other.width:
@@ -108,13 +125,11 @@ def check_companion(data: Any, name: str, other: Columns, team: Team) -> tuple[F
             f"{name} has {values.shape[1]} columns, but the data has {other.width}.{hint}"
         )
 
-    # A tiny point among ordinary data is as good as the origin, so only the joint size matters.
-    magnitude = largest_magnitude(values, team)
-    if magnitude < other.magnitude:
-        magnitude = other.magnitude
-    elif not _LEAST_MAGNITUDE <= magnitude <= GREATEST_MAGNITUDE and magnitude != 0:
-        _refuse_magnitude(values, magnitude, name)
-    return values, magnitude, is_point
+    if sparse or other.is_sparse:
+        values = as_sparse(values, name)
+        if not other.is_sparse:
+            values = as_dense(values, name)
+    return values, check_magnitude(values, name, team, other.magnitude), is_point
 
 
 def _names(data: Any) -> tuple[str, ...] | None:
@@ -136,14 +151,24 @@ def _refuse_shape(values: Floats, name: str) -> NoReturn:
     )
 
 
-def _refuse_magnitude(values: Floats, magnitude: float, name: str, first_row: int = 0) -> NoReturn:
-    finite = math.isfinite(magnitude)
-    row, column = first_true(np.abs(values) == magnitude if finite else ~np.isfinite(values))
-    where = place((first_row + row, column))
+def _refuse_magnitude(values: Any, magnitude: float, name: str, first_row: int) -> NoReturn:
+    finite, entries = math.isfinite(magnitude), values.data if is_sparse(values) else values
+    position = first_true(np.abs(entries) == magnitude if finite else ~np.isfinite(entries))
+    entry = entries[position]
+    if is_sparse(values):
+        position = (
+            np.searchsorted(values.indptr, position[0], "right") - 1,
+            values.indices[position],
+        )
+    where = place((first_row + position[0], position[1]))
     if not finite:
-        what = "NaN" if np.isnan(values[row, column]) else "an infinite value"
-        raise ValueError(f"{name} has {what}{where}.")
+        raise ValueError(f"{name} has {'NaN' if np.isnan(entry) else 'an infinite value'}{where}.")
+    refuse_range(magnitude, name, where)
+
+
+def refuse_range(magnitude: float, name: str, where: str = "") -> NoReturn:
+    """Refuse data that is too large or too small."""
     raise ValueError(
         f"The largest magnitude in {name} is {magnitude:.3g}{where}, but must be between "
-        f"{_LEAST_MAGNITUDE} and {GREATEST_MAGNITUDE}. Rescale the data."
+        f"{LEAST_MAGNITUDE} and {GREATEST_MAGNITUDE}. Rescale the data."
     )

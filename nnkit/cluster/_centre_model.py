@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 import warnings
-from typing import TYPE_CHECKING, Any
+from functools import partial
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils.validation import check_is_fitted
 
 from nnkit._estimators.protocol import Estimator, check_weights
 from nnkit._progress import counted
+from nnkit._streaming import Block, Blocks
 from nnkit._validation import Columns, check_choice, check_companion, check_count
-from nnkit.cluster._points import Points, check_objective
+from nnkit.cluster._blockwise import Blockwise, Reader, Streamed, labels
+from nnkit.cluster._data import Data, check_objective
 from nnkit.distances import pairwise_distances
 
 if TYPE_CHECKING:
@@ -21,6 +25,7 @@ if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
     from nnkit._core._types import Doubles, Floats, Ids
+    from nnkit.cluster._points import Points
 
 
 class CentreModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Estimator):
@@ -32,6 +37,7 @@ class CentreModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
     max_iter: int
     verbose: int
     cluster_centers_: Doubles
+    labels_: Ids
 
     @property
     def _n_features_out(self) -> int:
@@ -41,18 +47,19 @@ class CentreModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
         values, columns, _ = self._check_training(X, check_count(self.n_clusters, "n_clusters"))
         self._objective = check_objective(self.metric, columns.width)
         weights = check_weights(sample_weight, len(values))
-        return Points(values, columns, self._objective, weights, self._team())
+        return Reader(self._objective)(Block(values, 0, weights, columns, self._team()))
 
     def _new_points(self, X: ArrayLike, sample_weight: ArrayLike | None = None) -> Points:
-        values, magnitude = self._check_new(X)
-        columns, weights = (
-            Columns(values.shape[1], None, magnitude),
-            check_weights(sample_weight, len(values)),
-        )
-        return Points(values, columns, self._objective, weights, self._team())
+        block = self._new_block(X)
+        weights = check_weights(sample_weight, len(block.values))
+        return Reader(self._objective)(block._replace(weights=weights))
+
+    def _blockwise(self, blocks: Blocks, sample_weight: ArrayLike | None) -> Blockwise:
+        return Streamed(blocks, self._objective, sample_weight)
 
     def _centres(self) -> Floats:
         """Return `cluster_centers_`, which users sometimes replace, as kernels need them."""
+        check_is_fitted(self)
         columns = Columns(self.n_features_in_, None, self._magnitude)
         return check_companion(self.cluster_centers_, "cluster_centers_", columns, self._team())[0]
 
@@ -66,26 +73,24 @@ class CentreModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
         n_init = check_count(self.n_init, "n_init")
         return n_init if named or callable(self.init) else 1
 
-    def _start(self, points: Points, rng: np.random.Generator) -> Floats:
+    def _start(self, points: Data, rng: np.random.Generator) -> Floats:
         k, d = int(self.n_clusters), points.values.shape[1]
         if isinstance(self.init, str):
-            greedy = self.init == "k-means++"
-            return points.values[
-                points.plus_plus(k, None, rng) if greedy else points.random_rows(k, rng)
-            ]
+            return points.start(k, self.init == "k-means++", rng)
         given = self.init
         if callable(given):
             given = given(points.values, k, random_state=np.random.RandomState(rng.integers(2**32)))
-        start = check_companion(given, "init", Columns(d, None, self._magnitude), points.team)[0]
+        columns = Columns(d, None, self._magnitude)
+        start = check_companion(given, "init", columns, points.team, sparse=True)[0]
         if len(start) != k:
             raise ValueError(f"init has {len(start)} rows, but n_clusters is {k}.")
-        return start
+        return start.copy()
 
     def _progress(self, n: int) -> Iterable[int]:
         return counted(range(n), self.verbose, "k-means")
 
-    def _warn_if_short(self, labels: Ids) -> None:
-        n_found = np.count_nonzero(np.bincount(labels))
+    def _warn_if_short(self, found: Ids) -> None:
+        n_found = int(np.count_nonzero(np.bincount(found)))
         if n_found < self.n_clusters:
             warnings.warn(
                 f"Only {n_found} distinct clusters were found, of n_clusters={self.n_clusters}. "
@@ -96,15 +101,23 @@ class CentreModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
 
     def predict(self, X: ArrayLike) -> Ids:
         """Return the nearest centre to each row, and of equals the first."""
-        return self._new_points(X).nearest(self._centres())
+        centres = self._centres()
+        return cast("Ids", self._by_rows(X, partial(labels, Reader(self._objective), centres)))
 
     def transform(self, X: ArrayLike) -> Floats:
         """Return the distance from each row to each centre, of shape (m, n_clusters)."""
-        values, _ = self._check_new(X)
-        metric = "euclidean" if self._objective.name == "sqeuclidean" else self._objective.name
-        return pairwise_distances(values, self._centres(), metric=metric, n_jobs=self.n_jobs)
+        centres, name = self._centres(), self._objective.name
+        metric = "euclidean" if name == "sqeuclidean" else name
+        return cast("Floats", self._by_rows(X, partial(_distances, metric, centres)))
 
     def score(self, X: ArrayLike, y: None = None, sample_weight: ArrayLike | None = None) -> float:
         """Return minus the objective, for the rows of ``X`` and the fitted centres."""
-        points, centres = self._new_points(X, sample_weight), self._centres()
+        blocks, centres = self._new_blocks(X), self._centres()
+        if blocks is not None:
+            return -self._blockwise(blocks, sample_weight).objective(centres)
+        points = self._new_points(X, sample_weight)
         return -points.inertia(centres, points.nearest(centres))
+
+
+def _distances(metric: str, centres: Floats, block: Block) -> Floats:
+    return pairwise_distances(block.values, centres, metric=metric, n_jobs=block.team.n_jobs)

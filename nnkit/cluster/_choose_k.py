@@ -12,7 +12,7 @@ import numpy as np
 
 from nnkit._metric import Metric
 from nnkit._progress import counted
-from nnkit._validation import check_choice, check_count, check_seed
+from nnkit._validation import check_choice, check_count, check_dense, check_seed
 from nnkit.cluster._kmeans import KMeans
 from nnkit.cluster._silhouette import silhouettes
 
@@ -97,6 +97,7 @@ def choose_k(
     if not candidates or candidates[-1] < 2:
         raise ValueError("ks must hold a candidate of at least 2.")
     model = KMeans(1, n_init=_STARTS, metric=metric, n_jobs=n_jobs)
+    check_dense(X, "X")
     points = model._training_points(X, None)
     most = len(points.values) // 2 if method == "cv" else len(points.values) - 1
     if candidates[-1] > most:

@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from nnkit._estimators.protocol import all_or_nothing, check_weights
+from nnkit._metric import METRIC_NAMES
+from nnkit._streaming import Block
 from nnkit._validation import (
     check_choice,
     check_count,
@@ -16,9 +18,10 @@ from nnkit._validation import (
     check_table,
     check_team,
 )
+from nnkit.cluster._blockwise import Reader
 from nnkit.cluster._centre_model import CentreModel
+from nnkit.cluster._data import Data, check_objective
 from nnkit.cluster._lloyd import lloyd
-from nnkit.cluster._points import Points, check_objective
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -30,6 +33,8 @@ _RANDOM_STARTS = 10
 
 class KMeans(CentreModel):
     """Cluster by Lloyd's iterations, exactly and on all the rows.
+
+    Except for medians, sparse data stays sparse, and a large memory-mapped array is read in blocks.
 
     Parameters
     ----------
@@ -105,11 +110,25 @@ class KMeans(CentreModel):
     @all_or_nothing
     def fit(self, X: ArrayLike, y: None = None, sample_weight: ArrayLike | None = None) -> Self:
         """Cluster the rows of ``X``. An empty cluster moves to the row farthest from its centre."""
-        self._fit_points(self._training_points(X, sample_weight))
+        self._fit_points(self._training_data(X, sample_weight))
         self._warn_if_short(self.labels_)
         return self
 
-    def _fit_points(self, points: Points) -> Self:
+    def _takes_sparse(self) -> bool:
+        return not self._takes_medians()
+
+    def _takes_medians(self) -> bool:
+        return isinstance(self.metric, str) and METRIC_NAMES.get(self.metric) == "manhattan"
+
+    def _training_data(self, X: ArrayLike, sample_weight: ArrayLike | None) -> Data:
+        k = check_count(self.n_clusters, "n_clusters")
+        blocks = None if self._takes_medians() else self._training_blocks(X, k)
+        if blocks is None:
+            return self._training_points(X, sample_weight)
+        self._objective = check_objective(self.metric, blocks.columns.width)
+        return self._blockwise(blocks, sample_weight)
+
+    def _fit_points(self, points: Data) -> Self:
         algorithm = check_choice(self.algorithm, "algorithm", ("auto", "lloyd", "elkan", "kdtree"))
         if algorithm in ("elkan", "kdtree") and points.metric.name != "sqeuclidean":
             raise ValueError(f"algorithm={algorithm!r} needs metric='euclidean'. Use 'auto'.")
@@ -147,7 +166,7 @@ def kmeans_plusplus(
 
     Parameters
     ----------
-    X : array-like of shape (n, d)
+    X : array-like or sparse matrix of shape (n, d)
     n_clusters : int
     sample_weight : array-like of shape (n,), optional
     n_local_trials : int, optional
@@ -165,7 +184,7 @@ def kmeans_plusplus(
         Their distinct row numbers.
     """
     team = check_team(n_jobs)
-    values, columns, _ = check_table(X, "X", team)
+    values, columns, _ = check_table(X, "X", team, sparse=True)
     k = check_count(n_clusters, "n_clusters", len(values))
     if n_local_trials is not None:
         n_local_trials = check_count(n_local_trials, "n_local_trials", 10_000)
@@ -174,5 +193,7 @@ def kmeans_plusplus(
         check_weights(sample_weight, len(values)),
     )
     rng = np.random.default_rng(check_seed(random_state))
-    rows = Points(values, columns, objective, weights, team).plus_plus(k, n_local_trials, rng)
-    return values[rows], rows
+    objective.check(values, "X")
+    points = Reader(objective)(Block(values, 0, weights, columns, team))
+    rows = points.plus_plus(k, n_local_trials, rng)
+    return points.take(rows), rows

@@ -8,11 +8,9 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from nnkit._core._kmeans_centres import Means
 from nnkit._estimators.protocol import all_or_nothing
 from nnkit._validation import check_count, check_flag, check_real, check_seed
 from nnkit.cluster._centre_model import CentreModel
-from nnkit.cluster._lloyd import as_centres
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -148,7 +146,7 @@ class MiniBatchKMeans(CentreModel):
         sample = points if size >= len(points.values) else points.sample(size, self._rng)
         starts = [self._start(sample, self._rng) for _ in range(self._count_starts(_RANDOM_STARTS))]
         best = min(starts, key=lambda start: sample.inertia(start, sample.nearest(start)))
-        self.cluster_centers_ = as_centres(points, best)
+        self.cluster_centers_ = points.as_centres(best)
         self._means, self._weights = self.cluster_centers_, np.zeros(self.n_clusters)
         self.n_steps_ = self._n_unchecked = 0
 
@@ -156,7 +154,7 @@ class MiniBatchKMeans(CentreModel):
         """Move the centres, and return the batch's objective from before that."""
         labels, k = batch.nearest(self.cluster_centers_), len(self._weights)
         cost = batch.inertia(self.cluster_centers_, labels)
-        tracker = Means(batch.embedded, batch.weights, k, batch.team)
+        tracker = batch.means(k)
         tracker.update(labels)
         means, won = tracker.centres()
         won = np.ldexp(won, batch.weight_exponent)
@@ -167,14 +165,14 @@ class MiniBatchKMeans(CentreModel):
         if self._n_unchecked >= _ROWS_BETWEEN_CHECKS * k:
             self._n_unchecked = 0
             self._move_starved(batch, labels)
-        self.cluster_centers_ = as_centres(batch, self._means)
+        self.cluster_centers_ = batch.as_centres(self._means)
         return cost
 
     def _move_starved(self, batch: Points, labels: Any) -> None:
         starved = np.flatnonzero(self._weights < self.reassignment_ratio * self._weights.max())
         if len(starved) == 0:
             return
-        centres = as_centres(batch, self._means)
+        centres = batch.as_centres(self._means)
         costs = batch.distances(centres, labels) * (1 if batch.weights is None else batch.weights)
         # A small cluster that is far from all others would cost more to lose than a move gains.
         alone = self._weights[starved] * batch.gaps(centres, starved)
@@ -182,7 +180,7 @@ class MiniBatchKMeans(CentreModel):
         starved = starved[alone < per_centre][: np.count_nonzero(costs) // 2]
         if len(starved):
             rows = self._rng.choice(len(costs), len(starved), replace=False, p=costs / costs.sum())
-            self._means[starved] = as_centres(batch, batch.values[rows])
+            self._means[starved] = batch.as_centres(batch.values[rows])
             self._weights[starved] = np.delete(self._weights, starved).min(
                 initial=self._weights.max()
             )

@@ -1,42 +1,41 @@
-"""Data that is ready for k-means: what is worked out for one fit serves any later one."""
+"""Rows in memory, ready for k-means: what is worked out for one fit serves any later one."""
 
 from __future__ import annotations
 
 import math
 from functools import cached_property
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 import numpy as np
 
 from nnkit._core import _screen
 from nnkit._core._brute_scan import Table
+from nnkit._core._copies import first_copies
 from nnkit._core._kdtree_build import Tree
 from nnkit._core._kmeans_centres import Means, own_distances
 from nnkit._core._kmeans_filter import Filter
 from nnkit._core._kmeans_screened import Screened
 from nnkit._core._kmeans_seed import seed
 from nnkit._core._metric import Distance
+from nnkit._core._pairwise import pairwise
 from nnkit._core._runtime import Team
-from nnkit._metric import METRIC_NAMES, Metric
-from nnkit._validation import check_choice
+from nnkit.cluster._data import LocalData
+from nnkit.cluster._labelling import Labelling
 from nnkit.index._brute import BruteEngine, pack
 from nnkit.index._source import Source
 
 if TYPE_CHECKING:
-    from nnkit._core._types import Doubles, Floats, Ids
+    from collections.abc import Iterator
+
+    from nnkit._core._types import Doubles, Floats, Ids, Mask
+    from nnkit._metric import Metric
     from nnkit._validation import Columns
 
-# What each similarity's centres minimise.
-_OBJECTIVES = {"euclidean": "sqeuclidean", "cosine": "cosine", "manhattan": "manhattan"}
 # The tree wins up to this many columns, given enough rows for each centre.
 _TREE_COLUMNS, _TREE_ROWS_PER_CENTRE = 5, 60
 _LEAF_SIZE = 64
-
-
-def check_objective(metric: str, n_features: int) -> Metric:
-    """Validate a k-means metric, and return the distance whose sum it minimises."""
-    known = [name for name, main in METRIC_NAMES.items() if main in _OBJECTIVES]
-    return Metric(_OBJECTIVES[METRIC_NAMES[check_choice(metric, "metric", known)]], 2, n_features)
+# Values that are looked through at once for distinct rows, at most.
+WINDOW_VALUES = 1 << 20
 
 
 class Assigner(Protocol):
@@ -46,20 +45,55 @@ class Assigner(Protocol):
         """Update `labels`, which must be as the last call left them, for embedded centres."""
 
 
-class Points:
-    """Borrowed rows with their weights, which are scaled by a power of two to be at most 1."""
+class Variety(NamedTuple):
+    """For each cluster, one of its rows if it has any, and whether it has others unlike that."""
+
+    examples: Floats
+    is_filled: Mask
+    is_varied: Mask
+
+
+class Ranked(NamedTuple):
+    """Rows, by descending score."""
+
+    scores: Doubles
+    rows: Floats
+
+
+def distinct_rows(rows: Floats, metric: Metric, team: Team) -> Ids:
+    """Return the first of each set of rows that the metric cannot tell apart."""
+    return np.unique(first_copies(metric.points(rows, "X", team) + 0.0, team))  # -0 is 0
+
+
+class Points(LocalData):
+    """Borrowed dense rows. A part of a larger table is given that table's `weight_exponent`."""
 
     def __init__(
-        self, values: Floats, columns: Columns, metric: Metric, weights: Doubles | None, team: Team
+        self,
+        values: Floats,
+        columns: Columns,
+        metric: Metric,
+        weights: Doubles | None,
+        team: Team,
+        weight_exponent: int | None = None,
     ) -> None:
         self.values, self.metric, self.team = values, metric, Team(team.n_jobs)
-        self.embedded = metric.points(values, "X", team)
+        self.n_rows, self.embedded = len(values), metric.points(values, "X", team)
         self._source = Source(self.team, metric, self.embedded, columns)
         self._screens = _screen.applies(metric.distance, metric.n_coordinates)
-        self.weights, self.weight_exponent = weights, 0
-        if weights is not None:
-            self.weight_exponent = math.frexp(weights.max())[1]
-            self.weights = np.ldexp(weights, -self.weight_exponent)
+        if weight_exponent is None:
+            weight_exponent = 0 if weights is None else math.frexp(weights.max())[1]
+        self.weights = None if weights is None else np.ldexp(weights, -weight_exponent)
+        self.weight_exponent = weight_exponent
+
+    def run(self, algorithm: str, k: int, counts_moves: bool) -> Labelling:
+        return Labelling(self, algorithm, k)
+
+    def take(self, rows: Ids) -> Floats:
+        return np.asarray(self.values[rows])
+
+    def parts(self) -> Iterator[tuple[slice, Points]]:
+        yield slice(None), self
 
     def like(self, values: Floats) -> Points:
         """Return other rows, unweighted, under the same metric."""
@@ -87,14 +121,54 @@ class Points:
         )
         return distances[:, 1]
 
-    def embed(self, centres: Floats) -> Floats:
-        """Return centres in the form that is compared with the points."""
-        return self.metric.points(centres, "centres", self.team)
-
     def distances(self, centres: Floats, labels: Ids) -> Doubles:
         """Return each point's term of the objective, before weighting."""
-        embedded = self.embed(centres)
-        return own_distances(self.metric.distance, self.embedded, embedded, labels, self.team)
+        return self._own_distances(self.metric.distance, self.embed(centres), labels)
+
+    def _own_distances(self, distance: Distance, embedded: Floats, labels: Ids) -> Doubles:
+        return own_distances(distance, self.embedded, embedded, labels, self.team)
+
+    def distances_from(self, rows: Floats) -> Doubles:
+        """Return the terms that each of a few rows would give as the only centre."""
+        out, magnitude = np.empty((len(rows), self.n_rows)), self._source.columns.magnitude
+        pairwise(self.metric.distance, self.embed(rows), self.embedded, magnitude, out, self.team)
+        return out
+
+    def means(self, k: int) -> Means:
+        """Return a new follower of k clusters' means."""
+        return Means(self.embedded, self.weights, k, self.team)
+
+    def counted_rows(self) -> Ids:
+        """Return the rows that have any weight."""
+        return np.arange(self.n_rows) if self.weights is None else np.flatnonzero(self.weights)
+
+    def variety(self, labels: Ids, k: int) -> Variety:
+        """Say which clusters hold more than copies of one row."""
+        rows, members = self.counted_rows(), np.full(k, -1)
+        members[labels[rows]] = rows
+        examples = self.take(members)
+        apart = self.distances(examples, labels)[rows] > 0
+        return Variety(examples, members >= 0, np.bincount(labels[rows], apart, k) > 0)
+
+    def farthest(self, centres: Floats, labels: Ids, giving: Mask, most: int) -> Ranked:
+        """Return the farthest distinct rows of the clusters that are `giving`."""
+        distances, rows = self.distances(centres, labels), self.counted_rows()
+        rows = rows[giving[labels[rows]] & (distances[rows] > 0)]
+        return self._farthest_of(rows, distances[rows], centres, labels, most)
+
+    def _farthest_of(
+        self, rows: Ids, distances: Doubles, centres: Floats, labels: Ids, most: int
+    ) -> Ranked:
+        return self.highest(rows, distances, most)
+
+    def highest(self, rows: Ids, scores: Doubles, most: int) -> Ranked:
+        """Return the distinct ones of these rows that score highest, and of equals the earlier."""
+        left, kept = np.argsort(-scores, kind="stable"), rows[:0]
+        window = max(most, min(64 * most, WINDOW_VALUES // self.values.shape[1]))
+        while len(left) and len(kept) < most:
+            kept, left = np.append(kept, left[:window]), left[window:]
+            kept = kept[distinct_rows(self.take(rows[kept]), self.metric, self.team)][:most]
+        return Ranked(scores[kept], self.take(rows[kept]))
 
     def inertia(self, centres: Floats, labels: Ids) -> float:
         """Return the objective."""
@@ -110,13 +184,16 @@ class Points:
 
     @cached_property
     def variance(self) -> float:
-        """The mean of the columns' variances, against which a centre's movement is judged."""
-        n, d = self.embedded.shape
-        together, means = np.zeros(n, np.int64), Means(self.embedded, self.weights, 1, self.team)
+        return self.moments()[2] / int(self.values.shape[1])
+
+    def moments(self) -> tuple[float, Doubles, float]:
+        """Return the embedded points' weight, their mean, and their mean squared distance to it."""
+        together, means = np.zeros(self.n_rows, np.int64), self.means(1)
         means.update(together)
-        squared = Distance("sqeuclidean", 2, d)
-        terms = own_distances(squared, self.embedded, means.centres()[0], together, self.team)
-        return float(np.average(terms, weights=self.weights)) / int(self.values.shape[1])
+        mean, (weight,) = means.centres()
+        squared = Distance("sqeuclidean", 2, self.metric.n_coordinates)
+        terms = self._own_distances(squared, mean, together)
+        return weight, mean[0], weight and float(np.average(terms, weights=self.weights))
 
     def assigner(self, algorithm: str, k: int) -> Assigner:
         """Return a new assigner for one run."""
@@ -131,29 +208,9 @@ class Points:
         bounded = algorithm != "lloyd"
         return Screened(self.embedded, self._row_codes, self.metric.distance, bounded, self.team)
 
-    def plus_plus(self, k: int, n_trials: int | None, rng: np.random.Generator) -> Ids:
-        """Return the k distinct rows that greedy k-means++ picks."""
-        n = len(self.values)
-        weights = np.ones(n) if self.weights is None else self.weights
-        first = int(rng.choice(n, p=weights / weights.sum()))
-        shares = rng.random((k - 1, n_trials or 2 + int(math.log(k))))
-        rows = seed(self._table, pack(np.ones(n, np.bool)), weights, first, shares, self.team)
-        return self._completed(np.array(rows, np.int64), k)
-
-    def random_rows(self, k: int, rng: np.random.Generator) -> Ids:
-        """Return k distinct rows, drawn in proportion to their weights."""
-        if self.weights is None:
-            return rng.choice(len(self.values), k, replace=False)
-        odds = self.weights / self.weights.sum()
-        return self._completed(
-            rng.choice(len(odds), min(k, int(np.count_nonzero(odds))), False, odds), k
-        )
-
-    def _completed(self, rows: Ids, k: int) -> Ids:
-        """Add other rows, if there were fewer than k worth choosing."""
-        if len(rows) == k:
-            return rows
-        return np.append(rows, np.setdiff1d(np.arange(k), rows)[: k - len(rows)])
+    def _spread(self, weights: Doubles, first: int, shares: Doubles) -> list[int]:
+        everything = pack(np.ones(self.n_rows, np.bool))
+        return seed(self._table, everything, weights, first, shares, self.team)
 
     @cached_property
     def _frame(self) -> tuple[Doubles, float]:

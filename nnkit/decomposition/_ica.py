@@ -19,7 +19,9 @@ from nnkit._linalg.orthogonal import nearest_orthonormal
 from nnkit._linalg.principal import principal_axes
 from nnkit._linalg.serial import serial_blas
 from nnkit._progress import counted
+from nnkit._streaming import ArrayBlocks
 from nnkit._validation import (
+    Columns,
     check_choice,
     check_count,
     check_positive,
@@ -146,8 +148,9 @@ class FastICA(Decomposition):
         """Return the data with unit covariance, and the matrix that undoes that."""
         n, most = len(values), min(values.shape)
         k = None if self.n_components is None else check_count(self.n_components, "n_components")
+        data = ArrayBlocks(values, Columns(values.shape[1], None, magnitude), self._team())
         for wanted in (min(k or most, most), most):
-            self.mean_, axes, lengths, _ = principal_axes(values, magnitude, wanted, self._team())
+            self.mean_, axes, lengths, _ = principal_axes(data, wanted)
             spreads = lengths / math.sqrt(n)
             # An axis is real if its spread exceeds the rounding of the columns that it draws on.
             sizes = np.hypot(self.mean_, np.hypot.reduce(axes * spreads[:, None], axis=0))
@@ -220,7 +223,8 @@ class FastICA(Decomposition):
 
     def transform(self, X: ArrayLike) -> Floats:
         """Return the sources, a column for each."""
-        return self._project(self._check_new(X)[0], self.mean_, self.components_.T)
+        check_is_fitted(self)
+        return self._project(X, self.mean_, self.components_.T)
 
     def inverse_transform(self, X: ArrayLike) -> Floats:
         """Return the mixtures of these sources."""

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from functools import partial
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
@@ -10,6 +11,7 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from nnkit._core._limits import require_memory
 from nnkit._core._moments import project
 from nnkit._estimators.protocol import Estimator
+from nnkit._streaming import Block
 from nnkit._validation import check_table
 
 if TYPE_CHECKING:
@@ -32,19 +34,32 @@ class Decomposition(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator
     def _n_features_out(self) -> int:
         return len(self.components_)
 
-    def _project(self, values: Floats, centre: Floats, axes: Floats) -> Floats:
-        shape = (len(values), axes.shape[1])
-        require_memory(shape[0] * shape[1] * values.itemsize, "The result", "Work in batches.")
-        out = project(values, centre, axes, np.empty(shape, values.dtype), self._team())
-        if values.itemsize == 4 and np.isinf([out.min(initial=0), out.max(initial=0)]).any():
-            raise ValueError("The result is too large for float32. Pass X as float64.")
-        return out
+    def _project(self, X: ArrayLike, centre: Floats, axes: Floats) -> Floats:
+        return cast("Floats", self._by_rows(X, partial(_project_block, centre, axes)))
 
     def _mix(self, X: ArrayLike, components: Floats, mean: Floats | float = 0) -> Floats:
         """Validate amounts of the components, and return the rows that they describe."""
-        amounts, k = check_table(X, "X", self._team()).values, len(components)
-        if amounts.shape[1] != k:
-            raise ValueError(f"X has {amounts.shape[1]} columns, but there are {k} components.")
-        rows = self._project(amounts, np.zeros(k), components)
-        rows += mean
-        return rows
+        blocks, function = self._split(X, 0), partial(_mix_block, components, mean)
+        if blocks is None:
+            values, columns, _ = check_table(X, "X", self._team())
+            return function(Block(values, 0, None, columns, self._team()))
+        return cast("Floats", blocks.collect(function))
+
+
+def _project_block(centre: Floats, axes: Floats, block: Block) -> Floats:
+    values, shape = block.values, (len(block.values), axes.shape[1])
+    require_memory(shape[0] * shape[1] * values.itemsize, "The result", "Work in batches.")
+    out = project(values, centre, axes, np.empty(shape, values.dtype), block.team)
+    if values.itemsize == 4 and np.isinf([out.min(initial=0), out.max(initial=0)]).any():
+        raise ValueError("The result is too large for float32. Pass X as float64.")
+    return out
+
+
+def _mix_block(components: Floats, mean: Floats | float, block: Block) -> Floats:
+    if block.columns.width != len(components):
+        raise ValueError(
+            f"X has {block.columns.width} columns, but there are {len(components)} components."
+        )
+    rows = _project_block(np.zeros(len(components)), components, block)
+    rows += mean
+    return rows

@@ -111,8 +111,11 @@ class NMF(Decomposition):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.positive_only = tags.input_tags.sparse = True
+        tags.input_tags.positive_only = True
         return tags
+
+    def _takes_sparse(self) -> bool:
+        return True
 
     def fit(self, X: Any, y: None = None, W: Any = None, H: Any = None) -> Self:
         """Factorise ``X``. ``W`` and ``H`` are the start for ``init="custom"``."""
@@ -128,7 +131,7 @@ class NMF(Decomposition):
     @serial_blas()
     def _fit(self, X: Any, W: Any, H: Any, final: bool) -> Floats:
         solve, tol = self._solver(), check_real(self.tol, "tol", 0)
-        values, columns, _ = self._check_training(X, sparse=True)
+        values, columns, _ = self._check_training(X)
         data = scaled(values, columns.magnitude, self._team())
         iterates = solve(data, *self._start(data, W, H), *self._penalties(data))
         # Rounding hides any change in an objective below this.
@@ -220,7 +223,7 @@ class NMF(Decomposition):
 
     def transform(self, X: Any) -> Floats:
         """Return each row's best amounts of the components."""
-        values, magnitude = self._check_new(X, sparse=True)
+        values, magnitude = self._check_new(X)
         data = scaled(values, magnitude, self._team())
         H = np.ldexp(self.components_.astype(np.float64), -data.exponent).astype(data.dtype)
         return np.ldexp(self._amounts(data, H), data.exponent, order="C")

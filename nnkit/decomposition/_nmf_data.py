@@ -11,7 +11,7 @@ from scipy import sparse
 
 from nnkit._core._nmf import LEAST_ENTRY, divergence_pass
 from nnkit._core._products import padded, padded_zeros, product
-from nnkit._core._sparse import SparseProduct
+from nnkit._core._sparse_products import SparseProduct
 
 if TYPE_CHECKING:
     from nnkit._core._runtime import Team

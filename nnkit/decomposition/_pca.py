@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import math
+from functools import partial
 from numbers import Integral, Real
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Self, cast
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from nnkit._estimators.protocol import all_or_nothing
 from nnkit._linalg.principal import principal_axes
+from nnkit._streaming import ArrayBlocks, Block
 from nnkit._validation import check_choice, check_count, check_flag, check_real, check_seed
 from nnkit.decomposition._linear import Decomposition
 
@@ -28,7 +30,8 @@ class PCA(Decomposition):
     """Project rows onto the axes along which they vary most.
 
     The answer is that of a float64 SVD, however far the data is from the origin and however small
-    its components are. The way to it is chosen from the data.
+    its components are. The way to it is chosen from the data. A large memory-mapped array is read
+    in blocks.
 
     Parameters
     ----------
@@ -87,9 +90,11 @@ class PCA(Decomposition):
     def fit(self, X: ArrayLike, y: None = None) -> Self:
         """Find the principal axes of the rows of ``X``."""
         self._check_options()
-        values, columns, _ = self._check_training(X, 2)
-        n, most = len(values), min(values.shape)
-        found = principal_axes(values, columns.magnitude, self._wanted(most), self._team())
+        data = self._training_blocks(X, 2) or ArrayBlocks(
+            *self._check_training(X, 2)[:2], self._team()
+        )
+        n, most = data.n_rows, min(data.n_rows, data.columns.width)
+        found = principal_axes(data, self._wanted(most))
         self.mean_, self.components_, self.singular_values_, total = found
         self.n_samples_, self.n_components_ = n, len(found.axes)
         self.explained_variance_ = np.square(found.lengths / math.sqrt(n - 1))
@@ -131,10 +136,9 @@ class PCA(Decomposition):
 
     def transform(self, X: ArrayLike) -> Floats:
         """Return each row's coordinates along the components."""
-        values, spreads = self._check_new(X)[0], self._spreads()
-        return self._project(
-            values, self.mean_, self.components_.T / np.where(spreads, spreads, np.inf)
-        )
+        check_is_fitted(self)
+        spreads = self._spreads()
+        return self._project(X, self.mean_, self.components_.T / np.where(spreads, spreads, np.inf))
 
     def inverse_transform(self, X: ArrayLike) -> Floats:
         """Return the rows that have these coordinates."""
@@ -154,17 +158,23 @@ class PCA(Decomposition):
 
     def score_samples(self, X: ArrayLike) -> Floats:
         """Return each row's log-likelihood under probabilistic PCA."""
-        centred = self._check_new(X)[0] - self.mean_
+        check_is_fitted(self)
         (k, d), noise = self.components_.shape, self.noise_variance_
         variances = np.append(np.maximum(self.explained_variance_, noise), np.full(d - k, noise))
         if not variances.all():
             raise ValueError("The model has no variance in some direction. Use fewer components.")
-        along = centred @ self.components_.T
-        squares = np.square(along / np.sqrt(variances[:k])).sum(axis=1)
-        if k < d:
-            squares += np.square(centred - along @ self.components_).sum(axis=1) / noise
-        return np.asarray(-0.5 * (squares + np.log(2 * np.pi * variances).sum()))
+        scores = partial(_log_likelihoods, self.mean_, self.components_, variances)
+        return cast("Floats", self._by_rows(X, scores))
 
     def score(self, X: ArrayLike, y: None = None) -> float:
         """Return the mean of `score_samples`."""
         return float(self.score_samples(X).mean())
+
+
+def _log_likelihoods(mean: Floats, axes: Floats, variances: Floats, block: Block) -> Floats:
+    centred, k = block.values - mean, len(axes)
+    along = centred @ axes.T
+    squares = np.square(along / np.sqrt(variances[:k])).sum(axis=1)
+    if k < len(variances):
+        squares += np.square(centred - along @ axes).sum(axis=1) / variances[k]
+    return np.asarray(-0.5 * (squares + np.log(2 * np.pi * variances).sum()))

@@ -3,21 +3,24 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from nnkit._validation import check_companion
-from nnkit.index._brute import BruteEngine, BruteForce
+from nnkit._metric import POLES, SPARSE_METRICS, Metric
+from nnkit._streaming import ArrayBlocks, is_streamed, stream
+from nnkit._validation import as_sparse, check_companion, check_table, check_team, is_sparse
+from nnkit.index._brute import BruteForce
 from nnkit.index._choice import tree_is_faster
 from nnkit.index._contents import Contents
-from nnkit.index._kdtree import DEFAULT_SETTINGS, KDTree, TreeEngine
+from nnkit.index._kdtree import DEFAULT_SETTINGS, KDTree
+from nnkit.index._one_off import nearest_by_blocks, one_off_engine
+from nnkit.index._results import Neighbors
 from nnkit.index._searches import check_k, nearest
 from nnkit.index._source import check_source
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
-    from nnkit._core._types import Floats
-    from nnkit.index._results import Neighbors
+    from nnkit._core._runtime import Team
     from nnkit.index._source import Source
 
 # The search that an index is chosen for when its queries are not known: this k, at every point.
@@ -40,8 +43,9 @@ def knn(
 
     Parameters
     ----------
-    X : array-like of shape (n, d)
-    Q : array-like of shape (m, d) or (d,), optional
+    X : array-like or sparse matrix of shape (n, d)
+        A large memory-mapped array, here or as ``Q``, is read in blocks.
+    Q : array-like or sparse matrix of shape (m, d) or (d,), optional
         By default, the rows of ``X``. Each is then left out of its own neighbours by row number,
         so its duplicates still count.
     k : int
@@ -73,11 +77,17 @@ def knn(
     >>> knn([[0, 0], [3, 4], [9, 9]], [3, 0], k=2)
     Neighbors(distances=array([3., 4.]), indices=array([0, 1]))
     """
-    source = check_source(X, metric, p, n_jobs, verbose)
+    if (is_streamed(X) or is_streamed(Q)) and not is_sparse(X):
+        return _streamed_knn(X, Q, k, metric, p, check_team(n_jobs, verbose))
+    source = check_source(X, metric, p, n_jobs, verbose, sparse=True)
+    if is_sparse(Q) and not is_sparse(X) and source.metric.name in SPARSE_METRICS:
+        source = check_source(
+            as_sparse(source.values, "X"), metric, p, n_jobs, verbose, sparse=True
+        )
     values, columns = source.values, source.columns
     queries, magnitude, is_point = values, columns.magnitude, False
     if Q is not None and Q is not X:
-        queries, magnitude, is_point = check_companion(Q, "Q", columns, source.team)
+        queries, magnitude, is_point = check_companion(Q, "Q", columns, source.team, sparse=True)
         source.metric.check(queries, "Q")
     k = check_k(k, len(values), len(queries), Q is None)
 
@@ -86,11 +96,25 @@ def knn(
     return nearest(contents, points, magnitude, is_point, k, math.inf, None)
 
 
-def one_off_engine(source: Source, queries: Floats, k: int) -> BruteEngine | TreeEngine:
-    """Return the faster engine for one search. It may borrow the user's data."""
-    if tree_is_faster(source, queries, k):
-        return TreeEngine(source)
-    return BruteEngine(source, len(queries))
+def _streamed_knn(X: Any, Q: Any, k: int, metric: str, p: float, team: Team) -> Neighbors:
+    data = (
+        stream(X, "X", team)
+        if is_streamed(X)
+        else ArrayBlocks(*check_table(X, "X", team)[:2], team)
+    )
+    rule, queries, is_point = Metric(metric, p, data.columns.width), None, False
+    if is_streamed(Q):
+        check_companion(Q[:0], "Q", data.columns, team)
+        queries = stream(Q, "Q", team, data.columns.magnitude)
+    elif Q is not None:
+        values, magnitude, is_point = check_companion(Q, "Q", data.columns, team, sparse=True)
+        queries = ArrayBlocks(values, data.columns._replace(magnitude=magnitude), team)
+    for name, table in (("X", data), ("Q", queries)):
+        for block in table if table and rule.name in POLES else ():
+            rule.check(block.values, name, block.first)
+    k = check_k(k, data.n_rows, (queries or data).n_rows, Q is None)
+    found = nearest_by_blocks(data, queries, rule, k)
+    return Neighbors(found.distances[0], found.indices[0]) if is_point else found
 
 
 def build_index(
@@ -108,7 +132,7 @@ def build_index(
 
     Parameters
     ----------
-    X : array-like of shape (n, d)
+    X : array-like or sparse matrix of shape (n, d)
         The points, which are copied.
     metric, p, n_jobs, verbose
         As for `knn`.
@@ -117,7 +141,11 @@ def build_index(
     -------
     BruteForce or KDTree
     """
-    source = check_source(X, metric, p, n_jobs, verbose)
+    return best_index(check_source(X, metric, p, n_jobs, verbose, sparse=True))
+
+
+def best_index(source: Source) -> BruteForce | KDTree:
+    """Build the faster index of validated points."""
     if tree_is_faster(source, None, _TYPICAL_K):
         return KDTree._assemble(source, DEFAULT_SETTINGS)
     return BruteForce._assemble(source, {})

@@ -309,7 +309,7 @@ class Index:
 
     def _check_points(self, data: ArrayLike, name: str) -> tuple[Floats, float, bool]:
         values, magnitude, is_point = check_companion(
-            data, name, self._contents.columns, self._team
+            data, name, self._contents.columns, self._team, True
         )
         return self._metric.points(values, name, self._team), magnitude, is_point
 

@@ -15,13 +15,14 @@ from nnkit._core._copies import earliest_copies, first_copies
 from nnkit._core._growth import with_room
 from nnkit.index._base import Index
 from nnkit.index._source import Source, check_source
+from nnkit.index._sparse import SparseEngine
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
     from nnkit._core._hits import Hits
     from nnkit._core._types import Bits, Doubles, Floats, Ids, Mask, Steps
-    from nnkit.index._engine import Settings
+    from nnkit.index._engine import Engine, Settings
 
 # Shortlists hold row numbers in 32 bits, hash tables in 31, and an engine may double.
 _MOST_SCREENED_ROWS = 2**30 - 1
@@ -39,8 +40,8 @@ class BruteForce(Index):
 
     Parameters
     ----------
-    X : array-like of shape (n, d)
-        The points, which are copied.
+    X : array-like or sparse matrix of shape (n, d)
+        The points, which are copied. Sparse ones stay sparse, and each insert then rebuilds.
     metric : str, default "euclidean"
         As for `knn`.
     p : float, default 2
@@ -67,14 +68,14 @@ class BruteForce(Index):
         n_jobs: int | None = None,
         verbose: bool = False,
     ) -> None:
-        super().__init__(check_source(X, metric, p, n_jobs, verbose), {})
+        super().__init__(check_source(X, metric, p, n_jobs, verbose, sparse=True), {})
 
     @classmethod
     def _restore(cls, source: Source, saved: Settings) -> Self:
         return cls._assemble(source, {})
 
-    def _new_engine(self, source: Source) -> BruteEngine:
-        return BruteEngine(source)
+    def _new_engine(self, source: Source) -> Engine:
+        return SparseEngine(source) if source.columns.is_sparse else BruteEngine(source)
 
 
 class BruteEngine:

@@ -80,6 +80,8 @@ class _Costs:
 
 def tree_is_faster(source: Source, queries: Floats | None, k: int) -> bool:
     """Predict the faster method for one search, or with no `queries` for a lasting index."""
+    if source.columns.is_sparse:
+        return False
     values = source.values
     one_off = queries is not None
     m = len(values) if queries is None else len(queries)

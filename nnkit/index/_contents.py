@@ -13,6 +13,7 @@ import numpy as np
 
 from nnkit._core._growth import with_room
 from nnkit._validation import check_mask
+from nnkit.index._sparse import stacked
 
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -85,15 +86,15 @@ class Contents(NamedTuple):
         m = len(points)
         with np.errstate(over="ignore", under="ignore"):
             stored = points.astype(self.engine.dtype, copy=False)
-        widens = stored.itemsize < points.itemsize and not np.array_equal(stored, points)
+        widens = stored.dtype.itemsize < points.dtype.itemsize and bool((stored != points).sum())
         n_rows, next_id = self.n_rows + m, self.next_id + m
 
         steps = None
         if not widens and m <= _LARGEST_BATCH and n_rows <= 2 * self.n_built:
             steps = self.engine.plan_insert(stored, columns.magnitude)
         if steps is None:
-            old = self.engine.points()[self.live_rows()]
-            engine = build(np.concatenate([old, points if widens else stored]), columns)
+            parts = self.engine.points()[self.live_rows()], points if widens else stored
+            engine = build(stacked(*parts) if columns.is_sparse else np.concatenate(parts), columns)
             state = Contents.fresh(engine, columns, self.size + m)
             return state.with_ids(np.append(self.live_ids(), new_ids), next_id), []
 

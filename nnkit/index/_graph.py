@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 
 from nnkit._validation import check_choice, check_seed
-from nnkit.index._auto import one_off_engine
 from nnkit.index._graph_cells import approximate
+from nnkit.index._one_off import one_off_engine
 from nnkit.index._searches import check_k
 from nnkit.index._source import Source, check_source
 
@@ -73,15 +73,15 @@ def knn_graph(
 
     Parameters
     ----------
-    X : array-like of shape (n, d)
+    X : array-like or sparse matrix of shape (n, d)
     k : int
         At most n - 1. No row is its own neighbour, but its duplicates are.
     metric, p
         As for `knn`.
     method : {"exact", "approximate"}, default "exact"
         The approximate method finds at least 95% of the neighbours, as measured on a sample.
-        It gives the exact graph wherever that is as fast, and for the Manhattan, Chebyshev and
-        Minkowski metrics.
+        It gives the exact graph wherever that is as fast, for sparse data, and for the Manhattan,
+        Chebyshev and Minkowski metrics.
     random_state : None, int, Generator or RandomState
         A seed gives the same approximate graph for any ``n_jobs``.
     n_jobs, verbose
@@ -97,7 +97,10 @@ def knn_graph(
     [[1], [0], [1]]
     """
     exact = check_choice(method, "method", ("exact", "approximate")) == "exact"
-    source, seed = check_source(X, metric, p, n_jobs, verbose), check_seed(random_state)
+    source, seed = (
+        check_source(X, metric, p, n_jobs, verbose, sparse=True),
+        check_seed(random_state),
+    )
     return graph_of(source, k, None if exact else seed)
 
 
@@ -106,7 +109,7 @@ def graph_of(source: Source, k: int, seed: int | None) -> KnnGraph:
     n, recall = source.n_rows, None
     k = check_k(k, n, n, True)
     distances, rows = np.empty((n, k)), np.empty((n, k), np.int64)
-    if seed is not None:
+    if seed is not None and not source.columns.is_sparse:
         recall = approximate(source, distances, rows, np.random.default_rng(seed))
     if recall is None:
         engine = one_off_engine(source, source.values, k)

@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+import numpy as np
+
 from nnkit._core._types import Doubles, Ids
 
 
@@ -19,6 +21,14 @@ class Neighbors(NamedTuple):
 
     distances: Doubles
     indices: Ids
+
+
+def merged(earlier: Neighbors, later: Neighbors, k: int) -> Neighbors:
+    """Return up to k of two lists for the same queries, where `later` has the greater ids."""
+    distances = np.hstack([earlier.distances, later.distances])
+    order = np.argsort(distances, axis=1, kind="stable")[:, :k]
+    indices = np.hstack([earlier.indices, later.indices])
+    return Neighbors(np.take_along_axis(distances, order, 1), np.take_along_axis(indices, order, 1))
 
 
 class RadiusNeighbors:

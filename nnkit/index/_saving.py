@@ -6,18 +6,19 @@ input and builds a new engine from it, so no file can hand a kernel a bad link o
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from nnkit._core._embed import largest_magnitude
 from nnkit._metric import Metric
-from nnkit._validation import GREATEST_MAGNITUDE, Columns, check_count, check_team
+from nnkit._validation import GREATEST_MAGNITUDE, Columns, as_sparse, check_count, check_team
 from nnkit.index import _file
 from nnkit.index._brute import BruteForce
 from nnkit.index._kdtree import KDTree
 from nnkit.index._lsh import LSHIndex
 from nnkit.index._source import Source
+from nnkit.index._sparse import from_parts
 
 if TYPE_CHECKING:
     from os import PathLike
@@ -61,6 +62,11 @@ def snapshot(index: Index) -> Settings:
     """Return an index's content, which later updates leave alone."""
     with index._lock:
         contents, metric = index._contents, index._metric
+        points: Any = contents.engine.points()[contents.live_rows()]
+        stored = {"points": points}
+        if contents.columns.is_sparse:
+            columns, offsets = points.indices.astype(np.int64), points.indptr.astype(np.int64)
+            stored = {"points": points.data, "columns": columns, "offsets": offsets}
         return {
             "kind": index._KIND,
             "metric": metric.name,
@@ -69,7 +75,7 @@ def snapshot(index: Index) -> Settings:
             "column_names": contents.columns.names,
             "next_id": contents.next_id,
             "ids": contents.live_ids(),
-            "points": contents.engine.points()[contents.live_rows()],
+            **stored,
             **index._saved_settings(),
         }
 
@@ -97,14 +103,28 @@ def _source(content: Settings, n_jobs: int | None, verbose: bool) -> Source:
     if names is not None and [type(name) for name in names] != [str] * len(names):
         raise ValueError("its column names are not text")
     metric = Metric(content["metric"], content["p"], width)
-    points = np.require(content["points"], None, ["C", "A", "W", "O", "E"])
+    points: Any = np.require(content["points"], None, ["C", "A", "W", "O", "E"])
+    sparse = "offsets" in content
+    if sparse:
+        if content["kind"] != BruteForce._KIND:
+            raise ValueError("only a brute-force index can be sparse")
+        parts = points, np.asarray(content["columns"]), np.asarray(content["offsets"])
+        points = from_parts(*parts, metric.n_coordinates)
     dtypes = (np.float64,) if metric.is_angular else (np.float32, np.float64)
     if points.dtype not in dtypes or points.shape[1:] != (metric.n_coordinates,):
         raise ValueError("its points have the wrong shape or type")
-    magnitude = largest_magnitude(points, team)
-    if not magnitude <= GREATEST_MAGNITUDE or (
-        metric.is_angular and not np.allclose(np.einsum("ij,ij->i", points, points), 1)
-    ):
+    if sparse:
+        points = as_sparse(points, "points", embedded=metric.is_angular)
+        metric.check(points, "points")
+    magnitude = largest_magnitude(points.data[:, None] if sparse else points, team)
+    if not magnitude <= GREATEST_MAGNITUDE or (metric.is_angular and not _are_unit(points)):
         raise ValueError("its points are out of range")
-    columns = Columns(width, None if names is None else tuple(names), magnitude)
+    columns = Columns(width, None if names is None else tuple(names), magnitude, sparse)
     return Source(team, metric, points, columns)
+
+
+def _are_unit(points: Any) -> bool:
+    dense = isinstance(points, np.ndarray)
+    return np.allclose(
+        np.einsum("ij,ij->i", points, points) if dense else points.power(2).sum(1), 1
+    )

@@ -42,6 +42,8 @@ class Source(NamedTuple):
         """Return the embedded points, in memory that is ours unless it may be borrowed."""
         if self.is_embedded and (self.is_ours or borrow):
             return self.values
+        if self.columns.is_sparse:
+            return self.metric.points(self.values, "X", self.team)
         return self.metric.new_points(self.values, self.team)
 
     def by_column(self) -> Floats:
@@ -53,10 +55,12 @@ class Source(NamedTuple):
         return points
 
 
-def check_source(X: ArrayLike, metric: str, p: float, n_jobs: int | None, verbose: bool) -> Source:
-    """Validate the arguments that any index is built from."""
+def check_source(
+    X: ArrayLike, metric: str, p: float, n_jobs: int | None, verbose: bool, *, sparse: bool = False
+) -> Source:
+    """Validate the arguments that any index is built from. X may be sparse only if `sparse`."""
     team = check_team(n_jobs, verbose)
-    values, columns, is_copy = check_table(X, "X", team)
+    values, columns, is_copy = check_table(X, "X", team, sparse=sparse)
     rule = Metric(metric, p, columns.width)
     rule.check(values, "X")
     return Source(team, rule, values, columns, is_copy, not rule.is_angular)

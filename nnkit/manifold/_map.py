@@ -14,7 +14,8 @@ from nnkit._estimators.graphs import neighbours_of
 from nnkit._estimators.protocol import DistanceEstimator, all_or_nothing
 from nnkit._linalg.laplacian import Laplacian, components_of
 from nnkit._linalg.principal import principal_axes
-from nnkit._validation import check_choice, check_count, check_seed, check_table
+from nnkit._streaming import ArrayBlocks
+from nnkit._validation import Columns, check_choice, check_count, check_seed, check_table
 from nnkit.index._auto import knn
 from nnkit.index._source import Source
 
@@ -122,9 +123,8 @@ class NeighbourMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, DistanceEs
         elif isinstance(data, Source):  # a graph in parts cannot say how they lie, but the data can
             points = data.by_row(borrow=True)
             magnitude = 1 if data.metric.is_angular else data.columns.magnitude
-            mean, axes, lengths, _ = principal_axes(
-                points, magnitude, min(width, *points.shape), team
-            )
+            table = ArrayBlocks(points, Columns(points.shape[1], None, magnitude), team)
+            mean, axes, lengths, _ = principal_axes(table, min(width, *points.shape))
             project(points, mean, axes.T / (lengths[0] or 1), start[:, : len(axes)], team)
         elif parts is not None:
             start = noise[parts]

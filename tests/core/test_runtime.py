@@ -123,3 +123,26 @@ def test_progress_shows_only_when_asked(search, capsys):
     assert capsys.readouterr().err == ""
     search(np.eye(50), verbose=True)
     assert "100%" in capsys.readouterr().err
+
+
+def test_blas_gets_its_threads_back_after_fits_that_overlap():
+    run_python(
+        """
+        from concurrent.futures import ThreadPoolExecutor
+        from threadpoolctl import threadpool_info
+        from nnkit._linalg.serial import serial_blas
+
+        def threads():
+            return [pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"]
+
+        before, first, second = threads(), serial_blas(), serial_blas()
+        with ThreadPoolExecutor(1) as other:
+            first.__enter__()
+            other.submit(second.__enter__).result()
+            first.__exit__(None, None, None)
+            assert threads() == [1] * len(before)
+            other.submit(second.__exit__, None, None, None).result()
+        assert threads() == before
+        """,
+        OPENBLAS_NUM_THREADS="2",
+    )

@@ -1,10 +1,15 @@
-"""Running a snippet in a fresh interpreter."""
+"""Running a snippet in a fresh interpreter, perhaps short of memory."""
 
 import os
+import re
+import resource
 import subprocess
 import sys
 import textwrap
 from pathlib import Path
+
+# The address sanitizer reserves terabytes, so it cannot run under a limit on memory.
+SANITIZED = "asan" in os.environ.get("LD_PRELOAD", "")
 
 
 def run_python(code, *, check=True, **environment):
@@ -18,3 +23,10 @@ def run_python(code, *, check=True, **environment):
     )
     assert not check or result.returncode == 0, result.stderr
     return result
+
+
+def limit_memory(n_bytes):
+    """Let this process allocate only so much more, or with None as much as it likes."""
+    used = 1024 * int(re.search(r"VmData:\s*(\d+)", Path("/proc/self/status").read_text())[1])
+    most = resource.getrlimit(resource.RLIMIT_DATA)[1]
+    resource.setrlimit(resource.RLIMIT_DATA, (most if n_bytes is None else used + n_bytes, most))

@@ -53,47 +53,6 @@ static void multiply(const Matrix *a, const Matrix *b, const Matrix *out, int ad
     a->single ? multiply32(a, b, out, add) : multiply64(a, b, out, add);
 }
 
-/* Vectors of a sparse row's sum that are held at once. */
-enum { SPARSE_VECTORS = 4 };
-
-#define MULTIPLY_SPARSE(real, vector, bits)                                                      \
-    INLINE void sparse_run##bits(int n_vectors, const SparseRows *a, ptrdiff_t i, const real *b, \
-                                 ptrdiff_t b_step, real scale, real keep, real *out)             \
-    {                                                                                            \
-        vector sums[SPARSE_VECTORS] = {0};                                                       \
-        for (int64_t s = a->offsets[i]; s < a->offsets[i + 1]; s++)                              \
-            UNROLL for (int v = 0; v < n_vectors; v++)                                           \
-                sums[v] = fma##bits(splat##bits(((const real *)a->values)[s]),                   \
-                                    load##bits(b + a->columns[s] * b_step + v * LANES##bits),    \
-                                    sums[v]);                                                    \
-        UNROLL for (int v = 0; v < n_vectors; v++, out += LANES##bits)                           \
-            store##bits(out, scale * sums[v] + keep * load##bits(out));                          \
-    }                                                                                            \
-                                                                                                 \
-    static void multiply_sparse##bits(SparseRows a, ptrdiff_t first, ptrdiff_t stop, Matrix b,   \
-                                      real scale, real keep, Matrix out)                         \
-    {                                                                                            \
-        for (ptrdiff_t j = 0; j < b.d; j += SPARSE_VECTORS * LANES##bits) {                      \
-            const ptrdiff_t n_left = (b.d - j + LANES##bits - 1) / LANES##bits;                  \
-            UNROLL for (int n = 1; n <= SPARSE_VECTORS; n++)                                     \
-                if (n == (n_left < SPARSE_VECTORS ? n_left : SPARSE_VECTORS))                    \
-                    for (ptrdiff_t i = first; i < stop; i++)                                     \
-                        sparse_run##bits(n, &a, i, (const real *)b.data + j, b.row_step, scale,  \
-                                         keep, (real *)out.data + i * out.row_step + j);         \
-        }                                                                                        \
-    }
-MULTIPLY_SPARSE(float, f32v, 32)
-MULTIPLY_SPARSE(double, f64v, 64)
-
-static void multiply_sparse(const SparseRows *a, ptrdiff_t first, ptrdiff_t stop, const Matrix *b,
-                            double scale, double keep, const Matrix *out)
-{
-    if (b->single)
-        multiply_sparse32(*a, first, stop, *b, (float)scale, (float)keep, *out);
-    else
-        multiply_sparse64(*a, first, stop, *b, scale, keep, *out);
-}
-
 static uint64_t finish_expansion(const float *dots, const float *squares, float square, float share,
                                  int root, ptrdiff_t n, float *out)
 {

@@ -13,6 +13,7 @@
 #include "rows.c"
 #include "screen.c"
 #include "sketch.c"
+#include "sparse.c"
 
 #include "centres.c"
 
@@ -49,8 +50,10 @@ const Tiles TABLE = {
     .label_leaf = label_leaf,
     .add_row = add_row,
     .multiply = multiply,
-    .multiply_sparse = multiply_sparse,
     .finish_expansion = finish_expansion,
+    .multiply_sparse = multiply_sparse,
+    .spread_terms = spread_terms,
+    .sift_dots = sift_dots,
     .centre_rows = centre_rows,
     .apply_contrast = apply_contrast,
     .descend = descend,

@@ -54,6 +54,13 @@ typedef struct {
     const void *values;
 } SparseRows;
 
+/* A column that some sparse queries use: their values there, and the postings left to visit. */
+enum { TERM_LANES = 8 };
+typedef struct {
+    double weights[TERM_LANES];
+    int64_t next, end;
+} Term;
+
 /* Points are quantised as (x - centre) * unit. `floor` is added to every error. */
 typedef struct {
     const double *centre;
@@ -243,13 +250,24 @@ typedef struct {
     /* Sets `out` to a b, or adds that. All have one precision, and `a` has columns and any steps.
      * Rows of `b` and `out` are contiguous, and padded to whole cache lines. */
     void (*multiply)(const Matrix *a, const Matrix *b, const Matrix *out, int add);
-    /* Sets some rows of `out` to scale a b + keep out, where `a` has the same precision. */
-    void (*multiply_sparse)(const SparseRows *a, ptrdiff_t first, ptrdiff_t stop, const Matrix *b,
-                            double scale, double keep, const Matrix *out);
     /* Distances from |x|^2 + |y|^2 - 2 x.y, for up to 64 points; the inputs are padded. Returns a
      * bit for each whose key is not above this share of |x|^2 + |y|^2, and cannot be trusted. */
     uint64_t (*finish_expansion)(const float *dots, const float *squares, float square,
                                  float share, int root, ptrdiff_t n, float *out);
+
+    /* sparse.c */
+    /* Sets some rows of `out` to scale a b + keep out, where `a` has the same precision. */
+    void (*multiply_sparse)(const SparseRows *a, ptrdiff_t first, ptrdiff_t stop, const Matrix *b,
+                            double scale, double keep, const Matrix *out);
+    /* Writes the products of the terms' queries with some points, TERM_LANES for each point, and
+     * moves the terms past those points. `postings` is the points' transpose, in float64. */
+    void (*spread_terms)(Term *terms, ptrdiff_t n_terms, const SparseRows *postings,
+                         ptrdiff_t first, ptrdiff_t stop, double *dots);
+    /* Turns those products into keys, |q|^2 + |x|^2 - 2 q.x. Lists the places of the keys that are
+     * within their lane's bound, give or take this share of |q|^2 + |x|^2. */
+    ptrdiff_t (*sift_dots)(double *dots, const double *squares, ptrdiff_t n,
+                           const double *lane_squares, const double *bounds, double share,
+                           int32_t *found);
 
     /* factors.c */
     /* Sets `to` to (from - centre) * unit, at its own precision. Neither need be padded. */

@@ -1,0 +1,155 @@
+"""An exact index whose parts live on a cluster's workers."""
+
+from __future__ import annotations
+
+import math
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import dask
+import numpy as np
+
+from nnkit._metric import Metric
+from nnkit._progress import counted
+from nnkit._validation import check_companion, check_real, check_team
+from nnkit.distributed._blocks import DaskBlocks, call, combined, shared, task
+from nnkit.index._auto import best_index
+from nnkit.index._one_off import drop_own
+from nnkit.index._results import Neighbors, merged
+from nnkit.index._searches import check_k, nearest
+from nnkit.index._source import Source
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+
+    from nnkit._core._types import Floats
+    from nnkit._streaming import Block
+
+# Queries go out, and a shard's answers come back, in batches of about this size.
+_BATCH_BYTES = 1 << 23
+
+
+class ShardedIndex:
+    """An exact index of a Dask array, with an index of each block kept on the workers.
+
+    Its answers are those of `nnkit.knn` on the whole array, bit for bit. If a worker is lost,
+    Dask builds its shards again.
+
+    Parameters
+    ----------
+    X : Dask array of shape (n, d)
+    metric, p
+        As for `nnkit.knn`.
+    n_jobs : int, optional
+        The number of threads in each task; by default 1, which is what Dask allots to a task.
+    verbose : bool, default False
+        Show a progress bar for each search.
+    """
+
+    def __init__(
+        self,
+        X: Any,
+        *,
+        metric: str = "euclidean",
+        p: float = 2,
+        n_jobs: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self._team = check_team(n_jobs, verbose)
+        blocks = DaskBlocks(X, self._team, keep=True)
+        self._columns, self._size = blocks.columns, blocks.n_rows
+        self._metric = Metric(metric, p, blocks.columns.width)
+        self._shards = dask.persist(*blocks.each(partial(_Shard, self._metric)))
+        self._sizes = dask.compute(*(task(len, shard) for shard in self._shards))
+
+    def __len__(self) -> int:
+        return self._size
+
+    def __repr__(self) -> str:
+        shape = (
+            f"{len(self):,} points of {self._columns.width} columns in {len(self._shards)} shards"
+        )
+        return f"<ShardedIndex: {shape}, metric={self._metric.name!r}>"
+
+    def query(
+        self, Q: ArrayLike | None = None, k: int = 1, *, max_distance: float = math.inf
+    ) -> Neighbors:
+        """Find the ``k`` nearest rows to each query.
+
+        Parameters
+        ----------
+        Q : array-like of shape (m, d) or (d,), optional
+            By default the indexed rows, each leaving itself out. They pass between the workers.
+        k : int, default 1
+        max_distance : float, default inf
+            Leave out rows that are further away than this.
+
+        Returns
+        -------
+        Neighbors
+            NumPy arrays, with row numbers in the whole array.
+        """
+        max_distance = check_real(max_distance, "max_distance", 0)
+        magnitude, is_point, m = self._columns.magnitude, False, len(self)
+        if Q is not None:
+            values, magnitude, is_point = check_companion(Q, "Q", self._columns, self._team)
+            points, m = self._metric.points(values, "Q", self._team), len(values)
+        k = check_k(k, len(self), m, Q is None)
+        size = _BATCH_BYTES // max(8 * self._metric.n_coordinates, 16 * k) or 1
+        if Q is None:
+            batches = [
+                task(_Shard.rows, shard, first, size)
+                for shard, n in zip(self._shards, self._sizes, strict=True)
+                for first in range(0, n, size)
+            ]
+        else:
+            batches = [
+                dask.delayed(points[i : i + size], traverse=False) for i in range(0, m, size)
+            ]
+
+        search = shared(partial(_search, k, Q is None, magnitude, max_distance))
+        found, done = Neighbors(np.empty((m, k)), np.empty((m, k), np.int64)), 0
+        for i in counted(range(len(batches)), self._team.verbose, "search"):
+            parts = [task(call, search, shard, batches[i], done) for shard in self._shards]
+            distances, rows = combined(parts, partial(merged, k=k)).compute()
+            found.distances[done : done + len(rows)] = distances[:, :k]
+            found.indices[done : done + len(rows)] = rows[:, :k]
+            done += len(rows)
+        return Neighbors(found.distances[0], found.indices[0]) if is_point else found
+
+
+class _Shard:
+    def __init__(self, metric: Metric, block: Block) -> None:
+        metric.check(block.values, "X", block.first)
+        source = Source(
+            block.team, metric, block.values, block.columns, False, not metric.is_angular
+        )
+        self.index, self.first = best_index(source), block.first
+
+    def __len__(self) -> int:
+        return len(self.index)
+
+    def __sizeof__(self) -> int:
+        """Tell the scheduler that queries are cheaper to move than this."""
+        return len(self) * (8 * self.index.n_features + 16)
+
+    def rows(self, first: int, size: int) -> Floats:
+        return self.index._contents.engine.points()[first : first + size].copy()
+
+
+def _search(
+    k: int,
+    skip_own: bool,
+    magnitude: float,
+    max_distance: float,
+    shard: _Shard,
+    queries: Floats,
+    first: int,
+) -> Neighbors:
+    width, queries = min(k + skip_own, len(shard)), np.ascontiguousarray(queries)
+    found = nearest(shard.index._contents, queries, magnitude, False, width, max_distance, None)
+    np.add(found.indices, shard.first, out=found.indices, where=found.indices >= 0)
+    if not skip_own:
+        return found
+    drop_own(found, first)
+    return merged(found, Neighbors(found.distances[:, :0], found.indices[:, :0]), k)

@@ -1,0 +1,196 @@
+"""Sparse input gives what the dense array would, and is never made dense."""
+
+import pickle
+
+import numpy as np
+import oracle
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from sklearn.base import clone
+
+import nnkit
+
+METRICS = ["euclidean", "sqeuclidean", "cosine"]
+FORMATS = [sparse.csr_array, sparse.csr_matrix, sparse.csc_array, sparse.coo_matrix]
+
+
+def table(rng, n, d, kind="normal", density=0.2):
+    values = {
+        "normal": lambda: rng.normal(size=(n, d)),
+        "single": lambda: rng.random((n, d), np.float32),
+        "counts": lambda: rng.integers(1, 3, (n, d)),
+        "offset": lambda: rng.normal(size=(n, d)) + 1e9,
+        "scales": lambda: rng.normal(size=(n, d)) * 10.0 ** rng.integers(-100, 100, (n, 1)),
+    }[kind]()
+    X = values * (rng.random((n, d)) < density)
+    X[rng.integers(n, size=n // 5)] = X[rng.integers(n, size=n // 5)]
+    return X
+
+
+@st.composite
+def tables(draw):
+    rng = np.random.default_rng(draw(st.integers(0, 2**32)))
+    n, d = draw(st.sampled_from([2, 9, 70, 1100])), draw(st.sampled_from([1, 5, 19, 150]))
+    kind = draw(st.sampled_from(["normal", "single", "counts", "offset", "scales"]))
+    X = table(rng, n + 11, d, kind, draw(st.sampled_from([0.01, 0.2, 0.9])))
+    return X[:n], X[n - 2 :], draw(st.sampled_from(METRICS)), draw(st.sampled_from(FORMATS)), rng
+
+
+@given(tables(), st.sampled_from([1, 3, 60]))
+def test_neighbours_are_the_dense_bits(case, k):
+    X, Q, metric, form, _ = case
+    k = min(k, len(X) - 1)
+    expected = nnkit.knn(X, Q, k=k, metric=metric)
+    if metric != "cosine":
+        assert_array_equal(expected, oracle.nearest(oracle.distances(Q, X, metric), k))
+    for data, queries in [(form(X), form(Q)), (form(X), Q), (X, form(Q))]:
+        assert_array_equal(nnkit.knn(data, queries, k=k, metric=metric), expected)
+    graph = nnkit.knn_graph(form(X), k, metric=metric, method="approximate")
+    assert_array_equal((graph.distances, graph.indices), nnkit.knn(X, k=k, metric=metric))
+
+
+@settings(max_examples=60)
+@given(tables())
+def test_an_index_answers_as_a_dense_one_through_updates(case):
+    X, Q, metric, form, rng = case
+    dense, index = (nnkit.BruteForce(data, metric=metric) for data in (X, form(X)))
+    doomed = rng.choice(len(X), len(X) // rng.choice([3, 9]), replace=False)
+    for each, more in [(dense, Q / 3), (index, form(Q / 3))]:
+        each.insert(more)
+        each.delete(doomed)
+    index = pickle.loads(pickle.dumps(index)) if rng.random() < 0.5 else index
+    where, radii = rng.random(index.next_id) < 0.7, dense.query(Q, 5).distances[:, -1]
+    limits = {"where": where, "max_distance": radii[0]}
+    assert_array_equal(index.query(form(Q), 6, **limits), dense.query(form(Q), 6, **limits))
+    assert_array_equal(index.query(None, 2), dense.query(None, 2))
+    assert_array_equal(index.query(Q[0], 2), dense.query(Q[0], 2))
+    assert_array_equal(index.count_radius(form(Q), radii), dense.count_radius(Q, radii))
+    assert_array_equal(index.query_pairs(radii[0]), dense.query_pairs(radii[0]))
+    found, expected = (each.query_radius(Q, radii, where=where) for each in (index, dense))
+    for name in ("offsets", "distances", "indices"):
+        assert_array_equal(getattr(found, name), getattr(expected, name))
+    assert list(index.iter_nearest(form(Q[:1]))) == list(dense.iter_nearest(Q[0]))
+
+
+@given(tables())
+def test_distance_matrices(case):
+    X, Q, metric, form, _ = case
+    expected = oracle.distances(X, Q, metric)
+    rtol, atol = 1e-5 if X.dtype == np.float32 else 1e-12, 1e-15 * (metric == "cosine")
+    for left, right in [(form(X), form(Q)), (form(X), Q), (X, form(Q))]:
+        found = nnkit.pairwise_distances(left, right, metric=metric)
+        assert found.dtype == nnkit.pairwise_distances(X[:1], Q).dtype
+        assert_allclose(found, expected, rtol, atol)
+        assert not found[(X[:, None] == Q).all(axis=2)].any()
+    own = nnkit.pairwise_distances(form(X[:80]), metric=metric)
+    assert_array_equal(own, own.T)
+
+
+def test_distances_that_underflow_or_do_not_fit():
+    X = sparse.csr_array([[1, 0, 3e-200], [1, 4e-200, 0]])
+    assert nnkit.pairwise_distances(X)[0, 1] == pytest.approx(5e-200, rel=1e-12, abs=0)
+    with pytest.raises(ValueError, match="too large or too small for float64"):
+        nnkit.pairwise_distances(X, metric="sqeuclidean")
+    with pytest.raises(ValueError, match="too large or too small for float32"):
+        nnkit.pairwise_distances(sparse.csr_array(np.float32([[3e38], [-3e38]])))
+
+
+@pytest.mark.filterwarnings("ignore:Only . distinct")
+@given(tables(), st.booleans())
+def test_kmeans_follows_the_dense_run(case, weighted):
+    X, Q, metric, form, rng = case
+    k, weights = min(len(X), 6), rng.integers(1, 4, len(X)) if weighted else None
+    model = nnkit.KMeans(k, init=X[:k], metric=metric.replace("sq", ""), max_iter=6, tol=0)
+    dense = clone(model).fit(X, sample_weight=weights)
+    model.fit(form(X), sample_weight=weights)
+    assert_array_equal(model.labels_, dense.labels_)
+    assert_allclose(model.cluster_centers_, dense.cluster_centers_, 1e-14, 1e-25 * abs(X).max())
+    assert model.inertia_ == pytest.approx(dense.inertia_, 1e-11, 1e-28)
+    assert_array_equal(model.predict(form(X)), model.labels_)
+    assert_array_equal(model.predict(form(Q)), model.predict(Q))
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+@pytest.mark.parametrize("init", ["k-means++", "random"])
+def test_a_seed_gives_the_dense_start_on_any_threads(metric, init):
+    X = table(np.random.default_rng(0), 3000, 200)
+    model = nnkit.KMeans(11, init=init, n_init=2, metric=metric, random_state=1)
+    dense = clone(model).fit(X)
+    fits = [clone(model).set_params(n_jobs=n).fit(sparse.csr_array(X)) for n in (1, 3)]
+    assert_array_equal(fits[0].cluster_centers_, fits[1].cluster_centers_)
+    assert_array_equal(fits[0].labels_, dense.labels_)
+    assert fits[0].n_iter_ == dense.n_iter_
+    assert fits[0].score(sparse.csr_array(X)) == pytest.approx(-dense.inertia_)
+    assert_allclose(fits[0].transform(sparse.csr_array(X)), dense.transform(X), 1e-11)
+
+
+@pytest.mark.parametrize("metric", ["minkowski", "cosine"])
+@pytest.mark.parametrize(
+    ("model", "method"),
+    [
+        (nnkit.KNeighborsClassifier(weights="distance", algorithm="kd_tree"), "predict_proba"),
+        (nnkit.KNeighborsClassifierCV(range(1, 9), cv=3), "predict"),
+        (nnkit.KNeighborsRegressor(), "predict"),
+        (nnkit.RadiusNeighborsRegressor(3.0), "predict"),
+        (nnkit.LocalOutlierFactor(2, novelty=True), "score_samples"),
+    ],
+)
+def test_learners(model, method, metric):
+    X, y = table(np.random.default_rng(1), 200, 30), np.arange(200) % 3
+    model = clone(model).set_params(metric=metric)
+    expected = getattr(clone(model).fit(X, y), method)(X[:40])
+    for fitted, asked in [(sparse.csr_matrix, np.array), (np.array, sparse.coo_array)]:
+        assert_array_equal(getattr(model.fit(fitted(X), y), method)(asked(X[:40])), expected)
+
+
+@pytest.mark.parametrize("metric", METRICS)
+def test_a_graph_of_sparse_rows_feeds_lof(metric):
+    X = sparse.csr_array(table(np.random.default_rng(2), 100, 30))
+    lof, graph = nnkit.LocalOutlierFactor(5, metric=metric), nnkit.knn_graph(X, 5, metric=metric)
+    assert_array_equal(clone(lof).fit(X, graph=graph).outlier_scores_, lof.fit(X).outlier_scores_)
+    with pytest.raises(ValueError, match="other rows"):
+        lof.fit(X[::-1], graph=graph)
+
+
+def test_a_table_that_could_never_be_dense(tmp_path):
+    n, d = 3000, 2**31 - 1
+    columns = np.arange(n) // 2 * 1_000_003
+    X = sparse.csr_array((np.arange(1.0, n + 1), columns, np.arange(n + 1)), (n, d))
+    nnkit.BruteForce(X, metric="cosine").save(tmp_path / "index")
+    assert_array_equal(nnkit.load_index(tmp_path / "index").query().indices[:, 0], np.arange(n) ^ 1)
+    assert_array_equal(nnkit.KNeighborsClassifier(1).fit(X, columns).predict(X), columns)
+    assert nnkit.pairwise_distances(X[2:3], X)[0, 2:4].tolist() == [0, 1]
+    with pytest.raises(MemoryError, match="centres of 2,147,483,647 columns"):
+        nnkit.KMeans(1000).fit(X)
+
+
+def test_unsorted_repeated_and_zero_entries_are_read_and_left_alone():
+    X = sparse.csr_array(([1.0, 2, 3, 0, 5, -5], [2, 0, 2, 1, 1, 1], [0, 3, 4, 6]), (3, 3))
+    found = nnkit.pairwise_distances(X, metric="cosine")
+    assert found.tolist() == [[0, 1, 1], [1, 0, 0], [1, 0, 0]]
+    assert X.indices.tolist() == [2, 0, 2, 1, 1, 1]
+
+
+X = sparse.csr_array(np.eye(6))
+REFUSALS = [
+    (lambda: nnkit.knn(X, k=1, metric="l1"), "needs metric='euclidean'"),
+    (lambda: nnkit.pairwise_distances(np.eye(6), X, metric="l1"), "Y is sparse, which needs"),
+    (lambda: nnkit.knn(X, X[:, :2], k=1), "Q has 2 columns"),
+    (lambda: nnkit.knn(X.multiply([1, 1, np.nan, 1, 1, 1]), k=1), "NaN at row 2, column 2"),
+    (lambda: nnkit.knn(X, X * 1e200, k=1), r"in Q is 1e\+200 at row 0, column 0"),
+    (lambda: nnkit.knn(X * 1j, k=1), "complex"),
+    (lambda: nnkit.KDTree(X), "works in .* BruteForce"),
+    (lambda: nnkit.PCA().fit(X), "works in NMF"),
+    (lambda: nnkit.choose_k(X, [2]), "KMeans"),
+    (lambda: nnkit.KMeans(2, metric="manhattan").fit(X), "Euclidean or cosine"),
+    (lambda: nnkit.NearestNeighbors(algorithm="lsh").fit(X), "must be dense"),
+]
+
+
+@pytest.mark.parametrize(("call", "message"), REFUSALS)
+def test_refusals(call, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        call()
