@@ -1,7 +1,7 @@
 project(
   'nnkit',
   'c', 'cython',
-  version: '0.1.0.dev0',
+  version: '0.1.0',
   license: 'BSD-3-Clause',
   meson_version: '>=1.4',
   default_options: ['buildtype=release', 'c_std=gnu11'],

@@ -40,6 +40,16 @@ CASES = [
     ("nnkit.DBSCAN(0.1).fit(X)", 200_000, 3, 2),
     ("nnkit.HDBSCAN().fit(X)", 200_000, 3, 2),
     ("nnkit.AgglomerativeClustering().fit(X)", 200_000, 3, 2),
+    ("nnkit.LSHIndex(X).query(X[:1000], 10)", 60_000, 32, 2),
+    ("nnkit.KNeighborsClassifier().fit(X, X[:, 0] > 0).predict(X)", 200_000, 3, 2),
+    ("nnkit.LocalOutlierFactor().fit(X)", 100_000, 3, 2),
+    ("nnkit.silhouette_score(X, X[:, 0] > 0)", 10_000, 50, 2),
+    ("nnkit.SpectralClustering().fit(X)", 30_000, 3, 2),
+    ("nnkit.PCA(10).fit(X)", 60_000, 784, 2),
+    ("nnkit.FastICA(max_iter=20).fit(X)", 60_000, 50, 2),
+    ("nnkit.NMF(10, max_iter=20, tol=0).fit(np.abs(X, out=X))", 10_000, 784, 2),
+    ("nnkit.UMAP().fit(X)", 30_000, 5, 2),
+    ("nnkit.TSNE().fit(X)", 10_000, 5, 2),
 ]
 
 

@@ -9,7 +9,8 @@ from nnkit._core._runtime import OPENMP, SIMD_LEVEL, Team, supported_levels
 def show_config() -> None:
     """Print the versions, instruction set and threads in use.
 
-    Set ``NNKIT_SIMD`` to ``baseline``, ``avx2`` or ``avx512`` before nnkit's first use to force
+    Set ``NNKIT_SIMD`` to ``baseline``, ``avx2``, ``avx512`` or ``dotprod``
+    before nnkit's first use to force
     an instruction set.
     """
     print(f"nnkit {version('nnkit')}")

@@ -5,6 +5,9 @@ from hypothesis import HealthCheck, settings
 from matplotlib import pyplot
 
 pyplot.switch_backend("agg")
+# The test processes share the cores, so idle threads should sleep and not spin.
+os.environ.setdefault("OMP_WAIT_POLICY", "passive")
+os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
 
 settings.register_profile(
     "quick",
@@ -17,6 +20,7 @@ settings.register_profile(
 settings.register_profile(
     "thorough", settings.get_profile("quick"), derandomize=False, max_examples=3000
 )
+settings.register_profile("emulated", settings.get_profile("quick"), max_examples=25)
 settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
 
 

@@ -44,7 +44,7 @@ cdef class Sketches:
         padded[:SKETCH_BITS, :len(centre)] = planes
         cdef cnp.ndarray panels = aligned_zeros(padded.size, np.int8)
         panels[:] = padded.reshape(-1, tiles.panel_width, n_groups, 4).swapaxes(1, 2).ravel()
-        cdef cnp.ndarray starts = -128 * padded.sum(axis=1, dtype=np.int32)
+        cdef cnp.ndarray starts = -tiles.code_bias * padded.sum(axis=1, dtype=np.int32)
         self.arrays = panels, starts
         self.planes.bytes, self.planes.n_groups = <uint8_t*>cnp.PyArray_DATA(panels), n_groups
         self.planes.start = <int32_t*>cnp.PyArray_DATA(starts)

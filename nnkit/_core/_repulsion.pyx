@@ -69,7 +69,7 @@ cdef class Repulsion(Job):
         points = empty_points(n, positions.shape[1], np.float32)
         points[:] = positions
         self.tree = Tree(points, np.arange(n, dtype=np.int64), BODY_GROUP, True, self.team)
-        cdef char[::1] cells = np.zeros(self.tree.n_nodes * sizeof(Cell), dtype=np.int8)
+        cdef signed char[::1] cells = np.zeros(self.tree.n_nodes * sizeof(Cell), dtype=np.int8)
         cdef float[:, ::1] bodies = np.zeros((n, 4), dtype=np.float32)
         self.cells, self.bodies = <Cell*>&cells[0], <Body*>&bodies[0, 0]
         self.arrays = cells, bodies

@@ -61,7 +61,7 @@ cdef class Screen:
         self.codes.width, self.codes.limit = tiles.panel_width, tiles.code_limit
         if by_row:
             self.codes.n_groups = round_up(d, ROW_ALIGNMENT if aligned else 4) // 4
-            self.codes.width, self.codes.limit, self.codes.bias = 1, 127, 128
+            self.codes.width, self.codes.limit, self.codes.bias = 1, 127, tiles.code_bias
         self.groups = np.zeros((0, 4 * self.codes.n_groups), dtype=np.uint8)
         self.terms = [np.zeros(0, dtype=np.float32)] * 4
 
@@ -92,7 +92,7 @@ cdef Codes query_codes(Arena arena, Py_ssize_t n, Py_ssize_t d) except *:
     cdef Py_ssize_t tile_bytes = 4 * n_groups * tiles.tile_rows
     memset(groups + 4 * n_groups * capacity - tile_bytes, 0, tile_bytes)
     return Codes(groups, terms, terms + capacity, terms + 2 * capacity,
-                 <int32_t*>terms + 3 * capacity, n_groups, tiles.tile_rows, 127, 128)
+                 <int32_t*>terms + 3 * capacity, n_groups, tiles.tile_rows, 127, tiles.code_bias)
 
 
 cdef class Quantise(Job):

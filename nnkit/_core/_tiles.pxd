@@ -107,7 +107,7 @@ cdef extern from "simd/tiles.h" nogil:
 
     ctypedef struct Tiles:
         const char* name
-        int tile_rows, panel_width, code_limit
+        int tile_rows, panel_width, code_limit, code_bias
 
         double (*largest_magnitude)(const void*, Py_ssize_t, bint) noexcept nogil
         void (*row_keys)(NormKind, const Matrix*, Py_ssize_t, const Matrix*, const int64_t*,

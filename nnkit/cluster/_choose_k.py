@@ -43,7 +43,7 @@ class KChoice:
     ks : ndarray of int64
         The candidates, ascending.
     scores : ndarray of float64
-        For each: the mean silhouette (NaN for k = 1), the inertia, the gap or the strength.
+        For each: the mean silhouette (NaN for one cluster), the inertia, the gap or the strength.
     model : KMeans
         Fitted with ``k`` clusters.
     weak : bool

@@ -15,6 +15,7 @@ from nnkit.cluster import _density
 from nnkit.cluster._distinct import wants_tree
 from nnkit.cluster._members import Members
 from nnkit.cluster._spanning import core_distances
+from nnkit.index._searches import check_k
 from nnkit.index._source import Source, check_source
 
 if TYPE_CHECKING:
@@ -148,4 +149,4 @@ def k_distances(
     [1.0, 1.0, 4.0]
     """
     source = check_source(X, metric, p, n_jobs, False)
-    return np.sort(core_distances(source, check_count(k, "k", len(source.values) - 1) + 1))
+    return np.sort(core_distances(source, check_k(k, source.n_rows, 0, True) + 1))

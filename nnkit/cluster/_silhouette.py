@@ -111,6 +111,8 @@ def _silhouettes(
     else:
         source = check_source(X, metric, p, team.n_jobs, False)
         values, rule = source.by_row(borrow=True), source.metric
+    if len(values) < 3:
+        raise ValueError(f"X has {len(values)} rows, but a silhouette needs 3.")
     names = check_labels(labels, len(values), "labels")
     if names.size != len(values):
         raise ValueError(f"labels must have shape ({len(values)},), not {names.shape}.")

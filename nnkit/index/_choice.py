@@ -26,7 +26,9 @@ if TYPE_CHECKING:
     from nnkit.index._source import Source
 
 # The time that the screen, direct tiles and leaf scans take, against AVX-512's.
-_SCREEN, _DIRECT, _LEAF = {"avx512": (1, 1, 1), "avx2": (2.6, 2, 1.3)}.get(SIMD_LEVEL, (10, 5, 2))
+# Arm's figures are estimates, from the widths of its units.
+_SLOWDOWNS = {"avx512": (1, 1, 1), "avx2": (2.6, 2, 1.3), "dotprod": (2.6, 3, 1.6)}
+_SCREEN, _DIRECT, _LEAF = _SLOWDOWNS.get(SIMD_LEVEL, (10, 5, 2))
 # Up to this many coordinates, a query touches few leaves whatever the data.
 _FEW_COORDINATES = 4
 # Rows in the first sample, and how each sample compares with the last.

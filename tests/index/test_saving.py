@@ -67,6 +67,9 @@ def test_version_1_files_open():
     scan = load_index(SAVED / "v1_brute_force.nnkit")
     assert scan.query([0, 0], 2).distances.tolist() == pytest.approx([1, 91 ** (1 / 3)])
 
+    directions = load_index(SAVED / "v1_sparse.nnkit")
+    assert directions.query([0, 0, 2], 3).distances.tolist() == pytest.approx([0.2, 1, 1])
+
     hashed = load_index(SAVED / "v1_lsh.nnkit")
     X = np.arange(400).reshape(100, 4) ** 2 % 101
     assert (hashed.n_tables, hashed.n_bits, hashed.recall) == (4, 5, 0.75)
@@ -112,7 +115,7 @@ def wrong_values(value):
         yield np.full_like(value, np.nan if value.dtype.kind == "f" else np.iinfo(value.dtype).max)
 
 
-@pytest.mark.parametrize("name", ["v1_kd_tree", "v1_brute_force", "v1_lsh"])
+@pytest.mark.parametrize("name", ["v1_kd_tree", "v1_brute_force", "v1_sparse", "v1_lsh"])
 def test_wrong_content_under_right_checksums_is_refused_or_harmless(name, tmp_path):
     content, refused = _file.read(SAVED / f"{name}.nnkit"), set()
     for key, value in content.items():

@@ -1,9 +1,8 @@
 /* AVX2 with FMA. See vector.h for what each operation means. */
 #include <immintrin.h>
 
-#define ISA_NAME "avx2"
 /* vpmaddubsw saturates at 32767, which 2 * 255 * 64 does not reach. */
-enum { TILE_ROWS = 5, TILE_VECTORS = 2, CODE_LIMIT = 64 };
+enum { TILE_ROWS = 5, TILE_VECTORS = 2, CODE_LIMIT = 64, CODE_BIAS = 128 };
 
 INLINE unsigned at_most64(f64v a, f64v b) { return _mm256_movemask_pd((f64v)(a <= b)); }
 INLINE unsigned at_most32(f32v a, f32v b) { return _mm256_movemask_ps((f32v)(a <= b)); }
@@ -42,8 +41,8 @@ INLINE f64v compress(f64v a, unsigned bits)
     return (f64v)_mm256_permutevar8x32_ps((f32v)a, (__m256i)picks[bits]);
 }
 
-INLINE i32v dot_bytes(i32v sums, i32v unsigned_bytes, i32v signed_bytes)
+INLINE i32v dot_bytes(i32v sums, i32v biased_bytes, i32v signed_bytes)
 {
-    __m256i pairs = _mm256_maddubs_epi16((__m256i)unsigned_bytes, (__m256i)signed_bytes);
+    __m256i pairs = _mm256_maddubs_epi16((__m256i)biased_bytes, (__m256i)signed_bytes);
     return sums + (i32v)_mm256_madd_epi16(pairs, _mm256_set1_epi16(1));
 }

@@ -1,9 +1,8 @@
 /* AVX-512 with VNNI. See vector.h for what each operation means. */
 #include <immintrin.h>
 
-#define ISA_NAME "avx512"
 /* 24 accumulators, of 32 registers. */
-enum { TILE_ROWS = 6, TILE_VECTORS = 4, CODE_LIMIT = 127 };
+enum { TILE_ROWS = 6, TILE_VECTORS = 4, CODE_LIMIT = 127, CODE_BIAS = 128 };
 
 INLINE unsigned at_most64(f64v a, f64v b) { return _mm512_cmp_pd_mask(a, b, _CMP_LE_OQ); }
 INLINE unsigned at_most32(f32v a, f32v b) { return _mm512_cmp_ps_mask(a, b, _CMP_LE_OQ); }
@@ -38,9 +37,9 @@ INLINE i64v count_below(i64v counts, f64v a, f64v b)
                                        (__m512i)counts, _mm512_set1_epi64(1));
 }
 
-INLINE i32v dot_bytes(i32v sums, i32v unsigned_bytes, i32v signed_bytes)
+INLINE i32v dot_bytes(i32v sums, i32v biased_bytes, i32v signed_bytes)
 {
     /* With the intrinsic, gcc 12 copies and spills every accumulator on every step. */
-    __asm__("vpdpbusd %2, %1, %0" : "+v"(sums) : "v"(unsigned_bytes), "v"(signed_bytes));
+    __asm__("vpdpbusd %2, %1, %0" : "+v"(sums) : "v"(biased_bytes), "v"(signed_bytes));
     return sums;
 }

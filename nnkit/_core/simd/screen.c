@@ -69,7 +69,7 @@ static void quantise(const Frame *frame, const Matrix *data, ptrdiff_t row, cons
         square += squares[lane];
     }
     codes->scale[point] = scale;
-    codes->start[point] = -128 * total;
+    codes->start[point] = -CODE_BIAS * total;
     codes->square[point] = (float)((double)scale * scale * square);
     codes->error[point] = RESIDUAL_MARGIN * sqrtf(residual) + uncoded + (float)frame->floor +
                           ROUNDING_SHARE * sqrtf(codes->square[point]);

@@ -1,5 +1,5 @@
-/* One instruction set's table. Meson compiles this file once per set, defining TABLE and
- * ISA_HEADER; the tiles are included so that they stay private to each copy. */
+/* One instruction set's table. Meson compiles this file once per set, defining TABLE,
+ * ISA_NAME and ISA_HEADER; the tiles are included so that they stay private to each copy. */
 #include "vector.h"
 
 #include "boxes.c"
@@ -22,6 +22,7 @@ const Tiles TABLE = {
     .tile_rows = TILE_ROWS,
     .panel_width = TILE_VECTORS * LANES32,
     .code_limit = CODE_LIMIT,
+    .code_bias = CODE_BIAS,
     .largest_magnitude = largest_magnitude,
     .row_keys = row_keys,
     .pack_panels = pack_panels,

@@ -72,7 +72,7 @@ typedef struct {
 typedef struct {
     uint8_t *bytes;
     float *scale, *square, *error;
-    int32_t *start; /* cancels the 128 that is added to the other side's codes */
+    int32_t *start; /* cancels the bias that is added to the other side's codes */
     ptrdiff_t n_groups, width;
     int limit, bias;
 } Codes;
@@ -147,6 +147,7 @@ typedef struct {
     int tile_rows;   /* queries in a tile */
     int panel_width; /* points in a panel of codes or float32; half as many in float64 */
     int code_limit;  /* the largest code that the dot product takes without saturating */
+    int code_bias;   /* what it needs added to the other side's codes */
 
     /* rows.c */
     /* NaN if any value is NaN. */
@@ -179,7 +180,7 @@ typedef struct {
     void (*screen_uppers)(const Codes *queries, ptrdiff_t first_query, const Codes *points,
                           const Sweep *sweep, double *uppers);
     /* Estimates from one query to listed points, both stored by row. Here it is the query's
-     * codes that are signed, and the points' that are not. */
+     * codes that are plain, and the points' that are biased. */
     void (*screen_rows)(const Codes *query, const Codes *points, const int64_t *rows, ptrdiff_t n,
                         double *estimates);
 

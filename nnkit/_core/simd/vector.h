@@ -24,16 +24,17 @@ typedef uint32_t u32v __attribute__((vector_size(VECTOR_BYTES)));
 typedef int16_t i16v __attribute__((vector_size(VECTOR_BYTES)));
 typedef float f32half __attribute__((vector_size(VECTOR_BYTES / 2)));
 
-/* Each header defines ISA_NAME, TILE_ROWS, TILE_VECTORS, CODE_LIMIT and:
+/* Each header defines TILE_ROWS, TILE_VECTORS, CODE_LIMIT, CODE_BIAS and:
  *   at_most64, at_most32   a bit per lane where a <= b
  *   min64, max64, min32, max32   for values that are not NaN
  *   fma64, fma32           a * b + c, fused or not
  *   sqrt64, sqrt32, widen  the root; float32 lanes as float64
  *   reciprocal32           1 / a, to 12 bits or more
+ *   alternate              every second lane of a and then of b
  *   swap_lanes             lane i exchanged with lane i ^ gap
  *   count_below            counts + 1 in the lanes where a < b
  *   compress               the lanes whose bit is set, moved to the front
- *   dot_bytes              sums + the dot products of four unsigned and four signed bytes
+ *   dot_bytes              sums + the dot products of four codes plus CODE_BIAS, and four codes
  */
 #include ISA_HEADER
 

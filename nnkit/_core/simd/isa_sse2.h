@@ -1,12 +1,9 @@
-/* 128-bit vectors: SSE2 on x86-64, and whatever the compiler makes of plain vector code
- * elsewhere. See vector.h for what each operation means. */
-#define ISA_NAME "baseline"
-enum { TILE_ROWS = 4, TILE_VECTORS = 2, CODE_LIMIT = 127 };
+/* SSE2, which every x86-64 CPU has. See vector.h for what each operation means. */
+#include <emmintrin.h>
+
+enum { TILE_ROWS = 4, TILE_VECTORS = 2, CODE_LIMIT = 127, CODE_BIAS = 128 };
 
 typedef uint16_t u16v __attribute__((vector_size(VECTOR_BYTES)));
-
-#ifdef __SSE2__
-#include <emmintrin.h>
 
 INLINE unsigned at_most64(f64v a, f64v b) { return _mm_movemask_pd(_mm_cmple_pd(a, b)); }
 INLINE unsigned at_most32(f32v a, f32v b) { return _mm_movemask_ps(_mm_cmple_ps(a, b)); }
@@ -14,33 +11,12 @@ INLINE f64v min64(f64v a, f64v b) { return _mm_min_pd(a, b); }
 INLINE f64v max64(f64v a, f64v b) { return _mm_max_pd(a, b); }
 INLINE f32v max32(f32v a, f32v b) { return _mm_max_ps(a, b); }
 INLINE i32v dot_pairs(i16v a, i16v b) { return (i32v)_mm_madd_epi16((__m128i)a, (__m128i)b); }
-#else
-INLINE unsigned at_most64(f64v a, f64v b) { return (a[0] <= b[0]) | (a[1] <= b[1]) << 1; }
-
-INLINE unsigned at_most32(f32v a, f32v b)
-{
-    i32v bits = (a <= b) & (i32v){1, 2, 4, 8};
-    return bits[0] | bits[1] | bits[2] | bits[3];
-}
-
-INLINE f64v min64(f64v a, f64v b) { return (f64v){fmin(a[0], b[0]), fmin(a[1], b[1])}; }
-INLINE f64v max64(f64v a, f64v b) { return (f64v){fmax(a[0], b[0]), fmax(a[1], b[1])}; }
-INLINE f32v max32(f32v a, f32v b) { return (f32v)(((a > b) & (i32v)a) | ((a <= b) & (i32v)b)); }
-
-INLINE i32v dot_pairs(i16v a, i16v b)
-{
-    i32v products = (i32v)(a * b); /* 255 * 127 fits 16 bits */
-    return (products >> 16) + (((products & 0xffff) ^ 0x8000) - 0x8000);
-}
-#endif
-
 INLINE f64v fma64(f64v a, f64v b, f64v c) { return a * b + c; }
 INLINE f32v fma32(f32v a, f32v b, f32v c) { return a * b + c; }
 INLINE f64v sqrt64(f64v a) { return (f64v){sqrt(a[0]), sqrt(a[1])}; }
 INLINE f32v sqrt32(f32v a) { return (f32v){sqrtf(a[0]), sqrtf(a[1]), sqrtf(a[2]), sqrtf(a[3])}; }
 INLINE f32v min32(f32v a, f32v b) { return -max32(-a, -b); }
 INLINE f32v reciprocal32(f32v a) { return 1 / a; }
-/* Every second lane of a and then of b. */
 INLINE f32v alternate(f32v a, f32v b, int odd)
 {
     return (f32v){a[odd], a[2 + odd], b[odd], b[2 + odd]};
@@ -50,9 +26,9 @@ INLINE i64v count_below(i64v counts, f64v a, f64v b) { return counts - (i64v)(a 
 INLINE f64v swap_lanes(f64v a, int gap) { return (f64v){a[gap], a[0]}; }
 INLINE f64v compress(f64v a, unsigned bits) { return (f64v){a[~bits & 1], a[1]}; }
 
-INLINE i32v dot_bytes(i32v sums, i32v unsigned_bytes, i32v signed_bytes)
+INLINE i32v dot_bytes(i32v sums, i32v biased_bytes, i32v signed_bytes)
 {
-    u16v u = (u16v)unsigned_bytes, s = (u16v)signed_bytes;
+    u16v u = (u16v)biased_bytes, s = (u16v)signed_bytes;
     return sums + dot_pairs((i16v)(u & 0xff), (i16v)(s << 8) >> 8) +
            dot_pairs((i16v)(u >> 8), (i16v)s >> 8);
 }

@@ -1,0 +1,52 @@
+/* 64-bit Arm, with or without the dot-product extension. See vector.h for what each operation
+ * means. */
+#include <arm_neon.h>
+
+/* 24 accumulators, of 32 registers. Products here are of two signed bytes. */
+enum { TILE_ROWS = 6, TILE_VECTORS = 4, CODE_LIMIT = 127, CODE_BIAS = 0 };
+
+INLINE unsigned at_most64(f64v a, f64v b)
+{
+    return vaddvq_u64((uint64x2_t)((a <= b) & (i64v){1, 2}));
+}
+
+INLINE unsigned at_most32(f32v a, f32v b)
+{
+    return vaddvq_u32((uint32x4_t)((a <= b) & (i32v){1, 2, 4, 8}));
+}
+
+/* Like x86's, these give b if either is NaN. */
+INLINE f64v min64(f64v a, f64v b) { return vbslq_f64(vcltq_f64(a, b), a, b); }
+INLINE f64v max64(f64v a, f64v b) { return vbslq_f64(vcgtq_f64(a, b), a, b); }
+INLINE f32v min32(f32v a, f32v b) { return vbslq_f32(vcltq_f32(a, b), a, b); }
+INLINE f32v max32(f32v a, f32v b) { return vbslq_f32(vcgtq_f32(a, b), a, b); }
+INLINE f64v fma64(f64v a, f64v b, f64v c) { return vfmaq_f64(c, a, b); }
+INLINE f32v fma32(f32v a, f32v b, f32v c) { return vfmaq_f32(c, a, b); }
+INLINE f64v sqrt64(f64v a) { return vsqrtq_f64(a); }
+INLINE f32v sqrt32(f32v a) { return vsqrtq_f32(a); }
+
+INLINE f32v reciprocal32(f32v a)
+{
+    float32x4_t rough = vrecpeq_f32(a);
+    return rough * vrecpsq_f32(a, rough);
+}
+
+INLINE f32v alternate(f32v a, f32v b, int odd) { return odd ? vuzp2q_f32(a, b) : vuzp1q_f32(a, b); }
+INLINE f64v widen(f32half a) { return vcvt_f64_f32(a); }
+INLINE i64v count_below(i64v counts, f64v a, f64v b) { return counts - (i64v)(a < b); }
+INLINE f64v swap_lanes(f64v a, int gap) { return (f64v){a[gap], a[0]}; }
+INLINE f64v compress(f64v a, unsigned bits) { return (f64v){bits & 1 ? a[0] : a[1], a[1]}; }
+
+#ifdef __ARM_FEATURE_DOTPROD
+INLINE i32v dot_bytes(i32v sums, i32v biased_bytes, i32v signed_bytes)
+{
+    return vdotq_s32(sums, (int8x16_t)biased_bytes, (int8x16_t)signed_bytes);
+}
+#else
+INLINE i32v dot_bytes(i32v sums, i32v biased_bytes, i32v signed_bytes)
+{
+    int8x16_t a = (int8x16_t)biased_bytes, b = (int8x16_t)signed_bytes;
+    int16x8_t low = vmull_s8(vget_low_s8(a), vget_low_s8(b));
+    return vpadalq_s16(sums, vpaddq_s16(low, vmull_high_s8(a, b))); /* 2 * 127 * 127 fits */
+}
+#endif

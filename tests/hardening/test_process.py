@@ -1,0 +1,126 @@
+"""Every entry point is a good citizen: under forks, threads and a shortage of memory."""
+
+import os
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from entry_points import CALLS, three_blobs
+from numpy.testing import assert_array_equal
+from process import SANITIZED, run_python
+
+import nnkit
+
+needs_linux = pytest.mark.skipif(
+    sys.platform != "linux" or SANITIZED, reason="needs Linux's accounts of memory"
+)
+PREAMBLE = """
+        import gc, itertools, os, signal, sys, warnings, numpy as np, nnkit
+        from entry_points import CALLS, three_blobs
+        warnings.simplefilter("ignore")
+"""
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_threads_that_all_work_at_once_get_the_usual_answers():
+    X, calls = three_blobs(600, 9), [call for call in CALLS.values() for _ in range(3)]
+    with ThreadPoolExecutor(4) as pool:
+        answers = list(pool.map(lambda call: call(X), calls))
+    for i, call in enumerate(CALLS.values()):
+        assert_array_equal(answers[3 * i : 3 * i + 3], [call(X)] * 3)
+
+
+def test_a_forked_child_gets_the_usual_answers():
+    run_python(
+        PREAMBLE
+        + """
+        X = three_blobs(1500, 9)
+        expected = [call(X) for call in CALLS.values()]
+        if child := os.fork():
+            assert os.waitpid(child, 0)[1] == 0
+        else:
+            signal.alarm(250)
+            assert all(np.array_equal(call(X), old) for call, old in zip(CALLS.values(), expected))
+    """
+    )
+
+
+@needs_linux
+def test_nothing_leaks():
+    run_python(
+        PREAMBLE
+        + """
+        import ctypes
+
+        class Heap(ctypes.Structure):
+            _fields_ = [("counts", ctypes.c_size_t * 10)]
+
+        mallinfo = ctypes.CDLL(None).mallinfo2
+        mallinfo.restype = Heap
+
+        def held(call, X, n):
+            for _ in range(n):
+                call(X)
+            gc.collect()
+            counts = mallinfo().counts
+            return counts[4] + counts[7]  # mapped, and in use
+
+        X = three_blobs(300, 9)
+        gc.freeze()
+        for name, call in CALLS.items():
+            sizes = (held(call, X, 3) for _ in range(30))  # caches fill up, but a leak goes on
+            assert any(after - before < 100 for before, after in itertools.pairwise(sizes)), name
+            assert sys.getrefcount(X) == 2, name
+    """,
+        PYTHONMALLOC="malloc",
+    )
+
+
+@needs_linux
+def test_a_shortage_of_memory_is_a_memory_error_and_loses_nothing():
+    run_python(
+        PREAMBLE
+        + """
+        from process import limit_memory
+
+        def until_it_fits(call):
+            for n_refused in range(30):
+                limit_memory(int(200_000 * 1.7**n_refused))
+                try:
+                    return call(), n_refused
+                except MemoryError:
+                    pass
+                finally:
+                    limit_memory(None)
+
+        X, total = three_blobs(2500, 24), 0
+        for name, call in CALLS.items():
+            expected = call(X)
+            found, n_refused = until_it_fits(lambda: call(X))
+            assert np.array_equal(found, expected), name
+            total += n_refused
+        assert total > len(CALLS)
+
+        more = three_blobs(40_000, 24) + 9
+        for kind in (nnkit.BruteForce, nnkit.KDTree, nnkit.LSHIndex):
+            index = kind(X)
+            ids, n_refused = until_it_fits(lambda: index.insert(more))
+            assert n_refused and ids[0] == len(X) and len(index) == len(X) + len(more)
+            until_it_fits(lambda: index.delete(ids))
+            assert index.query(X).distances.max() == 0 and len(index) == len(X)
+    """,
+        MALLOC_MMAP_THRESHOLD_="65536",  # so that freed memory is returned, and counts again
+    )
+
+
+@pytest.mark.skipif("NNKIT_HUGE" not in os.environ, reason="takes 14 GB: set NNKIT_HUGE")
+def test_data_of_more_than_2_to_the_31_elements():
+    d = 600
+    n, rng = 2**31 // d + 1000, np.random.default_rng(0)
+    X = np.zeros((n, d), np.float32)
+    X[:, 0] = np.arange(n) % 1000 + 9
+    X[-40:] = rng.random((40, d))
+    for Q in (X[-40:], X[-1:]):
+        found, expected = nnkit.knn(X, Q, k=3), nnkit.knn(X[-40:], Q, k=3)
+        assert_array_equal(found, (expected.distances, expected.indices + n - 40))
