@@ -43,9 +43,10 @@ def _serve(pipe: Connection, name: str, library: str) -> None:
     workload = WORKLOADS[name]
     inputs = workload.load()
     judge, best = workload.judge(*inputs), None
-    for run in workload.contenders[library](*inputs):
+    settings = list(workload.contenders[library](*inputs))
+    for run in settings:
         score = judge(run())
-        rank = (-min(score, workload.least_score), _seconds(run))
+        rank = (-min(score, workload.least_score), _seconds(run) if len(settings) > 1 else 0)
         if best is None or rank < best[0]:
             best = (rank, score, run)
     _, score, run = best

@@ -1,9 +1,6 @@
 from nnkit._core._runtime cimport Job, Team
 from nnkit._core._tiles cimport Matrix
 
-cdef enum:
-    BLOCK_ROWS = 60  # every tile height divides it
-
 
 cdef class BlockSums(Job):
     cdef Matrix data, partial

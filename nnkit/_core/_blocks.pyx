@@ -6,6 +6,7 @@ from libc.string cimport memset
 
 from nnkit._core._matrix cimport add_to, as_matrix, item_size, part
 from nnkit._core._runtime cimport Job, Team, ceil_div, clamp
+from nnkit._core._tiles cimport BLOCK_ROWS
 
 from nnkit._core._products import padded_zeros
 

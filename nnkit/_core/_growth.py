@@ -1,5 +1,6 @@
 """Arrays that grow at one end."""
 
+import math
 from typing import Any, TypeVar, cast
 
 import numpy as np
@@ -14,6 +15,6 @@ def with_room(array: _Array, n: int) -> _Array:
     if n <= len(array):
         return array
     shape = (max(n, len(array) + len(array) // 2), *array.shape[1:])
-    longer = aligned_zeros(int(np.prod(shape)), array.dtype).reshape(shape)
+    longer = aligned_zeros((math.prod(shape)), array.dtype).reshape(shape)
     longer[: len(array)] = array
     return cast(_Array, longer)

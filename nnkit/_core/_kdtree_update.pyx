@@ -19,7 +19,7 @@ from nnkit._core._kdtree_build cimport (
 )
 from nnkit._core._kdtree_walk cimport DESCENTS, descend
 from nnkit._core._matrix cimport address, as_matrix, assign, item_size, value
-from nnkit._core._runtime cimport Team, prefetch
+from nnkit._core._runtime cimport Job, Team, ceil_div, prefetch
 from nnkit._core._tiles cimport Matrix
 
 from nnkit._core._growth import with_room
@@ -32,6 +32,9 @@ cdef enum:
     FEW_LEAVING = 16
     # How many edits ahead a leaf is prefetched.
     LOOKAHEAD = 12
+    # Subtrees at this depth are edited in parallel, and this many points descend in one task.
+    PART_DEPTH = 5
+    ROUTED_POINTS = 16 * DESCENTS
 
 
 cdef struct Upkeep:
@@ -82,7 +85,7 @@ cdef class Ledger:
 
 
 @cython.final
-cdef class Update:
+cdef class Update(Job):
     """Inserts `points` as these ascending `rows` or, with no points, deletes the rows."""
 
     cdef Ledger ledger
@@ -93,6 +96,12 @@ cdef class Update:
     cdef int64_t[::1] following  # the next of the batch in the same leaf; or -1
     cdef int64_t[::1] edited, rebuilt, spare_slots  # nodes: children come before their parents
     cdef Py_ssize_t n_edited, n_rebuilt, first_built
+    cdef Py_ssize_t[(1 << PART_DEPTH) + 1] part_ends  # in `edited`, after a 0
+    cdef int64_t[1 << PART_DEPTH] crown  # the edited nodes above the parts
+    cdef Py_ssize_t n_parts, n_crown
+    cdef int n_workers
+    cdef bint committing
+    cdef Team team
 
     def __init__(self, Ledger ledger, cnp.ndarray points, const int64_t[::1] rows, Team team):
         self.ledger, self.tree, self.rows = ledger, &ledger.tree.view, rows
@@ -100,7 +109,10 @@ cdef class Update:
         if self.inserting:
             self.points = as_matrix(points)
         self.following, self.rebuilt, self.spare_slots = np.empty((3, len(rows)), dtype=np.int64)
+        self.team, self.n_workers = team, team.workers(200.0 * len(rows))
         ledger.n_updates += 1
+        if self.inserting:
+            team.run(self, ceil_div(len(rows), ROUTED_POINTS), self.n_workers)
         with nogil:
             self.n_edited = self.route()
         self.edited, self.n_edited = np.empty(self.n_edited, dtype=np.int64), 0
@@ -109,6 +121,21 @@ cdef class Update:
         if self.n_rebuilt:
             self.rebuild(team)
         ledger.make_room(rows[len(rows) - 1] + 1)
+
+    cdef bint step(self, int worker, Py_ssize_t task, Py_ssize_t step) noexcept nogil:
+        """Find some points' leaves or, once committing, edit a part."""
+        cdef int64_t[DESCENTS] places
+        cdef Py_ssize_t i = task * ROUTED_POINTS, stop = min(i + ROUTED_POINTS, self.rows.shape[0])
+        if self.committing:
+            stop = self.part_ends[task + 1]
+            for i in range(self.part_ends[task], stop):
+                self.fetch(self.edited[min(i + LOOKAHEAD, stop - 1)])
+                self.edit(self.edited[i])
+            return False
+        while i < stop:
+            descend(self.tree, &self.points, i, min(stop - i, DESCENTS), &self.following[i], places)
+            i += DESCENTS
+        return False
 
     cdef inline bint reaches(self, Py_ssize_t at) noexcept nogil:
         return self.ledger.upkeep[at].stamp == self.ledger.n_updates
@@ -121,16 +148,12 @@ cdef class Update:
         """Chain each of the batch to its leaf, and stamp the nodes above. Return how many."""
         cdef Upkeep* upkeep = self.ledger.upkeep
         cdef int64_t* leaves = &self.following[0]
-        cdef int64_t[DESCENTS] places
-        cdef Py_ssize_t i = 0, at, leaf, m = self.rows.shape[0], n_reached = 0
-        while i < m:
-            if self.inserting:
-                descend(self.tree, &self.points, i, min(m - i, DESCENTS), leaves + i, places)
-                i += DESCENTS
-            else:
-                leaves[i] = self.ledger.leaves[self.rows[i]]
-                i += 1
+        cdef Py_ssize_t i, at, leaf, m = self.rows.shape[0], n_reached = 0
+        for i in range(0 if self.inserting else m):
+            leaves[i] = self.ledger.leaves[self.rows[i]]
         for i in range(m - 1, -1, -1):
+            prefetch(upkeep + leaves[max(i - LOOKAHEAD, 0)])
+            prefetch(upkeep + max(upkeep[leaves[max(i - LOOKAHEAD // 2, 0)]].parent, 0))
             at = leaf = leaves[i]
             while at >= 0 and not self.reaches(at):
                 upkeep[at].stamp = self.ledger.n_updates
@@ -145,8 +168,10 @@ cdef class Update:
         cdef const Node* node = self.tree.nodes + at
         cdef Upkeep* upkeep = self.ledger.upkeep + at
         cdef Py_ssize_t child, n_edited = self.n_edited, n_rebuilt = self.n_rebuilt
+        cdef Py_ssize_t n_parts = self.n_parts, n_crown = self.n_crown
         cdef bint worn, too_deep = False
         if node.axis >= 0:
+            prefetch(self.tree.nodes + node.link)
             for child in range(node.link, node.link + 2):
                 if self.reaches(child):
                     too_deep |= self.plan(child)
@@ -157,9 +182,15 @@ cdef class Update:
             worn = self.new_count(at) < upkeep.least
         if worn or (too_deep and at == 0):
             self.rebuilt[n_rebuilt], self.n_edited, self.n_rebuilt = at, n_edited, n_rebuilt + 1
+            self.n_parts, self.n_crown = n_parts, n_crown
             return node.depth > DEEPEST_REBUILD
-        self.edited[self.n_edited] = at
-        self.n_edited += 1
+        if node.depth < PART_DEPTH:
+            self.crown[self.n_crown], self.n_crown = at, self.n_crown + 1
+        else:
+            self.edited[self.n_edited], self.n_edited = at, self.n_edited + 1
+        if node.depth == PART_DEPTH:
+            self.n_parts += 1
+            self.part_ends[self.n_parts] = self.n_edited
         return too_deep
 
     cdef bint joins_pile(self, Py_ssize_t at) noexcept nogil:
@@ -236,11 +267,12 @@ cdef class Update:
             self.ledger.adopt(at, self.ledger.upkeep[at].parent)
             if self.tree.nodes[at].axis < 0:
                 self.ledger.upkeep[at].credit = self.spare_slots[i]
-        for i in range(self.n_edited):
-            self.fetch(self.edited[min(i + LOOKAHEAD, self.n_edited - 1)])
-            self.edit(self.edited[i])
+        self.committing = True
+        self.team.run_whole(self, self.n_parts, self.n_workers)
+        for i in range(self.n_crown):
+            self.edit(self.crown[i])
 
-    cdef inline void fetch(self, Py_ssize_t at) noexcept:
+    cdef inline void fetch(self, Py_ssize_t at) noexcept nogil:
         cdef const Node* node = self.tree.nodes + at
         cdef Py_ssize_t j, last = node.link + node.count - (not self.inserting)
         prefetch(self.tree.boxes + 2 * self.tree.points.d * at)
@@ -251,7 +283,7 @@ cdef class Update:
             for j in range(0, 0 if self.inserting else min(node.count, 64), 8):
                 prefetch(self.tree.rows + node.link + j)
 
-    cdef inline void edit(self, Py_ssize_t at) noexcept:
+    cdef inline void edit(self, Py_ssize_t at) noexcept nogil:
         cdef Node* node = self.tree.nodes + at
         cdef Upkeep* upkeep = self.ledger.upkeep + at
         cdef Py_ssize_t j, slot, d = self.tree.points.d, end = node.link + node.count

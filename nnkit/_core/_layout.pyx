@@ -14,12 +14,16 @@ from libc.stdint cimport int32_t, int64_t, uint64_t
 from nnkit._core._matrix cimport as_matrix
 from nnkit._core._random cimport next_bits, stream
 from nnkit._core._runtime cimport Job, Team, ceil_div, tiles
-from nnkit._core._tiles cimport SAMPLE_RUN, VECTOR_PAD, Curve, Matrix, SparseRows
+from nnkit._core._tiles cimport (
+    N_SAMPLES, SAMPLE_GROUP, SAMPLE_STRIDE, VECTOR_PAD, Curve, Matrix, SparseRows,
+)
 
 cnp.import_array()
 
 cdef enum:
     TASK_ROWS = 128
+    # The stretch of the shuffled map that one group's samples come from.
+    SAMPLE_RUN = N_SAMPLES * SAMPLE_STRIDE
 
 # t-SNE's longest step along an axis, which keeps a point from being thrown clear of its neighbours.
 cdef float LONGEST_STEP = 5
@@ -128,7 +132,7 @@ cdef class TsneLayout(Layout):
 cdef class UmapLayout(Layout):
     """Descends by Adam (Kingma and Ba 2015). Every edge pulls, and a few random points push.
 
-    The pushing points are a run of a shuffled copy of the map, so they need no gathering.
+    The pushing points come from a run of a shuffled copy of the map, so they need no gathering.
     """
 
     cdef Curve curve
@@ -158,19 +162,19 @@ cdef class UmapLayout(Layout):
         self.advance()
 
     cdef bint step(self, int worker, Py_ssize_t task, Py_ssize_t step) noexcept nogil:
-        cdef Py_ssize_t i, j, at, n = self.map.n, d = self.map.d, first = task * TASK_ROWS
+        cdef Py_ssize_t i, at, n = self.map.n, d = self.map.d, first = task * TASK_ROWS
         cdef Py_ssize_t stop = min(first + TASK_ROWS, n)
         cdef Matrix others = Matrix(&self.shuffled[0, 0], n, d, 1, self.shuffled.shape[1], True)
         cdef const float* positions = <float*>self.map.data
         cdef float* forces = self.scratch[worker]
-        cdef float* push = forces + TASK_ROWS * d
         cdef uint64_t state = stream(self.seed, task)
         self.attract(worker, &self.curve, first, stop, False)
-        for i in range(first, stop):
-            tiles.repel_sampled(&self.curve, positions + i * d, &others,
-                                (next_bits(&state) >> 32) * n >> 32, push)
-            for j in range(d):
-                forces[(i - first) * d + j] += self.strengths[i] * push[j]
+        at = first
+        while at < stop:
+            tiles.repel_sampled(&self.curve, positions + at * d, min(SAMPLE_GROUP, stop - at),
+                                &others, (next_bits(&state) >> 32) * n >> 32, &self.strengths[at],
+                                forces + (at - first) * d, forces + TASK_ROWS * d)
+            at += SAMPLE_GROUP
         cdef float* means = &self.means[first * d]
         cdef float* squares = &self.squares[first * d]
         at = first * d

@@ -7,7 +7,7 @@ cimport numpy as cnp
 
 from nnkit._core._matrix cimport add_to, as_matrix, assign, item_size, part, transposed
 from nnkit._core._runtime cimport Job, Team, ceil_div, clamp, round_up, tiles
-from nnkit._core._tiles cimport Frame, Matrix
+from nnkit._core._tiles cimport BLOCK_ROWS, Frame, Matrix
 
 from nnkit._core._products import padded, padded_zeros
 
@@ -20,7 +20,6 @@ cdef enum:
     RUN = 64
     # Tasks that a round should have. Their number must not depend on the threads.
     LEAST_TASKS = 16
-    PROJECTED_ROWS = 60
 
 
 @cython.final
@@ -86,7 +85,7 @@ def scatter(cnp.ndarray data, const double[::1] centre, double unit, Team team):
     cdef Py_ssize_t n_slabs = clamp(ceil_div(n, SLAB), 1, ceil_div(LEAST_TASKS, job.n_pairs))
     cdef int worker, n_workers = team.workers(n * (d + 16) * (0.3 + 0.01 * d))
     job.sums = sums = np.zeros((n_slabs, d + 1, d + 1))
-    panels = padded_zeros((n_slabs * job.n_panels * SLAB, PANEL), data.dtype)
+    panels = padded_zeros((n_slabs * job.n_panels * SLAB, min(PANEL, d + 1)), data.dtype)
     job.panels = as_matrix(panels)
     job.scratch = <void**>job.allocate(n_workers * sizeof(void*))
     for worker in range(n_workers):
@@ -107,13 +106,13 @@ cdef class Project(Job):
     cdef double** scratch
 
     cdef bint step(self, int worker, Py_ssize_t task, Py_ssize_t step) noexcept nogil:
-        cdef Py_ssize_t first = task * PROJECTED_ROWS, j = step * SLAB
-        cdef Py_ssize_t n = min(PROJECTED_ROWS, self.data.n - first), d = min(SLAB, self.data.d - j)
+        cdef Py_ssize_t first = task * BLOCK_ROWS, j = step * SLAB
+        cdef Py_ssize_t n = min(BLOCK_ROWS, self.data.n - first), d = min(SLAB, self.data.d - j)
         cdef Frame frame = Frame(self.frame.centre + j, self.frame.unit, 0)
         cdef Matrix rows = part(&self.data, first, n, j, d)
         cdef Matrix axes = part(&self.axes, j, d, 0, self.axes.d)
         cdef Matrix centred = Matrix(self.scratch[worker], n, d, round_up(d, 8), 1, False)
-        cdef Matrix sums = Matrix(self.scratch[worker] + PROJECTED_ROWS * SLAB, n, axes.d,
+        cdef Matrix sums = Matrix(self.scratch[worker] + BLOCK_ROWS * SLAB, n, axes.d,
                                   axes.row_step, 1, False)
         tiles.centre_rows(&frame, &rows, &centred)
         tiles.multiply(&centred, &axes, &sums, step > 0)
@@ -135,7 +134,7 @@ def project(cnp.ndarray data, const double[::1] centre, axes, cnp.ndarray out, T
     job.scratch = <double**>job.allocate(n_workers * sizeof(double*))
     for worker in range(n_workers):
         job.scratch[worker] = <double*>job.allocate(
-            PROJECTED_ROWS * (SLAB + job.axes.row_step) * sizeof(double)
+            BLOCK_ROWS * (SLAB + job.axes.row_step) * sizeof(double)
         )
-    team.run(job, ceil_div(job.data.n, PROJECTED_ROWS) if out.size else 0, n_workers)
+    team.run(job, ceil_div(job.data.n, BLOCK_ROWS) if out.size else 0, n_workers)
     return out

@@ -15,7 +15,7 @@ from nnkit._core._metric cimport (
 )
 from nnkit._core._runtime cimport Job, Team, ceil_div, clamp, lowest_bit, round_up, tiles
 from nnkit._core._tiles cimport (
-    MAX_ABSOLUTE, MAX_PANEL_WIDTH, MINKOWSKI, SUM_SQUARES, Finish, Matrix,
+    BLOCK_ROWS, MAX_ABSOLUTE, MAX_PANEL_WIDTH, MINKOWSKI, SUM_SQUARES, Finish, Matrix,
 )
 
 cnp.import_array()
@@ -29,10 +29,9 @@ cdef enum:
     TASK_ROWS = 2048
     # A mirror image costs about as much as computing this many columns again.
     MIRROR_COLUMNS = 48
-    # Products that an expansion sums in one run, which bounds their rounding; the rows that share
-    # each run; and the fewest columns, and rows on each side, that repay planning one.
+    # Products that an expansion sums in one run, which bounds their rounding; and the fewest
+    # columns, and rows on each side, that repay planning one.
     PRODUCT_RUN = 64
-    PRODUCT_ROWS = 60
     LEAST_EXPANDED_COLUMNS = 24
     LEAST_EXPANDED_ROWS = 256
     # Pairs that are tried first. An expansion loses if more than one in 128 needs a second look.
@@ -236,7 +235,7 @@ def pairwise(Distance distance, cnp.ndarray x, cnp.ndarray y, double magnitude, 
     cdef Expanded expanded = Expanded(distance, x, y, out)
     if (single and tiled and job.metric.norm.kind == SUM_SQUARES and d >= LEAST_EXPANDED_COLUMNS
             and min(n, m) >= LEAST_EXPANDED_ROWS and expanded.suits(x, y, team)):
-        job, expanded.step_rows = expanded, PRODUCT_ROWS
+        job, expanded.step_rows = expanded, BLOCK_ROWS
     else:
         job.packed, job.step_rows = job.y, tiles.tile_rows * clamp(
             STEP_VALUES // (pair_cost * chunk * tiles.tile_rows), 1, 16
@@ -252,7 +251,7 @@ def pairwise(Distance distance, cnp.ndarray x, cnp.ndarray y, double magnitude, 
             job.scratch[worker] = Scratch(
                 job.allocate(tiles.tile_rows * d * sizeof(double)),
                 job.allocate(min(job.chunk, round_up(m, MAX_PANEL_WIDTH)) * d * sizeof(double)),
-                <double*>job.allocate(max(tiles.tile_rows * chunk, PRODUCT_ROWS * MAX_PANEL_WIDTH)
+                <double*>job.allocate(max(tiles.tile_rows * chunk, BLOCK_ROWS * MAX_PANEL_WIDTH)
                                       * sizeof(double)),
             )
     team.run(job, job.n_bands * ceil_div(m, job.chunk), n_workers, "distances")

@@ -6,16 +6,14 @@ cimport numpy as cnp
 
 from nnkit._core._matrix cimport as_matrix, part
 from nnkit._core._runtime cimport Job, Team, ceil_div, clamp, round_up, tiles
-from nnkit._core._tiles cimport Matrix
+from nnkit._core._tiles cimport BLOCK_ROWS, Matrix
 
 from nnkit._core._runtime import aligned_zeros
 
 cnp.import_array()
 
 cdef enum:
-    # Rows in a block, which every tile height divides, and the depth of a product that stays in
-    # the level-1 cache.
-    BLOCK_ROWS = 60
+    # The depth of a product that stays in the level-1 cache.
     DEPTH = 96
     STEP_PRODUCTS = 1 << 24
     # Partial sums of an inner product, at most. Their number must not depend on the threads.

@@ -33,6 +33,7 @@ cdef class Team:
 
     cpdef int size(self) except -1
     cdef int workers(self, double nanoseconds) except -1
+    cdef void run_whole(self, Job job, Py_ssize_t n_tasks, int n_workers) noexcept
     cdef int run(self, Job job, Py_ssize_t n_tasks, int n_workers, str label=*,
                  Py_ssize_t n_rounds=*) except -1
 

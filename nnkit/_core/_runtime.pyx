@@ -4,6 +4,7 @@ import os
 
 import numpy as np
 
+cimport numpy as cnp
 from cpython.exc cimport PyErr_CheckSignals
 from cython.parallel cimport prange
 from libc.stdint cimport int64_t, uintptr_t
@@ -14,10 +15,13 @@ from nnkit._core._tiles cimport Tiles, supported_tiles
 
 from nnkit._core._limits import cpu_quota
 
+cnp.import_array()
+
 
 cdef extern from "threads.h" nogil:
     bint HAVE_OPENMP
     int guard_fork()
+    void each_task(void (*run)(void*, Py_ssize_t) noexcept nogil, void*, Py_ssize_t, int)
     int omp_get_max_threads()
     int omp_get_num_procs()
 
@@ -56,11 +60,9 @@ if guard_fork() != 0:
 
 def aligned_zeros(Py_ssize_t n, dtype):
     """Return n zeros that begin on a cache line."""
-    cdef Py_ssize_t n_bytes = n * np.dtype(dtype).itemsize
-    array = np.zeros(n_bytes + CACHE_LINE, dtype=np.uint8)
-    cdef unsigned char[::1] view = array
-    cdef Py_ssize_t skip = -<uintptr_t>&view[0] % CACHE_LINE
-    return array[skip:skip + n_bytes].view(dtype)
+    cdef cnp.dtype kind = np.dtype(dtype)
+    cdef cnp.ndarray array = np.zeros(n * kind.itemsize + CACHE_LINE, np.uint8)
+    return np.ndarray(n, kind, array, -<uintptr_t>cnp.PyArray_DATA(array) % CACHE_LINE)
 
 
 cdef class Arena:
@@ -118,6 +120,10 @@ cdef void work(Job job, int worker, Place* saved, int64_t* next_task, Py_ssize_t
     saved[0] = place
 
 
+cdef void one_step(void* job, Py_ssize_t task) noexcept nogil:
+    (<Job>job).step(0, task, 0)
+
+
 cdef class Team:
     """The threads that a call may use, and whether it shows its progress.
 
@@ -142,6 +148,10 @@ cdef class Team:
         if nanoseconds < 2 * WORKER_NANOSECONDS:
             return 1
         return <int>min(<double>self.size(), nanoseconds / WORKER_NANOSECONDS)
+
+    cdef void run_whole(self, Job job, Py_ssize_t n_tasks, int n_workers) noexcept:
+        """Run one-step tasks that need no scratch. No error, Ctrl-C or fork can come between."""
+        each_task(one_step, <void*>job, n_tasks, n_workers)
 
     cdef int run(self, Job job, Py_ssize_t n_tasks, int n_workers, str label=None,
                  Py_ssize_t n_rounds=1) except -1:

@@ -8,6 +8,7 @@ cdef extern from "simd/tiles.h" nogil:
         VECTOR_PAD
         MAX_TILE_ROWS
         MAX_PANEL_WIDTH
+        BLOCK_ROWS
         MAX_SURVIVORS
         SHORT_LIST
         PACKET
@@ -19,7 +20,9 @@ cdef extern from "simd/tiles.h" nogil:
         ROW_ALIGNMENT
         LEAF_RUN
         BODY_GROUP
-        SAMPLE_RUN
+        SAMPLE_GROUP
+        N_SAMPLES
+        SAMPLE_STRIDE
         TERM_LANES
 
     ctypedef enum NormKind:
@@ -182,8 +185,8 @@ cdef extern from "simd/tiles.h" nogil:
                           bint, float*, float*) noexcept nogil
         void (*repel)(const Matrix*, Py_ssize_t, Py_ssize_t, const Body*, Py_ssize_t, bint,
                       float*) noexcept nogil
-        void (*repel_sampled)(const Curve*, const float*, const Matrix*, Py_ssize_t,
-                              float*) noexcept nogil
+        void (*repel_sampled)(const Curve*, const float*, Py_ssize_t, const Matrix*, Py_ssize_t,
+                              const float*, float*, float*) noexcept nogil
 
         double (*kth_smallest)(const double*, Py_ssize_t, Py_ssize_t, double*) noexcept nogil
         Py_ssize_t (*keep_within)(double*, int64_t*, Py_ssize_t, double) noexcept nogil

@@ -130,8 +130,15 @@ class Estimator(BaseEstimator):
 
     def _note_columns(self, X: ArrayLike, values: Any, *, reset: bool) -> None:
         """Record or compare the number of columns and their names."""
-        named = X if hasattr(X, "columns") else values
-        validate_data(self, named, reset=reset, skip_check_array=True)
+        has_names = hasattr(X, "columns")
+        if (
+            has_names
+            or hasattr(self, "feature_names_in_")
+            or not (reset or values.shape[1] == self.n_features_in_)
+        ):
+            validate_data(self, X if has_names else values, reset=reset, skip_check_array=True)
+        elif reset:  # which is all that it would do, in as long as a small fit takes
+            self.n_features_in_ = values.shape[1]
 
     def _check_metric(self, n_features: int, *, precomputed: bool = True) -> Metric | None:
         """Validate `metric`, `p` and `metric_params`. None stands for precomputed distances."""

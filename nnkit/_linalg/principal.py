@@ -33,6 +33,8 @@ _CLEAR_SHARE = {4: 3e-4, 8: 1e-7}
 _LONG_SIDE, _LEAST_WIDTHS = 1500, 40
 # Smaller eigenproblems gain less from threads than their spinning costs the next kernel.
 _THREADED_SIZE = 500
+# Up to this size LAPACK starts no threads, and limiting them takes longer than it does.
+_UNTHREADED_SIZE = 12
 _MOST_BLOCKS, _RESIDUAL = 12, 1e-7
 
 
@@ -134,7 +136,7 @@ class _Problem:
         """Return the wanted eigenpairs of a lower triangle, unless rounding hides some."""
         size = len(matrix)
         few = isinstance(self.wanted, int) and 5 * self.wanted < size
-        with serial_blas() if size < _THREADED_SIZE else nullcontext():
+        with serial_blas() if _UNTHREADED_SIZE < size < _THREADED_SIZE else nullcontext():
             if few:
                 subset = (size - self.wanted, size - 1)
                 squares, vectors = linalg.eigh(matrix, subset_by_index=subset, check_finite=False)

@@ -94,10 +94,3 @@ def own_neighbours(
             own = np.arange(first, first + len(rows))[:, None]
             np.copyto(rows, rows[:, :1].copy(), where=rows == own)
         yield slice(first, first + size), distances[:, extra:], rows[:, extra:]
-
-
-def reach_of(distances: Doubles, counts: Ids, needed: Ids | int) -> Doubles:
-    """Return the distance at which each row's neighbours, with their counts, number `needed`."""
-    short = np.cumsum(counts, axis=1) < np.reshape(needed, (-1, 1))
-    reach = distances[np.arange(len(distances)), np.count_nonzero(short, axis=1)]
-    return np.where(np.greater(needed, 0), reach, 0)

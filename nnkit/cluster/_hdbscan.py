@@ -9,11 +9,11 @@ import numpy as np
 from sklearn.base import ClusterMixin
 from sklearn.utils.validation import check_is_fitted
 
+from nnkit._core._copies import reach_of
 from nnkit._core._dendrogram import by_first_row, cut
 from nnkit._estimators.protocol import DistanceEstimator, all_or_nothing
 from nnkit._validation import check_choice, check_count, check_flag, check_positive, check_real
 from nnkit.cluster._condensed import CondensedTree
-from nnkit.cluster._distinct import reach_of
 from nnkit.cluster._members import Members
 from nnkit.cluster._spanning import spanning_tree, spanning_tree_of_matrix
 from nnkit.distances import pairwise_distances
@@ -167,7 +167,9 @@ class HDBSCAN(ClusterMixin, DistanceEstimator):
             lengths, nearest = members.nearest(queries, math.inf)
             batches = np.array_split(queries, len(queries) * k // _BATCH_ENTRIES + 1)
             searches = (members.index.query(Q, min(max(k, 1), len(counts))) for Q in batches)
-            cores = np.concatenate([reach_of(far, counts[rows], k) for far, rows in searches])
+            cores = np.concatenate(
+                [reach_of(far, rows, counts, np.full(len(rows), k)) for far, rows in searches]
+            )
         reach = np.maximum.reduce([lengths / self._alpha, cores, self._cores[nearest]])
         labels = self.labels_[nearest]
         return np.where(reach <= np.append(self._limits, 0)[labels], labels, -1)

@@ -12,13 +12,13 @@ import numpy as np
 
 from nnkit._core import _boruvka_scan, _boruvka_tree
 from nnkit._core._boruvka import Forest
+from nnkit._core._copies import reach_of
 from nnkit._core._dendrogram import from_edges
 from nnkit._core._runtime import Team
 from nnkit._progress import progress
 from nnkit.cluster._distinct import (
     Distinct,
     own_neighbours,
-    reach_of,
     slot_tree,
     wants_tree,
     with_points,
@@ -58,11 +58,9 @@ class _Neighbourhoods:
         self.neighbours = np.empty(self.lengths.shape, np.int64)
         for batch, distances, rows in own_neighbours(self.engine, source, k) if k else ():
             self.lengths[batch], self.neighbours[batch] = distances[:, :most], rows[:, :most]
-            if min_samples > 1 and n == len(points):
-                self.cores[batch] = distances[:, min_samples - 2]
-            elif min_samples > 1:
+            if min_samples > 1:
                 needed = min_samples - distinct.counts[batch]
-                self.cores[batch] = reach_of(distances, distinct.counts[rows], needed)
+                self.cores[batch] = reach_of(distances, rows, distinct.counts, needed)
 
 
 def core_distances(source: Source, min_samples: int) -> Doubles:

@@ -26,7 +26,7 @@ from nnkit._validation import (
 )
 from nnkit.decomposition import _nmf_solvers as solvers
 from nnkit.decomposition._linear import Decomposition
-from nnkit.decomposition._nmf_data import Dense, Sparse, scaled, sum_of_squares
+from nnkit.decomposition._nmf_data import Dense, Sparse, scaled
 from nnkit.decomposition._nmf_start import start
 
 if TYPE_CHECKING:
@@ -135,7 +135,7 @@ class NMF(Decomposition):
         data = scaled(values, columns.magnitude, self._team())
         iterates = solve(data, *self._start(data, W, H), *self._penalties(data))
         # Rounding hides any change in an objective below this.
-        floor = 4 * np.finfo(data.dtype).eps * sum_of_squares(data.entries)
+        floor = 4 * np.finfo(data.dtype).eps * data.square
         history: dict[int, float] = {}
         for step in counted(
             range(1, check_count(self.max_iter, "max_iter") + 1), self.verbose, "NMF"

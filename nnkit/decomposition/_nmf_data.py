@@ -38,16 +38,31 @@ def multiplicative(factor: Floats, numerators: Floats, denominators: Floats) -> 
     np.maximum(factor, LEAST_ENTRY, out=factor)
 
 
-class Dense:
+class _Scaled:
     """Factors of the original data are this one's times 2 ** `exponent`."""
 
+    entries: Floats
+
+    def __init__(self, values: Any, exponent: int, team: Team) -> None:
+        self.shape, self.dtype = values.shape, values.dtype
+        self.exponent, self.team = exponent, team
+
+    @cached_property
+    def total(self) -> float:
+        """The sum of the entries: each row's at its own precision, and the rows' in float64."""
+        return float(self.entries.sum(axis=1).sum(dtype=np.float64))
+
+    @cached_property
+    def square(self) -> float:
+        """The sum of their squares."""
+        return sum_of_squares(self.entries)
+
+
+class Dense(_Scaled):
+    """A scaled copy of an array."""
+
     def __init__(self, values: Floats, exponent: int, team: Team) -> None:
-        self.shape, self.dtype, self.exponent, self.team = (
-            values.shape,
-            values.dtype,
-            exponent,
-            team,
-        )
+        super().__init__(values, exponent, team)
         self.matrix = self.entries = padded_zeros(values.shape, values.dtype)
         for factor in _factors(exponent):
             values = np.multiply(values, factor, out=self.matrix)
@@ -81,18 +96,12 @@ class Dense:
         return divergence_pass(self.matrix, W, H, None, 0, False, True, self.team)[1]
 
 
-class Sparse:
+class Sparse(_Scaled):
     """As `Dense`, with work in proportion to the stored entries."""
 
     def __init__(self, values: Any, exponent: int, team: Team) -> None:
-        self.shape, self.dtype, self.exponent, self.team = (
-            values.shape,
-            values.dtype,
-            exponent,
-            team,
-        )
-        self.matrix = values.copy()
-        self.matrix.eliminate_zeros()
+        super().__init__(values, exponent, team)
+        self.matrix = values  # the validator's copy
         for factor in _factors(exponent):
             self.matrix.data *= factor
         self.entries, self._rows = self.matrix.data[:, None], SparseProduct(self.matrix, team)
@@ -113,7 +122,7 @@ class Sparse:
     def squared_error(self, W: Floats, H: Floats) -> float:
         W, H = W.astype(np.float64), H.astype(np.float64)
         cross, model = np.vdot(self.matrix @ H.T, W), np.vdot(W.T @ W, H @ H.T)
-        return max(sum_of_squares(self.entries) - 2 * float(cross) + float(model), 0)
+        return max(self.square - 2 * float(cross) + float(model), 0)
 
     def divergence_step(
         self, W: Floats, H: Floats, l1: float, l2: float, sums_for_H: bool

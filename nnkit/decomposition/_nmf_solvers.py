@@ -46,7 +46,8 @@ class _Quadratic:
 
     def __init__(self, other: Floats, targets: Floats, penalty: Penalty, team: Team) -> None:
         self.gram, self.targets, self.team = _gram(other, team), targets, team
-        self.gram[np.diag_indices(len(other))] += penalty.l2
+        if penalty.l2:
+            self.gram[np.diag_indices(len(other))] += penalty.l2
         self.l1 = penalty.l1
 
     def descend(self, start: Floats, n_sweeps: int, tol: float) -> Floats:
@@ -58,7 +59,8 @@ class _Quadratic:
         multiplicative(factor, self.targets, product(self.gram, factor, self.team) + self.l1)
 
     def value(self, factor: Floats) -> float:
-        halves = product(self.gram, factor, self.team) / 2 - self.targets + self.l1
+        halves = product(self.gram / 2, factor, self.team)
+        halves -= self.targets - self.l1 if self.l1 else self.targets
         return float(np.einsum("ij,ij->j", halves, factor).sum(dtype=np.float64))
 
 
@@ -76,7 +78,7 @@ def _for_W(data: Data, H: Floats, penalty: Penalty) -> _Quadratic:
 
 def hals(data: Data, W: Floats, H: Floats, on_W: Penalty, on_H: Penalty) -> Iterates:
     """Coordinate descent with inner sweeps, and extrapolation (Ang and Gillis 2019)."""
-    constant, least = sum_of_squares(data.entries) / 2, np.inf
+    constant, least = data.square / 2, np.inf
     Wt, H = padded(W.T, data.dtype), padded(H, data.dtype)
     Wt_ahead, H_ahead, best, reach, ceiling = Wt, H, (Wt.T, H), 0.5, 1.0
     while True:
@@ -97,7 +99,7 @@ def hals(data: Data, W: Floats, H: Floats, on_W: Penalty, on_H: Penalty) -> Iter
 
 def frobenius_mu(data: Data, W: Floats, H: Floats, on_W: Penalty, on_H: Penalty) -> Iterates:
     """Multiplicative updates for the squared error (Lee and Seung 2001)."""
-    constant = sum_of_squares(data.entries) / 2
+    constant = data.square / 2
     Wt, H = padded(W.T, data.dtype), padded(H, data.dtype)
     while True:
         _for_W(data, H, on_W).multiply(Wt)
@@ -122,7 +124,7 @@ def _totals(W: Floats) -> Floats:
 
 def divergence(data: Data, W: Floats, H: Floats) -> float:
     """Return the generalised Kullback-Leibler divergence of W H from the data."""
-    excess = _totals(W) @ H.sum(axis=1, dtype=np.float64) - data.entries.sum(dtype=np.float64)
+    excess = _totals(W) @ H.sum(axis=1, dtype=np.float64) - data.total
     return max(data.log_ratios(padded(W, data.dtype), H) + float(excess), 0)
 
 

@@ -23,7 +23,7 @@ def start(
     """Return W and H: random, or from the SVD's positive parts (Boutsidis and Gallopoulos 2008)."""
     if init == "random":
         n, d = data.shape
-        mean = float(data.entries.sum(axis=1).sum(dtype=np.float64)) / (n * d)
+        mean = data.total / (n * d)
         size = math.sqrt(mean / k)
         W, H = rng.standard_normal((n, k)), rng.standard_normal((k, d))
         return size * np.abs(W), size * np.abs(H)

@@ -100,6 +100,11 @@ class Index:
         """The metric's main name: ``"manhattan"`` for ``"l1"``, or for Minkowski with p=1."""
         return self._metric.name
 
+    @property
+    def p(self) -> float:
+        """The power of the Minkowski metric; 2 for any other."""
+        return float(self._metric.options["p"])
+
     def query(
         self,
         Q: ArrayLike | None = None,

@@ -28,6 +28,8 @@ if TYPE_CHECKING:
 _MOST_SCREENED_ROWS = 2**30 - 1
 # Fewer queries than this do not repay quantising the points, or looking for copies among them.
 FEW_QUERIES = 32
+# Nor does a search of fewer differences than this in all.
+_FEW_TERMS = 1 << 19
 # Rows looked at for signs of copies. A pile that a sample of this size misses costs little.
 _COPY_SAMPLE = 512
 
@@ -95,7 +97,7 @@ class BruteEngine:
 
         screen = None
         self._first_copies: Ids | None = None
-        if n > 0 and (n_queries is None or n_queries >= FEW_QUERIES):
+        if n > 0 and (n_queries is None or n_queries >= max(FEW_QUERIES, _FEW_TERMS / (n * d))):
             if n <= _MOST_SCREENED_ROWS and _screen.applies(self._distance, d):
                 screen = _screen.Screen(*_screen.choose_frame(points)).write(points, 0, team)
             sample = first_copies(points[:: n // _COPY_SAMPLE + 1], team)

@@ -16,7 +16,6 @@ from nnkit._validation import (
     check_flag,
     check_positive,
     check_real,
-    check_seed,
     check_share,
 )
 from nnkit.manifold._map import NeighbourMap
@@ -176,12 +175,13 @@ class UMAP(NeighbourMap):
         )
         usual = _EPOCHS if len(start) <= _LARGE_ROWS else _LARGE_EPOCHS
         n_epochs = usual if self.n_epochs is None else self.n_epochs
+        seed = int(rng.integers(2**62))
         for epoch in counted(range(n_epochs), self.verbose, "UMAP"):
             if epoch % _SHUFFLED_EVERY == 0:
                 order = rng.permutation(len(start))
             unbiased = math.sqrt(1 - 0.9 ** (epoch + 1)) / (1 - 0.5 ** (epoch + 1))
             rate = self.learning_rate * (1 - epoch / n_epochs) * unbiased
-            layout.move(order, check_seed(rng), rate)
+            layout.move(order, seed + epoch, rate)
         return np.asarray(layout.positions[leaders] * np.float32(self._unit))
 
 

@@ -50,11 +50,8 @@ def neighbors(
     -------
     matplotlib.axes.Axes
     """
-    if isinstance(X, Index):
-        points, names = _plane_of(X)
-        options = metric_options(X, metric, p) if metric else X._metric.options
-    else:
-        (points, names), options = check_plane(X), metric_options(None, metric, p)
+    points, names = _plane_of(X) if isinstance(X, Index) else check_plane(X)
+    options = metric_options(X if isinstance(X, Index) else None, metric, p)
     query = check_companion(q, "q", Columns(2, names, 1), check_team(None))[0]
     if len(query) != 1:
         raise ValueError(f"q must be one point, not {len(query)}.")

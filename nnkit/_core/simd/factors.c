@@ -110,6 +110,15 @@ static void descend(const Matrix *gram, const Matrix *targets, const Matrix *fac
         descend64(*gram, *targets, *factor, n_sweeps, tol, scratch);
 }
 
+/* One Newton step makes the reciprocal good to a few units of rounding, and beats a division. */
+INLINE f32v quotient32(f32v a, f32v b)
+{
+    f32v rough = reciprocal32(b), guess = a * rough;
+    return fma32(fma32(-guess, b, a), rough, guess);
+}
+
+INLINE f64v quotient64(f64v a, f64v b) { return a / b; }
+
 #define RATIOS(real, vector, bits)                                                                 \
     static double divide##bits(Matrix data, Matrix model, int with_loss)                           \
     {                                                                                              \
@@ -120,7 +129,8 @@ static void descend(const Matrix *gram, const Matrix *targets, const Matrix *fac
             real *out = (real *)model.data + i * model.row_step;                                   \
             vector terms = {0};                                                                    \
             for (ptrdiff_t j = 0; j < data.d; j += LANES##bits) {                                  \
-                vector x = load##bits(row + j), ratio = x / max##bits(load##bits(out + j), least); \
+                vector x = load##bits(row + j);                                                    \
+                vector ratio = quotient##bits(x, max##bits(load##bits(out + j), least));           \
                 __builtin_prefetch(row + j + data.d);                                              \
                 store##bits(out + j, ratio);                                                       \
                 if (with_loss)                                                                     \

@@ -13,9 +13,19 @@ INLINE f32v first_lanes(f32v v, ptrdiff_t n)
 
 INLINE f32v limited(f32v v) { return min32(max32(v, splat32(-MOST_FORCE)), splat32(MOST_FORCE)); }
 
+/* a squares^b, to about 0.1%: the step that it steers is far noisier. The polynomials are minimax
+ * fits of log2(1 + m), for 1 + m within a factor sqrt(2) of 1, and of 2^r, for |r| <= 1/2. */
 INLINE f32v curve_term(const Curve *curve, f32v squares)
 {
-    return curve->a * exp2_32(curve->b * log2_32(squares));
+    i32v e = ((i32v)squares - 0x3f3504f3) >> 23;
+    f32v m = (f32v)((i32v)squares - e * 0x800000) - 1;
+    f32v y = fma32(fma32(splat32(0.44507903f), m, splat32(-0.75408343f)), m, splat32(1.44515177f));
+    y = fma32(y, curve->b * m, curve->b * __builtin_convertvector(e, f32v));
+    y = min32(max32(y, splat32(-60)), splat32(60));
+    f32v rounded = y + 0x1.8p23f, r = y - (rounded - 0x1.8p23f);
+    f32v power = fma32(splat32(curve->a * 0.05517162f), r, splat32(curve->a * 0.24261164f));
+    power = fma32(fma32(power, r, splat32(curve->a * 0.69326103f)), r, splat32(curve->a));
+    return (f32v)((u32v)power + ((u32v)rounded << 23));
 }
 
 INLINE f32v gather_pairs(const float *map, const int32_t *rows)
@@ -144,25 +154,44 @@ static void repel(const Matrix *points, ptrdiff_t first, ptrdiff_t n, const Body
                 repel_lanes(d, 1, points, first + i, bodies, n_bodies, own, out + i);
 }
 
-static void repel_sampled(const Curve *curve, const float *point, const Matrix *others,
-                          ptrdiff_t first, float *force)
+/* Points lie across lanes, so no sum crosses them. `fixed` is as in `attract_rows`. */
+INLINE void sample_lanes(int fixed, Curve curve, const float *points, ptrdiff_t n,
+                         const Matrix *others, ptrdiff_t first, const float *strengths,
+                         float *forces, float *scratch)
 {
+    const ptrdiff_t d = fixed ? fixed : others->d, step = others->column_step;
     const float *columns = (const float *)others->data + first;
-    const ptrdiff_t d = others->d, step = others->column_step;
-    f32v pushes[SAMPLE_RUN / LANES32];
-    UNROLL for (int v = 0; v < SAMPLE_RUN / LANES32; v++) {
+    f32v held[2][2], *x = fixed ? held[0] : (f32v *)scratch, *sums = fixed ? held[1] : x + d;
+    int32_t rows[LANES32];
+    for (int lane = 0; lane < LANES32; lane++)
+        rows[lane] = lane < n ? lane : 0;
+    gather_points(points, d, rows, x);
+    for (ptrdiff_t j = 0; j < d; j++)
+        sums[j] = (f32v){0};
+    for (int s = 0; s < N_SAMPLES; s++, columns += SAMPLE_STRIDE) {
         f32v squares = splat32(1e-12f);
         for (ptrdiff_t j = 0; j < d; j++) {
-            f32v gap = point[j] - load32(columns + j * step + v * LANES32);
+            f32v gap = x[j] - load32(columns + j * step);
             squares = fma32(gap, gap, squares);
         }
-        f32v divisor = (squares + 1e-3f) * (1 + curve_term(curve, squares));
-        pushes[v] = 2 * curve->b * reciprocal32(divisor);
+        f32v padded = squares + 1e-3f, divisor = fma32(padded, curve_term(&curve, squares), padded);
+        f32v push = 2 * curve.b * reciprocal32(divisor);
+        for (ptrdiff_t j = 0; j < d; j++)
+            sums[j] += limited(push * (x[j] - load32(columns + j * step)));
     }
-    for (ptrdiff_t j = 0; j < d; j++) {
-        f32v sums = {0};
-        UNROLL for (int v = 0; v < SAMPLE_RUN / LANES32; v++)
-            sums += limited(pushes[v] * (point[j] - load32(columns + j * step + v * LANES32)));
-        force[j] = total32(sums) * (1.0f / SAMPLE_RUN);
-    }
+    for (int lane = 0; lane < LANES32 && lane < n; lane++)
+        for (ptrdiff_t j = 0; j < d; j++)
+            forces[lane * d + j] += strengths[lane] * (1.0f / N_SAMPLES) * sums[j][lane];
+}
+
+static void repel_sampled(const Curve *curve, const float *points, ptrdiff_t n,
+                          const Matrix *others, ptrdiff_t first, const float *strengths,
+                          float *forces, float *scratch)
+{
+#define SAMPLE(fixed) \
+    sample_lanes(fixed, *curve, points + i * others->d, n - i, others, first + i, strengths + i, \
+                 forces + i * others->d, scratch)
+    for (ptrdiff_t i = 0; i < n; i += LANES32)
+        others->d == 2 ? SAMPLE(2) : SAMPLE(0);
+#undef SAMPLE
 }

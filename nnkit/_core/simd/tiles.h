@@ -15,6 +15,8 @@ enum {
     /* The largest `tile_rows` and `panel_width` of any table. */
     MAX_TILE_ROWS = 6,
     MAX_PANEL_WIDTH = 64,
+    /* Rows that products take together. Every `tile_rows` divides it. */
+    BLOCK_ROWS = 60,
     /* A scan hands back after this many survivors, so that its bounds can tighten. */
     SURVIVOR_BATCH = 32,
     MAX_SURVIVORS = SURVIVOR_BATCH + MAX_TILE_ROWS * MAX_PANEL_WIDTH,
@@ -123,8 +125,9 @@ typedef struct {
 
 typedef enum { LOG_COSH, GAUSSIAN, CUBE } Contrast;
 
-/* Points that are pushed, and points that push, at once. */
-enum { BODY_GROUP = 32, SAMPLE_RUN = 32 };
+/* Points that are pushed at once in t-SNE. In UMAP, each of SAMPLE_GROUP points is pushed by
+ * N_SAMPLES others, which are SAMPLE_STRIDE apart so that no two of the group share one. */
+enum { BODY_GROUP = 32, SAMPLE_GROUP = 16, N_SAMPLES = 32, SAMPLE_STRIDE = SAMPLE_GROUP + 1 };
 
 /* In a map, similarity is 1 / (1 + a r^2b). */
 typedef struct {
@@ -295,9 +298,11 @@ typedef struct {
      * and similarities to its fourth. With `own`, it leaves out each point's own, of 1. */
     void (*repel)(const Matrix *points, ptrdiff_t first, ptrdiff_t n, const Body *bodies,
                   ptrdiff_t n_bodies, int own, float *out);
-    /* The mean of UMAP's pushes from SAMPLE_RUN points stored by column. */
-    void (*repel_sampled)(const Curve *curve, const float *point, const Matrix *others,
-                          ptrdiff_t first, float *force);
+    /* Adds to up to SAMPLE_GROUP points' forces their strength times the mean of UMAP's pushes from
+     * `others`, which are stored by column, from `first` on. `scratch` is as for `attract`. */
+    void (*repel_sampled)(const Curve *curve, const float *points, ptrdiff_t n,
+                          const Matrix *others, ptrdiff_t first, const float *strengths,
+                          float *forces, float *scratch);
 
     /* order.c: all inputs are padded. */
     /* k counts from 1. `scratch` holds n doubles, padded, and may be `values` itself. */
