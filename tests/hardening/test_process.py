@@ -69,7 +69,7 @@ def test_nothing_leaks():
         X = three_blobs(300, 9)
         gc.freeze()
         for name, call in CALLS.items():
-            sizes = (held(call, X, 3) for _ in range(30))  # caches fill up, but a leak goes on
+            sizes = (held(call, X, n) for n in range(2, 60))  # caches fill up, but a leak goes on
             assert any(after - before < 100 for before, after in itertools.pairwise(sizes)), name
             assert sys.getrefcount(X) == 2, name
     """,
