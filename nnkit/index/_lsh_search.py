@@ -113,8 +113,7 @@ class Searcher(NamedTuple):
         best, least_cost = None, scan_cost(n, d)
         for bits in [n_bits] if n_bits else [min(n.bit_length() + x, 32) for x in _EXTRA_BITS]:
             picks = _draw_picks(n_tables or min(N_PLANES // bits, _MOST_DEFAULT_TABLES), bits, rng)
-            slot_bits = min(bits, n.bit_length())
-            tables = Tables(self.sketches, picks, slot_bits, self.scan.live, n, self.team)
+            tables = self._fill(picks)
             for sifting in _SIFTING:
                 # Bisect the efforts that could beat the best so far, trying the dearest first.
                 ladder = _ladder(sifting, n, d, least_cost)
@@ -124,13 +123,14 @@ class Searcher(NamedTuple):
                     recall, _, cost = self.measure(tables, ladder[rung], sample)
                     low, high = (low, rung) if recall >= target else (rung + 1, high)
                     if recall >= target and cost < least_cost:
-                        best, least_cost = (picks, tables, ladder[rung]), cost
+                        best, least_cost = (picks, ladder[rung]), cost
                     rung = (low + high) // 2
+            del tables  # they outweigh short rows, so only one design is held at a time
         if best is None:
             return None
 
-        picks, tables, effort = best
-        sample = RecallSample(self.scan, rows[_DESIGN_QUERIES:], TUNED_K)
+        picks, effort = best
+        tables, sample = self._fill(picks), RecallSample(self.scan, rows[_DESIGN_QUERIES:], TUNED_K)
         while effort.n_candidates < n // 2:
             recall, error, cost = self.measure(tables, effort, sample)
             if cost > scan_cost(n, d):
@@ -139,6 +139,11 @@ class Searcher(NamedTuple):
                 return Hashing(picks, tables, effort, recall, n)
             effort = effort.times(_RUNG**0.5)
         return None
+
+    def _fill(self, picks: Ids) -> Tables:
+        n = len(self.scan.table.points)
+        slot_bits = min(picks.shape[1], n.bit_length() - 1)
+        return Tables(self.sketches, picks, slot_bits, self.scan.live, n, self.team)
 
 
 def may_pay(n: int, d: int) -> bool:
