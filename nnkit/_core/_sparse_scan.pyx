@@ -43,7 +43,7 @@ cdef class Postings:
         if self.used is None:
             return columns
         slots = np.searchsorted(self.used, columns).astype(np.int32)
-        slots[np.append(self.used, -1)[slots] != columns] = len(self.used)
+        slots[np.append(self.used, np.int32(-1))[slots] != columns] = len(self.used)
         return slots
 
 
