@@ -1,11 +1,13 @@
 """t-SNE's repulsion, by Barnes and Hut's method (1986) with a list of bodies for each leaf.
 
-Points drift slowly, so a tree's boxes are fitted again several times before it is rebuilt.
+Points drift, so a tree's boxes are fitted again at each use. As its leaves come to overlap, the
+lists lengthen, up to all the points; the tree is rebuilt before that has cost more than a build.
 """
 
 import numpy as np
 
 cimport cython
+from libc.float cimport FLT_MAX
 from libc.stdint cimport int32_t, int64_t
 
 from nnkit._core._kdtree_build cimport Node, Tree
@@ -15,13 +17,14 @@ from nnkit._core._tiles cimport BODY_GROUP, Body, Matrix
 from nnkit._core._kdtree_build import empty_points
 
 cdef enum:
-    USES_PER_TREE = 8
     # Bodies that are listed before they are applied, and leaves in a task.
     LIST_LENGTH = 1024
     TASK_LEAVES = 8
 
 # The kernel is flat near 0, so a cell that is small enough counts as one body even from within.
 cdef float SMOOTH_SQUARE = 0.2
+# A build takes as long as one use with this much more `cover`.
+cdef double BUILD_COVER = 0.25
 
 
 cdef struct Cell:
@@ -45,8 +48,8 @@ cdef class Repulsion(Job):
     cdef double[::1] totals  # of each task
     cdef const float[:, ::1] map
     cdef float[:, ::1] forces
-    cdef Py_ssize_t n_leaves, n_uses
-    cdef double opening
+    cdef Py_ssize_t n_leaves
+    cdef double opening, fresh_cover, excess
     cdef Team team
 
     def __init__(self, double angle, Team team):
@@ -54,12 +57,12 @@ cdef class Repulsion(Job):
 
     def evaluate(self, positions, forces):
         """Set `forces` to each point's sum of w² (y - y'), and return the sum of all pairs' w."""
-        self.map, self.forces, self.n_leaves = positions, forces, 0
-        if self.n_uses % USES_PER_TREE == 0:
+        self.map, self.forces = positions, forces
+        if self.tree is not None:
+            self.excess += max(self.cover() - self.fresh_cover, 0)
+        if self.tree is None or self.excess > BUILD_COVER:
             self.rebuild(positions)
-        self.n_uses += 1
-        with nogil:
-            self.fit(0)
+            self.fresh_cover, self.excess = self.cover(), 0
         self.totals = totals = np.zeros(ceil_div(self.n_leaves, TASK_LEAVES))
         self.team.run(self, len(totals), len(self.queues))
         return totals.sum()
@@ -77,6 +80,17 @@ cdef class Repulsion(Job):
         n_workers = self.team.workers(0.1 * n * min(n, 1000))
         self.queues = np.empty((n_workers, self.tree.n_nodes + 2), dtype=np.int32)
         return 0
+
+    cdef double cover(self) noexcept:
+        """Fit the cells, and return about how many leaves a point in the map has to open."""
+        cdef Py_ssize_t i
+        cdef double total = 0
+        self.n_leaves = 0
+        with nogil:
+            self.fit(0)
+            for i in range(self.n_leaves):
+                total += max(self.cells[self.leaves[i]].reach - SMOOTH_SQUARE, 0)
+        return total / (self.cells[0].reach + SMOOTH_SQUARE)
 
     cdef void fit(self, Py_ssize_t at) noexcept nogil:
         cdef const Node* node = self.tree.view.nodes + at
@@ -109,7 +123,7 @@ cdef class Repulsion(Job):
             cell.low[j], cell.high[j], cell.body.place[j] = low, high, total / node.count
             side += (high - low) * (high - low)
         # The mean squared side, limited so that a large cell is never one body to a point in it.
-        cell.reach = side / min(points.d * self.opening, 0.99) if side > 0 else 0
+        cell.reach = min(side / min(points.d * self.opening, 0.99), FLT_MAX) if side > 0 else 0
 
     cdef bint step(self, int worker, Py_ssize_t task, Py_ssize_t step) noexcept nogil:
         cdef Py_ssize_t place = task * TASK_LEAVES + step

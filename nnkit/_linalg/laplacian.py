@@ -52,6 +52,14 @@ def components_of(weights: Any) -> Ids:
     return labels
 
 
+def renumbered(graph: Any, order: Ids) -> Any:
+    """Return a copy of a CSR graph, with its vertices in this order."""
+    graph = graph[order]
+    graph.indices = np.argsort(order).astype(graph.indices.dtype)[graph.indices]
+    graph.has_sorted_indices = False
+    return graph
+
+
 class Laplacian:
     """The Laplacian of symmetric float64 weights, with a zero diagonal and no isolated vertex.
 
@@ -64,9 +72,7 @@ class Laplacian:
         self._order: Ids = np.arange(n)
         if sparse.issparse(weights):  # neighbours are then near in memory
             self._order = reverse_cuthill_mckee(weights, symmetric_mode=True)
-            weights = weights[self._order]
-            weights.indices = np.argsort(self._order).astype(np.int32)[weights.indices]
-            weights.has_sorted_indices = False
+            weights = renumbered(weights, self._order)
         degrees = weights.sum(axis=1)
         self._roots = np.sqrt(degrees) if normalised else np.ones(n)
         diagonal = np.ones(n) if normalised else degrees

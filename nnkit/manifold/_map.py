@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 from nnkit._core._moments import project
 from nnkit._estimators.graphs import neighbours_of
 from nnkit._estimators.protocol import DistanceEstimator, all_or_nothing
-from nnkit._linalg.laplacian import Laplacian, components_of
+from nnkit._linalg.laplacian import Laplacian, components_of, renumbered
 from nnkit._linalg.principal import principal_axes
 from nnkit._streaming import ArrayBlocks
 from nnkit._validation import Columns, check_choice, check_count, check_seed, check_table
@@ -27,6 +27,8 @@ if TYPE_CHECKING:
 # With more rows than this, neighbours are approximate wherever that is faster.
 MOST_EXACT_ROWS = 50_000
 _START_TOLERANCE = 0.03
+# About as many as make a strip as wide as a neighbourhood is in the start.
+_N_STRIPS = 16
 # A new row tries its nearest few neighbours' places, and settles from the best.
 _PLACES_TRIED, _SETTLING_STEPS = 4, 10
 _BATCH_VALUES = 1 << 18
@@ -84,7 +86,9 @@ class NeighbourMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, DistanceEs
         )
         del weights, columns
         start = self._start(data, links, rng) if given is None else given
-        self.embedding_ = self._lay_out(links, start, leaders, rng)
+        order = _in_strips(start)
+        links, places = renumbered(links, order), np.argsort(order)
+        self.embedding_ = self._lay_out(links, start[order], places[leaders[order]], rng)[places]
         self._training = None
         if isinstance(data, Source):
             self._training = data.kept(), data.metric
@@ -155,6 +159,13 @@ class NeighbourMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, DistanceEs
             anchors = np.ascontiguousarray(self.embedding_.T[:, rows[batch]], np.float64)
             places[batch] = _settle(anchors, weights[batch], *self._curve).T
         return places
+
+
+def _in_strips(start: Floats) -> Ids:
+    """Return an order in which rows that start close together are close in memory too."""
+    n = len(start)
+    across = np.argsort(start[:, 0], kind="stable")
+    return across[np.lexsort((start[across, :2][:, -1], np.arange(n) * _N_STRIPS // n))]
 
 
 def _leaders(lengths: Doubles, nearest: Ids) -> Ids:

@@ -51,7 +51,8 @@ def test_barnes_hut_is_close_even_on_a_stale_tree(d):
         4 * blobs(12, n=2500, d=d, spread=1)[0].astype(np.float32),
         Repulsion(0.5, Team()),
     )
-    for Z in (Y, Y + np.random.default_rng(0).normal(size=Y.shape).astype(np.float32)):
+    noise = np.random.default_rng(0).normal(size=Y.shape).astype(np.float32)
+    for Z in (Y, Y + noise / 20, Y + noise):  # a fresh tree, a stale one, and one rebuilt
         forces, (gaps, w) = np.empty_like(Z), gaps_and_similarities(Z)
         assert_allclose(repulsion.evaluate(Z, forces), w.sum(), 0.01)
         assert_near(forces, np.einsum("ij,ijk->ik", w**2, gaps), 0.02)
