@@ -142,7 +142,7 @@ def test_paired_rows_must_match():
         paired_distances(np.ones((2, 2)), np.ones((3, 2)))
 
 
-@pytest.mark.parametrize("metric", ["euclidean", "sqeuclidean"])
+@pytest.mark.parametrize("metric", ["euclidean", "sqeuclidean", "cityblock"])
 @pytest.mark.parametrize("offset", [0, 1000])
 @pytest.mark.parametrize("d", [24, 200])
 def test_large_float32_matrices_keep_their_accuracy_on_close_pairs(metric, offset, d):
@@ -150,8 +150,21 @@ def test_large_float32_matrices_keep_their_accuracy_on_close_pairs(metric, offse
     X = rng.normal(size=(701, d)) + offset
     X[:40] = X[-40:] + np.geomspace(1e-7, 1, 40)[:, None] * rng.normal(size=(40, d))
     X = X.astype(np.float32)
-    for Y in (X, X[:333].copy()):
+    for Y in (X, X[:533].copy()):
         found = pairwise_distances(X, Y, metric=metric)
         np.testing.assert_allclose(found, cdist(X, Y, metric), rtol=1e-5, atol=0)
         np.testing.assert_array_equal(found, pairwise_distances(X, Y, metric=metric, n_jobs=1))
         np.testing.assert_array_equal(found[:333, :333], found[:333, :333].T)
+
+
+@pytest.mark.parametrize("reach", [0, 1, 5, 1e3, 1e12])
+def test_large_manhattan_matrices_with_two_far_and_opposite_rows(reach):
+    X = np.random.default_rng(0).normal(size=(520, 50)).astype(np.float32)
+    X[1], X[2], X[3:] = reach, -reach, X[3:] * (reach > 0)
+    expected = cdist(X, X, "cityblock")
+    np.testing.assert_allclose(pairwise_distances(X, metric="l1"), expected, rtol=1e-5, atol=0)
+
+
+def test_large_manhattan_matrices_of_whole_numbers_are_exact():
+    X, Y = np.random.default_rng(0).integers(256, size=(2, 520, 99), dtype=np.uint8)
+    np.testing.assert_array_equal(pairwise_distances(X, Y, metric="l1"), cdist(X, Y, "cityblock"))

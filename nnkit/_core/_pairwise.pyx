@@ -4,8 +4,8 @@ import numpy as np
 
 cimport numpy as cnp
 from libc.float cimport DBL_MAX, FLT_MAX, FLT_MIN
-from libc.math cimport fabs
-from libc.stdint cimport int64_t, uint64_t
+from libc.math cimport exp2, fabs, floor, log2
+from libc.stdint cimport int32_t, int64_t, uint64_t
 
 from nnkit._core._direct cimport chunk_points, repays_packing, suits_single, tile_of_rows
 from nnkit._core._matrix cimport address, as_matrix, assign, item_size, part, value
@@ -15,7 +15,7 @@ from nnkit._core._metric cimport (
 )
 from nnkit._core._runtime cimport Job, Team, ceil_div, clamp, lowest_bit, round_up, tiles
 from nnkit._core._tiles cimport (
-    BLOCK_ROWS, MAX_ABSOLUTE, MAX_PANEL_WIDTH, MINKOWSKI, SUM_SQUARES, Finish, Matrix,
+    BLOCK_ROWS, MAX_ABSOLUTE, MAX_PANEL_WIDTH, MINKOWSKI, SUM_SQUARES, Finish, Frame, Matrix,
 )
 
 cnp.import_array()
@@ -29,12 +29,13 @@ cdef enum:
     TASK_ROWS = 2048
     # A mirror image costs about as much as computing this many columns again.
     MIRROR_COLUMNS = 48
-    # Products that an expansion sums in one run, which bounds their rounding; and the fewest
-    # columns, and rows on each side, that repay planning one.
+    # Products that an expansion sums in one run, which bounds their rounding.
     PRODUCT_RUN = 64
-    LEAST_EXPANDED_COLUMNS = 24
-    LEAST_EXPANDED_ROWS = 256
-    # Pairs that are tried first. An expansion loses if more than one in 128 needs a second look.
+    # The fewest columns, and rows on each side, that repay planning a shortcut.
+    LEAST_SHORTCUT_COLUMNS = 24
+    LEAST_SHORTCUT_ROWS = 256
+    LEAST_FIXED_ROWS = 512
+    # Pairs that are tried first. A shortcut loses if more than one in 128 needs a second look.
     TRIAL_PAIRS = 512
 
 # Sums of squares below these have lost accuracy to underflow.
@@ -78,6 +79,7 @@ cdef struct Scratch:
     void* rows
     void* panels
     double* keys
+    int32_t[MAX_CHUNK] totals  # of each point in the panels, in fixed point
 
 
 cdef class Pairwise(Entries):
@@ -88,6 +90,10 @@ cdef class Pairwise(Entries):
     cdef Scratch* scratch
     cdef bint single, tiled, mirrored
     cdef Py_ssize_t chunk, band, n_bands, step_rows
+
+    cdef bint suits(self, x, y, Team team) except -1:
+        """Get ready, or return False if a shortcut would not pay on this data."""
+        return True
 
     cdef bint step(self, int worker, Py_ssize_t task, Py_ssize_t step) noexcept nogil:
         cdef Scratch* scratch = self.scratch + worker
@@ -105,7 +111,7 @@ cdef class Pairwise(Entries):
 
         if self.tiled:
             if step == 0:
-                tiles.pack_panels(&self.packed, column, n_columns, self.single, scratch.panels)
+                self.pack(scratch, column, n_columns)
             self.fill(scratch, first, stop, column, n_columns)
         else:
             for j in range(column, column + n_columns):
@@ -114,6 +120,9 @@ cdef class Pairwise(Entries):
         if self.mirrored:
             self.mirror(first, min(stop, column), column, n_columns)
         return stop < bottom
+
+    cdef void pack(self, Scratch* scratch, Py_ssize_t column, Py_ssize_t n) noexcept nogil:
+        tiles.pack_panels(&self.packed, column, n, self.single, scratch.panels)
 
     cdef void fill(self, Scratch* scratch, Py_ssize_t first, Py_ssize_t stop, Py_ssize_t column,
                    Py_ssize_t n_columns) noexcept nogil:
@@ -174,19 +183,20 @@ cdef class Expanded(Pairwise):
         cdef Py_ssize_t d = self.x.d
         cdef double error = (PRODUCT_RUN + ceil_div(d, PRODUCT_RUN) + 6) * 2.0 ** -24
         self.share = error / (1.9e-5 if self.metric.report == ROOT else 0.9e-5)
-        places = np.arange(1, TRIAL_PAIRS + 1) * np.array([[0.7548776662], [0.5698402910]]) % 1
-        a, b = x[(places[0] * len(x)).astype(np.intp)], y[(places[1] * len(y)).astype(np.intp)]
+        a, b = trial_pairs(x, y)
         keys = np.vecdot(a - b, a - b)
         for centre in (0, b.mean(axis=0)):
             totals = np.vecdot(a - centre, a - centre) + np.vecdot(b - centre, b - centre)
-            if 128 * np.count_nonzero(keys <= self.share * totals) <= TRIAL_PAIRS:
+            if are_few(keys <= self.share * totals):
                 break
         else:
             return False
         if np.any(centre):
             x, y = (x - centre,) * 2 if x is y else (x - centre, y - centre)
         self.arrays, self.centred_x, self.packed = (x, y), as_matrix(x), as_matrix(y)
-        self.x_squares, self.y_squares = squared_lengths(x, team), squared_lengths(y, team)
+        squared, origin = Distance("sqeuclidean", 2, d), np.zeros(d, np.float32)
+        self.x_squares = lengths(squared, x, origin, team).astype(np.float32)
+        self.y_squares = lengths(squared, y, origin, team).astype(np.float32)
         return True
 
     cdef void fill(self, Scratch* scratch, Py_ssize_t first, Py_ssize_t stop, Py_ssize_t column,
@@ -213,16 +223,68 @@ cdef class Expanded(Pairwise):
             column, panel.data = column + width, address(&panel, d, 0)
 
 
-cdef object squared_lengths(cnp.ndarray x, Team team):
-    squares, d = np.zeros((len(x) + MAX_PANEL_WIDTH, 1)), x.shape[1]
-    paired(Distance("sqeuclidean", 2, d), x, np.zeros((1, d), x.dtype), squares[:len(x)], team)
-    return squares[:, 0].astype(np.float32)
+cdef class FixedPoint(Pairwise):
+    """Float32 Manhattan distances in integers. Those of too few units are evaluated again."""
+
+    cdef const double[::1] centre
+    cdef Frame frame
+    cdef double least_key
+
+    cdef bint suits(self, x, y, Team team) except -1:
+        if min(self.x.n, self.y.n) < LEAST_FIXED_ROWS:
+            return False
+        cdef Distance manhattan = Distance("manhattan", 1, self.x.d)
+        a, b = trial_pairs(x, y)
+        # With a value from each column, and a power of two, whole numbers stay exact.
+        centre = np.partition(b[:31], 15, axis=0)[15]
+        cdef double radius = max([lengths(manhattan, z, centre, team).max() for z in (x, y)])
+        if radius == 0:
+            return False
+        self.centre, self.packed = centre.astype(np.float64), self.y
+        self.frame = Frame(&self.centre[0], exp2(floor(log2(0.99 * 2.0 ** 31 / radius))), 0)
+        self.least_key = self.x.d / self.frame.unit / 0.9e-5
+        return are_few(np.abs(a - b).sum(axis=1) < self.least_key)
+
+    cdef void pack(self, Scratch* scratch, Py_ssize_t column, Py_ssize_t n) noexcept nogil:
+        Pairwise.pack(self, scratch, column, n)
+        tiles.fix_panels(&self.frame, scratch.panels, n, self.x.d, scratch.totals)
+
+    cdef void fill(self, Scratch* scratch, Py_ssize_t first, Py_ssize_t stop, Py_ssize_t column,
+                   Py_ssize_t n_columns) noexcept nogil:
+        cdef int r, n_rows
+        while first < stop:
+            n_rows = min(tiles.tile_rows, stop - first)
+            tiles.fixed_keys(&self.frame, <float*>address(&self.x, first, 0), n_rows,
+                             <int32_t*>scratch.rows, <int32_t*>scratch.panels, scratch.totals,
+                             n_columns, self.x.d, scratch.keys, self.chunk)
+            for r in range(n_rows):
+                self.store(scratch.keys + r * self.chunk, first + r, column, n_columns)
+            first += n_rows
+
+    cdef void plan_finish(self) noexcept:
+        self.finish = Finish(True, False, max(self.least_key, FLT_MIN), FLT_MAX)
+
+
+cdef tuple trial_pairs(x, y):
+    places = np.arange(1, TRIAL_PAIRS + 1) * np.array([[0.7548776662], [0.5698402910]]) % 1
+    return x[(places[0] * len(x)).astype(np.intp)], y[(places[1] * len(y)).astype(np.intp)]
+
+
+cdef bint are_few(doubtful) except -1:
+    return 128 * np.count_nonzero(doubtful) <= len(doubtful)
+
+
+cdef object lengths(Distance distance, cnp.ndarray x, origin, Team team):
+    """Return each row's distance from the origin, and then a panel of zeros."""
+    found = np.zeros((len(x) + MAX_PANEL_WIDTH, 1))
+    paired(distance, x, origin[None], found[:len(x)], team)
+    return found[:, 0]
 
 
 def pairwise(Distance distance, cnp.ndarray x, cnp.ndarray y, double magnitude, cnp.ndarray out,
              Team team):
     """Fill `out` with all distances; return whether its dtype held them. All are C-contiguous."""
-    cdef Pairwise job = Pairwise(distance, x, y, out)
+    cdef Pairwise shortcut, job = Pairwise(distance, x, y, out)
     cdef Py_ssize_t n = job.x.n, m = job.y.n, d = job.x.d
     cdef Py_ssize_t pair_cost = (d + 16) * (32 if job.metric.norm.kind == MINKOWSKI else 1)
     cdef int worker, n_workers = team.workers(0.02 * pair_cost * m * (n + 16))
@@ -232,27 +294,30 @@ def pairwise(Distance distance, cnp.ndarray x, cnp.ndarray y, double magnitude, 
     cdef bint single = job.out.single and suits_single(&job.metric.norm, &job.x, &job.y, magnitude)
     cdef bint tiled = repays_packing(&job.metric.norm, n, d)
     cdef Py_ssize_t chunk = chunk_points(d * item_size(single), MAX_CHUNK)
-    cdef Expanded expanded = Expanded(distance, x, y, out)
-    if (single and tiled and job.metric.norm.kind == SUM_SQUARES and d >= LEAST_EXPANDED_COLUMNS
-            and min(n, m) >= LEAST_EXPANDED_ROWS and expanded.suits(x, y, team)):
-        job, expanded.step_rows = expanded, BLOCK_ROWS
-    else:
-        job.packed, job.step_rows = job.y, tiles.tile_rows * clamp(
-            STEP_VALUES // (pair_cost * chunk * tiles.tile_rows), 1, 16
-        )
+    job.packed = job.y
+    if single and tiled and d >= LEAST_SHORTCUT_COLUMNS and min(n, m) >= LEAST_SHORTCUT_ROWS:
+        shortcut = (Expanded(distance, x, y, out) if job.metric.norm.kind == SUM_SQUARES
+                    else FixedPoint(distance, x, y, out))
+        if job.metric.norm.kind != MAX_ABSOLUTE and shortcut.suits(x, y, team):
+            job = shortcut
+    job.step_rows = BLOCK_ROWS if isinstance(job, Expanded) else tiles.tile_rows * clamp(
+        STEP_VALUES // (pair_cost * chunk * tiles.tile_rows), 1, 16
+    )
     job.single, job.tiled, job.chunk = single, tiled, chunk
     job.mirrored = x is y and pair_cost >= MIRROR_COLUMNS + 16
     job.plan_finish()
     job.n_bands = max(ceil_div(n, TASK_ROWS), ceil_div(4 * n_workers, ceil_div(m, job.chunk)))
     job.band = round_up(ceil_div(n, job.n_bands), tiles.tile_rows)
+    cdef Scratch* scratch
     if job.tiled:
         job.scratch = <Scratch*>job.allocate(n_workers * sizeof(Scratch))
         for worker in range(n_workers):
-            job.scratch[worker] = Scratch(
-                job.allocate(tiles.tile_rows * d * sizeof(double)),
-                job.allocate(min(job.chunk, round_up(m, MAX_PANEL_WIDTH)) * d * sizeof(double)),
-                <double*>job.allocate(max(tiles.tile_rows * chunk, BLOCK_ROWS * MAX_PANEL_WIDTH)
-                                      * sizeof(double)),
+            scratch = job.scratch + worker
+            scratch.rows = job.allocate(tiles.tile_rows * d * sizeof(double))
+            scratch.panels = job.allocate(min(chunk, round_up(m, MAX_PANEL_WIDTH)) * d
+                                          * sizeof(double))
+            scratch.keys = <double*>job.allocate(
+                max(tiles.tile_rows * chunk, BLOCK_ROWS * MAX_PANEL_WIDTH) * sizeof(double)
             )
     team.run(job, job.n_bands * ceil_div(m, job.chunk), n_workers, "distances")
     return not job.unrepresentable

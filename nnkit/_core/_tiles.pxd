@@ -123,6 +123,11 @@ cdef extern from "simd/tiles.h" nogil:
                              const double*, Sweep*) noexcept nogil
         bint (*store_distances)(const Finish*, const double*, Py_ssize_t, void*) noexcept nogil
 
+        void (*fix_panels)(const Frame*, void*, Py_ssize_t, Py_ssize_t, int32_t*) noexcept nogil
+        void (*fixed_keys)(const Frame*, const float*, int, int32_t*, const int32_t*,
+                           const int32_t*, Py_ssize_t, Py_ssize_t, double*,
+                           Py_ssize_t) noexcept nogil
+
         void (*quantise)(const Frame*, const Matrix*, Py_ssize_t, const Codes*, Py_ssize_t,
                          float*) noexcept nogil
         void (*screen_sweep)(const Codes*, Py_ssize_t, const float*, const Codes*, const float*,

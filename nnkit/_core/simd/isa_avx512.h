@@ -10,6 +10,7 @@ INLINE f64v min64(f64v a, f64v b) { return _mm512_min_pd(a, b); }
 INLINE f64v max64(f64v a, f64v b) { return _mm512_max_pd(a, b); }
 INLINE f32v min32(f32v a, f32v b) { return _mm512_min_ps(a, b); }
 INLINE f32v max32(f32v a, f32v b) { return _mm512_max_ps(a, b); }
+INLINE i32v max_i32(i32v a, i32v b) { return (i32v)_mm512_max_epi32((__m512i)a, (__m512i)b); }
 INLINE f64v fma64(f64v a, f64v b, f64v c) { return _mm512_fmadd_pd(a, b, c); }
 INLINE f32v fma32(f32v a, f32v b, f32v c) { return _mm512_fmadd_ps(a, b, c); }
 INLINE f64v sqrt64(f64v a) { return _mm512_sqrt_pd(a); }

@@ -20,6 +20,7 @@ INLINE f64v min64(f64v a, f64v b) { return vbslq_f64(vcltq_f64(a, b), a, b); }
 INLINE f64v max64(f64v a, f64v b) { return vbslq_f64(vcgtq_f64(a, b), a, b); }
 INLINE f32v min32(f32v a, f32v b) { return vbslq_f32(vcltq_f32(a, b), a, b); }
 INLINE f32v max32(f32v a, f32v b) { return vbslq_f32(vcgtq_f32(a, b), a, b); }
+INLINE i32v max_i32(i32v a, i32v b) { return vmaxq_s32(a, b); }
 INLINE f64v fma64(f64v a, f64v b, f64v c) { return vfmaq_f64(c, a, b); }
 INLINE f32v fma32(f32v a, f32v b, f32v c) { return vfmaq_f32(c, a, b); }
 INLINE f64v sqrt64(f64v a) { return vsqrtq_f64(a); }

@@ -11,6 +11,7 @@ INLINE f64v min64(f64v a, f64v b) { return _mm_min_pd(a, b); }
 INLINE f64v max64(f64v a, f64v b) { return _mm_max_pd(a, b); }
 INLINE f32v max32(f32v a, f32v b) { return _mm_max_ps(a, b); }
 INLINE i32v dot_pairs(i16v a, i16v b) { return (i32v)_mm_madd_epi16((__m128i)a, (__m128i)b); }
+INLINE i32v max_i32(i32v a, i32v b) { return b ^ ((a ^ b) & (a > b)); }
 INLINE f64v fma64(f64v a, f64v b, f64v c) { return a * b + c; }
 INLINE f32v fma32(f32v a, f32v b, f32v c) { return a * b + c; }
 INLINE f64v sqrt64(f64v a) { return (f64v){sqrt(a[0]), sqrt(a[1])}; }

@@ -9,6 +9,7 @@
 #include "order.c"
 #include "products.c"
 #include "factors.c"
+#include "fixed.c"
 #include "forces.c"
 #include "rows.c"
 #include "screen.c"
@@ -29,6 +30,8 @@ const Tiles TABLE = {
     .direct_keys = direct_keys,
     .direct_sweep = direct_sweep,
     .store_distances = store_distances,
+    .fix_panels = fix_panels,
+    .fixed_keys = fixed_keys,
     .quantise = quantise,
     .screen_sweep = screen_sweep,
     .screen_uppers = screen_uppers,

@@ -171,6 +171,14 @@ typedef struct {
     /* Returns whether any key needs a second look. */
     int (*store_distances)(const Finish *finish, const double *keys, ptrdiff_t n, void *out);
 
+    /* fixed.c. In the frame, every point's magnitudes must sum to less than 2^31. */
+    /* Rounds packed float32 panels to integers in place, and sums each point's. */
+    void (*fix_panels)(const Frame *frame, void *panels, ptrdiff_t n, ptrdiff_t d, int32_t *totals);
+    /* As `direct_keys`, for up to a tile of rows. `scratch` holds a whole tile. */
+    void (*fixed_keys)(const Frame *frame, const float *rows, int n_rows, int32_t *scratch,
+                       const int32_t *panels, const int32_t *totals, ptrdiff_t n, ptrdiff_t d,
+                       double *keys, ptrdiff_t key_step);
+
     /* screen.c. `scratch` holds d floats, padded. */
     void (*quantise)(const Frame *frame, const Matrix *data, ptrdiff_t row, const Codes *codes,
                      ptrdiff_t point, float *scratch);

@@ -26,7 +26,7 @@ typedef float f32half __attribute__((vector_size(VECTOR_BYTES / 2)));
 
 /* Each header defines TILE_ROWS, TILE_VECTORS, CODE_LIMIT, CODE_BIAS and:
  *   at_most64, at_most32   a bit per lane where a <= b
- *   min64, max64, min32, max32   for values that are not NaN
+ *   min64, max64, min32, max32, max_i32   for values that are not NaN
  *   fma64, fma32           a * b + c, fused or not
  *   sqrt64, sqrt32, widen  the root; float32 lanes as float64
  *   reciprocal32           1 / a, to 12 bits or more
