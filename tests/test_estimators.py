@@ -85,6 +85,16 @@ def test_frames_and_pickles(estimator, frame):
 
 
 @each_estimator
+def test_a_pickle_whose_arrays_arrive_misaligned(estimator):
+    model, buffers = clone(estimator).fit(X, y), []
+    message = pickle.dumps(model, 5, buffer_callback=buffers.append)
+    shifted = [memoryview(bytearray(1) + buffer.raw())[1:] for buffer in buffers]
+    copy = pickle.loads(message, buffers=shifted)
+    assert all(a.flags.aligned for a in vars(copy).values() if isinstance(a, np.ndarray))
+    np.testing.assert_array_equal(outcome(copy, X), outcome(model, X))
+
+
+@each_estimator
 @pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
 def test_grid_search_in_processes(estimator, frame):
     pipeline = make_pipeline(StandardScaler(with_mean=False), estimator)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from copy import deepcopy
 from functools import wraps
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
@@ -59,6 +60,13 @@ class Estimator(BaseEstimator):
     metric: str
     n_jobs: int | None
     _METRIC_OPTIONS = "metric_params"
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        # A pickle's arrays may be views of a message, at any offset. Kernels need them aligned.
+        for name, value in vars(self).items():
+            if type(value) is tuple or (isinstance(value, np.ndarray) and not value.flags.aligned):
+                setattr(self, name, deepcopy(value))
 
     def _team(self) -> Team:
         return check_team(self.n_jobs, getattr(self, "verbose", False))

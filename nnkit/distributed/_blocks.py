@@ -1,8 +1,13 @@
-"""The blocks of a Dask array. Tasks are pure, so Dask can run any of them again."""
+"""The blocks of a Dask array. Tasks are pure, so Dask can run any of them again.
+
+An array that has crossed the network is a view of a message, at any offset. Kernels need theirs
+aligned, so whatever arrives is copied.
+"""
 
 from __future__ import annotations
 
 import functools
+from copy import deepcopy
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import dask
@@ -36,6 +41,9 @@ class Opaque:
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self.function = function
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.function = deepcopy(state["function"])
 
 
 def shared(function: Callable[..., Any]) -> Any:
@@ -95,7 +103,7 @@ class DaskBlocks(Blocks):
     def reduce(
         self, function: Callable[[Block], Result], combine: Callable[[Result, Result], Result]
     ) -> Result:
-        result: Result = combined(self.each(function), combine).compute()
+        result: Result = deepcopy(combined(self.each(function), combine).compute())
         return result
 
     def collect(self, function: Callable[[Block], Any]) -> Any:
@@ -143,7 +151,7 @@ def call(work: Opaque, *args: Any) -> Any:
 
 
 def _fold(combine: Opaque, *results: Any) -> Any:
-    return functools.reduce(combine.function, results)
+    return functools.reduce(combine.function, deepcopy(results))
 
 
 def _measure(values: Any, first: int) -> float:
@@ -158,5 +166,6 @@ def _on_block(
     first: int,
     weights: Doubles | None,
 ) -> Any:
+    weights = deepcopy(weights)
     with serial_blas():
         return function(Block(as_floats(values, "X")[0], first, weights, columns, Team(threads)))

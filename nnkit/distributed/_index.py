@@ -146,7 +146,7 @@ def _search(
     queries: Floats,
     first: int,
 ) -> Neighbors:
-    width, queries = min(k + skip_own, len(shard)), np.ascontiguousarray(queries)
+    width, queries = min(k + skip_own, len(shard)), np.require(queries, None, ["C", "A"])
     found = nearest(shard.index._contents, queries, magnitude, False, width, max_distance, None)
     np.add(found.indices, shard.first, out=found.indices, where=found.indices >= 0)
     if not skip_own:
