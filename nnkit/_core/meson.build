@@ -45,6 +45,7 @@ kernels = [
   '_ica',
   '_kdtree_build',
   '_kdtree_nearest',
+  '_kdtree_points',
   '_kdtree_search',
   '_kdtree_update',
   '_kdtree_within',

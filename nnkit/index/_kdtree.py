@@ -9,7 +9,8 @@ import numpy as np
 
 from nnkit._core._kdtree_build import Tree, empty_points
 from nnkit._core._kdtree_nearest import nearest
-from nnkit._core._kdtree_update import Ledger, Update, live_slots, points_by_row
+from nnkit._core._kdtree_points import live_slots, points_by_row
+from nnkit._core._kdtree_update import Ledger, Update
 from nnkit._core._kdtree_within import within
 from nnkit._validation import check_choice, check_count
 from nnkit.index._base import Index
