@@ -65,7 +65,7 @@ class Estimator(BaseEstimator):
         super().__setstate__(state)
         # A pickle's arrays may be views of a message, at any offset. Kernels need them aligned.
         for name, value in vars(self).items():
-            if type(value) is tuple or (isinstance(value, np.ndarray) and not value.flags.aligned):
+            if isinstance(value, tuple) or (type(value) is np.ndarray and not value.flags.aligned):
                 setattr(self, name, deepcopy(value))
 
     def _team(self) -> Team:

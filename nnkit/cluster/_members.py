@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -52,7 +52,10 @@ class Members:
     """Points that a model keeps for `predict`. They are indexed when it is first called."""
 
     def __init__(self, values: Floats, metric: Metric, n_jobs: int | None) -> None:
-        self._values, self._metric, self._n_jobs = values, metric, n_jobs
+        self._values, self._metric, self._n_jobs = np.require(values, None, "A"), metric, n_jobs
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Members, (self._values, self._metric, self._n_jobs)
 
     @cached_property
     def distinct(self) -> Distinct:
