@@ -65,7 +65,8 @@ class Estimator(BaseEstimator):
         super().__setstate__(state)
         # A pickle's arrays may be views of a message, at any offset. Kernels need them aligned.
         for name, value in vars(self).items():
-            if isinstance(value, tuple) or (type(value) is np.ndarray and not value.flags.aligned):
+            is_misaligned = isinstance(value, np.ndarray) and not value.flags.aligned
+            if is_misaligned or isinstance(value, tuple | list):
                 setattr(self, name, deepcopy(value))
 
     def _team(self) -> Team:
