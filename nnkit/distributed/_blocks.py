@@ -128,7 +128,7 @@ class DaskBlocks(Blocks):
             raise ValueError(
                 f"sample_weight must have shape ({self.n_rows},), not {weights.shape}."
             )
-        weights = weights.rechunk(([part.size for part in self._parts],)).persist()
+        weights = weights.rechunk((tuple(part.size for part in self._parts),)).persist()
         least, largest = dask.compute(weights.min(), weights.max())
         if not 0 <= least <= largest <= GREATEST_MAGNITUDE or largest == 0:
             raise ValueError(

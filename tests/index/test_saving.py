@@ -116,6 +116,7 @@ def wrong_values(value):
 
 
 @pytest.mark.parametrize("name", ["v1_kd_tree", "v1_brute_force", "v1_sparse", "v1_lsh"])
+@pytest.mark.filterwarnings("ignore:The truth value of an empty array")  # before NumPy 2.2
 def test_wrong_content_under_right_checksums_is_refused_or_harmless(name, tmp_path):
     content, refused = _file.read(SAVED / f"{name}.nnkit"), set()
     for key, value in content.items():
