@@ -7,6 +7,7 @@ Subclasses of `Scan` say how far each query reaches, and decide on what is left.
 
 cimport numpy as cnp
 from libc.float cimport FLT_MIN
+from libc.math cimport INFINITY
 from libc.stdint cimport uint64_t
 
 from nnkit._core._direct cimport chunk_points, repays_packing, suits_single, tile_of_rows
@@ -15,7 +16,7 @@ from nnkit._core._metric cimport Distance, outer_key
 from nnkit._core._runtime cimport Job, Team, ceil_div, clamp, is_set, round_up, tiles
 from nnkit._core._screen cimport Screen, query_codes
 from nnkit._core._tiles cimport (
-    MAX_PANEL_WIDTH, MAX_SURVIVORS, MAX_TILE_ROWS, MINKOWSKI, VECTOR_PAD, Survivor,
+    MAX_PANEL_WIDTH, MAX_SURVIVORS, MAX_TILE_ROWS, MINKOWSKI, VECTOR_PAD, Survivor, Sweep,
 )
 
 cnp.import_array()
@@ -184,6 +185,8 @@ cdef class Scan(Job):
                 while block.sweep.next < block.sweep.stop:
                     tiles.direct_sweep(&self.metric.norm, self.single, rows, block.panels, first, d,
                                        bounds, &block.sweep)
+                    if bounds[0] == INFINITY:
+                        put_best_first(&block.sweep)
                     for s in range(block.sweep.n_survivors):
                         survivor = block.sweep.survivors + s
                         r = survivor.row
@@ -228,3 +231,17 @@ cdef class Scan(Job):
 
     cdef void end(self, Block* block) noexcept nogil:
         """Finish a block."""
+
+
+cdef inline void put_best_first(Sweep* sweep) noexcept nogil:
+    """Begin each row's run of survivors with its least, whose distance may rule out the others."""
+    cdef Survivor* survivors = sweep.survivors
+    cdef int best, s = 0, first
+    cdef double least
+    while s < sweep.n_survivors:
+        first = best = s
+        least = INFINITY
+        while s < sweep.n_survivors and survivors[s].row == survivors[first].row:
+            best = s if survivors[s].estimate < least else best
+            least, s = min(least, survivors[s].estimate), s + 1
+        survivors[first], survivors[best] = survivors[best], survivors[first]
