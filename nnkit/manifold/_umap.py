@@ -156,6 +156,7 @@ class UMAP(NeighbourMap):
         return calibrate(distances, origins, math.log2(k + 1), self._team())
 
     def _symmetric(self, directed: Any) -> Any:
+        directed.sort_indices()  # SciPy combines sorted rows faster, and leaves them sorted
         mirrored, mix = directed.T.tocsr(), np.float32(self.set_op_mix_ratio)
         self.graph_ = mix * (directed + mirrored) + (1 - 2 * mix) * directed.multiply(mirrored)
         return self.graph_
