@@ -1,6 +1,7 @@
 """Import time, peak memory, and growth at ten times the rows: ``python -m bench.limits``.
 
-Each figure comes from a fresh process. Memory is read from Linux's /proc.
+Each figure comes from a fresh process. Memory is read from Linux's /proc. A method that builds
+a graph is allowed that too, which the printed limit leaves out.
 """
 
 import subprocess
