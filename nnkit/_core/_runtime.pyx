@@ -19,7 +19,7 @@ cnp.import_array()
 
 
 cdef extern from "threads.h" nogil:
-    bint HAVE_OPENMP, has_threads
+    bint HAVE_OPENMP
     int guard_fork()
     void each_task(void (*run)(void*, Py_ssize_t) noexcept nogil, void*, Py_ssize_t, int)
     int omp_get_max_threads()
@@ -136,7 +136,7 @@ cdef class Team:
 
     cpdef int size(self) except -1:
         """Return the number of threads, as affinity and thread limits stand now."""
-        if not has_threads:
+        if not HAVE_OPENMP:
             return 1
         if self.n_jobs > 0:
             return min(self.n_jobs, MAX_THREADS_PER_CORE * omp_get_num_procs())
