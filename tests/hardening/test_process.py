@@ -62,6 +62,7 @@ def test_nothing_leaks():
         def held(call, X, n):
             for _ in range(n):
                 call(X)
+            sys._clear_type_cache()  # it keeps the names that SciPy builds for getattr
             gc.collect()
             counts = mallinfo().counts
             return counts[4] + counts[7]  # mapped, and in use
