@@ -15,6 +15,6 @@ def with_room(array: _Array, n: int) -> _Array:
     if n <= len(array):
         return array
     shape = (max(n, len(array) + len(array) // 2), *array.shape[1:])
-    longer = aligned_zeros((math.prod(shape)), array.dtype).reshape(shape)
+    longer = aligned_zeros(math.prod(shape), array.dtype).reshape(shape)
     longer[: len(array)] = array
     return cast(_Array, longer)

@@ -15,7 +15,8 @@ from nnkit._core._metric cimport (
 )
 from nnkit._core._runtime cimport Job, Team, ceil_div, clamp, lowest_bit, round_up, tiles
 from nnkit._core._tiles cimport (
-    BLOCK_ROWS, MAX_ABSOLUTE, MAX_PANEL_WIDTH, MINKOWSKI, SUM_SQUARES, Finish, Frame, Matrix,
+    BLOCK_ROWS, MAX_ABSOLUTE, MAX_PANEL_WIDTH, MINKOWSKI, SUM_ABSOLUTE, SUM_SQUARES, Finish, Frame,
+    Matrix,
 )
 
 cnp.import_array()
@@ -90,6 +91,10 @@ cdef class Pairwise(Entries):
     cdef Scratch* scratch
     cdef bint single, tiled, mirrored
     cdef Py_ssize_t chunk, band, n_bands, step_rows
+
+    def __init__(self, Distance distance, cnp.ndarray x, cnp.ndarray y, cnp.ndarray out):
+        super().__init__(distance, x, y, out)
+        self.packed = self.y
 
     cdef bint suits(self, x, y, Team team) except -1:
         """Get ready, or return False if a shortcut would not pay on this data."""
@@ -231,8 +236,6 @@ cdef class FixedPoint(Pairwise):
     cdef double least_key
 
     cdef bint suits(self, x, y, Team team) except -1:
-        if min(self.x.n, self.y.n) < LEAST_FIXED_ROWS:
-            return False
         cdef Distance manhattan = Distance("manhattan", 1, self.x.d)
         a, b = trial_pairs(x, y)
         # With a value from each column, and a power of two, whole numbers stay exact.
@@ -240,7 +243,7 @@ cdef class FixedPoint(Pairwise):
         cdef double radius = max([lengths(manhattan, z, centre, team).max() for z in (x, y)])
         if radius == 0:
             return False
-        self.centre, self.packed = centre.astype(np.float64), self.y
+        self.centre = centre.astype(np.float64)
         self.frame = Frame(&self.centre[0], exp2(floor(log2(0.99 * 2.0 ** 31 / radius))), 0)
         self.least_key = self.x.d / self.frame.unit / 0.9e-5
         return are_few(np.abs(a - b).sum(axis=1) < self.least_key)
@@ -284,7 +287,7 @@ cdef object lengths(Distance distance, cnp.ndarray x, origin, Team team):
 def pairwise(Distance distance, cnp.ndarray x, cnp.ndarray y, double magnitude, cnp.ndarray out,
              Team team):
     """Fill `out` with all distances; return whether its dtype held them. All are C-contiguous."""
-    cdef Pairwise shortcut, job = Pairwise(distance, x, y, out)
+    cdef Pairwise shortcut = None, job = Pairwise(distance, x, y, out)
     cdef Py_ssize_t n = job.x.n, m = job.y.n, d = job.x.d
     cdef Py_ssize_t pair_cost = (d + 16) * (32 if job.metric.norm.kind == MINKOWSKI else 1)
     cdef int worker, n_workers = team.workers(0.02 * pair_cost * m * (n + 16))
@@ -294,12 +297,13 @@ def pairwise(Distance distance, cnp.ndarray x, cnp.ndarray y, double magnitude, 
     cdef bint single = job.out.single and suits_single(&job.metric.norm, &job.x, &job.y, magnitude)
     cdef bint tiled = repays_packing(&job.metric.norm, n, d)
     cdef Py_ssize_t chunk = chunk_points(d * item_size(single), MAX_CHUNK)
-    job.packed = job.y
     if single and tiled and d >= LEAST_SHORTCUT_COLUMNS and min(n, m) >= LEAST_SHORTCUT_ROWS:
-        shortcut = (Expanded(distance, x, y, out) if job.metric.norm.kind == SUM_SQUARES
-                    else FixedPoint(distance, x, y, out))
-        if job.metric.norm.kind != MAX_ABSOLUTE and shortcut.suits(x, y, team):
-            job = shortcut
+        if job.metric.norm.kind == SUM_SQUARES:
+            shortcut = Expanded(distance, x, y, out)
+        elif job.metric.norm.kind == SUM_ABSOLUTE and min(n, m) >= LEAST_FIXED_ROWS:
+            shortcut = FixedPoint(distance, x, y, out)
+    if shortcut is not None and shortcut.suits(x, y, team):
+        job = shortcut
     job.step_rows = BLOCK_ROWS if isinstance(job, Expanded) else tiles.tile_rows * clamp(
         STEP_VALUES // (pair_cost * chunk * tiles.tile_rows), 1, 16
     )
