@@ -4,7 +4,7 @@ import numpy as np
 
 from libc.string cimport memset
 
-from nnkit._core._matrix cimport add_to, as_matrix, item_size, part
+from nnkit._core._matrix cimport add_to, item_size, part
 from nnkit._core._runtime cimport Job, Team, ceil_div, clamp
 from nnkit._core._tiles cimport BLOCK_ROWS
 
@@ -31,9 +31,9 @@ cdef class BlockSums(Job):
                                         MAX_PARTS)
         cdef int n_workers = min(team.workers(0.02 * self.data.n * row_cost), n_parts)
         dtype = np.float32 if self.data.single else np.float64
-        partial = padded_zeros((n_workers * n_sums, width), dtype)
-        scratch = padded_zeros((n_workers * BLOCK_ROWS, scratch_width), dtype)
-        self.partial, self.scratch = as_matrix(partial), as_matrix(scratch)
+        self.hold_matrix(&self.partial, padded_zeros((n_workers * n_sums, width), dtype))
+        self.hold_matrix(&self.scratch,
+                         padded_zeros((n_workers * BLOCK_ROWS, scratch_width), dtype))
         self.totals = totals = np.zeros((n_parts, n_sums, width))
         self.part_blocks = ceil_div(n_blocks, n_parts)
         self.step_blocks = clamp(STEP_PRODUCTS // (BLOCK_ROWS * row_cost), 1, STEP_BLOCKS)

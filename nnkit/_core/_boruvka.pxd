@@ -22,7 +22,6 @@ cdef class Forest(Job):
     cdef Edges edges
     cdef readonly object components, ends, heights
     cdef readonly Py_ssize_t n_missing
-    cdef object arrays
     cdef const double[:, ::1] lengths
     cdef const int64_t[:, ::1] neighbours
     cdef uint8_t[::1] spent

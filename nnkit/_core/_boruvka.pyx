@@ -21,13 +21,15 @@ cdef enum:
 cdef class Forest(Job):
     """A spanning tree as it grows, given each point's nearest `neighbours` and their `lengths`."""
 
-    def __init__(self, const double[::1] cores, lengths, neighbours, Team team):
+    def __init__(self, cores, lengths, neighbours, Team team):
         cdef Py_ssize_t n = len(cores)
-        cdef int64_t[::1] components = np.arange(n, dtype=np.int64)
-        cdef int64_t[::1] targets = np.full(n, -1, dtype=np.int64)
-        cdef double[::1] weights = np.zeros(n), bounds = np.full(n, INFINITY)
-        self.components, self.arrays = components.base, (cores, targets, weights, bounds)
-        self.edges = Edges(&cores[0], &components[0], &targets[0], &weights[0], &bounds[0])
+        self.components = components = np.arange(n, dtype=np.int64)
+        targets = np.full(n, -1, dtype=np.int64)
+        self.hold_array(&self.edges.cores, cores)
+        self.hold_array(&self.edges.components, components)
+        self.hold_array(&self.edges.targets, targets)
+        self.hold_array(&self.edges.weights, np.zeros(n))
+        self.hold_array(&self.edges.bounds, np.full(n, INFINITY))
         self.lengths, self.neighbours, self.team = lengths, neighbours, team
         self.parents, self.roots = np.array(components), np.array(components)
         self.sizes, self.picks = np.ones(n, dtype=np.int64), np.array(targets)

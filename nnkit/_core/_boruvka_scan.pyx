@@ -70,9 +70,9 @@ cdef class Lightest(Scan):
 def search(Forest forest, Table table, allowed, points, Team team):
     """Find the lightest edges out from these points. `allowed` need not mask their components."""
     cdef Lightest job = Lightest()
-    queries = table.points[points]
+    job.hold(&job.edges, forest)
     job.edges, job.points = forest.edges, points
     job.probes = <Probe*>job.allocate(len(points) * sizeof(Probe))
-    job.bind(table, queries, table.magnitude, allowed, True, team)
+    job.bind(table, table.points[points], table.magnitude, allowed, True, team)
     job.plan(job.queries.n, job.data.n)
     job.run(team)

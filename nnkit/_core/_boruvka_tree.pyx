@@ -123,6 +123,7 @@ def search(Forest forest, Tree tree, Distance distance, const int64_t[::1] point
     cdef Probes* probes
     cdef int worker
     job.prepare_own(tree, distance, 1, LEAF_RUN, team)
+    job.hold(&job.edges, forest)
     job.edges, job.marks = forest.edges, <int64_t*>job.allocate(tree.n_nodes * sizeof(int64_t))
     for worker in range(job.n_workers):
         probes = <Probes*>job.allocate(sizeof(Probes))

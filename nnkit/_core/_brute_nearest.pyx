@@ -2,7 +2,7 @@
 
 cimport cython
 cimport numpy as cnp
-from libc.stdint cimport int64_t, uint64_t
+from libc.stdint cimport int64_t
 from libc.string cimport memcpy
 
 from nnkit._core._brute_scan cimport Block, Scan, Table, screen_bound
@@ -34,9 +34,9 @@ cdef class Nearest(Scan):
     cdef double* slice_distances  # the heaps instead, if the points are sliced: (m, n_slices, k)
     cdef int64_t* slice_ids
 
-    def __init__(self, Table table, cnp.ndarray queries, double magnitude,
-                 const uint64_t[::1] allowed, bint skip_own, double max_distance,
-                 cnp.ndarray distances, cnp.ndarray ids, Team team):
+    def __init__(self, Table table, cnp.ndarray queries, double magnitude, cnp.ndarray allowed,
+                 bint skip_own, double max_distance, cnp.ndarray distances, cnp.ndarray ids,
+                 Team team):
         cdef Py_ssize_t k = cnp.PyArray_DIM(distances, cnp.PyArray_NDIM(distances) - 1)
         # Where a large share of the points must be evaluated anyway, a screen saves nothing.
         self.bind(table, queries, magnitude, allowed, 8 * k < len(table.points), team)
@@ -45,8 +45,8 @@ cdef class Nearest(Scan):
         self.shared.data, self.shared.queries = &self.data, &self.queries
         self.shared.k = self.shared.heap_step = k
         self.shared.skip_own = skip_own
-        self.shared.distances = <double*>cnp.PyArray_DATA(distances)
-        self.shared.ids = <int64_t*>cnp.PyArray_DATA(ids)
+        self.hold_array(&self.shared.distances, distances)
+        self.hold_array(&self.shared.ids, ids)
         if self.codes != NULL:
             self.shared.capacity = shortlist_capacity(k)
             self.shared.point_errors = self.codes.error
@@ -160,6 +160,7 @@ cdef class Symmetric(Nearest):
     In the first round each block meets itself, and in the last it is finished.
     """
 
+    cdef object points
     cdef Codes own_codes
     cdef Sweep** sweeps
     cdef Py_ssize_t n_blocks
@@ -181,7 +182,7 @@ cdef class Symmetric(Nearest):
     cdef int search(self, Team team) except -1:
         cdef Py_ssize_t i, n = self.data.n, padded = self.n_blocks * self.block_size
         self.own_codes = query_codes(self, n, self.data.d)
-        quantise_all(self.frame, &self.data, &self.own_codes, 0, team)
+        quantise_all(self.frame, self.points, &self.own_codes, 0, team)
         self.shared.query_errors = self.own_codes.error
         self.shared.bounds = <float*>self.allocate(padded * sizeof(float))
         self.make_room(&self.shared, n)
@@ -241,7 +242,7 @@ cdef class Symmetric(Nearest):
                 self.abandoned = True
 
 
-def nearest(Table table, cnp.ndarray queries, double magnitude, const uint64_t[::1] allowed,
+def nearest(Table table, cnp.ndarray queries, double magnitude, cnp.ndarray allowed,
             bint skip_own, double max_distance, cnp.ndarray distances, cnp.ndarray ids, Team team):
     """Fill the (m, k) outputs, for m > 0. With `skip_own`, query i is point i and skips it."""
     cdef Nearest job = Nearest(table, queries, magnitude, allowed, skip_own, max_distance,
@@ -249,12 +250,13 @@ def nearest(Table table, cnp.ndarray queries, double magnitude, const uint64_t[:
     job.search(team)
 
 
-def nearest_symmetric(Table table, const uint64_t[::1] everything, bint skip_own,
-                      double max_distance, cnp.ndarray distances, cnp.ndarray ids, Team team):
+def nearest_symmetric(Table table, cnp.ndarray everything, bint skip_own, double max_distance,
+                      cnp.ndarray distances, cnp.ndarray ids, Team team):
     """Try to search the points against themselves in half the time; return whether it did."""
     cdef Symmetric job = Symmetric(table, table.points, table.magnitude, everything, skip_own,
                                    max_distance, distances, ids, team)
     if not job.pays():
         return False
+    job.points = table.points
     job.search(team)
     return not job.abandoned

@@ -43,8 +43,8 @@ cdef class Scan(Job):
     cdef Py_ssize_t block_size, n_slices, slice_size, chunk, panel_points
     cdef double pair_cost, evaluation_cost
 
-    cdef int bind(self, Table table, cnp.ndarray queries, double magnitude,
-                  const uint64_t[::1] allowed, bint screened, Team team) except -1
+    cdef int bind(self, Table table, cnp.ndarray queries, double magnitude, cnp.ndarray allowed,
+                  bint screened, Team team) except -1
     cdef int plan(self, Py_ssize_t most_queries, Py_ssize_t least_points) except -1
     cdef int run(self, Team team) except -1
     cdef void screen_tile(self, Block* block, Py_ssize_t tile, Py_ssize_t first,

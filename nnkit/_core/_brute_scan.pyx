@@ -8,10 +8,9 @@ Subclasses of `Scan` say how far each query reaches, and decide on what is left.
 cimport numpy as cnp
 from libc.float cimport FLT_MIN
 from libc.math cimport INFINITY
-from libc.stdint cimport uint64_t
 
 from nnkit._core._direct cimport chunk_points, repays_packing, suits_single, tile_of_rows
-from nnkit._core._matrix cimport as_matrix, item_size
+from nnkit._core._matrix cimport item_size
 from nnkit._core._metric cimport Distance, outer_key
 from nnkit._core._runtime cimport Job, Team, ceil_div, clamp, is_set, round_up, tiles
 from nnkit._core._screen cimport Screen, query_codes
@@ -43,12 +42,15 @@ cdef class Table:
 cdef class Scan(Job):
     """A task is a block of queries with a slice of the points, and a step is a chunk of those."""
 
-    cdef int bind(self, Table table, cnp.ndarray queries, double magnitude,
-                  const uint64_t[::1] allowed, bint screened, Team team) except -1:
+    cdef int bind(self, Table table, cnp.ndarray queries, double magnitude, cnp.ndarray allowed,
+                  bint screened, Team team) except -1:
         """Take the inputs. `allowed` has a bit for each point, and then zeros."""
-        self.metric, self.allowed = table.metric, &allowed[0]
-        self.data, self.queries = as_matrix(table.points), as_matrix(queries)
+        self.metric = table.metric
+        self.hold_array(&self.allowed, allowed)
+        self.hold_matrix(&self.data, table.points)
+        self.hold_matrix(&self.queries, queries)
         if screened and table.screen is not None:
+            self.hold(&self.codes, table.screen)
             self.frame, self.codes = &table.screen.frame, &table.screen.codes
         self.single = suits_single(&self.metric.norm, &self.data, &self.queries,
                                    max(magnitude, table.magnitude))

@@ -3,7 +3,7 @@
 cimport cython
 cimport numpy as cnp
 from libc.math cimport sqrt
-from libc.stdint cimport int64_t, uint64_t
+from libc.stdint cimport int64_t
 
 from nnkit._core._brute_scan cimport Block, Scan, Table
 from nnkit._core._hits cimport Hits
@@ -61,7 +61,7 @@ cdef class Within(Scan):
             self.hits.add(block.worker, query, block.distances, block.points, kept)
 
 
-def within(Table table, cnp.ndarray queries, double magnitude, const uint64_t[::1] allowed,
+def within(Table table, cnp.ndarray queries, double magnitude, cnp.ndarray allowed,
            const double[:] radii, Hits hits, Team team):
     """Give `hits` the points within each query's radius. Neither side may be empty."""
     cdef Within job = Within()

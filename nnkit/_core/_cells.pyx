@@ -6,7 +6,6 @@ from libc.math cimport INFINITY
 from libc.stdint cimport int64_t, uint32_t, uint64_t
 
 from nnkit._core._brute_scan cimport Table
-from nnkit._core._matrix cimport as_matrix
 from nnkit._core._order cimport sort_hits
 from nnkit._core._runtime cimport Job, Team, ceil_div, clamp, tiles
 from nnkit._core._screen cimport query_codes
@@ -41,6 +40,7 @@ cdef class Probed(Job):
 
     cdef Table table
     cdef Matrix data
+    cdef const uint64_t* allowed
     cdef const int64_t[::1] starts, names
     cdef const int64_t[:, ::1] probes
     cdef double[:, ::1] distances
@@ -48,12 +48,12 @@ cdef class Probed(Job):
     cdef Py_ssize_t first, block_size
     cdef Worker** workers
 
-    cdef Worker* new_worker(self, const uint64_t* allowed) except NULL:
+    cdef Worker* new_worker(self) except NULL:
         cdef Worker* worker = <Worker*>self.allocate(sizeof(Worker))
         cdef Shortlists* lists = &worker.lists
         cdef Py_ssize_t m = self.block_size, k = self.rows.shape[1], d = self.data.d
         worker.block, worker.tile = query_codes(self, m, d), query_codes(self, 1, d)
-        worker.block.width, worker.sweep.allowed = 1, allowed
+        worker.block.width, worker.sweep.allowed = 1, self.allowed
         worker.cells = <double*>self.allocate(m * self.probes.shape[1] * sizeof(double))
         worker.visits = <int64_t*>self.allocate(m * self.probes.shape[1] * sizeof(int64_t))
         worker.scratch = <float*>self.allocate((d + VECTOR_PAD) * sizeof(float))
@@ -151,20 +151,22 @@ cdef inline void seat(const Codes* block, Py_ssize_t i, const Codes* tile,
     tile.scale[r], tile.square[r], tile.error[r] = block.scale[i], block.square[i], block.error[i]
 
 
-def nearest_in_cells(Table table, const uint64_t[::1] allowed, starts, Py_ssize_t first, probes,
-                     names, distances, rows, Team team):
+def nearest_in_cells(Table table, allowed, starts, Py_ssize_t first, probes, names, distances, rows,
+                     Team team):
     """Search for the points from `first` on, each in the cells that its row of `probes` lists.
 
     Cell c is the points from `starts[c]` to `starts[c + 1]`. Point i is known as `names[i]`, both
     in the outputs and as their row.
     """
     cdef Probed job = Probed()
-    job.table, job.data, job.first = table, as_matrix(table.points), first
+    job.table, job.first = table, first
+    job.hold_matrix(&job.data, table.points)
+    job.hold_array(&job.allowed, allowed)
     job.starts, job.probes, job.names = starts, probes, names
     job.distances, job.rows = distances, rows
     job.block_size = clamp(BLOCK_NEIGHBOURS // job.rows.shape[1], 1, BLOCK_QUERIES)
     cdef int worker, n_workers = team.workers(5e3 * len(probes))
     job.workers = <Worker**>job.allocate(n_workers * sizeof(Worker*))
     for worker in range(n_workers):
-        job.workers[worker] = job.new_worker(&allowed[0])
+        job.workers[worker] = job.new_worker()
     team.run(job, ceil_div(len(probes), job.block_size), n_workers, "search")

@@ -6,7 +6,7 @@ cimport numpy as cnp
 from libc.stdint cimport int64_t, uint32_t, uint64_t
 from libc.string cimport memcmp
 
-from nnkit._core._matrix cimport address, as_matrix, item_size
+from nnkit._core._matrix cimport address, item_size
 from nnkit._core._runtime cimport Job, Team, ceil_div, is_set, prefetch
 from nnkit._core._tiles cimport Matrix
 
@@ -60,7 +60,7 @@ cdef class FirstCopies(Job):
 def first_copies(cnp.ndarray rows, Team team):
     """Return, for each contiguous row, the number of the first row with the same bits."""
     cdef FirstCopies job = FirstCopies()
-    job.rows = as_matrix(rows)
+    job.hold_matrix(&job.rows, rows)
     job.firsts = firsts = np.empty(job.rows.n, dtype=np.int64)
     job.hashes = np.empty(job.rows.n, dtype=np.uint64)
     job.table = np.full(1 << (3 * len(rows) // 2 + 1).bit_length(), -1, dtype=np.int64)

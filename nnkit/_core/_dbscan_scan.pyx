@@ -120,9 +120,10 @@ def find_cores(Table table, everything, windows, double eps, weights, int64_t ne
 
 def link_cores(Table table, everything, windows, double eps, Team team):
     """Return the least row of each row's cluster, for a table of core points."""
-    cdef int64_t[::1] parents = np.arange(len(windows), dtype=np.int64)
+    parents = np.arange(len(windows), dtype=np.int64)
     cdef Links job = Links()
-    job.parents, job.later_only = &parents[0], True
+    job.hold_array(&job.parents, parents)
+    job.later_only = True
     job.search(table, everything, windows, eps, team)
     flatten(job.parents, len(parents))
-    return parents.base
+    return parents

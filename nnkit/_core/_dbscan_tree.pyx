@@ -295,11 +295,13 @@ cdef list subtrees_of(const Node* nodes, Py_ssize_t at, Py_ssize_t most):
 def link_cores(Tree tree, Distance distance, double eps, is_core, Team team):
     """Drop all but the core points from the tree. Return the least row of each row's cluster."""
     cdef const uint8_t[::1] keep = is_core.view(np.uint8)
-    cdef int64_t[::1] parents = np.arange(len(keep), dtype=np.int64)
+    parents = np.arange(len(keep), dtype=np.int64)
     with nogil:
         thin(&tree.view, 0, &keep[0])
     cdef Links job = Links()
-    job.tree, job.metric, job.parents = tree.view, distance.metric, &parents[0]
+    job.hold(&job.tree, tree)
+    job.hold_array(&job.parents, parents)
+    job.tree, job.metric = tree.view, distance.metric
     job.eps, job.outer, job.inner = eps, outer_key(&job.metric, eps), inner_key(&job.metric, eps)
     cdef Py_ssize_t n = job.tree.nodes[0].count
     cdef int worker, n_workers = team.workers(20.0 * n * job.tree.points.d)
@@ -311,4 +313,4 @@ def link_cores(Tree tree, Distance distance, double eps, is_core, Team team):
         job.linkers[worker].query = <double*>job.allocate(job.tree.points.d * sizeof(double))
     team.run(job, len(job.subtrees), n_workers, "clusters", 2)
     flatten(job.parents, len(parents))
-    return parents.base
+    return parents

@@ -4,7 +4,7 @@ cimport numpy as cnp
 from libc.math cimport M_PI, cos, sin, sqrt
 from libc.string cimport memcpy
 
-from nnkit._core._matrix cimport address, as_matrix, assign, item_size, value
+from nnkit._core._matrix cimport address, assign, item_size, value
 from nnkit._core._runtime cimport Job, Team, ceil_div, tiles
 from nnkit._core._tiles cimport Matrix
 
@@ -32,12 +32,12 @@ cdef class Magnitude(Job):
 
 def largest_magnitude(cnp.ndarray values, Team team):
     """Return the largest absolute value in a C-contiguous table; NaN if there is a NaN."""
-    cdef Matrix table = as_matrix(values)
+    cdef Magnitude job = Magnitude.__new__(Magnitude)
+    job.hold_matrix(&job.table, values)
+    cdef const Matrix* table = &job.table
     cdef Py_ssize_t n_tasks = ceil_div(table.n * table.d, TASK_VALUES)
     if n_tasks <= 1:
         return tiles.largest_magnitude(table.data, table.n * table.d, table.single)
-    cdef Magnitude job = Magnitude()
-    job.table = table
     job.largest = <double*>job.allocate(n_tasks * sizeof(double))
     team.run(job, n_tasks, team.size())
     return tiles.largest_magnitude(job.largest, n_tasks, False)
@@ -124,8 +124,8 @@ def embed(cnp.ndarray values, str metric, cnp.ndarray out, Team team):
         nanoseconds_per_value = 20
     else:
         job = Copy()
-    job.source = as_matrix(values)
-    job.out = as_matrix(out)
+    job.hold_matrix(&job.source, values)
+    job.hold_matrix(&job.out, out)
     job.task_rows = ceil_div(<Py_ssize_t>(TASK_VALUES / 2 / nanoseconds_per_value), job.source.d)
     team.run(job, ceil_div(job.source.n, job.task_rows),
              team.workers(nanoseconds_per_value * job.source.n * job.source.d))

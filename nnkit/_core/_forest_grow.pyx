@@ -8,7 +8,7 @@ from libc.math cimport INFINITY
 from libc.stdint cimport UINT64_MAX, int64_t, uint64_t
 
 from nnkit._core._forest_node cimport Node, ordered
-from nnkit._core._matrix cimport as_matrix, value
+from nnkit._core._matrix cimport value
 from nnkit._core._random cimport stream, uniform
 from nnkit._core._runtime cimport Job, Team
 from nnkit._core._tiles cimport Matrix
@@ -86,7 +86,8 @@ def grow(cnp.ndarray data, samples, columns, average_lengths, int depth, uint64_
     cdef Grow job = Grow()
     n_trees, n_samples = samples.shape
     cdef int n_workers = team.workers(10.0 * depth * samples.size)
-    job.data, job.samples, job.columns = as_matrix(data), samples, columns
+    job.hold_matrix(&job.data, data)
+    job.samples, job.columns = samples, columns
     job.average_lengths, job.depth, job.seed = average_lengths, depth, seed
     job.nodes = nodes = np.empty((n_trees, 2 * n_samples), dtype=NODE)
     job.lengths = lengths = np.empty(nodes.shape)

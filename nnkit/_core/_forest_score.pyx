@@ -12,7 +12,7 @@ from libc.math cimport exp2
 from libc.stdint cimport int16_t, int64_t, uint32_t, uint64_t
 
 from nnkit._core._forest_node cimport Node, ordered
-from nnkit._core._matrix cimport as_matrix, value
+from nnkit._core._matrix cimport value
 from nnkit._core._runtime cimport Job, Team, ceil_div, tiles
 from nnkit._core._tiles cimport CUT_BLOCK, Cut, Matrix
 
@@ -42,7 +42,8 @@ cdef class Score(Job):
         used = np.bincount(nodes["column"]) > 0
         self.columns = np.flatnonzero(used)
         self.places = (CUT_BLOCK * (np.cumsum(used) - 1)).astype(np.uint32)[nodes["column"]]
-        self.data, self.lengths, self.scores = as_matrix(data), lengths, scores
+        self.hold_matrix(&self.data, data)
+        self.lengths, self.scores = lengths, scores
         self.starts = np.append(0, np.cumsum(sizes))
         self.keys = np.zeros((n_workers, CUT_BLOCK * len(self.columns) + 16), dtype=np.uint64)
         self.totals = np.empty((n_workers, CUT_BLOCK + 16))

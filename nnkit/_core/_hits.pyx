@@ -32,7 +32,7 @@ cdef class Hits(Arena):
 
     def __init__(self, Py_ssize_t n_queries, *, bint count_only=False, bint pairs=False):
         self.counts = np.zeros(n_queries, dtype=np.int64)
-        self.tally = <int64_t*>cnp.PyArray_DATA(self.counts)
+        self.hold_array(&self.tally, self.counts)
         self.counting = count_only
         self.pairs = pairs
 

@@ -4,7 +4,6 @@ cimport numpy as cnp
 from libc.stdint cimport uint8_t
 
 from nnkit._core._direct cimport tile_of_rows
-from nnkit._core._matrix cimport as_matrix
 from nnkit._core._runtime cimport Job, Team, ceil_div, clamp, round_up, tiles
 from nnkit._core._tiles cimport MAX_PANEL_WIDTH, PRODUCT, Matrix, Norm
 
@@ -16,7 +15,7 @@ cdef enum:
 
 
 cdef class Products(Job):
-    cdef Matrix points
+    cdef Matrix points, normals
     cdef const double[::1] biases
     cdef void* panels
     cdef double* scratch
@@ -56,16 +55,17 @@ cdef class Products(Job):
 def project(cnp.ndarray points, cnp.ndarray planes, cnp.ndarray out, Team team):
     """Fill `out` with the products if it is float64, or with their packed signs if it is uint8."""
     cdef Products job = Products()
-    cdef cnp.ndarray by_plane = planes[1:].T.copy()
-    cdef Matrix normals = as_matrix(by_plane)
-    job.points, job.biases, job.n_planes = as_matrix(points), planes[0].copy(), normals.n
+    job.hold_matrix(&job.points, points)
+    job.hold_matrix(&job.normals, planes[1:].T.copy())
+    cdef const Matrix* normals = &job.normals
+    job.biases, job.n_planes = planes[0].copy(), normals.n
     if cnp.PyArray_TYPE(out) == cnp.NPY_UINT8:
-        job.bits = <uint8_t*>cnp.PyArray_DATA(out)
+        job.hold_array(&job.bits, out)
     else:
-        job.products = <double*>cnp.PyArray_DATA(out)
+        job.hold_array(&job.products, out)
     job.width = round_up(normals.n, MAX_PANEL_WIDTH)
     job.panels = job.allocate(job.width * normals.d * sizeof(double))
-    tiles.pack_panels(&normals, 0, normals.n, False, job.panels)
+    tiles.pack_panels(normals, 0, normals.n, False, job.panels)
 
     cdef Py_ssize_t row_cost = job.width * (normals.d + 16)
     cdef int n_workers = team.workers(0.05 * row_cost * job.points.n)

@@ -4,7 +4,7 @@ cimport cython
 cimport numpy as cnp
 
 from nnkit._core._blocks cimport BlockSums
-from nnkit._core._matrix cimport address, as_matrix, transposed
+from nnkit._core._matrix cimport address, transposed
 from nnkit._core._runtime cimport Team, tiles
 from nnkit._core._tiles cimport CUBE, GAUSSIAN, LOG_COSH, Contrast, Matrix
 
@@ -30,8 +30,9 @@ cdef class Expectations(BlockSums):
 def expectations(cnp.ndarray data, W, str contrast, double alpha, Team team):
     """Return E[g(Wx) x'] and E[g'(Wx)] over the padded rows x, for W of at most as many rows."""
     cdef Expectations job = Expectations()
-    directions = padded(W.T, data.dtype)
-    job.data, job.directions, job.alpha = as_matrix(data), as_matrix(directions), alpha
+    job.hold_matrix(&job.data, data)
+    job.hold_matrix(&job.directions, padded(W.T, data.dtype))
+    job.alpha = alpha
     job.contrast = {"logcosh": LOG_COSH, "exp": GAUSSIAN, "cube": CUBE}[contrast]
     means = job.add_up(len(W) + 1, job.data.d, len(W), team) / len(data)
     return means[:len(W)], means[len(W), :len(W)]

@@ -2,7 +2,7 @@ from libc.math cimport INFINITY
 from libc.stdint cimport int32_t, int64_t
 
 from nnkit._core._matrix cimport address
-from nnkit._core._runtime cimport Team, tiles
+from nnkit._core._runtime cimport Arena, Team, tiles
 from nnkit._core._tiles cimport Matrix
 
 cdef enum:
@@ -29,7 +29,7 @@ cdef struct TreeView:
     double* boxes  # of each node: d lows, then d highs, tight around its points
 
 
-cdef class Tree:
+cdef class Tree(Arena):
     cdef readonly object points, rows, nodes, boxes  # with room to spare after updates
     cdef readonly Py_ssize_t n_nodes
     cdef Py_ssize_t leaf_size

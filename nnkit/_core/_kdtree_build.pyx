@@ -10,8 +10,8 @@ cimport numpy as cnp
 from libc.math cimport log2
 from libc.stdint cimport int64_t, uint8_t
 
-from nnkit._core._matrix cimport address, as_matrix, value
-from nnkit._core._runtime cimport Job, Team, clamp, round_up, tiles
+from nnkit._core._matrix cimport address, value
+from nnkit._core._runtime cimport Arena, Job, Team, clamp, round_up, tiles
 from nnkit._core._tiles cimport VECTOR_PAD
 
 from nnkit._core._runtime import aligned_zeros
@@ -36,14 +36,14 @@ def empty_points(Py_ssize_t n, Py_ssize_t d, dtype):
     return aligned_zeros(d * length, dtype).reshape(d, length)[:, :n].T
 
 
-cdef class Tree:
+cdef class Tree(Arena):
     """A KD-tree that takes over `points`, from `empty_points`, and their ascending `rows`."""
 
     def __init__(self, cnp.ndarray points, cnp.ndarray rows, Py_ssize_t leaf_size, bint midpoint,
                  Team team):
         self.points, self.rows, self.leaf_size, self.midpoint = points, rows, leaf_size, midpoint
-        self.view.points = as_matrix(points)
-        self.view.rows = <int64_t*>cnp.PyArray_DATA(rows)
+        self.hold_matrix(&self.view.points, points)
+        self.hold_array(&self.view.rows, rows)
         cdef Py_ssize_t n = self.view.points.n
         self.nodes, self.boxes = np.zeros(0, dtype=NODE), np.zeros((0, 2, self.view.points.d))
         self.add_nodes(2)  # one stays unused, so that siblings share a cache line
@@ -63,8 +63,8 @@ cdef class Tree:
             boxes = np.empty((capacity, 2, self.view.points.d))
             nodes[:first], boxes[:first] = self.nodes[:first], self.boxes[:first]
             self.nodes, self.boxes = nodes, boxes
-            self.view.nodes = <Node*>cnp.PyArray_DATA(nodes)
-            self.view.boxes = <double*>cnp.PyArray_DATA(boxes)
+            self.hold_array(&self.view.nodes, nodes)
+            self.hold_array(&self.view.boxes, boxes)
         self.n_nodes += n
         return first
 
@@ -76,7 +76,8 @@ cdef class Tree:
             rows = np.empty(capacity, dtype=np.int64)
             points[:first], rows[:first] = self.points[:first], self.rows[:first]
             self.points, self.rows = points, rows
-            self.view.points, self.view.rows = as_matrix(points), <int64_t*>cnp.PyArray_DATA(rows)
+            self.hold_matrix(&self.view.points, points)
+            self.hold_array(&self.view.rows, rows)
         self.view.points.n = first + n
         return first
 
@@ -154,10 +155,12 @@ cdef class Splitter(Job):
     def __init__(self, Tree tree, Py_ssize_t first_node, Py_ssize_t n_points, Team team):
         self.tree, self.leaf_size, self.midpoint = tree.view, tree.leaf_size, tree.midpoint
         self.n_points = n_points
+        self.hold(&self.tree, tree)
         cdef Py_ssize_t node, n = 0
         for node in range(first_node, tree.n_nodes):
             n += self.tree.nodes[node].count
         cdef Boxes boxes = Boxes()
+        boxes.hold(&boxes.tree, tree)
         boxes.tree, boxes.first, boxes.stop = self.tree, first_node, tree.n_nodes
         team.run(boxes, self.tree.points.d, team.workers(0.1 * n * self.tree.points.d))
         for node in range(first_node, tree.n_nodes):

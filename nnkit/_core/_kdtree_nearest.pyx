@@ -159,8 +159,8 @@ def nearest(Tree tree, Distance distance, cnp.ndarray queries, cnp.ndarray query
     """
     cdef Nearest job = Nearest.__new__(Nearest)
     job.k = cnp.PyArray_DIM(distances, cnp.PyArray_NDIM(distances) - 1)
-    job.distances = <double*>cnp.PyArray_DATA(distances)
-    job.rows = <int64_t*>cnp.PyArray_DATA(rows)
+    job.hold_array(&job.distances, distances)
+    job.hold_array(&job.rows, rows)
     job.max_distance, job.max_key = max_distance, outer_key(&distance.metric, max_distance)
     # k settled; 2 k + SHORT_LIST that tie; k / 4 since the last selection; and a run.
     job.prepare(tree, distance, queries, query_rows, allowed, job.k,

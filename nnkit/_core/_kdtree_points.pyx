@@ -2,14 +2,12 @@
 
 import numpy as np
 
-cimport numpy as cnp
 from libc.stdint cimport int64_t
 
 from nnkit._core._kdtree_build cimport Node, Tree, TreeView
-from nnkit._core._matrix cimport as_matrix, assign, value
+from nnkit._core._matrix cimport assign, value
+from nnkit._core._runtime cimport Arena
 from nnkit._core._tiles cimport Matrix
-
-cnp.import_array()
 
 
 cdef void scatter(const TreeView* tree, Py_ssize_t at, const Matrix* out) noexcept nogil:
@@ -27,7 +25,9 @@ cdef void scatter(const TreeView* tree, Py_ssize_t at, const Matrix* out) noexce
 def points_by_row(Tree tree, Py_ssize_t n_rows):
     """Return the points in order of row, with zeros for the rows that have been deleted."""
     points = np.zeros((n_rows, tree.view.points.d), dtype=tree.points.dtype)
-    cdef Matrix out = as_matrix(points)
+    cdef Arena arena = Arena()
+    cdef Matrix out
+    arena.hold_matrix(&out, points)
     with nogil:
         scatter(&tree.view, 0, &out)
     return points
@@ -44,6 +44,7 @@ cdef int64_t* list_slots(const Node* nodes, Py_ssize_t at, int64_t* out) noexcep
 
 def live_slots(Tree tree):
     """Return the slots that hold points, from the leftmost leaf to the rightmost."""
-    cdef cnp.ndarray slots = np.empty(tree.view.nodes[0].count, dtype=np.int64)
-    list_slots(tree.view.nodes, 0, <int64_t*>cnp.PyArray_DATA(slots))
-    return slots
+    cdef int64_t[::1] slots = np.empty(tree.view.nodes[0].count, dtype=np.int64)
+    if len(slots):
+        list_slots(tree.view.nodes, 0, &slots[0])
+    return slots.base

@@ -6,14 +6,14 @@ packet finds in cache the nodes that the last one used.
 
 cimport numpy as cnp
 from libc.math cimport exp2
-from libc.stdint cimport int64_t, uint8_t, uint32_t
+from libc.stdint cimport int64_t, uint32_t
 from libc.string cimport memset
 
 from nnkit._core._kdtree_build cimport Node, Tree, TreeView
 from nnkit._core._kdtree_walk cimport (
     DESCENTS, board, descend, next_node, prepare_walk, start_walk, walk_bytes,
 )
-from nnkit._core._matrix cimport address, as_matrix
+from nnkit._core._matrix cimport address
 from nnkit._core._metric cimport Distance
 from nnkit._core._runtime cimport Job, Team, ceil_div, clamp, prefetch, round_up
 from nnkit._core._tiles cimport MINKOWSKI, PACKET, VECTOR_PAD, Matrix
@@ -56,9 +56,10 @@ cdef class Search(Job):
                      cnp.ndarray query_rows, cnp.ndarray allowed, Py_ssize_t k,
                      Py_ssize_t capacity, Team team) except -1:
         """Get ready to find about k points for each query, in lists of this capacity."""
-        self.tree, self.metric, self.queries = tree.view, distance.metric, as_matrix(queries)
-        if allowed is not None:
-            self.allowed = <uint8_t*>cnp.PyArray_DATA(allowed)
+        self.hold(&self.tree, tree)
+        self.tree, self.metric = tree.view, distance.metric
+        self.hold_matrix(&self.queries, queries)
+        self.hold_array(&self.allowed, allowed)
         cdef Py_ssize_t m = self.queries.n, d = self.queries.d
         self.point_cost = (d + 8) * (16 if self.metric.norm.kind == MINKOWSKI else 1)
         self.query_cost = k * (200 + self.point_cost)
@@ -86,7 +87,7 @@ cdef class Search(Job):
                                             + self.n_lanes * capacity)
 
         if query_rows is not None:  # such queries are in the tree's order already
-            self.query_rows = <int64_t*>cnp.PyArray_DATA(query_rows)
+            self.hold_array(&self.query_rows, query_rows)
         elif m >= ORDERED_QUERIES:
             self.order_queries(team)
         return 0

@@ -18,8 +18,8 @@ from nnkit._core._kdtree_build cimport (
     LEAF, MAX_DEPTH, PILE, Node, Tree, TreeView, fit_box, merge_boxes,
 )
 from nnkit._core._kdtree_walk cimport DESCENTS, descend
-from nnkit._core._matrix cimport address, as_matrix, assign, item_size, value
-from nnkit._core._runtime cimport Job, Team, ceil_div, prefetch
+from nnkit._core._matrix cimport address, assign, item_size, value
+from nnkit._core._runtime cimport Arena, Job, Team, ceil_div, prefetch
 from nnkit._core._tiles cimport Matrix
 
 from nnkit._core._growth import with_room
@@ -46,7 +46,7 @@ cdef struct Upkeep:
     int64_t first  # at a leaf, the first of them in the batch; or -1
 
 
-cdef class Ledger:
+cdef class Ledger(Arena):
     """What updates need to know about a tree of the rows 0 to n - 1, and queries do not."""
 
     cdef Tree tree
@@ -65,9 +65,9 @@ cdef class Ledger:
 
     cdef int make_room(self, Py_ssize_t n_rows) except -1:
         self.upkeep_array = with_room(self.upkeep_array, self.tree.n_nodes)
-        self.upkeep = <Upkeep*>cnp.PyArray_DATA(self.upkeep_array)
+        self.hold_array(&self.upkeep, self.upkeep_array)
         self.leaf_array = with_room(self.leaf_array, n_rows)
-        self.leaves = <int64_t*>cnp.PyArray_DATA(self.leaf_array)
+        self.hold_array(&self.leaves, self.leaf_array)
         return 0
 
     cdef void adopt(self, Py_ssize_t at, Py_ssize_t parent) noexcept nogil:
@@ -107,7 +107,7 @@ cdef class Update(Job):
         self.ledger, self.tree, self.rows = ledger, &ledger.tree.view, rows
         self.inserting = points is not None
         if self.inserting:
-            self.points = as_matrix(points)
+            self.hold_matrix(&self.points, points)
         self.following, self.rebuilt, self.spare_slots = np.empty((3, len(rows)), dtype=np.int64)
         self.team, self.n_workers = team, team.workers(200.0 * len(rows))
         ledger.n_updates += 1

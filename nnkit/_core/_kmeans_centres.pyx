@@ -11,7 +11,7 @@ cimport numpy as cnp
 from libc.math cimport fma
 from libc.stdint cimport int64_t
 
-from nnkit._core._matrix cimport address, as_matrix, value
+from nnkit._core._matrix cimport address, value
 from nnkit._core._metric cimport Distance, Metric, canonical_distances
 from nnkit._core._order cimport sort_hits
 from nnkit._core._runtime cimport Job, Team, ceil_div, prefetch, round_up, tiles
@@ -33,7 +33,6 @@ cdef class Means(Job):
     A task owns every n-th cluster and takes their moves in order, whatever n is.
     """
 
-    cdef object points
     cdef Matrix data
     cdef Csr sparse
     cdef const double[::1] weights
@@ -44,13 +43,14 @@ cdef class Means(Job):
     cdef Team team
 
     def __init__(self, points, weights, Py_ssize_t k, Team team):
-        self.points, self.weights, self.team = points, weights, team
+        self.weights, self.team = weights, team
         if isinstance(points, Rows):
+            self.hold(&self.sparse, points)
             self.sparse = (<Rows>points).csr
             self.data.n, self.data.d = self.sparse.n, self.sparse.d
             self.row_values = 16 * ceil_div(self.sparse.offsets[self.sparse.n], self.sparse.n + 1)
         else:
-            self.data = as_matrix(points)
+            self.hold_matrix(&self.data, points)
             self.row_values = self.data.d
         self.counted = np.full(self.data.n, -1, dtype=np.int64)
         self.moved = np.empty(self.data.n + 1, dtype=np.int64)
@@ -216,7 +216,8 @@ def medians(cnp.ndarray points, weights, order, starts, clusters, out, Team team
     cdef Medians job = Medians()
     cdef int n_workers = min(team.workers(3.0 * points.size), len(clusters) + 1)
     longest = np.diff(starts).max() + VECTOR_PAD
-    job.data, job.weights, job.medians = as_matrix(points), weights, out
+    job.hold_matrix(&job.data, points)
+    job.weights, job.medians = weights, out
     job.order, job.starts, job.clusters = order, starts, clusters
     job.columns = np.empty((n_workers, min(MEDIAN_COLUMNS, job.data.d) + 1, longest))
     job.rows = np.empty((n_workers, longest), dtype=np.int64)
@@ -243,7 +244,8 @@ def own_distances(Distance distance, cnp.ndarray points, cnp.ndarray centres, la
     """Return the distance from each point to the centre that its label names."""
     cdef OwnDistances job = OwnDistances()
     job.metric, job.labels = distance.metric, labels
-    job.data, job.centres = as_matrix(points), as_matrix(centres)
+    job.hold_matrix(&job.data, points)
+    job.hold_matrix(&job.centres, centres)
     job.out = out = np.empty(len(points))
     job.task_rows = ceil_div(STEP_VALUES, job.data.d + 50)
     team.run(job, ceil_div(job.data.n, job.task_rows),

@@ -11,7 +11,7 @@ cimport numpy as cnp
 from libc.math cimport sqrt
 from libc.stdint cimport int64_t
 
-from nnkit._core._matrix cimport address, as_matrix, item_size
+from nnkit._core._matrix cimport address, item_size
 from nnkit._core._metric cimport Distance, Metric, canonical_distances, nominal_key
 from nnkit._core._order cimport precedes
 from nnkit._core._runtime cimport Job, Team, ceil_div, clamp, prefetch, round_up, tiles
@@ -55,20 +55,23 @@ cdef class Screened:
         self.uppers = np.empty(len(points), dtype=np.float32)
         self.lowers = np.empty(len(points) * N_GROUPS, dtype=np.float32)
 
-    def assign(self, cnp.ndarray centres, int64_t[::1] labels):
+    def assign(self, cnp.ndarray centres, cnp.ndarray labels):
         """Update `labels`, which must be as the last call left them, for float64 centres."""
         cdef Assign job = Assign()
         cdef Py_ssize_t c, k = len(centres), padded = round_up(k, N_GROUPS)
         self.centre_screen.write(centres, 0, self.team)
-        job.owner, job.metric, job.labels = self, self.distance.metric, &labels[0]
-        job.data, job.centres, job.padded = as_matrix(self.points), as_matrix(centres), padded
+        job.owner, job.metric, job.padded = self, self.distance.metric, padded
+        job.hold_array(&job.labels, labels)
+        job.hold_matrix(&job.data, self.points)
+        job.hold_matrix(&job.centres, centres)
         job.points, job.codes = &self.screen.codes, &self.centre_screen.codes
         for c in range(k, padded):
             job.codes.square[c] = FAR
         for c in range(k):
             job.group_errors[c % N_GROUPS] = max(job.group_errors[c % N_GROUPS], job.codes.error[c])
         if self.previous is not None:
-            job.measure_drifts(as_matrix(self.previous))
+            job.hold_matrix(&job.previous, self.previous)
+            job.measure_drifts()
 
         cdef Py_ssize_t row_cost = padded * (job.data.d + 32)
         cdef int worker, n_workers = self.team.workers(job.data.n * (30 + 0.003 * row_cost))
@@ -92,7 +95,7 @@ cdef class Screened:
 cdef class Assign(Job):
     cdef Screened owner
     cdef Metric metric
-    cdef Matrix data, centres
+    cdef Matrix data, centres, previous
     cdef const Codes* points
     cdef const Codes* codes  # of the centres
     cdef int64_t* labels
@@ -101,12 +104,12 @@ cdef class Assign(Job):
     cdef Py_ssize_t padded, task_rows
     cdef Worker** workers
 
-    cdef int measure_drifts(self, Matrix previous) except -1:
+    cdef int measure_drifts(self) except -1:
         cdef int64_t c
         cdef double key
         self.drifts = <float*>self.allocate(self.centres.n * sizeof(float))
         for c in range(self.centres.n):
-            tiles.row_keys(self.metric.norm.kind, &previous, c, &self.centres, &c, 1, &key)
+            tiles.row_keys(self.metric.norm.kind, &self.previous, c, &self.centres, &c, 1, &key)
             self.drifts[c] = self.above(key)
             self.group_drifts[c % N_GROUPS] = max(self.group_drifts[c % N_GROUPS], self.drifts[c])
         return 0

@@ -13,7 +13,6 @@ from libc.stdint cimport int64_t, uint64_t
 from libc.string cimport memset
 
 from nnkit._core._brute_scan cimport Table, screen_bound
-from nnkit._core._matrix cimport as_matrix
 from nnkit._core._metric cimport canonical_distances
 from nnkit._core._runtime cimport Job, Team, ceil_div, clamp, lowest_bit, round_up, tiles
 from nnkit._core._screen cimport query_codes
@@ -34,7 +33,7 @@ cdef class Seeding(Job):
     cdef Table table
     cdef Matrix data
     cdef const double[::1] weights
-    cdef const uint64_t[::1] everything
+    cdef const uint64_t* everything
     cdef double[::1] costs, block_costs
     cdef float[::1] bounds
     cdef double[:, ::1] gains  # of each block and trial
@@ -153,7 +152,9 @@ def seed(Table table, everything, weights, Py_ssize_t first_row, const double[:,
     `everything` has a bit for each point, and `weights` are at most 1.
     """
     cdef Seeding job = Seeding()
-    job.table, job.data, job.everything = table, as_matrix(table.points), everything
+    job.table = table
+    job.hold_matrix(&job.data, table.points)
+    job.hold_array(&job.everything, everything)
     cdef Py_ssize_t i, t, n = job.data.n, d = job.data.d, n_trials = shares.shape[1]
     job.block = 64 * clamp(BLOCK_VALUES // (64 * d), 1, BLOCK_ROWS // 64)
     cdef Py_ssize_t n_blocks = ceil_div(n, job.block), padded = round_up(n, 64)
@@ -168,7 +169,7 @@ def seed(Table table, everything, weights, Py_ssize_t first_row, const double[:,
     job.sweeps = <Sweep**>job.allocate(n_workers * sizeof(Sweep*))
     for i in range(n_workers):
         job.sweeps[i] = <Sweep*>job.allocate(sizeof(Sweep))
-        job.sweeps[i].allowed = &job.everything[0]
+        job.sweeps[i].allowed = job.everything
 
     chosen = [first_row]
     for i in range(len(shares)):

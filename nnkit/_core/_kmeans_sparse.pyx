@@ -139,6 +139,7 @@ cdef class OwnDistances(Job):
 def own_distances(Distance distance, Rows rows, centres, labels, Team team):
     """Return the distance from each point to the centre that its label names."""
     cdef OwnDistances job = OwnDistances()
+    job.hold(&job.points, rows)
     job.points, job.metric, job.centres, job.labels = rows.csr, distance.metric, centres, None
     job.squares = np.empty((len(centres), 2))
     team.run(job, len(centres), team.workers(2.0 * centres.size))

@@ -9,9 +9,8 @@ cimport cython
 cimport numpy as cnp
 from libc.float cimport FLT_MIN
 from libc.math cimport copysignf, fabsf, sqrt, sqrtf
-from libc.stdint cimport int32_t, int64_t, uint64_t
+from libc.stdint cimport int64_t, uint64_t
 
-from nnkit._core._matrix cimport as_matrix
 from nnkit._core._random cimport next_bits, stream
 from nnkit._core._runtime cimport Job, Team, ceil_div, tiles
 from nnkit._core._tiles cimport (
@@ -33,7 +32,7 @@ cdef class Layout(Job):
     """Takes over float32 `positions`, which the edges of a CSR `graph` pull together."""
 
     cdef readonly object positions
-    cdef object following, arrays
+    cdef object following
     cdef SparseRows graph
     cdef Matrix map
     cdef float* moved
@@ -42,13 +41,12 @@ cdef class Layout(Job):
     cdef Team team
 
     def __init__(self, graph, positions, Team team):
-        self.arrays = offsets, columns, values = (
-            np.ascontiguousarray(graph.indptr, np.int64),
-            np.append(graph.indices.astype(np.int32, copy=False), np.zeros(VECTOR_PAD, np.int32)),
-            np.append(graph.data.astype(np.float32, copy=False), np.zeros(VECTOR_PAD, np.float32)),
-        )
-        self.graph = SparseRows(<int64_t*>cnp.PyArray_DATA(offsets),
-                                <int32_t*>cnp.PyArray_DATA(columns), cnp.PyArray_DATA(values))
+        padding = np.zeros(VECTOR_PAD, np.int32)
+        columns = np.concatenate([graph.indices, padding], dtype=np.int32)
+        values = np.concatenate([graph.data, padding], dtype=np.float32)
+        self.hold_array(&self.graph.offsets, np.ascontiguousarray(graph.indptr, np.int64))
+        self.hold_array(&self.graph.columns, columns)
+        self.hold_array(&self.graph.values, values)
         self.positions, self.following, self.team = positions, np.empty_like(positions), team
         self.n_workers = team.workers(30 * positions.size + len(values))
         cdef Py_ssize_t n_bytes = (TASK_ROWS + 32) * positions.shape[1] * sizeof(float)
@@ -58,7 +56,8 @@ cdef class Layout(Job):
             self.scratch[worker] = <float*>self.allocate(n_bytes)
 
     cdef int advance(self) except -1:
-        self.map, self.moved = as_matrix(self.positions), <float*>cnp.PyArray_DATA(self.following)
+        self.hold_matrix(&self.map, self.positions)
+        self.hold_array(&self.moved, self.following)
         self.team.run(self, ceil_div(self.map.n, TASK_ROWS), self.n_workers)
         self.positions, self.following = self.following, self.positions
         return 0

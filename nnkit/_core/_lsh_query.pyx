@@ -15,7 +15,6 @@ from nnkit._core._brute_scan cimport Table
 from nnkit._core._lsh_tables cimport (
     BUCKET_PAD, PLANE_SPREAD, Sketches, Tables, bucket_of, table_key,
 )
-from nnkit._core._matrix cimport as_matrix
 from nnkit._core._metric cimport Metric, canonical_distances
 from nnkit._core._order cimport sort_hits
 from nnkit._core._runtime cimport Job, Team, ceil_div, fetch_add, is_set, prefetch, tiles
@@ -252,7 +251,7 @@ cdef class Search(Job):
             self.rows[query * k + i] = rows[i] if i < n else -1
 
 
-def nearest(Table table, const uint64_t[::1] live, Sketches sketches, Tables tables,
+def nearest(Table table, cnp.ndarray live, Sketches sketches, Tables tables,
             const int64_t[:, ::1] flips, Py_ssize_t n_candidates, Py_ssize_t n_finalists,
             cnp.ndarray queries, cnp.ndarray own_rows, double max_distance, cnp.ndarray distances,
             cnp.ndarray rows, Team team):
@@ -263,15 +262,16 @@ def nearest(Table table, const uint64_t[::1] live, Sketches sketches, Tables tab
     came after the tables were filled are candidates for every query.
     """
     cdef Search job = Search()
-    job.sketches, job.tables, job.metric, job.live = sketches, tables, table.metric, &live[0]
-    job.data, job.queries = as_matrix(table.points), as_matrix(queries)
-    if own_rows is not None:
-        job.own_rows = <int64_t*>cnp.PyArray_DATA(own_rows)
+    job.sketches, job.tables, job.metric = sketches, tables, table.metric
+    job.hold_array(&job.live, live)
+    job.hold_matrix(&job.data, table.points)
+    job.hold_matrix(&job.queries, queries)
+    job.hold_array(&job.own_rows, own_rows)
     job.k = cnp.PyArray_DIM(distances, cnp.PyArray_NDIM(distances) - 1)
     job.n_candidates, job.n_finalists, job.max_distance = n_candidates, n_finalists, max_distance
     job.flips = flips
-    job.distances = <double*>cnp.PyArray_DATA(distances)
-    job.rows = <int64_t*>cnp.PyArray_DATA(rows)
+    job.hold_array(&job.distances, distances)
+    job.hold_array(&job.rows, rows)
 
     cdef Py_ssize_t n_tasks = ceil_div(job.queries.n, tiles.tile_rows)
     cdef int worker, n_workers = team.workers(job.queries.n * (5e3 + 5 * n_candidates))

@@ -1,5 +1,6 @@
 from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
 
+from nnkit._core._runtime cimport Arena
 from nnkit._core._screen cimport Screen
 from nnkit._core._tiles cimport SKETCH_BITS, Codes, Matrix, Sketch
 
@@ -10,9 +11,9 @@ cdef enum:
     BUCKET_PAD = 32
 
 
-cdef class Sketches:
+cdef class Sketches(Arena):
     cdef readonly Screen screen
-    cdef object arrays, storage
+    cdef object storage
     cdef Codes planes
     cdef Sketch* sketches
     cdef float[SKETCH_BITS + 1] cosines

@@ -4,10 +4,9 @@ import numpy as np
 
 cimport numpy as cnp
 from libc.math cimport M_PI, cos, sqrt
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
 
-from nnkit._core._matrix cimport as_matrix
-from nnkit._core._runtime cimport Job, Team, ceil_div, is_set, tiles
+from nnkit._core._runtime cimport Arena, Job, Team, ceil_div, is_set, tiles
 from nnkit._core._screen cimport Screen, query_codes
 from nnkit._core._tiles cimport SKETCH_BITS, SKETCH_PLANES, VECTOR_PAD, Codes, Matrix, Sketch
 
@@ -33,7 +32,7 @@ def draw_planes(rng, Py_ssize_t d):
     return normals.clip(-PLANE_LIMIT, PLANE_LIMIT).astype(np.int8)
 
 
-cdef class Sketches:
+cdef class Sketches(Arena):
     """The sketches and row-wise codes of points, for (N_PLANES, d) int8 planes through `centre`."""
 
     def __init__(self, cnp.ndarray centre, double unit, planes):
@@ -42,12 +41,11 @@ cdef class Sketches:
         cdef Py_ssize_t i, n_groups = ceil_div(len(centre), 4)
         padded = np.zeros((SKETCH_PLANES, 4 * n_groups), dtype=np.int8)
         padded[:SKETCH_BITS, :len(centre)] = planes
-        cdef cnp.ndarray panels = aligned_zeros(padded.size, np.int8)
+        panels = aligned_zeros(padded.size, np.int8)
         panels[:] = padded.reshape(-1, tiles.panel_width, n_groups, 4).swapaxes(1, 2).ravel()
-        cdef cnp.ndarray starts = -tiles.code_bias * padded.sum(axis=1, dtype=np.int32)
-        self.arrays = panels, starts
-        self.planes.bytes, self.planes.n_groups = <uint8_t*>cnp.PyArray_DATA(panels), n_groups
-        self.planes.start = <int32_t*>cnp.PyArray_DATA(starts)
+        self.hold_array(&self.planes.bytes, panels)
+        self.hold_array(&self.planes.start, -tiles.code_bias * padded.sum(axis=1, dtype=np.int32))
+        self.planes.n_groups = n_groups
         for i in range(SKETCH_BITS + 1):
             self.cosines[i] = cos(M_PI * i / <double>SKETCH_BITS)
 
@@ -55,9 +53,10 @@ cdef class Sketches:
         """Hash C-contiguous points into the rows from `first` on."""
         self.screen.write(points, first, team)
         self.storage = with_room(self.storage, first + len(points))
-        self.sketches = <Sketch*>cnp.PyArray_DATA(self.storage)
+        self.hold_array(&self.sketches, self.storage)
         cdef Hash job = Hash()
-        job.owner, job.points, job.out = self, as_matrix(points), self.sketches + first
+        job.owner, job.out = self, self.sketches + first
+        job.hold_matrix(&job.points, points)
         cdef int worker, n_workers = team.workers(job.points.n * (300 + 2.0 * job.points.d))
         job.codes = <Codes*>job.allocate(n_workers * sizeof(Codes))
         job.products = <int32_t**>job.allocate(n_workers * sizeof(int32_t*))
@@ -107,15 +106,16 @@ cdef class Tables:
     Row t of `picks` names the bits that make up table t's key.
     """
 
-    def __init__(self, Sketches sketches, picks, int slot_bits, const uint64_t[::1] live,
-                 Py_ssize_t n_rows, Team team):
+    def __init__(self, Sketches sketches, picks, int slot_bits, live, Py_ssize_t n_rows,
+                 Team team):
         self.sketches, self.picks, self.n_rows, self.slot_bits = sketches, picks, n_rows, slot_bits
         self.n_tables, self.n_bits = picks.shape
         self.spans = np.zeros((self.n_tables, 1 << slot_bits, 2), dtype=np.uint32)
         self.rows = np.empty((self.n_tables, n_rows + BUCKET_PAD), dtype=np.uint32)
         cdef Fill job = Fill()
         cdef int n_workers = min(team.workers(15.0 * n_rows * self.n_tables), self.n_tables)
-        job.tables, job.live = self, &live[0]
+        job.tables = self
+        job.hold_array(&job.live, live)
         job.buckets = <uint32_t*>job.allocate(n_workers * n_rows * sizeof(uint32_t))
         team.run(job, self.n_tables, n_workers)
 

@@ -1,20 +1,6 @@
-"""Access to NumPy's tables of points as `Matrix` structs, whichever their precision."""
-
-cimport numpy as cnp
+"""Access to `Matrix` structs, whichever their precision. `Arena.hold_matrix` makes them."""
 
 from nnkit._core._tiles cimport Matrix
-
-
-cdef inline Matrix as_matrix(cnp.ndarray array) noexcept:
-    """Borrow an aligned, native, 2-D float32 or float64 array."""
-    cdef Matrix matrix
-    matrix.data = cnp.PyArray_DATA(array)
-    matrix.single = cnp.PyArray_TYPE(array) == cnp.NPY_FLOAT32
-    matrix.n = cnp.PyArray_DIM(array, 0)
-    matrix.d = cnp.PyArray_DIM(array, 1)
-    matrix.row_step = cnp.PyArray_STRIDE(array, 0) // item_size(matrix.single)
-    matrix.column_step = cnp.PyArray_STRIDE(array, 1) // item_size(matrix.single)
-    return matrix
 
 
 cdef inline Py_ssize_t item_size(bint single) noexcept nogil:

@@ -1,10 +1,10 @@
 from libc.stdint cimport int64_t
 
-from nnkit._core._runtime cimport Team
+from nnkit._core._runtime cimport Arena, Team
 from nnkit._core._tiles cimport Matrix
 
 
-cdef class Clusters:
+cdef class Clusters(Arena):
     cdef readonly object ends, costs
     cdef int64_t[:, ::1] merged
     cdef double[::1] merge_costs

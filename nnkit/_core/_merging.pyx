@@ -10,7 +10,7 @@ from libc.stdint cimport INT64_MAX, int64_t
 
 from nnkit._core._matrix cimport assign, value
 from nnkit._core._order cimport sift_down
-from nnkit._core._runtime cimport Team
+from nnkit._core._runtime cimport Arena, Team
 
 cdef enum:
     # Rounds go on while a merge costs, on average, at most this many searches. Passing over
@@ -22,7 +22,7 @@ cdef enum:
 cdef double LEAST_LIVE = 0.6
 
 
-cdef class Clusters:
+cdef class Clusters(Arena):
     """Clusters of these sizes, which end as one. `ends` and `costs` list the merges."""
 
     def __init__(self, sizes):

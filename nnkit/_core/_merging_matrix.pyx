@@ -33,8 +33,8 @@ cdef class Rows(Job):
     cdef int64_t[::1] n_applied  # to each row
     cdef int64_t[::1] pending  # the merge that made a cluster, if its row has yet to show it
     cdef const int64_t* listed
-    cdef int64_t* nearest
-    cdef double* gaps
+    cdef int64_t[::1] nearest
+    cdef double[::1] gaps
 
     cdef bint step(self, int worker, Py_ssize_t task, Py_ssize_t step) noexcept nogil:
         cdef Py_ssize_t i, a
@@ -105,7 +105,7 @@ cdef class MatrixClusters(Clusters):
         self.rows.log = <Merge*>self.rows.allocate(self.n * sizeof(Merge))
         self.rows.n_applied = np.zeros(self.n, dtype=np.int64)
         self.rows.pending = np.full(self.n, -1, dtype=np.int64)
-        self.rows.nearest, self.rows.gaps = &self.nearest[0], &self.gaps[0]
+        self.rows.nearest, self.rows.gaps = self.nearest, self.gaps
 
     cdef int search(self, const int64_t* clusters, Py_ssize_t n) except -1:
         self.rows.listed, self.rows.n_listed, self.rows.n_logged = clusters, n, self.n_merged

@@ -11,7 +11,6 @@ from libc.math cimport INFINITY
 from libc.stdint cimport int64_t, uint64_t
 
 from nnkit._core._brute_scan cimport Block, Scan, Table, screen_bound
-from nnkit._core._matrix cimport as_matrix
 from nnkit._core._merging cimport CentreClusters, is_better
 from nnkit._core._metric cimport Distance, canonical_distances, loosened
 from nnkit._core._runtime cimport Team, tiles
@@ -36,9 +35,9 @@ cdef struct Seeker:
 
 @cython.final
 cdef class Nearest(Scan):
-    cdef const int64_t* clusters  # of each slot
-    cdef const double* lightness
-    cdef const double* lightest  # from each slot on
+    cdef const int64_t[::1] clusters  # of each slot
+    cdef const double[::1] lightness
+    cdef const double[::1] lightest  # from each slot on
     cdef Seeker* seekers  # of each query, for each slice
 
     cdef inline Seeker* seeker(self, Block* block, Py_ssize_t i) noexcept nogil:
@@ -142,7 +141,7 @@ cdef class ScanClusters(CentreClusters):
         points, self.clusters = points.take(slots[order], axis=0), clusters[order]
         screen = Screen(*choose_frame(points)).write(points, 0, self.team)
         self.table = Table(points, 1, Distance("sqeuclidean", 2, points.shape[1]), screen)
-        self.centres = as_matrix(points)
+        self.hold_matrix(&self.centres, points)
         self.live, self.lightness = np.zeros(n // 64 + 1, dtype=np.uint64), np.empty(n)
         for slot in range(n):
             self.slots[self.clusters[slot]] = slot
@@ -166,10 +165,9 @@ cdef class ScanClusters(CentreClusters):
         cdef Seeker* seeker
         cdef Py_ssize_t i, a
         queries = self.table.points.take([self.slots[clusters[i]] for i in range(n)], axis=0)
-        job.bind(self.table, queries, 1, self.live, True, self.team)
+        job.bind(self.table, queries, 1, self.live.base, True, self.team)
         job.plan(n, 1)
-        job.clusters, job.lightness = &self.clusters[0], &self.lightness[0]
-        job.lightest = &self.lightest[0]
+        job.clusters, job.lightness, job.lightest = self.clusters, self.lightness, self.lightest
         job.seekers = <Seeker*>job.allocate(n * job.n_slices * sizeof(Seeker))
         for i in range(n * job.n_slices):
             seeker, a = job.seekers + i, clusters[i % n]

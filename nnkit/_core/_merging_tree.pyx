@@ -41,9 +41,9 @@ cdef uint32_t set_bounds(Walk* walk, int64_t node, uint32_t lanes) noexcept nogi
 @cython.final
 cdef class Nearest(Search):
     cdef double[::1] lightness  # of each slot
-    cdef double[::1] lightest  # of each node
-    cdef int64_t* nearest
-    cdef double* gaps
+    cdef double* lightest  # of each node
+    cdef int64_t[::1] nearest
+    cdef double[::1] gaps
 
     cdef void begin(self, Worker* worker) noexcept nogil:
         cdef Seekers* seekers = <Seekers*>worker.walk.context
@@ -111,14 +111,15 @@ cdef class TreeClusters(CentreClusters):
         self.tree, self.job, self.centres = tree, job, tree.view.points
         job.prepare_own(tree, Distance("sqeuclidean", 2, tree.view.points.d), 1, LEAF_RUN,
                         self.team)
-        job.nearest, job.gaps = &self.nearest[0], &self.gaps[0]
-        job.lightness, job.lightest = np.ones(len(tree.rows)), np.empty(tree.n_nodes)
+        job.nearest, job.gaps = self.nearest, self.gaps
+        job.lightness = np.ones(len(tree.rows))
+        job.hold_array(&job.lightest, np.empty(tree.n_nodes))
         self.parents = np.empty(tree.n_nodes, dtype=np.int64)
         self.stale = np.ones(tree.n_nodes, dtype=np.uint8)
         self.enter(0, 0)
         for worker in range(job.n_workers):
             seekers = <Seekers*>job.allocate(sizeof(Seekers))
-            seekers.lightest = &job.lightest[0]
+            seekers.lightest = job.lightest
             job.workers[worker].walk.narrow, job.workers[worker].walk.context = set_bounds, seekers
         return 0
 

@@ -5,7 +5,7 @@ import numpy as np
 cimport cython
 cimport numpy as cnp
 
-from nnkit._core._matrix cimport add_to, as_matrix, assign, item_size, part, transposed
+from nnkit._core._matrix cimport add_to, assign, item_size, part, transposed
 from nnkit._core._runtime cimport Job, Team, ceil_div, clamp, round_up, tiles
 from nnkit._core._tiles cimport BLOCK_ROWS, Frame, Matrix
 
@@ -75,10 +75,12 @@ cdef class Scatter(Job):
         add_to(&to, &out)
 
 
-def scatter(cnp.ndarray data, const double[::1] centre, double unit, Team team):
+def scatter(cnp.ndarray data, centre, double unit, Team team):
     """Return the lower triangle of Y'Y, for `(data - centre) * unit` and a column of ones."""
     cdef Scatter job = Scatter()
-    job.data, job.frame = as_matrix(data), Frame(&centre[0], unit, 0)
+    job.hold_matrix(&job.data, data)
+    job.hold_array(&job.frame.centre, centre)
+    job.frame.unit = unit
     cdef Py_ssize_t n = job.data.n, d = job.data.d, size = item_size(job.data.single)
     job.n_panels = ceil_div(d + 1, PANEL)
     job.n_pairs = job.n_panels * (job.n_panels + 1) // 2
@@ -86,7 +88,7 @@ def scatter(cnp.ndarray data, const double[::1] centre, double unit, Team team):
     cdef int worker, n_workers = team.workers(n * (d + 16) * (0.3 + 0.01 * d))
     job.sums = sums = np.zeros((n_slabs, d + 1, d + 1))
     panels = padded_zeros((n_slabs * job.n_panels * SLAB, min(PANEL, d + 1)), data.dtype)
-    job.panels = as_matrix(panels)
+    job.hold_matrix(&job.panels, panels)
     job.scratch = <void**>job.allocate(n_workers * sizeof(void*))
     for worker in range(n_workers):
         job.scratch[worker] = job.allocate(PANEL * PANEL * size)
@@ -123,13 +125,15 @@ cdef class Project(Job):
         return False
 
 
-def project(cnp.ndarray data, const double[::1] centre, axes, cnp.ndarray out, Team team):
+def project(cnp.ndarray data, centre, axes, cnp.ndarray out, Team team):
     """Fill `out`, whose rows are contiguous, with `(data - centre) @ axes`, worked in float64."""
     cdef Project job = Project()
-    cdef const double[::1] zeros = np.zeros(axes.shape[1] + 1)
-    axes = padded(axes, np.float64)
-    job.data, job.axes, job.out = as_matrix(data), as_matrix(axes), as_matrix(out)
-    job.frame, job.identity = Frame(&centre[0], 1, 0), Frame(&zeros[0], 1, 0)
+    job.hold_matrix(&job.data, data)
+    job.hold_matrix(&job.axes, padded(axes, np.float64))
+    job.hold_matrix(&job.out, out)
+    job.hold_array(&job.frame.centre, centre)
+    job.hold_array(&job.identity.centre, np.zeros(job.axes.d))
+    job.frame.unit = job.identity.unit = 1
     cdef int worker, n_workers = team.workers(data.size * (0.3 + 0.04 * job.axes.d))
     job.scratch = <double**>job.allocate(n_workers * sizeof(double*))
     for worker in range(n_workers):

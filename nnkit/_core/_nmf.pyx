@@ -4,7 +4,7 @@ cimport cython
 cimport numpy as cnp
 
 from nnkit._core._blocks cimport BlockSums
-from nnkit._core._matrix cimport as_matrix, assign, part, transposed, value
+from nnkit._core._matrix cimport assign, part, transposed, value
 from nnkit._core._runtime cimport Job, Team, ceil_div, clamp, tiles
 from nnkit._core._tiles cimport Matrix
 
@@ -42,7 +42,9 @@ def descend(cnp.ndarray gram, cnp.ndarray targets, cnp.ndarray factor, int n_swe
             Team team):
     """Improve each column x >= 0 of `factor` for x'Gx / 2 - b'x, by sweeps of its coordinates."""
     cdef Descent job = Descent()
-    job.gram, job.targets, job.factor = as_matrix(gram), as_matrix(targets), as_matrix(factor)
+    job.hold_matrix(&job.gram, gram)
+    job.hold_matrix(&job.targets, targets)
+    job.hold_matrix(&job.factor, factor)
     cdef Py_ssize_t k = job.factor.n, cost = (k + 8) * k * (n_sweeps + 1)
     cdef int n_workers = team.workers(0.03 * cost * job.factor.d)
     job.n_sweeps, job.tol = n_sweeps, tol
@@ -99,8 +101,10 @@ def divergence_pass(cnp.ndarray X, cnp.ndarray W, H, denominators, double l2, bi
     Then return W'(X / WH) and the sum of X log(X / WH), as far as they are asked for.
     """
     cdef Divergence job = Divergence()
-    H, Ht = padded(H, X.dtype), padded(H.T, X.dtype)
-    job.data, job.W, job.H, job.Ht = as_matrix(X), as_matrix(W), as_matrix(H), as_matrix(Ht)
+    job.hold_matrix(&job.data, X)
+    job.hold_matrix(&job.W, W)
+    job.hold_matrix(&job.H, padded(H, X.dtype))
+    job.hold_matrix(&job.Ht, padded(H.T, X.dtype))
     job.denominators, job.l2, job.moves_W = denominators, l2, denominators is not None
     job.sums_for_H, job.with_loss = sums_for_H, with_loss
     cdef Py_ssize_t n_sums = len(H) if sums_for_H else 0

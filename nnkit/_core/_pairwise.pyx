@@ -8,7 +8,7 @@ from libc.math cimport exp2, fabs, floor, log2
 from libc.stdint cimport int32_t, int64_t, uint64_t
 
 from nnkit._core._direct cimport chunk_points, repays_packing, suits_single, tile_of_rows
-from nnkit._core._matrix cimport address, as_matrix, assign, item_size, part, value
+from nnkit._core._matrix cimport address, assign, item_size, part, value
 from nnkit._core._metric cimport (
     ARC, HALF, KEY, ROOT, Distance, Metric, canonical_distances, minkowski, report,
     settle_zero_rows,
@@ -53,7 +53,9 @@ cdef class Entries(Job):
 
     def __init__(self, Distance distance, cnp.ndarray x, cnp.ndarray y, cnp.ndarray out):
         self.metric = distance.metric
-        self.x, self.y, self.out = as_matrix(x), as_matrix(y), as_matrix(out)
+        self.hold_matrix(&self.x, x)
+        self.hold_matrix(&self.y, y)
+        self.hold_matrix(&self.out, out)
 
     cdef void evaluate(self, Py_ssize_t i, int64_t j, Py_ssize_t row,
                        Py_ssize_t column) noexcept nogil:
@@ -179,7 +181,6 @@ cdef class Expanded(Pairwise):
     again. The data is centred first if that makes them rare.
     """
 
-    cdef object arrays
     cdef Matrix centred_x
     cdef const float[::1] x_squares, y_squares
     cdef float share
@@ -198,7 +199,8 @@ cdef class Expanded(Pairwise):
             return False
         if np.any(centre):
             x, y = (x - centre,) * 2 if x is y else (x - centre, y - centre)
-        self.arrays, self.centred_x, self.packed = (x, y), as_matrix(x), as_matrix(y)
+        self.hold_matrix(&self.centred_x, x)
+        self.hold_matrix(&self.packed, y)
         squared, origin = Distance("sqeuclidean", 2, d), np.zeros(d, np.float32)
         self.x_squares = lengths(squared, x, origin, team).astype(np.float32)
         self.y_squares = lengths(squared, y, origin, team).astype(np.float32)
@@ -231,7 +233,6 @@ cdef class Expanded(Pairwise):
 cdef class FixedPoint(Pairwise):
     """Float32 Manhattan distances in integers. Those of too few units are evaluated again."""
 
-    cdef const double[::1] centre
     cdef Frame frame
     cdef double least_key
 
@@ -243,8 +244,8 @@ cdef class FixedPoint(Pairwise):
         cdef double radius = max([lengths(manhattan, z, centre, team).max() for z in (x, y)])
         if radius == 0:
             return False
-        self.centre = centre.astype(np.float64)
-        self.frame = Frame(&self.centre[0], exp2(floor(log2(0.99 * 2.0 ** 31 / radius))), 0)
+        self.hold_array(&self.frame.centre, centre.astype(np.float64))
+        self.frame.unit = exp2(floor(log2(0.99 * 2.0 ** 31 / radius)))
         self.least_key = self.x.d / self.frame.unit / 0.9e-5
         return are_few(np.abs(a - b).sum(axis=1) < self.least_key)
 

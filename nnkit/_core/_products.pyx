@@ -4,7 +4,7 @@ import numpy as np
 
 cimport numpy as cnp
 
-from nnkit._core._matrix cimport as_matrix, part
+from nnkit._core._matrix cimport part
 from nnkit._core._runtime cimport Job, Team, ceil_div, clamp, round_up, tiles
 from nnkit._core._tiles cimport BLOCK_ROWS, Matrix
 
@@ -63,14 +63,16 @@ cdef class Product(Job):
 def product(cnp.ndarray a, cnp.ndarray b, Team team):
     """Return `a @ b`, padded. `a` has any strides, and `b` is padded and of the same dtype."""
     cdef Product job = Product()
-    job.a, job.b = as_matrix(a), as_matrix(b)
+    job.hold_matrix(&job.a, a)
+    job.hold_matrix(&job.b, b)
     cdef Py_ssize_t n = job.a.n, depth = job.a.d, width = round_up(job.b.d, 16)
     cdef Py_ssize_t n_parts = clamp(min(depth // (8 * DEPTH), PARTS_VALUES // (n * width + 1)), 1,
                                     MAX_PARTS)
     out = padded_zeros((n_parts * n, job.b.d), a.dtype)
     if out.size == 0 or depth == 0:
         return out[:n]
-    job.out, job.part_depth = as_matrix(out), ceil_div(depth, n_parts)
+    job.hold_matrix(&job.out, out)
+    job.part_depth = ceil_div(depth, n_parts)
     job.band = BLOCK_ROWS * clamp(STEP_PRODUCTS // (16 * BLOCK_ROWS * width * job.part_depth), 1,
                                   64)
     job.step_depth = DEPTH * ceil_div(STEP_PRODUCTS, DEPTH * job.band * width)

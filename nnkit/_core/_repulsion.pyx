@@ -40,7 +40,6 @@ cdef class Repulsion(Job):
     """For maps of up to three dimensions. A cell counts as one body if it looks below `angle`."""
 
     cdef Tree tree
-    cdef object arrays
     cdef Cell* cells
     cdef Body* bodies  # of each slot
     cdef int64_t[::1] leaves
@@ -72,10 +71,8 @@ cdef class Repulsion(Job):
         points = empty_points(n, positions.shape[1], np.float32)
         points[:] = positions
         self.tree = Tree(points, np.arange(n, dtype=np.int64), BODY_GROUP, True, self.team)
-        cdef signed char[::1] cells = np.zeros(self.tree.n_nodes * sizeof(Cell), dtype=np.int8)
-        cdef float[:, ::1] bodies = np.zeros((n, 4), dtype=np.float32)
-        self.cells, self.bodies = <Cell*>&cells[0], <Body*>&bodies[0, 0]
-        self.arrays = cells, bodies
+        self.hold_array(&self.cells, np.zeros(self.tree.n_nodes * sizeof(Cell), dtype=np.int8))
+        self.hold_array(&self.bodies, np.zeros((n, 4), dtype=np.float32))
         self.leaves = np.empty(self.tree.n_nodes, dtype=np.int64)
         n_workers = self.team.workers(0.1 * n * min(n, 1000))
         self.queues = np.empty((n_workers, self.tree.n_nodes + 2), dtype=np.int32)

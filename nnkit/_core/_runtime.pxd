@@ -1,6 +1,8 @@
+cimport numpy as cnp
+from cpython.ref cimport PyObject
 from libc.stdint cimport int64_t, uint64_t
 
-from nnkit._core._tiles cimport Tiles
+from nnkit._core._tiles cimport Matrix, Tiles
 
 
 cdef extern from * nogil:
@@ -14,11 +16,24 @@ cdef extern from * nogil:
 
 cdef const Tiles* tiles
 
+cdef enum:
+    MAX_HOLDS = 16
+
+
+cdef struct Hold:
+    const void* field
+    PyObject* owner
+
 
 cdef class Arena:
     cdef void* blocks
+    cdef Hold[MAX_HOLDS] held  # not a dict, which would add a tenth to a single query
+    cdef int n_held
 
     cdef void* allocate(self, Py_ssize_t n_bytes) except NULL
+    cdef int hold(self, const void* field, object owner) except -1
+    cdef int hold_array(self, void* pointer, cnp.ndarray array) except -1
+    cdef int hold_matrix(self, Matrix* matrix, cnp.ndarray array) except -1
 
 
 cdef class Job(Arena):

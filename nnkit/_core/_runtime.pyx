@@ -6,12 +6,13 @@ import numpy as np
 
 cimport numpy as cnp
 from cpython.exc cimport PyErr_CheckSignals
+from cpython.ref cimport Py_INCREF, Py_XDECREF, PyObject
 from cython.parallel cimport prange
 from libc.stdint cimport int64_t, uintptr_t
 from libc.stdlib cimport free, malloc
 from posix.time cimport CLOCK_MONOTONIC, clock_gettime, timespec
 
-from nnkit._core._tiles cimport Tiles, supported_tiles
+from nnkit._core._tiles cimport Matrix, Tiles, supported_tiles
 
 from nnkit._core._limits import cpu_quota
 
@@ -66,7 +67,11 @@ def aligned_zeros(Py_ssize_t n, dtype):
 
 
 cdef class Arena:
-    """The owner of scratch memory, which is freed with it."""
+    """The owner of all the memory that a kernel points into: its scratch, and its arrays.
+
+    `hold_array` and `hold_matrix` are the only ways to store an array's address, so no address
+    outlives its array. Each field holds one thing, and lets it go when it is given another.
+    """
 
     cdef void* allocate(self, Py_ssize_t n_bytes) except NULL:
         """Return uninitialised memory that shares no cache line with any other."""
@@ -77,8 +82,41 @@ cdef class Arena:
         self.blocks = block
         return <void*>round_up(<uintptr_t>(block + 1), CACHE_LINE)
 
+    cdef int hold(self, const void* field, object owner) except -1:
+        """Keep `owner` alive, for a field that is about to point into its memory."""
+        cdef int i = 0
+        while i < self.n_held and self.held[i].field != field:
+            i += 1
+        if i == MAX_HOLDS:
+            raise SystemError(f"{type(self).__name__} holds more than MAX_HOLDS arrays.")
+        Py_INCREF(owner)
+        Py_XDECREF(self.held[i].owner)
+        self.held[i], self.n_held = Hold(field, <PyObject*>owner), max(self.n_held, i + 1)
+        return 0
+
+    cdef int hold_array(self, void* pointer, cnp.ndarray array) except -1:
+        """Point `*pointer` at the items of a C-contiguous array, or for None at nothing."""
+        if array is not None and not cnp.PyArray_IS_C_CONTIGUOUS(array):
+            raise SystemError(f"{type(self).__name__} was given an array that is not contiguous.")
+        self.hold(pointer, array)
+        (<void**>pointer)[0] = NULL if array is None else cnp.PyArray_DATA(array)
+        return 0
+
+    cdef int hold_matrix(self, Matrix* matrix, cnp.ndarray array) except -1:
+        """Point `matrix` at an aligned, native, 2-D float32 or float64 array."""
+        cdef Py_ssize_t size = cnp.PyArray_ITEMSIZE(array)
+        self.hold(matrix, array)
+        matrix[0] = Matrix(
+            cnp.PyArray_DATA(array), cnp.PyArray_DIM(array, 0), cnp.PyArray_DIM(array, 1),
+            cnp.PyArray_STRIDE(array, 0) // size, cnp.PyArray_STRIDE(array, 1) // size, size == 4,
+        )
+        return 0
+
     def __dealloc__(self):
         cdef void* block
+        cdef int i
+        for i in range(self.n_held):
+            Py_XDECREF(self.held[i].owner)
         while self.blocks != NULL:
             block = self.blocks
             self.blocks = (<void**>block)[0]

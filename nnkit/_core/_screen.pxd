@@ -1,13 +1,13 @@
 from nnkit._core._runtime cimport Arena, Team
-from nnkit._core._tiles cimport Codes, Frame, Matrix
+from nnkit._core._tiles cimport Codes, Frame
 
 
-cdef class Screen:
+cdef class Screen(Arena):
     cdef readonly object centre, groups, terms
     cdef Frame frame
     cdef Codes codes
 
 
 cdef Codes query_codes(Arena arena, Py_ssize_t n, Py_ssize_t d) except *
-cdef int quantise_all(const Frame* frame, const Matrix* data, const Codes* codes,
-                      Py_ssize_t first, Team team) except -1
+cdef int quantise_all(const Frame* frame, points, const Codes* codes, Py_ssize_t first,
+                      Team team) except -1

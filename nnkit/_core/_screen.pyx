@@ -12,7 +12,6 @@ from libc.stdint cimport int32_t, uint8_t
 from libc.string cimport memset
 
 from nnkit._core._direct cimport MAX_TILE_COLUMNS
-from nnkit._core._matrix cimport as_matrix
 from nnkit._core._metric cimport Distance
 from nnkit._core._runtime cimport Arena, Job, Team, ceil_div, round_up, tiles
 from nnkit._core._tiles cimport (
@@ -45,7 +44,7 @@ def choose_frame(cnp.ndarray points):
     return sample.mean(axis=0, dtype=np.float64), ldexp(1, -max(exponent, -530))
 
 
-cdef class Screen:
+cdef class Screen(Arena):
     """The codes of points: in panels for sweeps or, `by_row`, for fetching one at a time.
 
     `screen_rows` needs rows that are `aligned`.
@@ -53,8 +52,8 @@ cdef class Screen:
 
     def __init__(self, cnp.ndarray centre, double unit, bint by_row=False, bint aligned=True):
         cdef Py_ssize_t d = len(centre)
-        self.centre, self.frame.centre = centre, <double*>cnp.PyArray_DATA(centre)
-        self.frame.unit = unit
+        self.hold_array(&self.frame.centre, centre)
+        self.centre, self.frame.unit = centre, unit
         # Underflow: in the screen's float32, and in the canonical sum of squares.
         self.frame.floor = 2.0 ** -40 + sqrt(d) * 2.0 ** -536 * unit
         self.codes.n_groups = ceil_div(d, 4)
@@ -67,16 +66,15 @@ cdef class Screen:
 
     def write(self, cnp.ndarray points, Py_ssize_t first, Team team):
         """Quantise C-contiguous points into the places from `first` on."""
-        cdef Matrix data = as_matrix(points)
-        cdef Py_ssize_t capacity = round_up(first + data.n, MAX_PANEL_WIDTH)
+        cdef Py_ssize_t capacity = round_up(first + len(points), MAX_PANEL_WIDTH)
         self.groups, self.terms = (with_room(self.groups, capacity),
                                    [with_room(term, capacity) for term in self.terms])
-        self.codes.bytes = <uint8_t*>cnp.PyArray_DATA(self.groups)
-        self.codes.scale = <float*>cnp.PyArray_DATA(self.terms[0])
-        self.codes.square = <float*>cnp.PyArray_DATA(self.terms[1])
-        self.codes.error = <float*>cnp.PyArray_DATA(self.terms[2])
-        self.codes.start = <int32_t*>cnp.PyArray_DATA(self.terms[3])
-        quantise_all(&self.frame, &data, &self.codes, first, team)
+        self.hold_array(&self.codes.bytes, self.groups)
+        self.hold_array(&self.codes.scale, self.terms[0])
+        self.hold_array(&self.codes.square, self.terms[1])
+        self.hold_array(&self.codes.error, self.terms[2])
+        self.hold_array(&self.codes.start, self.terms[3])
+        quantise_all(&self.frame, points, &self.codes, first, team)
         return self
 
     def errors(self):
@@ -97,7 +95,7 @@ cdef Codes query_codes(Arena arena, Py_ssize_t n, Py_ssize_t d) except *:
 
 cdef class Quantise(Job):
     cdef const Frame* frame
-    cdef const Matrix* data
+    cdef Matrix data
     cdef const Codes* codes
     cdef float* scratch
     cdef Py_ssize_t first, task_rows, scratch_step
@@ -105,16 +103,18 @@ cdef class Quantise(Job):
     cdef bint step(self, int worker, Py_ssize_t task, Py_ssize_t step) noexcept nogil:
         cdef Py_ssize_t i
         for i in range(task * self.task_rows, min((task + 1) * self.task_rows, self.data.n)):
-            tiles.quantise(self.frame, self.data, i, self.codes, self.first + i,
+            tiles.quantise(self.frame, &self.data, i, self.codes, self.first + i,
                            self.scratch + worker * self.scratch_step)
         return False
 
 
-cdef int quantise_all(const Frame* frame, const Matrix* data, const Codes* codes,
-                      Py_ssize_t first, Team team) except -1:
+cdef int quantise_all(const Frame* frame, points, const Codes* codes, Py_ssize_t first,
+                      Team team) except -1:
     cdef Quantise job = Quantise()
+    job.hold_matrix(&job.data, points)
+    cdef const Matrix* data = &job.data
     cdef int n_workers = team.workers(0.3 * data.n * (data.d + 100))
-    job.frame, job.data, job.codes, job.first = frame, data, codes, first
+    job.frame, job.codes, job.first = frame, codes, first
     job.task_rows = round_up(
         min(ceil_div(TASK_VALUES, data.d + 100), ceil_div(data.n, 4 * n_workers)), codes.width
     )

@@ -6,7 +6,7 @@ cimport numpy as cnp
 from libc.math cimport INFINITY
 from libc.stdint cimport int64_t
 
-from nnkit._core._matrix cimport as_matrix, value
+from nnkit._core._matrix cimport value
 from nnkit._core._order cimport sort_hits
 from nnkit._core._runtime cimport Job, Team, ceil_div, tiles
 from nnkit._core._tiles cimport VECTOR_PAD, Matrix
@@ -49,7 +49,8 @@ def select(cnp.ndarray values, offsets, columns, bint skip_own, distances, rows,
     cdef Select job = Select()
     cdef int n_workers = team.workers(3.0 * len(values))
     cdef Py_ssize_t longest = np.diff(offsets).max(initial=0) + VECTOR_PAD
-    job.values, job.offsets, job.columns = as_matrix(values.reshape(1, -1)), offsets, columns
+    job.hold_matrix(&job.values, values.reshape(1, -1))
+    job.offsets, job.columns = offsets, columns
     job.distances, job.rows, job.skip_own = distances, rows, skip_own
     job.keys, job.scratch = np.empty((2, n_workers, longest))
     job.listed = np.empty((n_workers, longest), dtype=np.int64)

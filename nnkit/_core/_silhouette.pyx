@@ -7,7 +7,7 @@ from libc.stdint cimport int64_t, uint8_t
 from libc.string cimport memset
 
 from nnkit._core._direct cimport chunk_points
-from nnkit._core._matrix cimport as_matrix, read_row
+from nnkit._core._matrix cimport read_row
 from nnkit._core._metric cimport ARC, ROOT, Distance, Metric, report
 from nnkit._core._runtime cimport Job, Team, ceil_div, clamp, tiles
 from nnkit._core._tiles cimport MAX_TILE_ROWS, MINKOWSKI, Finish, Matrix
@@ -122,7 +122,8 @@ def mean_distances(Distance distance, cnp.ndarray points, labels, starts, spans,
     and `other` is only ever lowered.
     """
     cdef MeanDistances job = MeanDistances()
-    job.metric, job.data, job.first = distance.metric, as_matrix(points), first
+    job.hold_matrix(&job.data, points)
+    job.metric, job.first = distance.metric, first
     job.labels, job.starts, job.spans = labels, starts, spans
     job.wanted, job.own, job.other = wanted.view("u1"), own, other
     cdef Py_ssize_t d = job.data.d, pair_cost = d * (32 if job.metric.norm.kind == MINKOWSKI else 1)

@@ -5,7 +5,7 @@ cimport numpy as cnp
 from libc.float cimport DBL_EPSILON, DBL_MAX, FLT_MAX, FLT_MIN
 from libc.math cimport fabs, sqrt
 
-from nnkit._core._matrix cimport address, as_matrix, assign, value
+from nnkit._core._matrix cimport address, assign, value
 from nnkit._core._metric cimport HALF, KEY, ROOT, report
 from nnkit._core._runtime cimport Team, tiles
 from nnkit._core._sparse_rows cimport marks_zero, sparse_key
@@ -78,7 +78,7 @@ def pairwise(Postings postings, queries, cnp.ndarray out, Team team):
     cdef Pairwise job = Pairwise()
     cdef Py_ssize_t j
     job.bind(postings, queries, team)
-    job.out = as_matrix(out)
+    job.hold_matrix(&job.out, out)
     job.trusted = Finish(job.out.single, job.metric.report == ROOT, 0.25 * LEAST_KEY, DBL_MAX)
     if job.out.single:
         job.trusted.low, job.trusted.high = FLT_MIN, FLT_MAX

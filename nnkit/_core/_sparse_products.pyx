@@ -4,9 +4,8 @@ import numpy as np
 
 cimport cython
 cimport numpy as cnp
-from libc.stdint cimport int32_t, int64_t
+from libc.stdint cimport int64_t
 
-from nnkit._core._matrix cimport as_matrix
 from nnkit._core._runtime cimport Job, Team, tiles
 from nnkit._core._tiles cimport Matrix, SparseRows
 
@@ -20,7 +19,7 @@ cdef enum:
 cdef class SparseProduct(Job):
     """Borrows a valid CSR matrix, of fewer than 2 ** 31 columns."""
 
-    cdef object arrays
+    cdef object values
     cdef SparseRows rows
     cdef const int64_t[::1] starts  # of each task
     cdef Matrix b, out
@@ -30,12 +29,11 @@ cdef class SparseProduct(Job):
     cdef Team team
 
     def __init__(self, matrix, Team team):
-        self.arrays = offsets, columns, values = (
-            np.ascontiguousarray(matrix.indptr, np.int64),
-            np.ascontiguousarray(matrix.indices, np.int32), np.ascontiguousarray(matrix.data),
-        )
-        self.rows = SparseRows(<int64_t*>cnp.PyArray_DATA(offsets),
-                               <int32_t*>cnp.PyArray_DATA(columns), cnp.PyArray_DATA(values))
+        offsets = np.ascontiguousarray(matrix.indptr, np.int64)
+        self.values = np.ascontiguousarray(matrix.data)
+        self.hold_array(&self.rows.offsets, offsets)
+        self.hold_array(&self.rows.columns, np.ascontiguousarray(matrix.indices, np.int32))
+        self.hold_array(&self.rows.values, self.values)
         work = offsets + np.arange(len(offsets))
         self.starts = np.searchsorted(work, np.append(np.arange(0, work.max(), TASK_ENTRIES),
                                                       work.max())).astype(np.int64)
@@ -43,30 +41,35 @@ cdef class SparseProduct(Job):
 
     def multiply(self, cnp.ndarray b, cnp.ndarray out, double scale=1, double keep=0):
         """Set `out` to `scale * matrix @ b + keep * out`. Both are padded, and of its dtype."""
-        self.b, self.out, self.scale, self.keep = as_matrix(b), as_matrix(out), scale, keep
+        self.hold_matrix(&self.b, b)
+        self.hold_matrix(&self.out, out)
+        self.scale, self.keep = scale, keep
         self.run()
         return out
 
     def ratios(self, cnp.ndarray left, cnp.ndarray right):
         """Return the stored entries over those of `left @ right.T`. Both are padded with zeros."""
-        ratios = np.empty_like(self.arrays[2])
-        self.left, self.b = as_matrix(left), as_matrix(right)
-        self.quotients = cnp.PyArray_DATA(ratios)
+        ratios = np.empty_like(self.values)
+        self.hold_matrix(&self.left, left)
+        self.hold_matrix(&self.b, right)
+        self.hold_array(&self.quotients, ratios)
         self.run()
         return ratios
 
     def multiply_ratios(self, cnp.ndarray left, cnp.ndarray right, cnp.ndarray out):
         """Set `out` to the matrix of `ratios` times `right`."""
-        self.out, self.scale, self.keep = as_matrix(out), 1, 0
+        self.hold_matrix(&self.out, out)
+        self.scale, self.keep = 1, 0
         self.ratios(left, right)
         return out
 
     cdef int run(self) except -1:
-        cdef double nanoseconds = len(self.arrays[2]) * (1 + 0.1 * self.b.d)
+        cdef double nanoseconds = len(self.values) * (1 + 0.1 * self.b.d)
         try:
             return self.team.run(self, len(self.starts) - 1, self.team.workers(nanoseconds))
         finally:
-            self.out.data = self.quotients = NULL
+            self.out.data = NULL
+            self.hold_array(&self.quotients, None)
 
     cdef bint step(self, int worker, Py_ssize_t task, Py_ssize_t step) noexcept nogil:
         cdef Py_ssize_t first = self.starts[task], stop = self.starts[task + 1]

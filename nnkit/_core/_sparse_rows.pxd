@@ -1,6 +1,7 @@
 from libc.stdint cimport int32_t, int64_t
 
 from nnkit._core._metric cimport Metric
+from nnkit._core._runtime cimport Arena
 from nnkit._core._tiles cimport SparseRows
 
 
@@ -12,7 +13,7 @@ cdef struct Csr:
     Py_ssize_t n, d
 
 
-cdef class Rows:
+cdef class Rows(Arena):
     cdef object arrays
     cdef Csr csr
     cdef Py_ssize_t longest

@@ -10,22 +10,26 @@ from libc.math cimport fabs, sqrt
 from libc.stdint cimport int32_t, int64_t
 
 from nnkit._core._metric cimport HALF, Metric
+from nnkit._core._runtime cimport Arena
 
 cnp.import_array()
 
 
-cdef class Rows:
+cdef class Rows(Arena):
     """A valid CSR matrix, with ascending columns, as kernels read it."""
 
     def __init__(self, matrix):
-        self.arrays = offsets, columns, values, squares = (
+        self.arrays = offsets, columns, values = (
             np.ascontiguousarray(matrix.indptr, np.int64),
             np.ascontiguousarray(matrix.indices, np.int32),
-            np.ascontiguousarray(matrix.data, np.float64), np.empty(matrix.shape[0]),
+            np.ascontiguousarray(matrix.data, np.float64),
         )
-        cdef double* out = <double*>cnp.PyArray_DATA(squares)
-        self.csr = Csr(<int64_t*>cnp.PyArray_DATA(offsets), <int32_t*>cnp.PyArray_DATA(columns),
-                       <double*>cnp.PyArray_DATA(values), out, matrix.shape[0], matrix.shape[1])
+        cdef double[::1] out = np.empty(matrix.shape[0])
+        self.hold_array(&self.csr.offsets, offsets)
+        self.hold_array(&self.csr.columns, columns)
+        self.hold_array(&self.csr.values, values)
+        self.hold_array(&self.csr.squares, out.base)
+        self.csr.n, self.csr.d = matrix.shape
         self.longest = np.diff(offsets).max(initial=0)
         cdef Py_ssize_t i, s
         cdef double high, low

@@ -1,7 +1,7 @@
 from libc.stdint cimport int32_t, int64_t
 
 from nnkit._core._metric cimport Metric
-from nnkit._core._runtime cimport Job, Team
+from nnkit._core._runtime cimport Arena, Job, Team
 from nnkit._core._sparse_rows cimport Csr, Rows
 from nnkit._core._tiles cimport TERM_LANES, SparseRows, Term
 
@@ -10,10 +10,10 @@ cdef enum:
     CHUNK = 1024
 
 
-cdef class Postings:
+cdef class Postings(Arena):
     cdef Rows rows
     cdef Metric metric
-    cdef object arrays, used
+    cdef object used
     cdef SparseRows lists
 
 

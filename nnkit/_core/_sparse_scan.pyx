@@ -9,34 +9,30 @@ import numpy as np
 
 cimport numpy as cnp
 from libc.math cimport INFINITY
-from libc.stdint cimport INT32_MAX, int32_t, int64_t
+from libc.stdint cimport INT32_MAX, int64_t
 
 from nnkit._core._metric cimport Distance, report
-from nnkit._core._runtime cimport Job, Team, ceil_div, tiles
+from nnkit._core._runtime cimport Arena, Job, Team, ceil_div, tiles
 from nnkit._core._sparse_rows cimport Rows, sparse_key
-from nnkit._core._tiles cimport TERM_LANES, SparseRows, Term
+from nnkit._core._tiles cimport TERM_LANES, Term
 
 cnp.import_array()
 
 
-cdef class Postings:
+cdef class Postings(Arena):
     """Embedded sparse points, by row and by column."""
 
     def __init__(self, points, Distance distance):
         self.rows, self.metric = Rows(points), distance.metric
-        offsets, columns, values, _ = self.rows.arrays
+        offsets, columns, values = self.rows.arrays
         n, d = points.shape
         if d > len(columns):  # hashed features leave most columns unused
             self.used, columns = np.unique(columns, return_inverse=True)
             points = type(points)((values, columns, offsets), shape=(n, len(self.used) + 1))
         transpose = points.tocsc()
-        self.arrays = offsets, rows, values = (
-            np.ascontiguousarray(transpose.indptr, np.int64),
-            np.ascontiguousarray(transpose.indices, np.int32),
-            np.ascontiguousarray(transpose.data, np.float64),
-        )
-        self.lists = SparseRows(<int64_t*>cnp.PyArray_DATA(offsets),
-                                <int32_t*>cnp.PyArray_DATA(rows), cnp.PyArray_DATA(values))
+        self.hold_array(&self.lists.offsets, np.ascontiguousarray(transpose.indptr, np.int64))
+        self.hold_array(&self.lists.columns, np.ascontiguousarray(transpose.indices, np.int32))
+        self.hold_array(&self.lists.values, np.ascontiguousarray(transpose.data, np.float64))
 
     def slots(self, columns):
         """Return the number of each column's list. Unused columns may share an empty one."""

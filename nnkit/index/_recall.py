@@ -16,7 +16,7 @@ class RecallSample:
     """Some live rows as queries, each with its k nearest among the other rows."""
 
     def __init__(self, scan: BruteEngine, rows: Ids, k: int) -> None:
-        self.rows, self.queries = rows, scan.points()[rows]
+        self.rows, self.queries = np.ascontiguousarray(rows), scan.points()[rows]
         shape = (len(rows), k + 1)
         distances, found = np.empty(shape), np.empty(shape, np.int64)
         scan.nearest(self.queries, scan.table.magnitude, None, math.inf, distances, found)
