@@ -8,6 +8,10 @@ pyplot.switch_backend("agg")
 # The test processes share the cores, so idle threads should sleep and not spin.
 os.environ.setdefault("OMP_WAIT_POLICY", "passive")
 os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
+# In the test processes glibc overwrites what is freed, so that a read of it gives a wrong answer.
+# It would skip the chunks in its own cache.
+os.environ.setdefault("MALLOC_PERTURB_", "66")
+os.environ.setdefault("GLIBC_TUNABLES", "glibc.malloc.tcache_count=0")
 
 settings.register_profile(
     "quick",

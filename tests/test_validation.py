@@ -1,47 +1,15 @@
 """Data as users hold it gives the clean array's result, and bad input an error with its cause."""
 
-from decimal import Decimal
-from operator import methodcaller
-
 import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from holders import HOLDERS
 from oracle import assert_same
 
 from nnkit import BruteForce, KDTree, build_index, knn, paired_distances, pairwise_distances
 
 CLEAN = np.random.default_rng(0).integers(0, 100, size=(80, 3)).astype(np.float64)
-
-
-def read_only(X):
-    X = X.copy()
-    X.flags.writeable = False
-    return X
-
-
-def misaligned(X):
-    return np.frombuffer(b"." + X.tobytes(), X.dtype, offset=1).reshape(X.shape)
-
-
-DTYPES = ["u1", "i2", "i4", "u8", "f2", "f4", "g", "O"]
-HOLDERS = {
-    **{dtype: methodcaller("astype", dtype) for dtype in DTYPES},
-    "big-endian": lambda X: X.astype(">f8"),
-    "lists": lambda X: X.tolist(),
-    "rows": list,
-    "decimals": lambda X: [[Decimal(x) for x in row] for row in X],
-    "by column": np.asfortranarray,
-    "strided": lambda X: np.repeat(X, 2, axis=1)[:, ::2],
-    "reversed": lambda X: X[::-1].copy()[::-1],
-    "read-only": read_only,
-    "misaligned": misaligned,
-    "nothing masked": np.ma.array,
-    "pandas": pd.DataFrame,
-    "pandas, nullable": lambda X: pd.DataFrame(X).astype({0: "Int64", 1: "Float32"}),
-    "polars": lambda X: pl.DataFrame(X, orient="row"),
-    "polars, mixed": lambda X: pl.DataFrame(X, orient="row").cast({"column_0": pl.UInt8}),
-}
 TAKE_DATA = [
     BruteForce,
     KDTree,

@@ -62,7 +62,8 @@ def _estimator(template):
 def _index(kind, **options):
     def call(X, unit=1.0):
         index = kind(X, **options)
-        index.delete(index.insert(X))
+        index.delete(np.arange(len(X) // 2))
+        index.insert(X[: len(X) // 3])
         parts = (
             index.query(X, 2).indices,
             index.query_radius(X, unit / 4).indices,
@@ -89,7 +90,7 @@ CALLS = {
         nnkit.knn_graph(X, 3, method="approximate", random_state=0).indices
     ),
     "linkage": lambda X, unit=1: nnkit.linkage(X, "centroid") / [1, 1, unit, 1],
-    "paired_distances": lambda X, unit=1: nnkit.paired_distances(X, X[::-1]) / unit,
+    "paired_distances": lambda X, unit=1: nnkit.paired_distances(X, X[:1]) / unit,
     "pairwise_distances": lambda X, unit=1: nnkit.pairwise_distances(X) / unit,
     "silhouette_samples": lambda X, unit=1: nnkit.silhouette_samples(X, labels(X)),
     "silhouette_score": lambda X, unit=1: nnkit.silhouette_score(X, labels(X)),
