@@ -1,5 +1,7 @@
 """The k nearest neighbours by brute force."""
 
+import numpy as np
+
 cimport cython
 cimport numpy as cnp
 from libc.stdint cimport int64_t
@@ -183,7 +185,7 @@ cdef class Symmetric(Nearest):
         cdef Py_ssize_t i, n = self.data.n, padded = self.n_blocks * self.block_size
         self.own_codes = query_codes(self, n, self.data.d)
         quantise_all(self.frame, self.points, &self.own_codes, 0, team)
-        self.shared.query_errors = self.own_codes.error
+        self.share_errors()
         self.shared.bounds = <float*>self.allocate(padded * sizeof(float))
         self.make_room(&self.shared, n)
         self.make_lists()
@@ -195,6 +197,22 @@ cdef class Symmetric(Nearest):
             self.sweeps[i] = <Sweep*>self.allocate(sizeof(Sweep))
             self.sweeps[i].allowed = self.allowed
         return team.run(self, self.n_blocks // 2, self.n_workers, "search", self.n_blocks + 1)
+
+    cdef int share_errors(self) except -1:
+        """Give the lists errors that hold whichever point of a pair was coded as the query.
+
+        Queries may have finer codes than points. Any shift is valid, and the usual gap between
+        a point's two errors is the tightest.
+        """
+        cdef float[:, ::1] errors = np.empty((2, self.data.n), dtype=np.float32)
+        memcpy(&errors[0, 0], self.own_codes.error, self.data.n * sizeof(float))
+        memcpy(&errors[1, 0], self.codes.error, self.data.n * sizeof(float))
+        as_query, as_point = errors.base
+        with np.errstate(invalid="ignore"):  # a point that has no code has infinite errors
+            shift = np.median(np.nan_to_num(as_point - as_query))
+        self.hold_array(&self.shared.query_errors, np.maximum(as_query, as_point - shift))
+        self.hold_array(&self.shared.point_errors, np.maximum(as_point, as_query + shift))
+        return 0
 
     cdef bint step(self, int worker, Py_ssize_t task, Py_ssize_t step) noexcept nogil:
         cdef Py_ssize_t i, last = self.n_blocks - 1

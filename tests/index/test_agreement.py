@@ -5,9 +5,11 @@ import oracle
 import pytest
 from hypothesis import given
 from oracle import assert_same, parts
+from process import run_python
 from samples import KINDS, problems
 
 from nnkit import BruteForce, KDTree, knn
+from nnkit._core._runtime import supported_levels
 
 
 def indexes(problem):
@@ -124,6 +126,20 @@ def test_many_blocks_and_threads(kind, d, dtype):
     assert_same(
         [part[rows] for part in knn(X, X, k=5)], oracle.nearest(oracle.distances(X[rows], X), 5)
     )
+
+
+@pytest.mark.parametrize("level", supported_levels())
+def test_the_symmetric_search_on_each_instruction_set(level):
+    # With few columns, a pair's error comes nearest to its bound.
+    code = """
+        import numpy as np, nnkit, oracle
+        from nnkit.index import _brute
+        del _brute.nearest  # so that no other search can answer
+        for d in (2, 3, 4):
+            X = np.random.default_rng(d).normal(size=(9_400, d))
+            oracle.assert_same(nnkit.BruteForce(X, n_jobs=2).query(k=7), nnkit.KDTree(X).query(k=7))
+    """
+    run_python(code, NNKIT_SIMD=level)
 
 
 @pytest.mark.parametrize("index_type", [BruteForce, KDTree])
