@@ -27,7 +27,7 @@ cdef struct Hold:
 
 cdef class Arena:
     cdef void* blocks
-    cdef Hold[MAX_HOLDS] held  # not a dict, which would add a tenth to a single query
+    cdef Hold[MAX_HOLDS] held  # inline, so that a single query allocates nothing for it
     cdef int n_held
 
     cdef void* allocate(self, Py_ssize_t n_bytes) except NULL
