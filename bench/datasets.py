@@ -10,6 +10,7 @@ import numpy as np
 
 CACHE = Path(os.environ.get("NNKIT_BENCH_CACHE", Path.home() / ".cache" / "nnkit-bench"))
 FASHION = Path(os.environ.get("NNKIT_FASHION_DIR", "/usr/share/datasets/fashion-mnist"))
+WORDNET = Path(os.environ.get("NNKIT_WORDNET_DIR", "/usr/share/wordnet"))
 
 
 def _cached(load: Callable[[], np.ndarray]) -> Callable[[], np.ndarray]:
@@ -81,3 +82,31 @@ def fashion_labels() -> np.ndarray:
     """Return the training images' classes."""
     labels = gzip.decompress((FASHION / "train-labels-idx1-ubyte.gz").read_bytes())
     return np.frombuffer(labels, np.uint8, offset=8)
+
+
+@_cached
+def glosses() -> np.ndarray:
+    """Return WordNet's definitions and examples (Princeton University), shuffled and embedded.
+
+    Each is cut to 24 tokens, and is the normalised mean of all-MiniLM-L6-v2's outputs for them.
+    """
+    from huggingface_hub import hf_hub_download
+    from onnxruntime import InferenceSession
+    from tokenizers import Padding, Tokenizer, Truncation
+
+    lines = (line for path in WORDNET.glob("data.*") for line in path.read_text().splitlines())
+    parts = (part for line in lines for part in line.partition("|")[2].split("; "))
+    texts = sorted({part.strip() for part in parts} - {""}, key=lambda text: (len(text), text))
+    tokenizer = Tokenizer.from_pretrained("Xenova/all-MiniLM-L6-v2")
+    tokenizer.truncation, tokenizer.padding = Truncation(max_length=24), Padding()
+    encode = tokenizer.compile().encode_batch
+    model = InferenceSession(
+        hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model_quantized.onnx")
+    )
+    X = np.empty((len(texts), 384), np.float32)
+    for first in range(0, len(texts), 256):
+        batch = encode(texts[first : first + 256])
+        ids, mask = np.array([(text.ids, text.attention_mask) for text in batch]).swapaxes(0, 1)
+        inputs = {"input_ids": ids, "attention_mask": mask, "token_type_ids": 0 * ids}
+        X[first : first + 256] = np.einsum("ijk,ij->ik", model.run(None, inputs)[0], mask)
+    return np.random.default_rng(0).permutation(X / np.linalg.norm(X, axis=1, keepdims=True))

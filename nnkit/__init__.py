@@ -2,6 +2,8 @@
 
 from importlib import import_module
 
+from nnkit import _core  # noqa: F401
+
 # Names load on first use, so that a program pays only for what it calls.
 # __init__.pyi lists the same names for editors and type checkers.
 _MODULES = {

@@ -2,9 +2,15 @@
 
 from importlib.util import find_spec
 
-if find_spec("nnkit._core._runtime") is None:
+from nnkit._core._binding import unbound
+
+if find_spec("nnkit._core._openmp") is None:
     raise ImportError(
         f"nnkit was imported from its source tree ({__path__[0]}), where nothing is compiled. "
         "Run `pip install .`, then start Python in another directory (or with `python -P`), "
         "and run `pytest` rather than `python -m pytest`."
     )
+
+# threadpoolctl limits only the libraries that are loaded, so this one cannot wait for first use.
+with unbound():
+    from nnkit._core import _openmp  # noqa: F401

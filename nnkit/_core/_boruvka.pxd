@@ -1,5 +1,6 @@
 from libc.stdint cimport int64_t, uint8_t
 
+from nnkit._core._kdtree_build cimport Node
 from nnkit._core._runtime cimport Job, Team
 
 
@@ -20,7 +21,7 @@ cdef struct Probe:
 
 cdef class Forest(Job):
     cdef Edges edges
-    cdef readonly object components, ends, heights
+    cdef readonly object components, targets, bounds, ends, heights
     cdef readonly Py_ssize_t n_missing
     cdef const double[:, ::1] lengths
     cdef const int64_t[:, ::1] neighbours
@@ -30,6 +31,22 @@ cdef class Forest(Job):
     cdef Team team
 
     cdef void consult(self, Py_ssize_t i) noexcept nogil
+
+
+cdef inline int64_t mark_components(const Edges* edges, const Node* nodes, int64_t* marks,
+                                    Py_ssize_t at) noexcept nogil:
+    """Mark each node from `at` down with its one component, or -1. The points are the slots."""
+    cdef const Node* node = nodes + at
+    cdef int64_t slot, mark, others = 0
+    if node.axis >= 0:
+        mark = mark_components(edges, nodes, marks, node.link)
+        others = mark ^ mark_components(edges, nodes, marks, node.link + 1)
+    else:
+        mark = edges.components[node.link]
+        for slot in range(node.link, node.link + node.count):
+            others |= mark ^ edges.components[slot]
+    marks[at] = -1 if others else mark
+    return marks[at]
 
 
 cdef inline Probe begin_probe(const Edges* edges, int64_t point) noexcept nogil:

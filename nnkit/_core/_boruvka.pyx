@@ -24,12 +24,13 @@ cdef class Forest(Job):
     def __init__(self, cores, lengths, neighbours, Team team):
         cdef Py_ssize_t n = len(cores)
         self.components = components = np.arange(n, dtype=np.int64)
-        targets = np.full(n, -1, dtype=np.int64)
+        self.targets = targets = np.full(n, -1, dtype=np.int64)
         self.hold_array(&self.edges.cores, cores)
         self.hold_array(&self.edges.components, components)
         self.hold_array(&self.edges.targets, targets)
         self.hold_array(&self.edges.weights, np.zeros(n))
-        self.hold_array(&self.edges.bounds, np.full(n, INFINITY))
+        self.bounds = np.full(n, INFINITY)
+        self.hold_array(&self.edges.bounds, self.bounds)
         self.lengths, self.neighbours, self.team = lengths, neighbours, team
         self.parents, self.roots = np.array(components), np.array(components)
         self.sizes, self.picks = np.ones(n, dtype=np.int64), np.array(targets)

@@ -7,7 +7,9 @@ cimport cython
 from libc.math cimport INFINITY
 from libc.stdint cimport int64_t, uint32_t
 
-from nnkit._core._boruvka cimport Edges, Forest, Probe, begin_probe, end_probe, offer
+from nnkit._core._boruvka cimport (
+    Edges, Forest, Probe, begin_probe, end_probe, mark_components, offer,
+)
 from nnkit._core._kdtree_build cimport Node, Tree
 from nnkit._core._kdtree_search cimport Lane, Search, Worker, scan, slot_distance
 from nnkit._core._kdtree_walk cimport Walk
@@ -38,19 +40,6 @@ cdef uint32_t leave_own(Walk* walk, int64_t node, uint32_t lanes) noexcept nogil
 cdef class Lightest(Search):
     cdef Edges edges
     cdef int64_t* marks  # of each node: its one component, or -1
-
-    cdef int64_t mark(self, Py_ssize_t at) noexcept nogil:
-        cdef const Node* node = self.tree.nodes + at
-        cdef int64_t slot, mark, others = 0
-        if node.axis >= 0:
-            mark = self.mark(node.link)
-            others = mark ^ self.mark(node.link + 1)
-        else:
-            mark = self.edges.components[node.link]
-            for slot in range(node.link, node.link + node.count):
-                others |= mark ^ self.edges.components[slot]
-        self.marks[at] = -1 if others else mark
-        return self.marks[at]
 
     cdef void begin(self, Worker* worker) noexcept nogil:
         cdef Probes* probes = <Probes*>worker.walk.context
@@ -130,5 +119,5 @@ def search(Forest forest, Tree tree, Distance distance, const int64_t[::1] point
         probes.marks = job.marks
         job.workers[worker].walk.narrow, job.workers[worker].walk.context = leave_own, probes
     with nogil:
-        job.mark(0)
+        mark_components(&job.edges, job.tree.nodes, job.marks, 0)
     job.run_listed(&points[0], len(points), team)

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from libc.float cimport DBL_MIN
 from libc.math cimport INFINITY
 from libc.stdint cimport int64_t, uint8_t
 
@@ -60,6 +61,42 @@ def peaks(const double[:, ::1] Z):
     return highest.base
 
 
+def first_rows(const double[:, ::1] Z):
+    """Return the lowest point under each node: the n points themselves, and then the merges."""
+    cdef Py_ssize_t i, n = len(Z) + 1
+    cdef int64_t[::1] rows = np.arange(2 * n - 1, dtype=np.int64)
+    with nogil:
+        for i in range(n - 1):
+            rows[n + i] = min(rows[<Py_ssize_t>Z[i, 0]], rows[<Py_ssize_t>Z[i, 1]])
+    return rows.base
+
+
+def subtree_sums(const double[:, ::1] Z, values):
+    """Return the sum of a value for each merge, over each merge's subtree."""
+    cdef Py_ssize_t i, side, n = len(Z) + 1
+    cdef double[::1] sums = np.array(values, dtype=np.float64)
+    with nogil:
+        for i in range(n - 1):
+            for side in range(2):
+                if Z[i, side] >= n:
+                    sums[i] += sums[<Py_ssize_t>Z[i, side] - n]
+    return sums.base
+
+
+def inherited(const double[:, ::1] Z, values, inherits):
+    """Return a value for each merge: its own or, if it `inherits`, what its parent ends with."""
+    cdef Py_ssize_t i, side, child, n = len(Z) + 1
+    cdef const uint8_t[::1] marks = inherits.view(np.uint8)
+    cdef double[::1] out = np.array(values)
+    with nogil:
+        for i in range(n - 2, -1, -1):
+            for side in range(2):
+                child = <Py_ssize_t>Z[i, side] - n
+                if child >= 0 and marks[child]:
+                    out[child] = out[i]
+    return out.base
+
+
 def cut(const double[:, ::1] Z, made):
     """Return the highest node over each point, if only the merges marked as `made` are."""
     cdef Py_ssize_t i, n = len(Z) + 1
@@ -73,7 +110,7 @@ def cut(const double[:, ::1] Z, made):
 
 
 def condense(const double[:, ::1] Z, Py_ssize_t least):
-    """Follow clusters of at least `least` points down a tree whose heights ascend.
+    """Follow clusters of at least `least` points down a tree in which heights never rise.
 
     Connected merges at one height are a level, which splits all at once. Return each point's last
     cluster and the height at which it left; and each cluster's parent, size, heights of birth and
@@ -89,8 +126,11 @@ def condense(const double[:, ::1] Z, Py_ssize_t least):
     cdef double[::1] births = np.full(most, INFINITY), deaths = np.zeros(most)
     cdef double[::1] stabilities = np.zeros(most)
     cdef Py_ssize_t i, side, child, level, home, size, n_clusters = 1
+    cdef double unit = DBL_MIN  # the greatest finite height
     with nogil:
         for i in range(n - 2, -1, -1):
+            if unit < Z[i, 2] < INFINITY:
+                unit = Z[i, 2]
             for side in range(2):
                 child = <Py_ssize_t>Z[i, side] - n
                 if child >= 0 and Z[child, 2] == Z[i, 2]:
@@ -103,7 +143,7 @@ def condense(const double[:, ::1] Z, Py_ssize_t least):
             level, home = levels[i], homes[n + i]
             if level == i and Z[i, 3] >= least:
                 size = <int64_t>Z[i, 3] - (n_staying[i] if n_large[i] == 1 else 0)
-                stabilities[home] += size * (Z[n - 2, 2] / Z[i, 2] - Z[n - 2, 2] / births[home])
+                stabilities[home] += size * (unit / Z[i, 2] - unit / births[home])
                 deaths[home] = Z[i, 2]
             for side in range(2):
                 child = <Py_ssize_t>Z[i, side]

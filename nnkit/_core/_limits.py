@@ -2,6 +2,7 @@
 
 import math
 import os
+from collections.abc import Iterator
 from functools import cache
 
 # Smaller outputs are allocated without asking, since asking costs as much as a small search.
@@ -16,31 +17,44 @@ def _words(path: str) -> list[str]:
         return []
 
 
-def _cgroup_settings(controller: str, names: tuple[str, ...], root: str = "/") -> list[list[float]]:
-    """Read the named files in this process's cgroup and in each of its ancestors.
+def _cgroup_folders(controller: str, root: str) -> Iterator[str]:
+    """Yield this process's cgroup and each of its ancestors.
 
-    Version 1 and version 2 use different names, so the files of the other are simply absent.
-    Groups that set no limit are left out.
+    Version 1 and version 2 use different names in them, so the other's files are simply absent.
     """
-    settings = []
     for entry in _words(f"{root}proc/self/cgroup"):
         controllers, _, group = entry.partition(":")[2].partition(":")
-        if controllers and controller not in controllers.split(","):
-            continue
-        parts = group.rstrip("/").split("/")
-        for depth in range(len(parts)):
-            folder = f"{root}sys/fs/cgroup/{controllers}{'/'.join(parts[: depth + 1])}"
-            words = [word for name in names for word in _words(f"{folder}/{name}")]
-            if words and words[0].isdigit():
-                settings.append([float(word) for word in words])
-    return settings
+        if not controllers or controller in controllers.split(","):
+            parts = group.rstrip("/").split("/")
+            for depth in range(len(parts)):
+                yield f"{root}sys/fs/cgroup/{controllers}{'/'.join(parts[: depth + 1])}"
+
+
+def _numbers(folder: str, *names: str) -> list[float]:
+    """Read the numbers in these files. A group that sets no limit has none."""
+    words = [word for name in names for word in _words(f"{folder}/{name}")]
+    return [float(word) for word in words] if words and words[0].isdigit() else []
 
 
 @cache
 def cpu_quota(root: str = "/") -> float:
     """Return the number of cores that cgroups allow, rounded up; infinity for no quota."""
-    quotas = _cgroup_settings("cpu", ("cpu.max", "cpu.cfs_quota_us", "cpu.cfs_period_us"), root)
+    names = ("cpu.max", "cpu.cfs_quota_us", "cpu.cfs_period_us")
+    quotas = filter(None, (_numbers(folder, *names) for folder in _cgroup_folders("cpu", root)))
     return min((math.ceil(quota / period) for quota, period in quotas), default=math.inf)
+
+
+def _free_in_cgroup(folder: str) -> float:
+    """Return a group's limit less what it uses, not counting the cache of files."""
+    limit = _numbers(folder, "memory.max", "memory.limit_in_bytes")
+    if not limit:
+        return math.inf
+    used = sum(_numbers(folder, "memory.current", "memory.usage_in_bytes"))
+    words = _words(f"{folder}/memory.stat")
+    stat = dict(zip(words[::2], words[1::2], strict=True))
+    # Version 1 counts a group's descendants only in its totals.
+    cached = (stat.get(f"total_{x}", stat.get(x, 0)) for x in ("active_file", "inactive_file"))
+    return max(limit[0] - max(used - sum(map(float, cached)), 0), 0)
 
 
 def available_bytes(root: str = "/") -> float:
@@ -50,8 +64,7 @@ def available_bytes(root: str = "/") -> float:
         free = 1024.0 * int(meminfo[meminfo.index("MemAvailable:") + 1])
     else:
         free = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    limits = _cgroup_settings("memory", ("memory.max", "memory.limit_in_bytes"), root)
-    return min([free, *(limit for (limit,) in limits)])
+    return min([free, *map(_free_in_cgroup, _cgroup_folders("memory", root))])
 
 
 def fits(n_bytes: float) -> bool:

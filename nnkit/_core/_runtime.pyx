@@ -15,6 +15,7 @@ from posix.time cimport CLOCK_MONOTONIC, clock_gettime, timespec
 from nnkit._core._tiles cimport Matrix, Tiles, supported_tiles
 
 from nnkit._core._limits import cpu_quota
+from nnkit._core._openmp import allowed_threads
 
 cnp.import_array()
 
@@ -23,7 +24,6 @@ cdef extern from "threads.h" nogil:
     bint HAVE_OPENMP
     int guard_fork()
     void each_task(void (*run)(void*, Py_ssize_t) noexcept nogil, void*, Py_ssize_t, int)
-    int omp_get_max_threads()
     int omp_get_num_procs()
 
 cdef enum:
@@ -178,7 +178,7 @@ cdef class Team:
             return 1
         if self.n_jobs > 0:
             return min(self.n_jobs, MAX_THREADS_PER_CORE * omp_get_num_procs())
-        cdef int cores = min(omp_get_max_threads(), omp_get_num_procs(), cpu_quota())
+        cdef int cores = min(allowed_threads(), cpu_quota())
         return max(1, cores + 1 + self.n_jobs)
 
     cdef int workers(self, double nanoseconds) except -1:

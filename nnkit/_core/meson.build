@@ -27,6 +27,7 @@ kernels = [
   '_bandwidths',
   '_blocks',
   '_boruvka',
+  '_boruvka_remote',
   '_boruvka_scan',
   '_boruvka_tree',
   '_brute_nearest',
@@ -65,6 +66,7 @@ kernels = [
   '_metric',
   '_moments',
   '_nmf',
+  '_openmp',
   '_pairwise',
   '_products',
   '_repulsion',
@@ -79,17 +81,21 @@ kernels = [
   '_sparse_search',
   '_votes',
 ]
+dependencies = {'_openmp': [openmp], '_runtime': [openmp, tiles, dependency('threads')]}
 foreach name : kernels
   py.extension_module(
     name,
     name + '.pyx',
     c_args: c_args,
     cython_args: cython_args,
-    dependencies: name == '_runtime' ? [openmp, tiles, dependency('threads')] : [],
+    dependencies: dependencies.get(name, []),
     subdir: 'nnkit/_core',
     install: true,
   )
   py.install_sources(name + '.pyi', subdir: 'nnkit/_core')
 endforeach
 
-py.install_sources('__init__.py', '_growth.py', '_limits.py', '_types.py', subdir: 'nnkit/_core')
+py.install_sources(
+  '__init__.py', '_binding.py', '_growth.py', '_limits.py', '_types.py',
+  subdir: 'nnkit/_core',
+)

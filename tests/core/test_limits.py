@@ -17,11 +17,25 @@ VERSION_2_ON_A_PARENT = {
     "sys/fs/cgroup/pod/job/cpu.max": "max 100000",
     "sys/fs/cgroup/pod/job/memory.max": "max",
 }
+VERSION_1_IN_USE = VERSION_1 | {
+    "sys/fs/cgroup/memory/job/memory.usage_in_bytes": "4900",
+    "sys/fs/cgroup/memory/job/memory.stat": "inactive_file 7\ntotal_inactive_file 300\nrss 4600\n",
+}
+VERSION_2_IN_USE = VERSION_2_ON_A_PARENT | {
+    "sys/fs/cgroup/pod/memory.current": "4900",
+    "sys/fs/cgroup/pod/memory.stat": "file 900\nshmem 400\nactive_file 200\ninactive_file 300\n",
+}
 
 
 @pytest.mark.parametrize(
     ("files", "cores", "memory"),
-    [(VERSION_1, 3, 5000), (VERSION_2_ON_A_PARENT, 3, 5000), ({}, math.inf, 8192)],
+    [
+        (VERSION_1, 3, 5000),
+        (VERSION_2_ON_A_PARENT, 3, 5000),
+        (VERSION_1_IN_USE, 3, 400),
+        (VERSION_2_IN_USE, 3, 600),
+        ({}, math.inf, 8192),
+    ],
 )
 def test_cgroup_limits(tmp_path, files, cores, memory):
     for name, text in {"proc/meminfo": "MemTotal: 99 kB\nMemAvailable: 8 kB\n", **files}.items():

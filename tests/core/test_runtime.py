@@ -46,6 +46,27 @@ def test_the_default_thread_count_honours_limits():
     )
 
 
+def test_a_limit_holds_for_the_first_search():
+    result = run_python("""
+        import nnkit, threadpoolctl
+        with threadpoolctl.threadpool_limits(1):
+            nnkit.show_config()
+    """)
+    assert "Threads: 1 " in result.stdout
+
+
+@pytest.mark.parametrize("imports", ["sklearn.cluster, nnkit", "nnkit, sklearn.cluster"])
+@pytest.mark.parametrize("binding", [{"OMP_PROC_BIND": "true"}, {"OMP_PLACES": "cores"}])
+def test_binding_threads_costs_no_library_any(imports, binding):
+    code = f"""
+        import {imports}, threadpoolctl
+        nnkit.show_config()
+        pools = threadpoolctl.ThreadpoolController().select(user_api="openmp")
+        print([pool["num_threads"] for pool in pools.info()])
+    """
+    assert run_python(code, **binding).stdout == run_python(code).stdout
+
+
 def test_a_forked_child_can_search():
     run_python("""
         import os, signal, numpy as np, nnkit

@@ -1,0 +1,10 @@
+"""What OpenMP allows. Importing this loads its library, and nothing else."""
+
+cdef extern from "threads.h" nogil:
+    int omp_get_max_threads()
+    int omp_get_num_procs()
+
+
+def allowed_threads():
+    """Return the most threads that affinity, OMP_NUM_THREADS and threadpoolctl allow now."""
+    return min(omp_get_max_threads(), omp_get_num_procs())
