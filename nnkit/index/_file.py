@@ -1,5 +1,6 @@
 """The container that indexes are saved in: named values and arrays. docs/format.md defines it."""
 
+import errno
 import json
 import math
 import os
@@ -36,13 +37,28 @@ def write(path: str | os.PathLike[str], content: Settings) -> None:
     header = json.dumps({"values": values, "arrays": listing}, allow_nan=False).encode()
     prefix = _PREFIX.pack(_MAGIC, VERSION, len(header), sum(a.nbytes for a in arrays.values()))
 
-    target = Path(path).resolve()
+    try:
+        _replace(Path(path).resolve(), [prefix, header, *arrays.values()])
+    except OSError as error:
+        if error.errno is None:
+            raise
+        raise OSError(error.errno, error.strerror, os.fspath(path)) from None
+
+
+def _replace(target: Path, parts: list[Any]) -> None:
+    # Renaming asks only the folder's permission, and would replace a pipe or a device too.
+    if target.is_dir():
+        raise OSError(errno.EISDIR, os.strerror(errno.EISDIR))
+    if target.exists():
+        if not target.is_file():
+            raise OSError(errno.EINVAL, "An index can replace only a regular file")
+        os.close(os.open(target, os.O_WRONLY))
     temporary = target.with_name(f".nnkit-{secrets.token_hex(8)}.tmp")
     try:
         with temporary.open("xb") as file:
             with suppress(FileNotFoundError):  # a private file stays private
                 os.fchmod(file.fileno(), target.stat().st_mode & 0o777)
-            for part in map(_bytes_of, (prefix, header, *arrays.values())):
+            for part in map(_bytes_of, parts):
                 file.write(part)
                 file.write(_CHECKSUM.pack(zlib.crc32(part)))
             file.flush()
@@ -50,6 +66,12 @@ def write(path: str | os.PathLike[str], content: Settings) -> None:
         temporary.replace(target)
     finally:
         temporary.unlink(missing_ok=True)
+    with suppress(PermissionError):  # a folder that may be written but not read
+        folder = os.open(target.parent, os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)
 
 
 def read(path: str | os.PathLike[str]) -> Settings:

@@ -1,4 +1,5 @@
 import copy
+import os
 import pickle
 import struct
 import zlib
@@ -8,6 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from oracle import assert_same, distances
+from process import run_python
 from samples import METRICS, curved_sheet
 
 from nnkit import BruteForce, KDTree, LSHIndex, knn, load_index
@@ -155,3 +157,36 @@ def test_saving_again_keeps_a_private_file_private(path):
     path.chmod(0o600)
     BruteForce(np.eye(2)).save(path)
     assert path.stat().st_mode & 0o777 == 0o600
+
+
+def test_a_read_only_file_is_not_replaced():
+    run_python("""
+        import os, pathlib, tempfile, nnkit, pytest
+        index = nnkit.BruteForce([[0]])
+        with tempfile.TemporaryDirectory() as folder:
+            os.chmod(folder, 0o777)
+            index.save(path := pathlib.Path(folder, "index"))
+            path.chmod(0o444)
+            os.seteuid(os.geteuid() or 65534)  # root may write to anything
+            with pytest.raises(PermissionError, match=str(path)):
+                nnkit.BruteForce([[0], [1]]).save(path)
+            os.seteuid(os.getuid())
+            assert len(nnkit.load_index(path)) == 1
+    """)
+
+
+@pytest.mark.parametrize("make", [os.mkfifo, os.mkdir, lambda path: None])
+def test_only_a_file_is_replaced_and_errors_name_the_users_path(make, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    make("target")
+    path = "target" if os.path.exists("target") else "target/index"
+    with pytest.raises(OSError, match=f": '{path}'$"):
+        BruteForce(np.eye(2)).save(path)
+    assert not any(entry.is_file() for entry in tmp_path.iterdir())
+
+
+def test_the_file_and_then_its_folder_are_synced(path, monkeypatch):
+    synced = []
+    monkeypatch.setattr("os.fsync", lambda descriptor: synced.append(os.fstat(descriptor).st_ino))
+    BruteForce(np.eye(2)).save(path)
+    assert synced == [path.stat().st_ino, path.parent.stat().st_ino]
