@@ -11,7 +11,7 @@ from nnkit._core._metric import Distance
 from nnkit._core._runtime import Team
 from nnkit._core._sparse_rows import directions
 from nnkit._core._types import Floats
-from nnkit._validation import check_choice, check_real, is_sparse
+from nnkit._validation import check_choice, check_latitude_first, check_real, is_sparse
 
 METRIC_NAMES = {
     "euclidean": "euclidean",
@@ -63,6 +63,11 @@ class Metric:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Metric, (*self.options.values(), self.n_coordinates - self.is_angular)
+
+    def check_names(self, data: Any, name: str) -> None:
+        """Refuse a frame whose columns are named in an order that the metric would misread."""
+        if self.name in POLES:
+            check_latitude_first(data, name)
 
     def check(self, values: Floats, name: str, first_row: int = 0) -> None:
         """Refuse points that the metric has no meaning for."""

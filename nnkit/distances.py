@@ -72,6 +72,8 @@ def pairwise_distances(
         if is_point:
             raise ValueError("Y must be 2-D, a row for each point: use reshape(1, -1) for one.")
     rule = Metric(metric, p, columns.width)
+    rule.check_names(X, "X")
+    rule.check_names(Y, "Y")
     rule.check(x, "X" if is_sparse(X) or not columns.is_sparse else "Y")
     shape = (len(x), len(y))
     dtype = np.result_type(x.dtype, y.dtype) if out is None else _check_out(out, shape)
@@ -128,6 +130,8 @@ def paired_distances(
     if len(x) != len(y) and 1 not in (len(x), len(y)):
         raise ValueError(f"X has {len(x)} rows and Y has {len(y)}: they must match, or one be 1.")
     rule = Metric(metric, p, columns.width)
+    rule.check_names(X, "X")
+    rule.check_names(Y, "Y")
     out = np.empty(len(y) if len(x) == 1 else len(x), np.result_type(x, y))
     x_points, y_points = rule.points(x, "X", team), rule.points(y, "Y", team)
     if not paired(rule.distance, x_points, y_points, out[:, None], team):

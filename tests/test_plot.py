@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from matplotlib import pyplot
 from matplotlib.figure import Figure
+from matplotlib.text import Text
 from numpy.testing import assert_allclose, assert_array_equal
 from process import run_python
 from scipy.cluster import hierarchy
@@ -189,3 +190,29 @@ def test_the_dendrogram_is_scipys(method, max_leaves):
 def test_a_missing_extra_is_named():
     code = "import sys, nnkit; sys.modules['matplotlib'] = None; nnkit.plot"
     assert "install nnkit's 'plot' extra" in run_python(code, check=False).stderr
+
+
+@pytest.mark.parametrize("name", OF_POINTS)
+def test_dollars_in_column_names_are_not_mathematics(name):
+    ax = OF_POINTS[name](pd.DataFrame(X, columns=["$ in_$", r"$\out$"]), ax=Figure().subplots())
+    ax.figure.draw_without_rendering()
+    assert (ax.get_xlabel(), ax.get_ylabel()) == ("$ in_$", r"$\out$")
+
+
+@pytest.mark.parametrize(
+    "draw",
+    [
+        lambda y, ax: plot.embedding(X, y, ax=ax),
+        lambda y, ax: plot.embedding(X, pd.Series(X[:, 0], name=y.name), ax=ax),
+        lambda y, ax: plot.clusters(y, X, ax=ax),
+        lambda y, ax: plot.silhouette(y, X, ax=ax),
+        lambda y, ax: plot.decision_boundary(nnkit.NearestCentroid().fit(X, y), X, y, ax=ax),
+    ],
+)
+def test_nor_are_those_in_labels(draw):
+    bands = pd.Series(np.array(["$10-$20", "$_$", "$^$"])[y], name="$ in_$")
+    figure = draw(bands, Figure().subplots()).figure
+    figure.draw_without_rendering()
+    texts = [text for text in figure.findobj(Text) if "$" in text.get_text()]
+    assert texts
+    assert not any(text.get_parse_math() for text in texts)

@@ -20,6 +20,10 @@ if TYPE_CHECKING:
 
 # Rows that are compared with their mirror image at once.
 _BAND = 64
+# Entries that a typical one is chosen from.
+_SAMPLE = 4096
+# As shares of a typical entry, these cover float32's rounding, even in 1 - u.v.
+_ZERO_SLACK, _SYMMETRY_SLACK = 1e-3, 1e-4
 
 
 class Precomputed:
@@ -32,7 +36,10 @@ class Precomputed:
     offsets: Ids
     columns: Ids | None
 
-    def __init__(self, X: Any, team: Team, *, square: bool = False, own: bool = False) -> None:
+    def __init__(
+        self, X: Any, team: Team, *, square: bool = False, own: bool = False, infinite: bool = False
+    ) -> None:
+        """Validate X, which may hold infinity only if `infinite`. To `own` it is to copy it."""
         if sparse.issparse(X):
             matrix = sparse.csr_array(X, copy=True)
             matrix.check_format()
@@ -41,18 +48,38 @@ class Precomputed:
             self.offsets, self.columns = (
                 a.astype(np.int64) for a in (matrix.indptr, matrix.indices)
             )
-            if not np.isfinite(self.values).all():
+            if not (np.isfinite(self.values) | (infinite & (self.values > 0))).all():
                 raise ValueError("X has NaN or an infinite value among its stored distances.")
         else:
-            values, _, is_copy = check_table(X, "X", team)
+            values, is_copy = as_floats(X, "X")
+            has_infinity = infinite and values.max(initial=0) == np.inf
+            check_table(
+                np.where(values == np.inf, 0, values) if has_infinity else values, "X", team
+            )
             self.shape, self.columns = values.shape, None
             self.values = values.flatten() if own and not is_copy else values.ravel()
             self.offsets = np.arange(len(values) + 1, dtype=np.int64) * values.shape[1]
-        if self.values.min(initial=0) < 0:
-            row = np.searchsorted(self.offsets, np.argmin(self.values), side="right") - 1
-            raise ValueError(f"Negative values in data: X has a negative distance in row {row}.")
+        if (least := self.values.min(initial=0)) < 0:
+            if -least > self.zero_slack():
+                row = np.searchsorted(self.offsets, np.argmin(self.values), side="right") - 1
+                raise ValueError(
+                    f"Negative values in data: X has a negative distance in row {row}."
+                )
+            self.values = np.maximum(self.values, 0)
         if square and self.shape[0] != self.shape[1]:
             raise ValueError(f"Precomputed distances must be square to fit, not {self.shape}.")
+
+    def typical(self, quantile: float = 0.25) -> float:
+        """Return a low quantile of the positive entries, which far rows cannot raise."""
+        values = self.values
+        if len(values) > _SAMPLE:
+            values = values[np.random.default_rng(0).integers(len(values), size=_SAMPLE)]
+        positive = np.sort(values[(values > 0) & (values < np.inf)])
+        return float(positive[int(quantile * len(positive))]) if len(positive) else 0
+
+    def zero_slack(self) -> float:
+        """Return how far from 0 rounding may have left an entry that should be 0."""
+        return _ZERO_SLACK * self.typical()
 
     @property
     def n_rows(self) -> int:
@@ -68,20 +95,30 @@ class Precomputed:
     def symmetric(self) -> Self:
         """Refuse a dense matrix that differs from its transpose by more than rounding."""
         matrix, n = self.matrix(), self.n_rows
-        slack = 1e-5 * self.values.max(initial=0)
+        slack = _SYMMETRY_SLACK * self.typical()
         for top in range(0, n if self.columns is None else 0, _BAND):
-            apart = np.abs(matrix[top : top + _BAND, top:] - matrix[top:, top : top + _BAND].T)
-            if apart.max() > slack:
-                i, j = top + np.argwhere(apart > slack)[0]
+            upper, lower = matrix[top : top + _BAND, top:], matrix[top:, top : top + _BAND].T
+            with np.errstate(invalid="ignore"):  # a pair of infinities gives NaN, which passes
+                apart = np.abs(upper - lower)
+                if not (apart > slack).any():
+                    continue
+                wrong = np.argwhere(apart > slack + _SYMMETRY_SLACK * np.minimum(upper, lower))
+            if len(wrong):
+                i, j = top + wrong[0]
                 raise ValueError(f"X must be symmetric, but X[{i}, {j}] and X[{j}, {i}] differ.")
         return self
 
-    def nearest(self, k: int, skip_own: bool, team: Team) -> Neighbors:
-        """Return each row's k smallest entries."""
+    def smallest(self, k: int, skip_own: bool, team: Team) -> Neighbors:
+        """Return each row's k smallest entries. One that stores fewer ends in (inf, -1)."""
         m, n = self.shape
         k = check_k(k, n, m, skip_own)
         found = Neighbors(np.empty((m, k)), np.empty((m, k), np.int64))
         select(self.values, self.offsets, self.columns, skip_own, *found, team)
+        return found
+
+    def nearest(self, k: int, skip_own: bool, team: Team) -> Neighbors:
+        """Do the same, and refuse a row that stores fewer."""
+        found = self.smallest(k, skip_own, team)
         if (found.indices[:, -1] < 0).any():
             row = np.argmin(found.indices[:, -1])
             raise ValueError(
@@ -104,7 +141,22 @@ class Precomputed:
         offsets = np.append(0, np.cumsum(np.bincount(rows, minlength=m)))
         return RadiusNeighbors(offsets, distances[order].astype(np.float64), columns[order])
 
-    def least_positive(self, rows: Ids) -> Doubles:
-        """Return the smallest entry above 0 in each of these rows, or infinity."""
+    def least_above(self, limit: float, rows: Ids) -> Doubles:
+        """Return the smallest entry above a limit in each of these rows, or infinity."""
         parts = (self.values[self.offsets[row] : self.offsets[row + 1]] for row in rows)
-        return np.array([part.min(where=part > 0, initial=np.inf) for part in parts], np.float64)
+        return np.array(
+            [part.min(where=part > limit, initial=np.inf) for part in parts], np.float64
+        )
+
+
+def refuse_distances_as_points(values: Floats) -> None:
+    """Refuse points that are plainly a matrix of distances."""
+    n, d = values.shape
+    if n != d or n < 3 or values.diagonal().any() or values.min() < 0 or not values.any():
+        return
+    if all(np.allclose(values[i], values[:, i], _SYMMETRY_SLACK, 0) for i in range(n)):
+        raise ValueError(
+            "X is square and symmetric with a zero diagonal, like a matrix of distances. If it is "
+            "one, pass metric='precomputed' (for similarities, affinity='precomputed'). If its "
+            "rows are points, add a column of zeros."
+        )

@@ -2,27 +2,34 @@
 
 from __future__ import annotations
 
+import warnings
 from copy import deepcopy
 from functools import wraps
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import numpy as np
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from nnkit._estimators.precomputed import Precomputed
-from nnkit._metric import METRIC_NAMES, Metric
+from nnkit._estimators.precomputed import Precomputed, refuse_distances_as_points
+from nnkit._metric import METRIC_NAMES, POLES, Metric
 from nnkit._streaming import Block, Blocks, is_streamed, stream
 from nnkit._validation import (
     Columns,
+    Names,
     Table,
     as_floats,
     check_choice,
     check_companion,
+    check_latitude_first,
+    check_names,
     check_real,
     check_table,
     check_team,
+    column_labels,
+    column_names,
     is_sparse,
+    names_clash,
 )
 from nnkit.index._source import Source
 
@@ -59,10 +66,13 @@ class Estimator(BaseEstimator):
 
     metric: str
     n_jobs: int | None
+    _column_names: Names
     _METRIC_OPTIONS = "metric_params"
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
+        if "n_features_in_" in state and "_column_names" not in state:  # pickled by 0.1.0
+            self._column_names = tuple(state.get("feature_names_in_", ())) or None
         # A pickle's arrays may be views of a message, at any offset. Kernels need them aligned.
         for name, value in vars(self).items():
             is_misaligned = isinstance(value, np.ndarray) and not value.flags.aligned
@@ -139,15 +149,24 @@ class Estimator(BaseEstimator):
 
     def _note_columns(self, X: ArrayLike, values: Any, *, reset: bool) -> None:
         """Record or compare the number of columns and their names."""
-        has_names = hasattr(X, "columns")
-        if (
-            has_names
-            or hasattr(self, "feature_names_in_")
-            or not (reset or values.shape[1] == self.n_features_in_)
-        ):
-            validate_data(self, X if has_names else values, reset=reset, skip_check_array=True)
-        elif reset:  # which is all that it would do, in as long as a small fit takes
-            self.n_features_in_ = values.shape[1]
+        metric, names = getattr(self, "metric", None), column_names(X)
+        if isinstance(metric, str) and metric in POLES:
+            check_latitude_first(X, "X")
+        if reset:
+            self._column_names, self.n_features_in_ = names, values.shape[1]
+            vars(self).pop("feature_names_in_", None)
+            if names is not None and all(isinstance(x, str) for x in column_labels(X)):
+                self.feature_names_in_ = np.array(names, object)
+            return
+        if names_clash(names, self._column_names):
+            # scikit-learn's own error comes first, for the kinds of frame that it knows.
+            with warnings.catch_warnings(action="ignore"):
+                validate_data(self, X, reset=False, skip_check_array=True)
+            check_names(names, self._column_names, "X")
+        is_new = names is None or names != self._column_names
+        has_names = names is not None or hasattr(self, "feature_names_in_")
+        if (is_new and has_names) or values.shape[1] != self.n_features_in_:
+            validate_data(self, values if names is None else X, reset=False, skip_check_array=True)
 
     def _check_metric(self, n_features: int, *, precomputed: bool = True) -> Metric | None:
         """Validate `metric`, `p` and `metric_params`. None stands for precomputed distances."""
@@ -172,6 +191,8 @@ class Estimator(BaseEstimator):
 class DistanceEstimator(Estimator):
     """Takes points with a metric, or their distances."""
 
+    _TAKES_INFINITY = False
+
     def _takes_matrix(self) -> bool:
         return isinstance(self.metric, str) and self.metric == "precomputed"
 
@@ -188,7 +209,9 @@ class DistanceEstimator(Estimator):
         """Validate what is to be fitted. To `own` a matrix is to copy it."""
         if self._takes_matrix():
             self._check_metric(2)
-            matrix = Precomputed(X, self._team(), square=True, own=own)
+            matrix = Precomputed(
+                X, self._team(), square=True, own=own, infinite=self._TAKES_INFINITY
+            )
             self._require_rows(matrix.shape[0], least_rows)
             self._note_columns(X, matrix, reset=True)
             return matrix.symmetric() if symmetric else matrix
@@ -196,10 +219,12 @@ class DistanceEstimator(Estimator):
         metric = self._check_metric(columns.width)
         assert metric is not None
         metric.check(values, "X")
+        if isinstance(self, ClusterMixin):
+            refuse_distances_as_points(values)
         return Source(self._team(), metric, values, columns, is_copy, not metric.is_angular)
 
     def _check_new_distances(self, X: Any) -> Precomputed:
-        matrix = Precomputed(X, self._team())
+        matrix = Precomputed(X, self._team(), infinite=self._TAKES_INFINITY)
         self._note_columns(X, matrix, reset=False)
         return matrix
 

@@ -21,8 +21,9 @@ from nnkit.index._results import Neighbors, RadiusNeighbors
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, NDArray
 
-    from nnkit._core._types import Floats, Ids
+    from nnkit._core._types import Ids
     from nnkit.index._base import Index
+    from nnkit.index._source import Source
 
 ALGORITHMS = ("auto", "brute", "kd_tree", "ball_tree", "lsh")
 
@@ -41,8 +42,8 @@ class IndexedEstimator(DistanceEstimator):
             return False
         return metric is not None and metric.name in SPARSE_METRICS and self.algorithm != "lsh"
 
-    def _fit_index(self, X: ArrayLike, k: int, least_rows: int = 1) -> Floats | None:
-        """Index X for searches of about k neighbours; return its values, unless precomputed."""
+    def _fit_index(self, X: ArrayLike, k: int, least_rows: int = 1) -> Source | Precomputed:
+        """Index X for searches of about k neighbours, and return it validated."""
         algorithm = check_choice(self.algorithm, "algorithm", ALGORITHMS)
         check_count(self.leaf_size, "leaf_size")
         self.effective_metric_params_: dict[str, float] = {}
@@ -52,7 +53,7 @@ class IndexedEstimator(DistanceEstimator):
             if algorithm not in ("auto", "brute"):
                 raise ValueError(f"algorithm={algorithm!r} cannot search precomputed distances.")
             self._index, self.effective_metric_ = source, "precomputed"
-            return None
+            return source
 
         if algorithm == "lsh":
             settings = _lsh.check_settings(source, 0.9, None, None, 0)
@@ -66,7 +67,7 @@ class IndexedEstimator(DistanceEstimator):
         self.effective_metric_ = source.metric.name
         if source.metric.name == "minkowski":
             self.effective_metric_params_ = {"p": source.metric.p}
-        return source.values
+        return source
 
     def _searchable(self) -> Index | Precomputed:
         """Return the index, set to today's `n_jobs`."""

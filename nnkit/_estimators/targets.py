@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array
 
-from nnkit._validation import as_floats, check_unmasked
+from nnkit._validation import as_floats, check_unmasked, column_labels, columns_of
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, NDArray
@@ -28,11 +28,30 @@ def _require(y: ArrayLike | None) -> None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
 
 
+def _unrounded(y: Any, name: str) -> Any:
+    """Return a series or frame as an array. scikit-learn would read nullable types as floats."""
+    if column_labels(y) is None:
+        return y
+    if hasattr(y, "isna") and np.any(np.asarray(y.isna())):
+        raise ValueError(f"{name} has missing values, such as NaN.")
+    if len(y.shape) == 1:
+        return np.asarray(y)
+    columns = [np.asarray(column) for column in columns_of(y)]
+    if (
+        all(column.dtype.kind in "iuf" for column in columns)
+        and np.result_type(*columns).kind == "f"
+    ):
+        return as_floats(y, name)[0]
+    return np.stack(columns, axis=1)
+
+
 def check_labels(y: ArrayLike | None, n: int, name: str = "y") -> NDArray[Any]:
     """Validate class labels of any type, of shape (n,) or (n, n_outputs). `y` must be discrete."""
     _require(y)
     check_unmasked(y, name)
-    labels: NDArray[Any] = check_array(y, ensure_2d=False, dtype=None, input_name=name)
+    labels: NDArray[Any] = check_array(
+        _unrounded(y, name), ensure_2d=False, dtype=None, input_name=name
+    )
     _check_rows(labels, n, name)
     if labels.dtype == object and len({isinstance(label, str) for label in labels.flat}) > 1:
         raise ValueError(

@@ -1,8 +1,18 @@
 """The library's one validator: whatever users pass becomes clean input or a clear error."""
 
 from nnkit._validation._blocks import joint_magnitude, measure_block
-from nnkit._validation._numbers import as_floats, check_dense, check_unmasked, is_sparse
+from nnkit._validation._names import (
+    Names,
+    are_positions,
+    check_latitude_first,
+    check_names,
+    column_labels,
+    column_names,
+    names_clash,
+)
+from nnkit._validation._numbers import as_floats, check_dense, check_unmasked, columns_of, is_sparse
 from nnkit._validation._parameters import (
+    check_candidates,
     check_choice,
     check_count,
     check_flag,
@@ -29,18 +39,23 @@ from nnkit._validation._tables import (
 __all__ = [
     "GREATEST_MAGNITUDE",
     "Columns",
+    "Names",
     "Table",
+    "are_positions",
     "as_dense",
     "as_floats",
     "as_sparse",
+    "check_candidates",
     "check_choice",
     "check_companion",
     "check_count",
     "check_dense",
     "check_flag",
     "check_ids",
+    "check_latitude_first",
     "check_magnitude",
     "check_mask",
+    "check_names",
     "check_positive",
     "check_radii",
     "check_real",
@@ -49,7 +64,11 @@ __all__ = [
     "check_table",
     "check_team",
     "check_unmasked",
+    "column_labels",
+    "column_names",
+    "columns_of",
     "is_sparse",
     "joint_magnitude",
     "measure_block",
+    "names_clash",
 ]

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from nnkit._core._types import Floats
+from nnkit._validation._names import column_labels
 
 _Array = np.ndarray[Any, np.dtype[Any]]
 
@@ -71,7 +72,7 @@ def check_dense(data: Any, name: str) -> None:
 def _as_array(data: Any, name: str) -> _Array:
     check_dense(data, name)
     check_unmasked(data, name)
-    if hasattr(data, "columns") and len(set(getattr(data, "dtypes", ()))) > 1:
+    if _has_mixed_types(data):
         return _from_columns(data, name)
     try:
         array = np.asarray(data)
@@ -96,14 +97,24 @@ def check_unmasked(data: Any, name: str) -> None:
         raise ValueError(f"{name} has a masked entry{place(first_true(np.ma.getmaskarray(data)))}.")
 
 
+def columns_of(frame: Any) -> list[Any]:
+    """Return the columns of a pandas, Dask, polars or Arrow frame."""
+    if hasattr(frame, "iloc"):
+        return [frame.iloc[:, j] for j in range(len(frame.columns))]
+    return list(frame.get_columns() if hasattr(frame, "get_columns") else frame.columns)
+
+
+def _has_mixed_types(data: Any) -> bool:
+    if hasattr(type(data), "column_names"):
+        return len(set(data.schema.types)) > 1
+    is_frame = hasattr(type(data), "columns") and len(data.shape) == 2
+    return is_frame and len(set(getattr(data, "dtypes", ()))) > 1
+
+
 def _from_columns(frame: Any, name: str) -> _Array:
     """Convert a frame of mixed dtypes column by column: its own conversion would round."""
-    if hasattr(frame, "iloc"):
-        series = [frame.iloc[:, j] for j in range(frame.shape[1])]
-    else:
-        series = [frame[label] for label in frame.columns]
-    columns = [as_floats(column, f"Column {column.name!r} of {name}")[0] for column in series]
-    return np.stack(columns, axis=1)
+    labelled = zip(column_labels(frame), columns_of(frame), strict=True)
+    return np.stack([as_floats(x, f"Column {label!r} of {name}")[0] for label, x in labelled], 1)
 
 
 def _check_integers(integers: _Array, floats: Floats, name: str) -> None:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Set
+from collections.abc import Collection, Iterable, Set
+from itertools import islice
 from numbers import Integral, Real
 from typing import Any
 
@@ -11,6 +12,8 @@ import numpy as np
 from nnkit._core._runtime import Team
 from nnkit._core._types import Doubles, Ids, Mask
 from nnkit._validation._numbers import as_floats, first_true, place
+
+_MOST_CANDIDATES = 100_000
 
 
 def _check_integer(value: Any, name: str) -> int:
@@ -29,6 +32,14 @@ def check_count(value: Any, name: str, most: int | None = None) -> int:
     if most is not None and count > most:
         raise ValueError(f"{name} must be at most {most}, not {count}.")
     return count
+
+
+def check_candidates(values: Iterable[Any], name: str) -> list[int]:
+    """Validate positive integers to choose among, and return the distinct ones ascending."""
+    listed = list(islice(values, _MOST_CANDIDATES + 1))
+    if len(listed) > _MOST_CANDIDATES:
+        raise ValueError(f"{name} must hold at most {_MOST_CANDIDATES:,} candidates.")
+    return sorted({check_count(value, name) for value in listed})
 
 
 def check_real(value: Any, name: str, least: float) -> float:

@@ -9,6 +9,7 @@ from nnkit._core._embed import largest_magnitude
 from nnkit._core._limits import require_memory
 from nnkit._core._runtime import Team
 from nnkit._core._types import Floats, Sparse
+from nnkit._validation._names import Names, check_names, column_names
 from nnkit._validation._numbers import as_floats, first_true, is_sparse, place
 
 # Between these, squared distances neither overflow nor all underflow.
@@ -22,7 +23,7 @@ class Columns(NamedTuple):
     """What other points are checked against."""
 
     width: int
-    names: tuple[str, ...] | None
+    names: Names
     magnitude: float
     is_sparse: bool = False
 
@@ -50,7 +51,7 @@ def check_table(
         values = values[None]
     _check_shape(values, name)
     magnitude = check_magnitude(values, name, team)
-    return Table(values, Columns(values.shape[1], _names(data), magnitude), is_copy)
+    return Table(values, Columns(values.shape[1], column_names(data), magnitude), is_copy)
 
 
 def check_magnitude(
@@ -108,11 +109,7 @@ def check_companion(
         values = data
     else:
         values, _ = as_floats(data, name)
-        names = _names(data)
-        if names is not None and other.names is not None and names != other.names:
-            raise ValueError(
-                f"{name} has the columns {list(names)}, but the data has {list(other.names)}."
-            )
+        check_names(column_names(data), other.names, name)
 
     is_point = values.ndim == 1
     if is_point:
@@ -130,16 +127,6 @@ def check_companion(
         if not other.is_sparse:
             values = as_dense(values, name)
     return values, check_magnitude(values, name, team, other.magnitude), is_point
-
-
-def _names(data: Any) -> tuple[str, ...] | None:
-    """Return a frame's column names, or those that one of its pandas rows carries."""
-    labels = getattr(data, "columns", None)
-    if labels is None and hasattr(data, "iloc"):
-        labels = data.index
-    if labels is None or not any(isinstance(label, str) for label in labels):
-        return None
-    return tuple(map(str, labels))
 
 
 def _refuse_shape(values: Floats, name: str) -> NoReturn:

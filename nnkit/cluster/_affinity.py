@@ -8,24 +8,41 @@ import numpy as np
 from scipy import sparse
 
 from nnkit._core._limits import require_memory
-from nnkit.cluster._distinct import Distinct
+from nnkit._core._runtime import Team
+from nnkit._estimators.distinct_graph import DistinctGraph, distinct_graph
 from nnkit.distances import pairwise_distances
-from nnkit.index._auto import knn
 
 if TYPE_CHECKING:
-    from nnkit._core._types import Doubles, Ids
+    from nnkit._core._types import Doubles
     from nnkit.index._source import Source
 
-# Weights below this share of the greatest are lost in rounding, and count as no edge.
+# Weights below this share of a typical row's greatest are lost in rounding, and count as no edge.
 _FAINT = 1e-12
+# A row's scale is its mean distance to this many.
+_SCALE_NEIGHBOURS = 5
+# A listed row's scale counts as at least this share of the lister's. Without that, a few outliers
+# would be cut off more cheaply than any cluster.
+_LEAST_SCALE_SHARE = 0.25
 
 
-def from_neighbours(neighbours: Ids) -> Any:
-    """Return 1 where two rows list each other, and 1/2 where one does. Each lists itself."""
-    n, k = neighbours.shape[0], neighbours.shape[1] + 1
-    columns = np.sort(np.column_stack([np.arange(n), neighbours]), axis=1).ravel()
-    half = sparse.csr_array((np.full(n * k, 0.5), columns, np.arange(0, n * k + 1, k)), (n, n))
-    return half + half.T
+def from_neighbours(graph: DistinctGraph, locally_scaled: bool) -> Any:
+    """Return the mean of the weights that two distinct rows give each other.
+
+    A row gives those that it lists 1 or, if `locally_scaled`, exp(-d² / (s s')) for the two rows'
+    scales (Zelnik-Manor and Perona 2004). An edge counts once for each pair of copies at its ends.
+    """
+    distances, counts = graph.distances, graph.distinct.counts
+    weights = np.ones(distances.shape)
+    if locally_scaled:
+        scales = distances[:, :_SCALE_NEIGHBOURS].mean(axis=1, keepdims=True)
+        theirs = np.maximum(scales[graph.indices, 0], _LEAST_SCALE_SHARE * scales)
+        with np.errstate(over="ignore", under="ignore"):
+            weights = np.exp(-(distances / scales) * (distances / theirs))
+    if graph.distinct.has_copies:
+        weights *= np.minimum(counts[:, None], counts[graph.indices])
+    half = graph.weighted(weights / 2)
+    half.sort_indices()
+    return half + half.T + sparse.eye_array(len(counts), format="csr")
 
 
 def gaussian(source: Source, gamma: float | None, k: int) -> tuple[Doubles, float]:
@@ -35,9 +52,8 @@ def gaussian(source: Source, gamma: float | None, k: int) -> tuple[Doubles, floa
     advice = "Use affinity='nearest_neighbors'."
     require_memory(17 * n * n, f"The {n:,} x {n:,} affinities and their Laplacian", advice)
     if gamma is None:
-        distinct = values[Distinct.of(values, source.team).rows]
-        reach = knn(distinct, distinct, k=min(k + 1, len(distinct)), **options).distances[:, -1]
-        gamma = float(np.median(reach) or reach.max() or 1) ** -2
+        distances = distinct_graph(source, k, None, Team(source.team.n_jobs)).distances
+        gamma = float(np.median(distances[:, -1])) ** -2
     matrix = np.empty((n, n))
     pairwise_distances(values, out=matrix, **options)
     with np.errstate(over="ignore", under="ignore"):
@@ -56,7 +72,9 @@ def edges_of(affinity: Any) -> tuple[Any, float]:
         np.fill_diagonal(weights, 0)
     greatest = float(entries.max(initial=0)) or 1
     entries /= greatest
-    entries[entries < _FAINT] = 0
+    peaks = weights.max(axis=1)
+    peaks = peaks.data if sparse.issparse(peaks) else peaks
+    entries[entries < _FAINT * np.median(peaks[peaks > 0] if peaks.any() else 1)] = 0
     if sparse.issparse(weights):
         weights.eliminate_zeros()
     return weights, greatest

@@ -60,7 +60,7 @@ class CentreModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
     def _centres(self) -> Floats:
         """Return `cluster_centers_`, which users sometimes replace, as kernels need them."""
         check_is_fitted(self)
-        columns = Columns(self.n_features_in_, None, self._magnitude)
+        columns = Columns(self.n_features_in_, self._column_names, self._magnitude)
         return check_companion(self.cluster_centers_, "cluster_centers_", columns, self._team())[0]
 
     def _count_starts(self, random_starts: int) -> int:
@@ -80,7 +80,7 @@ class CentreModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
         given = self.init
         if callable(given):
             given = given(points.values, k, random_state=np.random.RandomState(rng.integers(2**32)))
-        columns = Columns(d, None, self._magnitude)
+        columns = Columns(d, self._column_names, self._magnitude)
         start = check_companion(given, "init", columns, points.team, sparse=True)[0]
         if len(start) != k:
             raise ValueError(f"init has {len(start)} rows, but n_clusters is {k}.")

@@ -12,7 +12,7 @@ import numpy as np
 
 from nnkit._metric import Metric
 from nnkit._progress import counted
-from nnkit._validation import check_choice, check_count, check_dense, check_seed
+from nnkit._validation import check_candidates, check_choice, check_dense, check_seed
 from nnkit.cluster._kmeans import KMeans
 from nnkit.cluster._silhouette import silhouettes
 
@@ -26,6 +26,10 @@ if TYPE_CHECKING:
 
 # One start misses the best clustering too often for the ks to be compared fairly.
 _STARTS = 6
+# An elbow at k is judged from k over this to k times this.
+_SPAN = 1.5
+# One fit may be luckier than the next by this share of its inertia, over the root of the rows.
+_LUCK = 0.3
 _GAP_REFERENCES = 10
 _CV_REPEATS, _LEAST_STRENGTH = 5, 0.8
 _SILHOUETTE_ROWS = 20_000
@@ -47,8 +51,9 @@ class KChoice:
     model : KMeans
         Fitted with ``k`` clusters.
     weak : bool
-        Whether the data shows no clear k: ``k`` is 1, or its clusters are separated little better
-        than those of uniform noise in the same box.
+        Whether the data shows no clear k: ``k`` is 1; it is the last candidate, or the first
+        with a better one below; or its clusters are separated little better than those of uniform
+        noise in the same box.
     method : str
     """
 
@@ -93,7 +98,7 @@ def choose_k(
     rule = _RULES[check_choice(method, "method", _RULES)]
     if not np.iterable(ks):
         raise TypeError(f"ks must be the candidates, such as range(2, 11), not {ks!r}.")
-    candidates = sorted({check_count(k, "ks") for k in ks})
+    candidates = check_candidates(ks, "ks")
     if not candidates or candidates[-1] < 2:
         raise ValueError("ks must hold a candidate of at least 2.")
     model = KMeans(1, n_init=_STARTS, metric=metric, n_jobs=n_jobs)
@@ -106,7 +111,10 @@ def choose_k(
     study = _Study(model, points, check_seed(random_state), verbose)
     scores, k = rule(study, candidates)
     chosen = study.fit(points, k)
-    weak = k == 1 or not study.is_clear(chosen)
+    weak = k in (1, candidates[-1]) or not study.is_clear(chosen)
+    if not weak and 2 < k == candidates[0]:
+        fewer = study.fit(points, k - 1)
+        weak = study.silhouette(points, fewer.labels_) > study.silhouette(points, chosen.labels_)
     return KChoice(k, np.array(candidates, np.int64), np.array(scores), chosen, weak, method)
 
 
@@ -171,14 +179,30 @@ def _log_inertias(inertias: list[float]) -> Doubles:
 
 
 def _by_elbow(study: _Study, ks: list[int]) -> tuple[list[float], int]:
-    """Without clusters, inertia falls as a power of k. The elbow is where that power drops most."""
-    tried = sorted({max(ks[0] - 1, 1), *ks, ks[-1] + 1})
+    """Without clusters, inertia falls as a power of k. The elbow is where that power drops most.
+
+    At a large k, luck in the fits moves the inertia as much as one more cluster does. So a bend
+    must show between the next candidates, and also over a span that grows with k.
+    """
+    ends = ks[0] // _SPAN, ks[0] - 1, ks[-1] + 1, min(_SPAN * ks[-1], study.points.n_rows)
+    tried = sorted({*ks, *(max(math.ceil(k), 1) for k in ends)})
     inertias = [study.fit(study.points, k).inertia_ for k in study.each(tried)]
-    powers = -np.diff(_log_inertias(inertias)) / np.diff(np.log(tried))
-    # One flat step from an unlucky fit must not pass for a bend.
-    floor = max(0.5 * float(np.median(powers)), 1e-9)
-    bends = powers[:-1] / np.maximum(powers[1:], floor)
-    return [inertias[tried.index(k)] for k in ks], tried[1 + np.argmax(bends)]
+    x, y = np.log(tried), _log_inertias(inertias)
+    floor = max(0.5 * float(np.median(-np.diff(y) / np.diff(x))), 1e-9)
+    inner = np.searchsorted(tried, [k for k in ks if k > 1])
+
+    luck = _LUCK / math.sqrt(study.points.n_rows)
+
+    def bends(left: Doubles, right: Doubles) -> Doubles:
+        before, after = (
+            (np.interp(at, x, y) - y[inner] - luck) / (x[inner] - at) for at in (left, right)
+        )
+        return np.asarray(before / np.maximum(after, floor))
+
+    span = math.log(_SPAN)
+    near = bends(x[inner - 1], x[inner + 1])
+    wide = bends(np.maximum(x[inner] - span, x[0]), np.minimum(x[inner] + span, x[-1]))
+    return [inertias[tried.index(k)] for k in ks], tried[inner[np.argmax(np.minimum(near, wide))]]
 
 
 def _by_gap(study: _Study, ks: list[int]) -> tuple[list[float], int]:

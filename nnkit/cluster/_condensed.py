@@ -1,7 +1,7 @@
 """HDBSCAN's tree of clusters, and the flat clustering that is read from it.
 
-Density is 1 / height. Piles of equal points are infinitely dense: that makes them the most stable
-clusters, but is left out of the scores, which it would flatten to 0 or 1.
+Density is 1 / height. A pile at a height of 0 is infinitely dense: that makes it the most stable
+cluster, but is left out of the scores, which it would flatten to 0 or 1.
 """
 
 from __future__ import annotations
@@ -25,6 +25,8 @@ class CondensedTree:
             condense(Z, min(min_cluster_size, len(Z) + 2))
         )
         self.parents: list[int] = parents.tolist()
+        # Parts that nothing joins have no cluster above them.
+        self.is_connected = self.births[1:].max(initial=0) < np.inf
         self.stabilities: list[float] = np.nan_to_num(stabilities, posinf=np.inf).tolist()
         # The least height above 0 at which a cluster loses a point or splits.
         self.lowest = np.where(self.deaths > 0, self.deaths, np.inf)
@@ -62,7 +64,7 @@ class CondensedTree:
     def flatten(self, owners: Ids, epsilon: float) -> tuple[Ids, Doubles, Doubles]:
         """Return labels, probabilities, and the greatest height at which each label holds."""
         limits = np.nextafter(self.births, 0)
-        limits[0] = epsilon or self.deaths[0]
+        limits[0] = min(epsilon or self.deaths[0], limits[0])
         names = owners[self.homes]
         names[self.exits > limits[names]] = -1
         numbers = by_first_row(names, len(owners))
@@ -79,4 +81,6 @@ class CondensedTree:
         return 1 - self._share(np.array(lowest)[self.homes])
 
     def _share(self, peaks: Doubles) -> Doubles:
-        return np.divide(peaks, self.exits, out=np.ones(len(peaks)), where=self.exits > peaks)
+        return np.divide(
+            peaks, self.exits, out=(self.exits < np.inf) * 1.0, where=self.exits > peaks
+        )

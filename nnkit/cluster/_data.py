@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
@@ -88,6 +89,11 @@ class LocalData(Data):
 
     weights: Doubles | None
 
+    @cached_property
+    def is_evenly_weighted(self) -> bool:
+        """Whether rows are drawn as they would be without weights."""
+        return self.weights is None or bool(np.ptp(self.weights) == 0)
+
     @abstractmethod
     def take(self, rows: Ids) -> Floats:
         """Return a few rows, dense."""
@@ -127,7 +133,7 @@ class LocalData(Data):
         return chosen
 
     def _random_rows(self, k: int, rng: np.random.Generator) -> Ids:
-        if self.weights is None:
+        if self.weights is None or self.is_evenly_weighted:
             return rng.choice(self.n_rows, k, replace=False)
         odds = self.weights / self.weights.sum()
         return _completed(

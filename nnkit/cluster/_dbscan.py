@@ -12,8 +12,8 @@ from nnkit._core._dendrogram import by_first_row
 from nnkit._estimators.protocol import DistanceEstimator, all_or_nothing, check_weights
 from nnkit._validation import check_count, check_positive
 from nnkit.cluster import _density
-from nnkit.cluster._distinct import wants_tree
 from nnkit.cluster._members import Members
+from nnkit.cluster._self_search import wants_tree
 from nnkit.cluster._spanning import core_distances
 from nnkit.index._searches import check_k
 from nnkit.index._source import Source, check_source
@@ -63,6 +63,8 @@ class DBSCAN(ClusterMixin, DistanceEstimator):
     >>> DBSCAN(1.5, min_samples=2).fit_predict([[0], [1], [5], [8], [9]]).tolist()
     [0, 0, -1, 1, 1]
     """
+
+    _TAKES_INFINITY = True
 
     def __init__(
         self,

@@ -6,14 +6,16 @@ Each function returns a mask of the core rows, and a name below n for each row's
 from __future__ import annotations
 
 import math
+import sys
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from nnkit._core import _dbscan_scan, _dbscan_tree
 from nnkit._core._dendrogram import join_edges
-from nnkit.cluster._distinct import Distinct, slot_tree, with_points
+from nnkit._estimators.copies import Distinct
 from nnkit.cluster._members import nearest_by_coordinates
+from nnkit.cluster._self_search import slot_tree, with_points
 from nnkit.index._brute import BruteEngine
 
 if TYPE_CHECKING:
@@ -154,7 +156,7 @@ def nearest_marked(matrix: Precomputed, eps: float, marked: Mask) -> Ids:
 
 def _entries(matrix: Precomputed, eps: float) -> Iterator[tuple[Ids, Ids, Floats]]:
     """Yield the rows, columns and values of the entries up to eps, some whole rows at a time."""
-    offsets = matrix.offsets
+    offsets, eps = matrix.offsets, min(eps, sys.float_info.max)  # infinity is never within reach
     starts = offsets[np.searchsorted(offsets, np.arange(0, offsets[-1], _BATCH_ENTRIES))]
     for start, stop in zip(starts, [*starts[1:], offsets[-1]], strict=False):
         places = start + np.flatnonzero(matrix.values[start:stop] <= np.float64(eps))

@@ -12,9 +12,10 @@ from sklearn.utils.validation import check_is_fitted
 from nnkit._core._copies import reach_of
 from nnkit._core._dendrogram import by_first_row, cut
 from nnkit._estimators.protocol import DistanceEstimator, all_or_nothing
+from nnkit._metric import POLES
 from nnkit._validation import check_choice, check_count, check_flag, check_positive, check_real
-from nnkit.cluster._condensed import CondensedTree
 from nnkit.cluster._members import Members
+from nnkit.cluster._piles import Piles
 from nnkit.cluster._spanning import spanning_tree, spanning_tree_of_matrix
 from nnkit.distances import pairwise_distances
 from nnkit.index._source import Source
@@ -39,14 +40,16 @@ class HDBSCAN(ClusterMixin, DistanceEstimator):
     max_cluster_size : int, optional
         Larger clusters are passed over by ``"eom"``.
     metric, metric_params, algorithm, leaf_size, n_jobs, verbose
-        As for `DBSCAN`. Precomputed distances must be symmetric.
+        As for `DBSCAN`. Precomputed distances must be symmetric. Points that only infinite or
+        unstored distances connect are never joined.
     alpha : float, default 1
         Distances, but not core distances, are divided by this.
     cluster_selection_method : {"eom", "leaf"}, default "eom"
         The most stable clusters (excess of mass), or the smallest.
     allow_single_cluster : bool, default False
     store_centers : {None, "centroid", "medoid", "both"}, default None
-        Set ``centroids_`` or ``medoids_``, weighted by ``probabilities_``.
+        Set ``centroids_`` or ``medoids_``, weighted by ``probabilities_``. The centroid of places
+        is taken on the sphere.
     copy : bool, default True
         Accepted for scikit-learn's sake. ``X`` is never changed.
 
@@ -66,6 +69,8 @@ class HDBSCAN(ClusterMixin, DistanceEstimator):
     >>> HDBSCAN(3, min_samples=1).fit_predict([[0], [1], [2], [4], [6], [7], [8]]).tolist()
     [0, 0, 0, -1, 1, 1, 1]
     """
+
+    _TAKES_INFINITY = True
 
     def __init__(
         self,
@@ -131,7 +136,11 @@ class HDBSCAN(ClusterMixin, DistanceEstimator):
             )
             self._members = None
 
-        tree, by_mass = CondensedTree(self.linkage_matrix_, size), self.cluster_selection_method
+        tree = Piles(self.linkage_matrix_, data, self._team()).condense(
+            size, k, self._alpha, single
+        )
+        by_mass = self.cluster_selection_method
+        single &= tree.is_connected
         marks = tree.most_stable(most_points, single) if by_mass == "eom" else tree.leaves(single)
         owners = tree.select(marks, epsilon, single)
         self.labels_, self.probabilities_, self._limits = tree.flatten(owners, epsilon)
@@ -148,9 +157,7 @@ class HDBSCAN(ClusterMixin, DistanceEstimator):
         clusters = [(source.values[rows], self.probabilities_[rows]) for rows in groups]
         shape = (len(clusters), source.values.shape[1])
         if self.store_centers != "medoid":
-            self.centroids_ = np.reshape(
-                [np.average(X, 0, shares) for X, shares in clusters], shape
-            )
+            self.centroids_ = np.reshape([_centroid(*each, source) for each in clusters], shape)
         if self.store_centers != "centroid":
             self.medoids_ = np.reshape([_medoid(*cluster, source) for cluster in clusters], shape)
 
@@ -184,6 +191,18 @@ class HDBSCAN(ClusterMixin, DistanceEstimator):
         tops = cut(Z, Z[:, 2] < check_real(cut_distance, "cut_distance", 0))
         tops[np.bincount(tops)[tops] < check_count(min_cluster_size, "min_cluster_size")] = -1
         return by_first_row(tops, 2 * len(tops))[tops]
+
+
+def _centroid(X: Floats, shares: Doubles, source: Source) -> Doubles:
+    """Return the weighted mean, which for places is taken on the sphere."""
+    if source.metric.name not in POLES:
+        return np.asarray(np.average(X, 0, shares))
+    unit = math.radians(1) if source.metric.name == "geo_km" else 1
+    latitude, longitude = unit * X.T.astype(np.float64)
+    # As complex numbers, the places' projections on the plane of the equator.
+    across = np.average(np.cos(latitude) * np.exp(1j * longitude), weights=shares)
+    up = np.average(np.sin(latitude), weights=shares)
+    return np.array([math.atan2(up, abs(across)), np.angle(across)]) / unit
 
 
 def _medoid(X: Floats, shares: Doubles, source: Source) -> Floats:

@@ -47,7 +47,7 @@ class KMeans(CentreModel):
     max_iter : int, default 300
     tol : float, default 1e-4
         Stop once the centres' squared movements sum to at most this share of the columns' mean
-        variance.
+        variance. If far rows inflate that, each must also be small beside the centres' gaps.
     label_tol : float, default 0
         Stop once at most this share of the labels has changed.
     metric : {"euclidean", "cosine", "manhattan"}, default "euclidean"

@@ -15,10 +15,12 @@ from nnkit._core._merging_scan import ScanClusters
 from nnkit._core._merging_tree import TreeClusters
 from nnkit._core._pairwise import pairwise
 from nnkit._core._runtime import Team
-from nnkit._estimators.precomputed import Precomputed
+from nnkit._estimators.copies import Distinct
+from nnkit._estimators.precomputed import Precomputed, refuse_distances_as_points
+from nnkit._linalg.origin import safe_origin
 from nnkit._metric import METRIC_NAMES
 from nnkit._validation import as_floats, check_choice, check_count, check_real, check_team
-from nnkit.cluster._distinct import Distinct, slot_tree, with_points
+from nnkit.cluster._self_search import slot_tree, with_points
 from nnkit.cluster._spanning import sorted_merges, spanning_tree, spanning_tree_of_matrix
 from nnkit.index._choice import tree_is_faster
 from nnkit.index._source import Source, check_source
@@ -70,7 +72,9 @@ def linkage(
         return merge_all(
             Precomputed(X, check_team(n_jobs), square=True).symmetric(), method, n_jobs
         )
-    return merge_all(check_source(X, metric, p, n_jobs, False), method, n_jobs)
+    source = check_source(X, metric, p, n_jobs, False)
+    refuse_distances_as_points(source.values)
+    return merge_all(source, method, n_jobs)
 
 
 def merge_all(data: Source | Precomputed, method: str, n_jobs: int | None) -> Doubles:
@@ -87,7 +91,13 @@ def merge_all(data: Source | Precomputed, method: str, n_jobs: int | None) -> Do
     if method == "single":
         if isinstance(data, Source):
             return spanning_tree(data)[0]
-        return spanning_tree_of_matrix(data, team)[0]
+        Z = spanning_tree_of_matrix(data, team)[0]
+        if n_gaps := np.count_nonzero(Z[:, 2] == np.inf):
+            raise ValueError(
+                f"The sparse distances fall into {n_gaps + 1} unconnected parts. Store more of "
+                "them, or cluster each part alone."
+            )
+        return Z
 
     if isinstance(data, Source):
         points = data.by_row(borrow=True)
@@ -114,8 +124,7 @@ def _empty_matrix(n: int, method: str) -> Doubles:
 def _of_centres(source: Source, method: str) -> Doubles:
     # Centres are rounded, so they are kept near the origin; and near 1, so that no cost overflows.
     values, (n, d) = source.values, source.values.shape
-    sample = np.sort(values[:: n // 99 + 1], axis=0)
-    points = np.subtract(values, sample[len(sample) // 2], dtype=np.float64)
+    points = values - safe_origin(values)
     exponent = math.frexp(max(points.max(), -points.min()))[1]
     np.ldexp(points, -exponent, out=points)
     distinct = Distinct.of(points, source.team)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from nnkit._core._runtime import Team
-from nnkit.cluster._distinct import Distinct
+from nnkit._estimators.copies import Distinct
 from nnkit.index._auto import build_index
 
 if TYPE_CHECKING:

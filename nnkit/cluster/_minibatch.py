@@ -11,6 +11,7 @@ import numpy as np
 from nnkit._estimators.protocol import all_or_nothing
 from nnkit._validation import check_count, check_flag, check_real, check_seed
 from nnkit.cluster._centre_model import CentreModel
+from nnkit.cluster._lloyd import have_settled
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -111,8 +112,7 @@ class MiniBatchKMeans(CentreModel):
                 continue
             smoothed = cost if step == 1 else smoothed + (cost - smoothed) * min(2 * size / n, 1)
             lowest, n_stale = min(lowest, smoothed), 0 if smoothed < lowest else n_stale + 1
-            shift = np.square(self.cluster_centers_ - previous).sum()
-            if n_stale >= patience or (tol > 0 and shift <= tol * points.variance):
+            if n_stale >= patience or have_settled(points, previous, self.cluster_centers_, tol):
                 break
         self.n_iter_, self.inertia_ = math.ceil(self.n_steps_ * size / n), smoothed * n / size
         self._label(points)

@@ -101,7 +101,7 @@ class Points(LocalData):
 
     def sample(self, size: int, rng: np.random.Generator) -> Points:
         """Draw rows with replacement, in proportion to their weights."""
-        if self.weights is None:
+        if self.is_evenly_weighted:
             return self.like(self.values[rng.integers(len(self.values), size=size)])
         cumulative = self._cumulative_weights
         return self.like(self.values[np.searchsorted(cumulative, rng.random(size), side="right")])

@@ -1,13 +1,12 @@
-"""Distinct points, laid out for searching among themselves. Copies would make that quadratic."""
+"""Points, laid out for searching among themselves."""
 
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from nnkit._core._copies import first_copies
 from nnkit._core._runtime import Team
 from nnkit._validation import check_choice
 from nnkit.index._brute import BruteEngine
@@ -24,34 +23,6 @@ if TYPE_CHECKING:
 _BATCH_NEIGHBOURS = 1 << 22
 # In few coordinates, points that search among themselves prefer smaller leaves than an index has.
 _NARROW_LEAF_SIZE = 32
-
-
-class Distinct(NamedTuple):
-    """Distinct rows in some order, how often each occurs, and which of them each row is."""
-
-    rows: Ids
-    counts: Ids
-    places: Ids
-
-    @classmethod
-    def of(cls, points: Floats, team: Team) -> Distinct:
-        """Find the first copy of each row, in their order."""
-        firsts = first_copies(points, team)
-        is_first = firsts == np.arange(len(firsts))
-        places = (np.cumsum(is_first) - 1)[firsts]
-        return cls(np.flatnonzero(is_first), np.bincount(places), places)
-
-    def reordered(self, order: Ids) -> Distinct:
-        """Put the distinct rows in this order."""
-        moved = np.empty_like(order)
-        moved[order] = np.arange(len(order))
-        return Distinct(self.rows[order], self.counts[order], moved[self.places])
-
-    def with_copies(self, ends: Ids, heights: Doubles, own: Doubles) -> tuple[Ids, Doubles]:
-        """Turn edges between distinct rows into a tree of all rows. Copies join at `own` height."""
-        copies = np.flatnonzero(self.rows[self.places] != np.arange(len(self.places)))
-        joins = np.column_stack([self.rows[self.places[copies]], copies])
-        return np.vstack([joins, self.rows[ends]]), np.append(own[self.places[copies]], heights)
 
 
 def with_points(source: Source, points: Floats) -> Source:

@@ -12,10 +12,11 @@ from nnkit._core._pairwise import pairwise
 from nnkit._core._products import padded, product
 from nnkit._core._runtime import Team
 from nnkit._core._silhouette import mean_distances
-from nnkit._estimators.precomputed import Precomputed
+from nnkit._estimators.precomputed import Precomputed, refuse_distances_as_points
 from nnkit._estimators.targets import check_labels
+from nnkit._linalg.origin import safe_origin
 from nnkit._metric import METRIC_NAMES
-from nnkit._validation import check_choice, check_count, check_seed, check_team
+from nnkit._validation import as_dense, check_choice, check_count, check_seed, check_team
 from nnkit.index._source import check_source
 
 if TYPE_CHECKING:
@@ -31,6 +32,8 @@ _ROWS_PER_COLUMN = 16
 # Distances from rows to clusters that are held at once.
 _BATCH_ENTRIES = 1 << 19
 _CACHED_VALUES = 1 << 15
+# A mean this many times its cluster's radius has lost digits that the distances to it need.
+_FAR_FROM_ORIGIN = 1e4
 
 
 def silhouette_samples(
@@ -104,12 +107,10 @@ def _silhouettes(
 ) -> Doubles:
     rule = None
     if check_choice(metric, "metric", [*METRIC_NAMES, "precomputed"]) == "precomputed":
-        matrix = Precomputed(X, team, square=True)
-        if matrix.columns is not None:
-            raise TypeError("X is sparse, but a silhouette needs every distance.")
-        values = matrix.values.reshape(matrix.shape)
+        values = _every_distance(Precomputed(X, team, square=True))
     else:
         source = check_source(X, metric, p, team.n_jobs, False)
+        refuse_distances_as_points(source.values)
         values, rule = source.by_row(borrow=True), source.metric
     if len(values) < 3:
         raise ValueError(f"X has {len(values)} rows, but a silhouette needs 3.")
@@ -120,6 +121,25 @@ def _silhouettes(
         rows = np.random.default_rng(check_seed(seed)).choice(len(values), size, replace=False)
         names, values = names[rows], values[rows] if rule else values[np.ix_(rows, rows)]
     return silhouettes(values, names.ravel(), rule, team)
+
+
+def _every_distance(distances: Precomputed) -> Floats:
+    """Return the dense matrix. A sparse one may leave out only the zeros between equal rows."""
+    D, slack = distances.matrix(), distances.zero_slack()
+    if D.diagonal().max(initial=0) > slack:
+        raise ValueError("The precomputed distances must have zeros on their diagonal.")
+    if distances.columns is None:
+        return np.asarray(D)
+    totals, n = D.sum(axis=1, dtype=np.float64), distances.n_rows
+    for row, stored in enumerate(np.split(distances.columns, distances.offsets[1:-1])[:n]):
+        left_out = np.delete(np.arange(n), stored)
+        unlike = left_out[np.abs(totals[left_out] - totals[row]) > 1e-5 * totals[row]]
+        if len(unlike):
+            raise ValueError(
+                f"A silhouette needs every distance, but the sparse X lacks X[{row}, {unlike[0]}], "
+                "which cannot be 0 since those rows differ."
+            )
+    return as_dense(D, "X")
 
 
 def silhouettes(points: Floats, names: Any, metric: Metric | None, team: Team) -> Doubles:
@@ -157,8 +177,6 @@ def _own_and_other(means: Doubles, labels: Ids, sizes: Ids) -> tuple[Doubles, Do
 
 
 def _from_matrix(D: Floats, order: Ids, labels: Ids, starts: Ids) -> tuple[Doubles, Doubles]:
-    if D.diagonal().max() > 1e-5 * D.max():
-        raise ValueError("The precomputed distances must have zeros on their diagonal.")
     own, other, sizes = np.empty(len(D)), np.empty(len(D)), np.diff(starts)
     for rows in _batches(len(D), len(D)):
         block = D[np.ix_(order[rows], order)]
@@ -209,14 +227,21 @@ class _Clusters:
 
     def _from_moments(self) -> tuple[Doubles, Doubles]:
         """Use the identity that the mean squared distance is that to the mean, plus the spread."""
-        # Rounding a mean far from the origin would spoil that.
-        points = self.points - np.median(self.points[:: len(self.points) // 99 + 1], axis=0).astype(
-            float
-        )
+        points = self.points - safe_origin(self.points)
         means, spreads = self._moments(points)
+        # A cluster that is still far from the origin is measured from one of its own rows.
+        sizes = np.abs(means).max(axis=1)
+        far = np.flatnonzero((spreads > 0) & (sizes > _FAR_FROM_ORIGIN * np.sqrt(spreads)))
+        if len(far):
+            anchors = self.points[self.starts[:-1]].astype(np.float64)
+            offsets, spreads = self._moments(self.points - anchors[self.labels])
         own, other = np.empty(len(points)), np.empty(len(points))
         for rows in _batches(len(points), len(means)):
-            squares = self._to_means(self.squared, points[rows], means) + spreads
+            squares = self._to_means(self.squared, points[rows], means)
+            for c in far:
+                moved = self.points[rows] - anchors[c]
+                squares[:, c] = self._to_means(self.squared, moved, offsets[c : c + 1])[:, 0]
+            squares += spreads
             own[rows], other[rows] = _own_and_other(squares, self.labels[rows], self.sizes)
         return own, other
 

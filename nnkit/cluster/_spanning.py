@@ -10,14 +10,14 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from nnkit._core import _boruvka_scan, _boruvka_tree
+from nnkit._core import _boruvka_remote, _boruvka_scan, _boruvka_tree
 from nnkit._core._boruvka import Forest
 from nnkit._core._copies import reach_of
 from nnkit._core._dendrogram import from_edges
 from nnkit._core._runtime import Team
+from nnkit._estimators.copies import Distinct
 from nnkit._progress import progress
-from nnkit.cluster._distinct import (
-    Distinct,
+from nnkit.cluster._self_search import (
     own_neighbours,
     slot_tree,
     wants_tree,
@@ -27,6 +27,7 @@ from nnkit.index._brute import BruteEngine, pack
 from nnkit.index._kdtree import TreeEngine
 
 if TYPE_CHECKING:
+    from nnkit._core._metric import Distance
     from nnkit._core._types import Doubles, Ids
     from nnkit._estimators.precomputed import Precomputed
     from nnkit.index._source import Source
@@ -35,6 +36,8 @@ if TYPE_CHECKING:
 _TREE_LIST, _SCAN_LIST = (4, 8), (16, 16)
 # A component with this many searching points gets a scan of its own, which masks it out.
 _OWN_SCAN = 96
+# Across this many times the points' spacing, the slack of a tree's bounds hides that spacing.
+_REMOTE = 1e5
 
 
 class _Neighbourhoods:
@@ -76,11 +79,19 @@ def spanning_tree(
     found, team = _Neighbourhoods(source, min_samples, algorithm), Team(source.team.n_jobs)
     distinct, cores, engine = found.distinct, found.cores, found.engine
     forest = Forest(alpha * cores, found.lengths, found.neighbours, team)
+    distance = source.metric.distance
+    remote = (
+        _remote_length(engine, found.lengths, distance)
+        if isinstance(engine, TreeEngine)
+        else np.inf
+    )
     with progress(forest.n_missing, source.team.verbose, "spanning tree") as show:
         while forest.n_missing:
             points = forest.begin_round()
+            if remote < np.inf and isinstance(engine, TreeEngine):
+                points = _boruvka_remote.search(forest, engine.tree, distance, points, remote, team)
             if len(points) and isinstance(engine, TreeEngine):
-                _boruvka_tree.search(forest, engine.tree, source.metric.distance, points, team)
+                _boruvka_tree.search(forest, engine.tree, distance, points, team)
             elif isinstance(engine, BruteEngine):
                 _scan(forest, engine, points, team)
             forest.end_round()
@@ -89,6 +100,15 @@ def spanning_tree(
     del found, engine, forest
     ends, heights = distinct.with_copies(ends, heights, alpha * cores)
     return sorted_merges(len(distinct.places), ends, heights / alpha), cores[distinct.places]
+
+
+def _remote_length(engine: TreeEngine, lengths: Doubles, distance: Distance) -> float:
+    """Return a length up to which edges do not tie, or infinity if the points span no more."""
+    if lengths.size == 0:
+        return np.inf
+    sample = np.sort(lengths[:: len(lengths) // 99 + 1, -1])
+    spacing, (low, high) = sample[len(sample) // 10], engine.tree.boxes[0].reshape(2, -1)
+    return _REMOTE * spacing if (high - low).max() > _REMOTE * distance.span(spacing) else np.inf
 
 
 def _scan(forest: Forest, engine: BruteEngine, points: Ids, team: Team) -> None:
@@ -105,36 +125,41 @@ def sorted_merges(n: int, ends: Ids, heights: Doubles) -> Doubles:
     """Return the linkage matrix of these edges, lightest first, and equal ones in their order."""
     order = np.argsort(heights)  # several times as fast as a stable sort
     ascending = heights[order]
-    order = np.sort(np.cumsum(np.diff(ascending, prepend=0) > 0) * len(order) + order) % len(order)
+    ranks = np.cumsum(ascending > np.append(0, ascending[:-1]))
+    order = np.sort(ranks * len(order) + order) % len(order)
     return from_edges(n, ends.take(order, axis=0), ascending)
 
 
 def spanning_tree_of_matrix(
     matrix: Precomputed, team: Team, min_samples: int = 1, alpha: float = 1
 ) -> tuple[Doubles, Doubles]:
-    """Do the same for symmetric distances: by Prim's method if dense, and Kruskal's if sparse."""
+    """Do the same for symmetric distances: by Prim's method if dense, and Kruskal's if sparse.
+
+    Parts that no finite distance connects are merged at a height of infinity.
+    """
     n = matrix.shape[0]
     cores = np.zeros(n)
     if min_samples > 1:
-        cores = matrix.nearest(min_samples - 1, True, team).distances[:, -1].copy()
+        # A row that stores too few distances is noise, but if all do, that is the user's mistake.
+        search = matrix.smallest if np.diff(matrix.offsets).max() >= min_samples else matrix.nearest
+        cores = search(min_samples - 1, True, team).distances[:, -1].copy()
     if matrix.columns is not None:
         ends = np.column_stack([np.repeat(np.arange(n), np.diff(matrix.offsets)), matrix.columns])
         heights = np.maximum(matrix.values / np.float64(alpha), cores[ends].max(axis=1))
-        Z = sorted_merges(n, ends, heights)
-        if len(Z) < n - 1:
-            raise ValueError(
-                f"The sparse distances fall into {n - len(Z)} unconnected parts. Store more of "
-                "them, or cluster each part alone."
-            )
-        return Z, cores
+        chain = np.arange(n - 1)[:, None] + [0, 1]
+        heights = np.append(heights, np.full(n - 1, np.inf))
+        return sorted_merges(n, np.vstack([ends, chain]), heights), cores
 
     ends, heights = np.empty((n - 1, 2), np.int64), np.empty(n - 1)
     floors, best, origins, point = cores.copy(), np.full(n, np.inf), np.zeros(n, np.int64), 0
+    outside = np.ones(n, np.bool)
     for i in range(n - 1):
-        floors[point] = best[point] = np.inf
+        floors[point], best[point], outside[point] = np.inf, np.inf, False
         weights = np.maximum(matrix.values[point * n : (point + 1) * n] / np.float64(alpha), floors)
         better = np.maximum(weights, cores[point], out=weights) < best
         best[better], origins[better] = weights[better], point
         point = int(np.argmin(best))
+        if best[point] == np.inf:
+            point = int(np.argmax(outside))
         ends[i], heights[i] = (origins[point], point), best[point]
     return sorted_merges(n, ends, heights), cores

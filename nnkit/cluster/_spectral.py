@@ -8,7 +8,8 @@ import numpy as np
 from sklearn.base import ClusterMixin
 
 from nnkit._core._dendrogram import by_first_row
-from nnkit._estimators.graphs import neighbours_of
+from nnkit._estimators.copies import Distinct
+from nnkit._estimators.distinct_graph import distinct_graph
 from nnkit._estimators.protocol import DistanceEstimator, all_or_nothing
 from nnkit._linalg.laplacian import Laplacian, components_of
 from nnkit._validation import check_choice, check_count, check_positive, check_real, check_seed
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
     from nnkit._core._types import Floats, Ids, Mask, Seed
     from nnkit.index._graph import KnnGraph
 
-_AFFINITIES = ("nearest_neighbors", "rbf", "precomputed", "precomputed_nearest_neighbors")
+_AFFINITIES = ("auto", "nearest_neighbors", "rbf", "precomputed", "precomputed_nearest_neighbors")
 _TOLERANCE = 1e-3
 
 
@@ -29,16 +30,19 @@ class SpectralClustering(ClusterMixin, DistanceEstimator):
     """Cut a graph of similarities where it is thinnest, by its Laplacian's eigenvectors.
 
     Unconnected parts of the graph never share a cluster, unless there are more parts than clusters.
-    The largest are then the clusters, and each other part joins the one nearest to it.
+    The largest are then the clusters, and each other part joins the one nearest to it. So does a
+    row with no edge at all.
 
     Parameters
     ----------
     n_clusters : int, default 8
-    affinity : {"nearest_neighbors", "rbf", "precomputed", "precomputed_nearest_neighbors"}
-        Link each row to its nearest (the default); weigh all pairs by ``exp(-gamma * d ** 2)``;
-        take ``X`` as symmetric similarities; or take it as distances to find the nearest in.
+    affinity : {"auto", "nearest_neighbors", "rbf", "precomputed", "precomputed_nearest_neighbors"}
+        The default links each row to its nearest, with weights that fade at its own scale; or is
+        ``"rbf"`` if ``gamma`` is given. The others link each row to its nearest equally; weigh all
+        pairs by ``exp(-gamma * d ** 2)``; take ``X`` as similarities, averaged with their
+        transpose; or take it as distances to find the nearest in.
     n_neighbors : int, default 10
-        It counts the row itself.
+        It counts the row itself, but not copies of any row.
     gamma : float, optional
         By default ``1 / r ** 2``, for the median radius r that holds ``n_neighbors`` others.
     metric : str, default "euclidean"
@@ -65,6 +69,7 @@ class SpectralClustering(ClusterMixin, DistanceEstimator):
     eigenvalues_ : ndarray of shape (n_components + 1,)
         The Laplacian's least. A wide gap after the k-th suggests k clusters.
     affinity_matrix_ : ndarray or sparse array of shape (n, n)
+        In a graph of neighbours, a row's later copies are linked only to it.
     gamma_ : float
         Only for ``"rbf"``.
     """
@@ -75,7 +80,7 @@ class SpectralClustering(ClusterMixin, DistanceEstimator):
         self,
         n_clusters: int = 8,
         *,
-        affinity: str = "nearest_neighbors",
+        affinity: str = "auto",
         n_neighbors: int = 10,
         gamma: float | None = None,
         metric: str = "euclidean",
@@ -113,21 +118,22 @@ class SpectralClustering(ClusterMixin, DistanceEstimator):
         self.kernel_params = kernel_params
 
     def _takes_matrix(self) -> bool:
-        return self.affinity in _AFFINITIES[2:] or super()._takes_matrix()
+        return self.affinity in _AFFINITIES[3:] or super()._takes_matrix()
 
     @all_or_nothing
     def fit(self, X: Any, y: None = None, *, graph: KnnGraph | None = None) -> Self:
         """Cluster the rows of ``X``, whose neighbours may be given as a ``graph``."""
         k, width, tol = self._check_parameters()
-        data = self._check_data(X, max(k, width, 2), symmetric=self.affinity == "precomputed")
-        self.affinity_matrix_ = self._affinities(data, graph)
-        weights, unit = _affinity.edges_of(self.affinity_matrix_)
+        data = self._check_data(X, max(k, width, 2))
+        distinct, affinities = self._affinities(data, graph)
+        self.affinity_matrix_ = distinct.full_graph(affinities)
+        weights, unit = _affinity.edges_of(affinities)
         parts = components_of(weights)
-        sizes = np.bincount(parts)
-        linked = sizes[parts] > 1
-        # A Gaussian links every pair, so a row that rounding leaves alone is only an outlier.
-        strays = self.affinity == "rbf" and np.count_nonzero(linked) > k
-        n_parts = int(np.count_nonzero(sizes > strays))
+        sizes, linked = np.bincount(parts, distinct.counts), np.bincount(parts)[parts] > 1
+        # A row with no edge is an outlier, unless its copies or the few other rows make it count.
+        is_stray = ~linked & (distinct.counts < min(self.n_neighbors, data.n_rows / (4 * k)))
+        sizes[parts[is_stray & (np.count_nonzero(~is_stray) >= k)]] = 0
+        n_parts = int(np.count_nonzero(sizes))
         inside = np.isin(parts, np.argsort(-sizes, kind="stable")[: min(n_parts, k)])
 
         labels, self.eigenvalues_ = parts.copy(), np.zeros(min(width + 1, len(parts)))
@@ -140,13 +146,15 @@ class SpectralClustering(ClusterMixin, DistanceEstimator):
             values, vectors = laplacian.lowest(max(n_more, 1), tol, rng)
             values *= 1 if self.laplacian == "symmetric" else unit
             self.eigenvalues_ = np.append(np.zeros(n_parts), values)[: width + 1]
-            if n_parts < k:
+            if len(parts) <= k:
+                labels = np.arange(len(parts))
+            elif n_parts < k:
                 used = [laplacian.null_vectors(), vectors[:, : max(width - n_parts, 0)]]
                 found = self._assign(np.hstack(used), k - n_parts + len(names), rng)
                 labels[linked] = len(sizes) + found
         if not inside.all():
-            labels[~inside] = _adopted(data, parts, inside, labels)
-        self.labels_ = by_first_row(labels, len(sizes) + k)[labels]
+            labels[~inside] = _adopted(data, distinct, parts, inside, labels)
+        self.labels_ = by_first_row(labels, len(sizes) + k)[labels][distinct.places]
         return self
 
     def _check_parameters(self) -> tuple[int, int, float]:
@@ -166,25 +174,30 @@ class SpectralClustering(ClusterMixin, DistanceEstimator):
         tol = _TOLERANCE if self.eigen_tol == "auto" else check_real(self.eigen_tol, "eigen_tol", 0)
         return k, width, max(tol, 1e-7)
 
-    def _affinities(self, data: Any, graph: KnnGraph | None) -> Any:
-        k = check_count(self.n_neighbors, "n_neighbors")
+    def _affinities(self, data: Any, graph: KnnGraph | None) -> tuple[Distinct, Any]:
+        """Return the rows that are the graph's vertices, and its weights."""
+        k, n = check_count(self.n_neighbors, "n_neighbors"), data.n_rows
         gamma = None if self.gamma is None else check_positive(self.gamma, "gamma", most=1e308)
+        affinity = "rbf" if self.affinity == "auto" and gamma is not None else self.affinity
         vars(self).pop("gamma_", None)
-        if self.affinity.endswith("nearest_neighbors"):
+        if affinity not in ("rbf", "precomputed"):
             if k < 2:
                 raise ValueError("n_neighbors counts the row itself, so it must be at least 2.")
-            n = data.n_rows
-            found = neighbours_of(data, min(k, n) - 1, graph, self._team())
-            return _affinity.from_neighbours(found.indices)
+            found = distinct_graph(data, min(k, n) - 1, graph, self._team())
+            # Among few distinct rows, a list that was meant for all the rows would span clusters.
+            m = len(found.indices)
+            found = found.first(max(m // self.n_clusters, -(-min(k, n) * m // n), 2) - 1)
+            return found.distinct, _affinity.from_neighbours(found, affinity == "auto")
         if graph is not None:
-            raise ValueError("graph needs affinity='nearest_neighbors'.")
-        if self.affinity == "precomputed":
-            matrix = data.matrix()
-            return matrix.copy() if data.columns is None else (matrix + matrix.T) / 2
-        if not isinstance(data, Source):
-            raise ValueError("affinity='rbf' needs points, not metric='precomputed'.")
-        matrix, self.gamma_ = _affinity.gaussian(data, gamma, k)
-        return matrix
+            raise ValueError("graph needs affinity='nearest_neighbors', or 'auto' with no gamma.")
+        if affinity == "precomputed":
+            matrix = data.matrix() / 2
+            matrix = matrix + matrix.T
+        elif isinstance(data, Source):
+            matrix, self.gamma_ = _affinity.gaussian(data, gamma, k)
+        else:
+            raise ValueError("affinity='rbf', or gamma, needs points and not metric='precomputed'.")
+        return Distinct.led_by(np.arange(n)), matrix
 
     def _assign(self, embedding: Floats, k: int, rng: np.random.Generator) -> Ids:
         if self.assign_labels == "cluster_qr":
@@ -195,11 +208,11 @@ class SpectralClustering(ClusterMixin, DistanceEstimator):
         return model.fit(embedding).labels_
 
 
-def _adopted(data: Any, parts: Ids, inside: Mask, labels: Ids) -> Ids:
+def _adopted(data: Any, distinct: Distinct, parts: Ids, inside: Mask, labels: Ids) -> Ids:
     """Give each part that is left out the label of the nearest row, or else the commonest."""
     if not isinstance(data, Source):
         return np.full(np.count_nonzero(~inside), np.bincount(labels[inside]).argmax())
-    values, options = data.values, data.metric.options
+    values, options = data.values[distinct.rows], data.metric.options
     found = knn(values[inside], values[~inside], k=1, n_jobs=data.team.n_jobs, **options)
     order = np.argsort(found.distances[:, 0], kind="stable")
     names, firsts = np.unique(parts[~inside][order], return_index=True)

@@ -19,10 +19,12 @@ from nnkit._validation import (
     check_choice,
     check_count,
     check_flag,
+    check_names,
     check_real,
     check_seed,
     check_share,
     check_table,
+    column_names,
 )
 from nnkit.decomposition import _nmf_solvers as solvers
 from nnkit.decomposition._linear import Decomposition
@@ -38,6 +40,8 @@ _INITS = ("random", "nndsvd", "nndsvda", "nndsvdar", "custom")
 _LOSSES = {2: "frobenius", 1: "kullback-leibler"}
 # Iterations over which progress is judged. Extrapolation makes single ones erratic.
 _WINDOW = 10
+# As a share of the data's size.
+_ROUGH_ERROR = 0.2
 
 
 class NMF(Decomposition):
@@ -55,7 +59,8 @@ class NMF(Decomposition):
     beta_loss : {"frobenius", "kullback-leibler"}, 2 or 1, default "frobenius"
         The divergence needs ``solver="mu"``.
     tol : float, default 1e-4
-        Stop once an iteration lowers the error by less than this share of itself, on average.
+        Stop once an iteration lowers the error by less than this share of itself, on average. An
+        error below a fifth of the data's size counts as that much.
     max_iter : int, default 200
     alpha_W : float, default 0
         The penalty on ``W``, which is multiplied by the number of columns.
@@ -134,8 +139,9 @@ class NMF(Decomposition):
         values, columns, _ = self._check_training(X)
         data = scaled(values, columns.magnitude, self._team())
         iterates = solve(data, *self._start(data, W, H), *self._penalties(data))
-        # Rounding hides any change in an objective below this.
-        floor = 4 * np.finfo(data.dtype).eps * data.square
+        # A fit that is nearly exact may improve by a steady share for ever. So its error counts
+        # as at least that of a rough fit.
+        rough = _ROUGH_ERROR**2 * data.typical(self._is_frobenius) / 2
         history: dict[int, float] = {}
         for step in counted(
             range(1, check_count(self.max_iter, "max_iter") + 1), self.verbose, "NMF"
@@ -143,7 +149,8 @@ class NMF(Decomposition):
             W, H, objective = next(iterates)
             if objective is not None and tol > 0:
                 history[step], before = objective, history.pop(step - _WINDOW, math.inf)
-                if before - objective <= max(2 * _WINDOW * tol * objective, floor):
+                scale = math.sqrt(objective * max(objective, rough))
+                if abs(before - objective) <= 2 * _WINDOW * tol * scale:
                     break
         else:
             if tol > 0:
@@ -187,6 +194,7 @@ class NMF(Decomposition):
         if (init == "custom") != (W is not None) or (W is None) != (H is None):
             raise ValueError("init='custom' needs both W and H, and they need it.")
         if init == "custom":
+            check_names(column_names(H), self._column_names, "H")
             W, H = (check_table(*given, data.team).values for given in ((W, "W"), (H, "H")))
             k = len(H) if k == "auto" else k
         k = d if k is None or k == "auto" else check_count(k, "n_components")

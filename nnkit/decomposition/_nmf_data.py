@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from nnkit._core._types import Floats
 
 _BLOCK_VALUES = 1 << 18
+_FAR = 10
 
 
 def scaled(values: Any, magnitude: float, team: Team) -> Dense | Sparse:
@@ -42,6 +43,7 @@ class _Scaled:
     """Factors of the original data are this one's times 2 ** `exponent`."""
 
     entries: Floats
+    matrix: Any
 
     def __init__(self, values: Any, exponent: int, team: Team) -> None:
         self.shape, self.dtype = values.shape, values.dtype
@@ -56,6 +58,15 @@ class _Scaled:
     def square(self) -> float:
         """The sum of their squares."""
         return sum_of_squares(self.entries)
+
+    def typical(self, squared: bool) -> float:
+        """Return `square` or `total` as it would be if no row were far above the lower quartile."""
+        if sparse.issparse(matrix := self.matrix):
+            sizes = (matrix.power(2) if squared else matrix).sum(axis=1)
+        else:
+            sizes = np.einsum("ij,ij->i", matrix, matrix) if squared else matrix.sum(axis=1)
+        sizes = sizes[sizes > 0].astype(np.float64)
+        return float(np.minimum(sizes, _FAR * np.quantile(sizes, 0.25)).sum()) if len(sizes) else 0
 
 
 class Dense(_Scaled):

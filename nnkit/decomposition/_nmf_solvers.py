@@ -1,4 +1,4 @@
-"""NMF's iterations. Each solver yields W, H and, whenever it has measured it, their objective."""
+"""NMF's iterations. Each solver yields its best W and H, and its latest objective if measured."""
 
 from __future__ import annotations
 
@@ -26,6 +26,8 @@ _INNER_SWEEPS, _INNER_TOL = 4, 0.01
 _MOST_SWEEPS = 5000
 # The divergence costs as much to measure as a step.
 _MEASURED_EVERY = 10
+# An objective this many times its rounding still shows a step's progress.
+_LEAST_ROUNDINGS = 1e4
 
 
 class Penalty(NamedTuple):
@@ -76,9 +78,20 @@ def _for_W(data: Data, H: Floats, penalty: Penalty) -> _Quadratic:
     return _Quadratic(H, padded(data.times(H.T).T), penalty, data.team)
 
 
+def _objective(data: Data, value: float, Wt: Floats, H: Floats, penalty: float) -> float:
+    """Return half the squared error plus one factor's `penalty`, given its `_Quadratic.value`.
+
+    That sum cancels. Where a close fit leaves it few digits, the error is measured directly.
+    """
+    objective = data.square / 2 + value
+    if objective > _LEAST_ROUNDINGS * np.finfo(data.dtype).eps * data.square:
+        return objective
+    return data.squared_error(Wt.T, H) / 2 + penalty
+
+
 def hals(data: Data, W: Floats, H: Floats, on_W: Penalty, on_H: Penalty) -> Iterates:
     """Coordinate descent with inner sweeps, and extrapolation (Ang and Gillis 2019)."""
-    constant, least = data.square / 2, np.inf
+    least = np.inf
     Wt, H = padded(W.T, data.dtype), padded(H, data.dtype)
     Wt_ahead, H_ahead, best, reach, ceiling = Wt, H, (Wt.T, H), 0.5, 1.0
     while True:
@@ -86,7 +99,9 @@ def hals(data: Data, W: Floats, H: Floats, on_W: Penalty, on_H: Penalty) -> Iter
         H_ahead = np.maximum(new_H + reach * (new_H - H), 0)
         problem = _for_W(data, H_ahead, on_W)
         new_Wt = problem.descend(Wt_ahead, _INNER_SWEEPS, _INNER_TOL)
-        objective = constant + problem.value(new_Wt) + on_H.of(H_ahead)
+        objective = _objective(
+            data, problem.value(new_Wt), new_Wt, H_ahead, on_W.of(new_Wt)
+        ) + on_H.of(H_ahead)
         if objective < least:
             least, best = objective, (new_Wt.T, H_ahead)
             Wt_ahead = np.maximum(new_Wt + reach * (new_Wt - Wt), 0)
@@ -94,18 +109,17 @@ def hals(data: Data, W: Floats, H: Floats, on_W: Penalty, on_H: Penalty) -> Iter
         else:
             Wt_ahead, H_ahead, reach, ceiling = new_Wt, new_H, reach / 1.5, reach
         Wt, H = new_Wt, new_H
-        yield *best, least
+        yield *best, objective
 
 
 def frobenius_mu(data: Data, W: Floats, H: Floats, on_W: Penalty, on_H: Penalty) -> Iterates:
     """Multiplicative updates for the squared error (Lee and Seung 2001)."""
-    constant = data.square / 2
     Wt, H = padded(W.T, data.dtype), padded(H, data.dtype)
     while True:
         _for_W(data, H, on_W).multiply(Wt)
         problem = _for_H(data, Wt, on_H)
         problem.multiply(H)
-        yield Wt.T, H, constant + problem.value(H) + on_W.of(Wt)
+        yield Wt.T, H, _objective(data, problem.value(H), Wt, H, on_H.of(H)) + on_W.of(Wt)
 
 
 def divergence_mu(data: Data, W: Floats, H: Floats, on_W: Penalty, on_H: Penalty) -> Iterates:

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import dask
 import dask.array as da
 import numpy as np
+from distributed import futures_of
 
 from nnkit._core._runtime import Team
 from nnkit._linalg.serial import serial_blas
@@ -23,6 +24,7 @@ from nnkit._validation import (
     as_floats,
     check_dense,
     check_table,
+    column_names,
     joint_magnitude,
     measure_block,
 )
@@ -65,6 +67,12 @@ def combined(parts: list[Any], combine: Callable[[Any, Any], Any]) -> Any:
     return parts[0]
 
 
+def require_open_client(held: Any, what: str, advice: str) -> None:
+    """Refuse to use what was held on the workers of a client that has closed."""
+    if any(x.client is None or x.client.status == "closed" for x in futures_of(held)):
+        raise RuntimeError(f"{what} were held by a Dask client that has closed. {advice}")
+
+
 class _Part(NamedTuple):
     values: Any
     first: int
@@ -80,7 +88,11 @@ class DaskBlocks(Blocks):
 
     def __init__(self, X: Any, team: Team, *, keep: bool, beside: float = 0) -> None:
         check_dense(X, "X")
-        array = da.asanyarray(X)
+        if column_names(X) is None:
+            array = da.asanyarray(X)
+        else:  # a frame's own conversion would round large integers beside floats
+            is_lazy = dask.is_dask_collection(X)
+            array = X.map_partitions(_values_of) if is_lazy else da.asanyarray(_values_of(X))
         if array.ndim != 2 or array.shape[1] == 0:
             check_table(np.broadcast_to(0.0, np.nan_to_num(array.shape).astype(int)), "X", team)
         array = array.rechunk({1: -1})
@@ -93,7 +105,8 @@ class DaskBlocks(Blocks):
         firsts = np.cumsum([0, *sizes[:-1]]).tolist()
         self._parts = [_Part(*part) for part in zip(chunks, firsts, sizes, strict=True) if part[2]]
         found = dask.compute(*(task(_measure, part.values, part.first) for part in self._parts))
-        self.columns = Columns(self.array.shape[1], None, joint_magnitude([*found, beside], "X"))
+        magnitude = joint_magnitude([*found, beside], "X")
+        self.columns = Columns(self.array.shape[1], column_names(X), magnitude)
 
     def each(self, function: Callable[[Block], Any]) -> list[Any]:
         """Return a task for each block."""
@@ -138,6 +151,10 @@ class DaskBlocks(Blocks):
         chunks = zip(self._parts, _chunks(weights), strict=True)
         self._parts = [part._replace(weights=chunk) for part, chunk in chunks]
         return float(largest)
+
+
+def _values_of(frame: Any) -> Floats:
+    return as_floats(frame, "X")[0]
 
 
 def _chunks(array: Any) -> Any:

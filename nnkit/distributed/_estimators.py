@@ -9,7 +9,7 @@ import dask
 from nnkit._estimators.protocol import Estimator
 from nnkit.cluster import _kmeans
 from nnkit.decomposition import _pca
-from nnkit.distributed._blocks import DaskBlocks
+from nnkit.distributed._blocks import DaskBlocks, require_open_client
 from nnkit.distributed._seeding import ParallelStart
 
 if TYPE_CHECKING:
@@ -39,6 +39,19 @@ class KMeans(_OnCluster, _kmeans.KMeans):
     ``n_jobs`` is the number of threads in each task, by default 1. ``metric="manhattan"`` is
     refused, since medians need all their rows.
     """
+
+    @property
+    def labels_(self) -> Any:
+        """The training rows' labels, which stay on the workers."""
+        if "labels_" not in vars(self):
+            raise AttributeError("This KMeans has no labels_ yet: call fit first.")
+        advice = "Compute labels_ before the client closes, or call predict(X)."
+        require_open_client(vars(self)["labels_"], "The labels", advice)
+        return vars(self)["labels_"]
+
+    @labels_.setter
+    def labels_(self, labels: Any) -> None:
+        vars(self)["labels_"] = labels
 
     def _training_data(self, X: ArrayLike, sample_weight: ArrayLike | None) -> Data:
         if self._takes_medians() and dask.is_dask_collection(X):

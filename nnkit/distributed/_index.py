@@ -12,7 +12,7 @@ import numpy as np
 from nnkit._metric import Metric
 from nnkit._progress import counted
 from nnkit._validation import check_companion, check_real, check_team
-from nnkit.distributed._blocks import DaskBlocks, call, combined, shared, task
+from nnkit.distributed._blocks import DaskBlocks, call, combined, require_open_client, shared, task
 from nnkit.index._auto import best_index
 from nnkit.index._one_off import drop_own
 from nnkit.index._results import Neighbors, merged
@@ -59,6 +59,7 @@ class ShardedIndex:
         blocks = DaskBlocks(X, self._team, keep=True)
         self._columns, self._size = blocks.columns, blocks.n_rows
         self._metric = Metric(metric, p, blocks.columns.width)
+        self._metric.check_names(X, "X")
         self._shards = dask.persist(*blocks.each(partial(_Shard, self._metric)))
         self._sizes = dask.compute(*(task(len, shard) for shard in self._shards))
 
@@ -90,8 +91,10 @@ class ShardedIndex:
             NumPy arrays, with row numbers in the whole array.
         """
         max_distance = check_real(max_distance, "max_distance", 0)
+        require_open_client(self._shards, "The shards", "Build the index again.")
         magnitude, is_point, m = self._columns.magnitude, False, len(self)
         if Q is not None:
+            self._metric.check_names(Q, "Q")
             values, magnitude, is_point = check_companion(Q, "Q", self._columns, self._team)
             points, m = self._metric.points(values, "Q", self._team), len(values)
         k = check_k(k, len(self), m, Q is None)

@@ -88,6 +88,7 @@ def knn(
     queries, magnitude, is_point = values, columns.magnitude, False
     if Q is not None and Q is not X:
         queries, magnitude, is_point = check_companion(Q, "Q", columns, source.team, sparse=True)
+        source.metric.check_names(Q, "Q")
         source.metric.check(queries, "Q")
     k = check_k(k, len(values), len(queries), Q is None)
 
@@ -103,6 +104,8 @@ def _streamed_knn(X: Any, Q: Any, k: int, metric: str, p: float, team: Team) -> 
         else ArrayBlocks(*check_table(X, "X", team)[:2], team)
     )
     rule, queries, is_point = Metric(metric, p, data.columns.width), None, False
+    rule.check_names(X, "X")
+    rule.check_names(Q, "Q")
     if is_streamed(Q):
         check_companion(Q[:0], "Q", data.columns, team)
         queries = stream(Q, "Q", team, data.columns.magnitude)

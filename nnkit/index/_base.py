@@ -307,12 +307,18 @@ class Index:
         ----------
         path : str or path-like
             A file that is there already is replaced only once the new one is complete.
+
+        Raises
+        ------
+        OSError
+            If the path cannot be written, or is not a regular file. It is then left as it was.
         """
         from nnkit.index import _file, _saving
 
         _file.write(path, _saving.snapshot(self))
 
     def _check_points(self, data: ArrayLike, name: str) -> tuple[Floats, float, bool]:
+        self._metric.check_names(data, name)
         values, magnitude, is_point = check_companion(
             data, name, self._contents.columns, self._team, True
         )

@@ -62,5 +62,6 @@ def check_source(
     team = check_team(n_jobs, verbose)
     values, columns, is_copy = check_table(X, "X", team, sparse=sparse)
     rule = Metric(metric, p, columns.width)
+    rule.check_names(X, "X")
     rule.check(values, "X")
     return Source(team, rule, values, columns, is_copy, not rule.is_angular)

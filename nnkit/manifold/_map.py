@@ -1,32 +1,26 @@
-"""What t-SNE and UMAP share: their neighbours, their starts, and placing new rows."""
+"""What t-SNE and UMAP share: their graph, and placing new rows."""
 
 from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-from scipy import sparse
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from nnkit._core._moments import project
-from nnkit._estimators.graphs import neighbours_of
+from nnkit._estimators.distinct_graph import distinct_graph
 from nnkit._estimators.protocol import DistanceEstimator, all_or_nothing
-from nnkit._linalg.laplacian import Laplacian, components_of, renumbered
-from nnkit._linalg.principal import principal_axes
-from nnkit._streaming import ArrayBlocks
-from nnkit._validation import Columns, check_choice, check_count, check_seed, check_table
+from nnkit._linalg.laplacian import renumbered
+from nnkit._validation import check_choice, check_count, check_seed, check_table
 from nnkit.index._auto import knn
 from nnkit.index._source import Source
+from nnkit.manifold._start import start_of
 
 if TYPE_CHECKING:
     from nnkit._core._types import Doubles, Floats, Ids, Seed
-    from nnkit._estimators.precomputed import Precomputed
+    from nnkit._estimators.copies import Distinct
     from nnkit.index._graph import KnnGraph
 
-# With more rows than this, neighbours are approximate wherever that is faster.
-MOST_EXACT_ROWS = 50_000
-_START_TOLERANCE = 0.03
 # About as many as make a strip as wide as a neighbourhood is in the start.
 _N_STRIPS = 16
 # A new row tries its nearest few neighbours' places, and settles from the best.
@@ -52,19 +46,19 @@ class NeighbourMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, DistanceEs
     def _n_features_out(self) -> int:
         return int(self.embedding_.shape[1])
 
-    def _count_neighbours(self, n: int) -> int:
-        """Validate the parameters, and return how many other rows each row attends to."""
+    def _count_neighbours(self, n: int, n_distinct: int) -> int:
+        """Validate the parameters, and return how many distinct rows each row attends to."""
         raise NotImplementedError
 
     def _weights(self, distances: Doubles, new: bool) -> Floats:
         """Weigh each row's neighbours."""
         raise NotImplementedError
 
-    def _symmetric(self, directed: Any) -> Any:
+    def _symmetric(self, directed: Any, distinct: Distinct) -> Any:
         raise NotImplementedError
 
-    def _lay_out(self, graph: Any, start: Floats, leaders: Ids, rng: np.random.Generator) -> Floats:
-        """Return the map, in which each row has its leader's place."""
+    def _lay_out(self, graph: Any, start: Floats, rng: np.random.Generator) -> Floats:
+        """Return the map."""
         raise NotImplementedError
 
     @all_or_nothing
@@ -73,22 +67,25 @@ class NeighbourMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, DistanceEs
         check_count(self.n_components, "n_components", 10_000)
         data, rng = self._check_data(X, 2), np.random.default_rng(check_seed(self.random_state))
         n, seed = data.n_rows, int(rng.integers(2**63))
-        self._k, given = self._count_neighbours(n), self._given_start(n)
-        found = neighbours_of(
-            data, self._k, graph, self._team(), seed if n > MOST_EXACT_ROWS else None
-        )
-        leaders = _leaders(found.distances[:, 0], found.indices[:, 0])
-        weights, columns = self._weights(found.distances, False), found.indices.astype(np.int32)
+        k, given = self._count_neighbours(n, n), self._given_start(n)
+        found = distinct_graph(data, k, graph, self._team(), seed)
+        distinct = found.distinct
+        self._k = self._count_neighbours(n, max(len(distinct.rows), 2))
+        found = found.first(self._k)
+        directed = found.weighted(self._weights(found.distances, False))
         del found
-        offsets = np.arange(n + 1, dtype=np.int32 if weights.size < 2**30 else np.int64) * self._k
-        links = self._symmetric(
-            sparse.csr_array((weights.ravel(), columns.ravel(), offsets), (n, n))
+        links = self._symmetric(directed, distinct)
+        del directed
+        start = (
+            start_of(self.init, self.n_components, data, distinct, links, rng, self._team())
+            if given is None
+            else given[distinct.rows]
         )
-        del weights, columns
-        start = self._start(data, links, rng) if given is None else given
         order = _in_strips(start)
-        links, places = renumbered(links, order), np.argsort(order)
-        self.embedding_ = self._lay_out(links, start[order], places[leaders[order]], rng)[places]
+        links = renumbered(links, order)
+        self.embedding_ = self._lay_out(links, start[order], rng)[
+            np.argsort(order)[distinct.places]
+        ]
         self._training = None
         if isinstance(data, Source):
             self._training = data.kept(), data.metric
@@ -108,31 +105,6 @@ class NeighbourMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, DistanceEs
         if columns.magnitude > 1e6:
             raise ValueError("init has coordinates beyond 1e6. Rescale it.")
         return start.astype(np.float64)
-
-    def _start(self, data: Source | Precomputed, links: Any, rng: np.random.Generator) -> Floats:
-        """Return a start whose first column has a spread of about 1."""
-        n, width, team = data.n_rows, self.n_components, self._team()
-        noise, start = rng.standard_normal((n, width)), np.zeros((n, width))
-        if self.init == "random":
-            return noise
-        parts = (
-            components_of(links)
-            if self.init == "spectral" or not isinstance(data, Source)
-            else None
-        )
-        if parts is not None and not parts.any():
-            k = min(width, n - 1)
-            laplacian = Laplacian(links.astype(np.float64), parts, True, team)
-            start[:, :k] = laplacian.lowest(k, _START_TOLERANCE, rng)[1]
-        elif isinstance(data, Source):  # a graph in parts cannot say how they lie, but the data can
-            points = data.by_row(borrow=True)
-            magnitude = 1 if data.metric.is_angular else data.columns.magnitude
-            table = ArrayBlocks(points, Columns(points.shape[1], None, magnitude), team)
-            mean, axes, lengths, _ = principal_axes(table, min(width, *points.shape))
-            project(points, mean, axes.T / (lengths[0] or 1), start[:, : len(axes)], team)
-        elif parts is not None:
-            start = noise[parts]
-        return np.asarray(start / (start[:, 0].std() or 1) + 1e-3 * noise)
 
     def transform(self, X: Any) -> Floats:
         """Place each row where its neighbours among the training rows pull it.
@@ -168,13 +140,9 @@ def _in_strips(start: Floats) -> Ids:
     return across[np.lexsort((start[across, :2][:, -1], np.arange(n) * _N_STRIPS // n))]
 
 
-def _leaders(lengths: Doubles, nearest: Ids) -> Ids:
-    """Return the first row at no distance from each."""
-    own = np.arange(len(nearest))
-    leaders = np.where(lengths == 0, np.minimum(nearest, own), own)
-    while (leaders[leaders] != leaders).any():
-        leaders = leaders[leaders]
-    return leaders
+def scaled_down(wanted: float, n: int, n_distinct: int) -> float:
+    """Shrink a neighbourhood that was chosen for n rows, if it would span most distinct ones."""
+    return min(wanted, max(wanted * (n_distinct / n), (n_distinct - 1) / 3, 1))
 
 
 def _settle(anchors: Floats, weights: Floats, a: float, b: float) -> Floats:

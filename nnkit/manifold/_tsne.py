@@ -13,10 +13,11 @@ from nnkit._core._layout import TsneLayout
 from nnkit._core._repulsion import Repulsion
 from nnkit._progress import counted
 from nnkit._validation import check_choice, check_count, check_positive, check_real, check_share
-from nnkit.manifold._map import NeighbourMap
+from nnkit.manifold._map import NeighbourMap, scaled_down
 
 if TYPE_CHECKING:
-    from nnkit._core._types import Doubles, Floats, Ids, Seed
+    from nnkit._core._types import Doubles, Floats, Seed
+    from nnkit._estimators.copies import Distinct
 
 _EARLY_ITERATIONS, _CHECKED_EVERY = 250, 25
 _MOMENTUM = 0.8
@@ -59,7 +60,7 @@ class TSNE(NeighbourMap):
     Attributes
     ----------
     embedding_ : ndarray of float32, shape (n, n_components)
-        Equal rows share a place.
+        Copies of a row share its place, and count once.
     kl_divergence_ : float
     learning_rate_ : float
         That of the last iteration.
@@ -101,7 +102,7 @@ class TSNE(NeighbourMap):
         self.n_jobs = n_jobs
         self.verbose = verbose
 
-    def _count_neighbours(self, n: int) -> int:
+    def _count_neighbours(self, n: int, n_distinct: int) -> int:
         check_count(self.n_components, "n_components", 3)
         check_positive(self.early_exaggeration, "early_exaggeration", 1, 1e6)
         if self.learning_rate != "auto":
@@ -115,18 +116,19 @@ class TSNE(NeighbourMap):
         if self._perplexity >= n:
             raise ValueError(f"perplexity ({self.perplexity}) must be less than n_samples ({n}).")
         exact = check_choice(self.method, "method", ("barnes_hut", "exact")) == "exact"
-        return n - 1 if exact else min(max(int(3 * self._perplexity), 1), n - 1)
+        self._perplexity = scaled_down(self._perplexity, n, n_distinct)
+        return n_distinct - 1 if exact else min(max(int(3 * self._perplexity), 1), n_distinct - 1)
 
     def _weights(self, distances: Doubles, new: bool) -> Floats:
         perplexity = min(self._perplexity, _NEW_PERPLEXITY if new else math.inf)
         return calibrate(distances, None, perplexity, self._team())
 
-    def _symmetric(self, directed: Any) -> Any:
+    def _symmetric(self, directed: Any, distinct: Distinct) -> Any:
         joint = directed + directed.T
         joint.data /= 2 * directed.shape[0]
         return joint
 
-    def _lay_out(self, graph: Any, start: Floats, leaders: Ids, rng: np.random.Generator) -> Floats:
+    def _lay_out(self, graph: Any, start: Floats, rng: np.random.Generator) -> Floats:
         n, team = len(start), self._team()
         start = start * (_START_SPREAD if isinstance(self.init, str) else 1)
         layout = TsneLayout(graph, start.astype(np.float32, order="C"), team)
@@ -153,7 +155,6 @@ class TSNE(NeighbourMap):
                 if stalled or measured[1] <= self.min_grad_norm:
                     break
 
-        layout.positions[:] = layout.positions[leaders]
         parts = np.array_split(graph.data, graph.nnz // _BATCH_VALUES + 1)
         entropy = -sum(float(xlogy(p, p).sum(dtype=np.float64)) for p in parts)
         self.n_iter_, self.kl_divergence_ = step, max(move(1, 0, 0, True)[0] - entropy, 0)

@@ -18,10 +18,11 @@ from nnkit._validation import (
     check_real,
     check_share,
 )
-from nnkit.manifold._map import NeighbourMap
+from nnkit.manifold._map import NeighbourMap, scaled_down
 
 if TYPE_CHECKING:
-    from nnkit._core._types import Doubles, Floats, Ids, Seed
+    from nnkit._core._types import Doubles, Floats, Seed
+    from nnkit._estimators.copies import Distinct
 
 # Large maps gain next to nothing from the longer run.
 _EPOCHS, _LARGE_EPOCHS, _LARGE_ROWS = 500, 250, 10_000
@@ -68,9 +69,9 @@ class UMAP(NeighbourMap):
     Attributes
     ----------
     embedding_ : ndarray of float32, shape (n, n_components)
-        Equal rows share a place.
+        Copies of a row share its place, and count once.
     graph_ : scipy.sparse.csr_array of shape (n, n)
-        The fuzzy graph.
+        The fuzzy graph. A row's later copies are linked only to it.
     """
 
     _METRIC_OPTIONS = "metric_kwds"
@@ -120,7 +121,7 @@ class UMAP(NeighbourMap):
         self.low_memory = low_memory
         self.transform_seed = transform_seed
 
-    def _count_neighbours(self, n: int) -> int:
+    def _count_neighbours(self, n: int, n_distinct: int) -> int:
         if check_count(self.n_neighbors, "n_neighbors") < 2:
             raise ValueError("n_neighbors counts the row itself, so it must be at least 2.")
         check_share(self.set_op_mix_ratio, "set_op_mix_ratio")
@@ -144,7 +145,9 @@ class UMAP(NeighbourMap):
                 check_positive(self.b, "b", 0.1, 10),
             )
             self._unit = 1
-        return min(self.n_neighbors, n) - 1
+        return min(
+            math.ceil(scaled_down(min(self.n_neighbors, n) - 1, n, n_distinct)), n_distinct - 1
+        )
 
     def _weights(self, distances: Doubles, new: bool) -> Floats:
         """Give full weight up to the nearest distinct rows, and a total of log2(n_neighbors)."""
@@ -155,13 +158,14 @@ class UMAP(NeighbourMap):
         origins = below + share * (distances[rows, np.minimum(place, k - 1)] - below)
         return calibrate(distances, origins, math.log2(k + 1), self._team())
 
-    def _symmetric(self, directed: Any) -> Any:
+    def _symmetric(self, directed: Any, distinct: Distinct) -> Any:
         directed.sort_indices()  # SciPy combines sorted rows faster, and leaves them sorted
         mirrored, mix = directed.T.tocsr(), np.float32(self.set_op_mix_ratio)
-        self.graph_ = mix * (directed + mirrored) + (1 - 2 * mix) * directed.multiply(mirrored)
-        return self.graph_
+        links = mix * (directed + mirrored) + (1 - 2 * mix) * directed.multiply(mirrored)
+        self.graph_ = distinct.full_graph(links)
+        return links
 
-    def _lay_out(self, graph: Any, start: Floats, leaders: Ids, rng: np.random.Generator) -> Floats:
+    def _lay_out(self, graph: Any, start: Floats, rng: np.random.Generator) -> Floats:
         start = start * (_START_SPREAD if isinstance(self.init, str) else 1 / self._unit)
         # In umap-learn an edge is sampled from both ends, and each sample pulls both.
         push = min(self.repulsion_strength * self.negative_sample_rate / 2, 1e6)
@@ -183,7 +187,7 @@ class UMAP(NeighbourMap):
             unbiased = math.sqrt(1 - 0.9 ** (epoch + 1)) / (1 - 0.5 ** (epoch + 1))
             rate = self.learning_rate * (1 - epoch / n_epochs) * unbiased
             layout.move(order, seed + epoch, rate)
-        return np.asarray(layout.positions[leaders] * np.float32(self._unit))
+        return np.asarray(layout.positions * np.float32(self._unit))
 
 
 def _fit_curve(min_dist: float) -> tuple[float, float]:

@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from nnkit._estimators.protocol import Estimator, all_or_nothing
 from nnkit._estimators.targets import check_labels
+from nnkit._linalg.origin import safe_origin
 from nnkit._metric import METRIC_NAMES, Metric
 from nnkit._validation import as_floats, check_choice, check_real
 from nnkit.distances import pairwise_distances
@@ -204,7 +205,7 @@ class NearestCentroid(ClassifierMixin, Estimator):
 
     def _scores(self, values: Floats) -> Doubles:
         scale = np.where(self.within_class_std_dev_ > 0, self.within_class_std_dev_, 1)
-        origin = self.centroids_[np.argmax(self._moments.counts)]
+        origin = safe_origin(self.centroids_[self._moments.counts > 0])
         ends = ((self._points(rows) - origin) / scale for rows in (values, self.centroids_))
         metric = "manhattan" if self._metric.name == "manhattan" else "euclidean"
         distances = pairwise_distances(*ends, metric=metric, n_jobs=self.n_jobs)

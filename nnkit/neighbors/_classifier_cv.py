@@ -11,8 +11,9 @@ from sklearn.model_selection import LeaveOneOut, check_cv
 from nnkit._core._votes import vote
 from nnkit._estimators.protocol import all_or_nothing
 from nnkit._estimators.search import KNeighborsSearch
-from nnkit._validation import check_choice, check_count
+from nnkit._validation import check_candidates, check_choice
 from nnkit.index._results import Neighbors
+from nnkit.index._source import Source
 from nnkit.neighbors._classifiers import Voter
 from nnkit.neighbors._unsupervised import NearestNeighbors
 from nnkit.neighbors._weights import Weights, weigh
@@ -33,7 +34,7 @@ class KNeighborsClassifierCV(Voter, KNeighborsSearch):
     Parameters
     ----------
     n_neighbors : iterable of int, default 1 to 30
-        The candidates. Those too large for the smallest training fold are left out.
+        At most 100,000 candidates. Those too large for the smallest training fold are left out.
     cv : "loo", int, splitter or iterable of splits, default "loo"
         Leave-one-out needs one search in all, and any other way one for each fold.
     weights
@@ -79,10 +80,10 @@ class KNeighborsClassifierCV(Voter, KNeighborsSearch):
     def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
         """Score the candidates and keep the best. ``groups`` is passed to the splitter."""
         given = self.n_neighbors if np.iterable(self.n_neighbors) else [self.n_neighbors]
-        ks = sorted({check_count(k, "n_neighbors") for k in given})
+        ks = check_candidates(given, "n_neighbors")
         if not ks:
             raise ValueError("n_neighbors has no candidates.")
-        values = self._fit_index(X, ks[-1], least_rows=2)
+        data = self._fit_index(X, ks[-1], least_rows=2)
         self._fit_labels(y)
 
         results = {}
@@ -97,7 +98,9 @@ class KNeighborsClassifierCV(Voter, KNeighborsSearch):
             means = self._accuracies(self._nearest(None, ks[-1]), slice(None), ks)
             spreads = np.sqrt(means * (1 - means))
         else:
-            ks, scores = self._score_folds(X if values is None else values, groups, ks)
+            ks, scores = self._score_folds(
+                data.values if isinstance(data, Source) else X, groups, ks
+            )
             means, spreads = scores.mean(axis=0), scores.std(axis=0)
             results = {f"split{fold}_test_score": row for fold, row in enumerate(scores)}
         self.cv_results_ = {

@@ -22,9 +22,22 @@ def check_contamination(contamination: Any) -> float | None:
     return float(contamination)
 
 
-def offset(outlier_scores: Doubles, contamination: float | None, usual: float) -> float:
-    """Return the negated score below which a row is an outlier."""
-    return -usual if contamination is None else float(np.quantile(-outlier_scores, contamination))
+def offset(
+    outlier_scores: Doubles,
+    contamination: float | None,
+    usual: float,
+    counts: Doubles | None = None,
+) -> float:
+    """Return the negated score below which a row is an outlier, if rows occur `counts` times."""
+    if contamination is None:
+        return -usual
+    if counts is None:
+        return float(np.quantile(-outlier_scores, contamination))
+    order = np.flatnonzero(counts)[np.argsort(-outlier_scores[counts > 0])]
+    ends = np.cumsum(counts[order])
+    share, place = np.modf(contamination * max(ends[-1] - 1, 0))
+    pair = np.searchsorted(ends[:-1], [place, place + 1], "right")
+    return float(np.quantile(-outlier_scores[order[pair]], share))
 
 
 def verdicts(decisions: Doubles) -> Ids:

@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 _USUAL_SAMPLES, _USUAL_LIMIT = 256, 0.5
 # Sampled rows and columns whose trees are grown at once, which bounds the working memory.
 _BATCH_SAMPLES = 1 << 20
+# A share of weighted rows is taken of at most this many copies, unless X has more rows.
+_MOST_WEIGHTED_ROWS = 1 << 16
 # Nodes hold 32-bit links, and 32-bit places in a block of rows.
 _MOST_SAMPLES, _MOST_COLUMNS = 2**30, 2**23
 
@@ -87,38 +89,41 @@ class IsolationForest(OutlierMixin, Estimator):
 
     @all_or_nothing
     def fit(self, X: ArrayLike, y: None = None, sample_weight: ArrayLike | None = None) -> Self:
-        """Grow the trees and score ``X``. Rows are drawn in proportion to ``sample_weight``."""
+        """Grow the trees and score ``X``. A row of weight w counts as w copies of it.
+
+        Weights that average below 1, among those that are not 0, are first scaled up to that.
+        """
         self._refuse("warm_start", "a new forest takes milliseconds to grow.")
         contamination = check_contamination(self.contamination)
         n_trees = check_count(self.n_estimators, "n_estimators")
         values = self._check_training(X).values
         n, d = values.shape
         check_count(d, "The number of columns", _MOST_COLUMNS)
-        weights = check_weights(sample_weight, n)
-        n_drawable = n if weights is None else int(np.count_nonzero(weights / weights.sum()))
-        self.max_samples_ = size = self._check_max_samples(n_drawable)
+        counts = _as_counts(check_weights(sample_weight, n))
+        total = n if counts is None else round(counts.sum())
+        self.max_samples_ = size = self._check_max_samples(total, max(n, _MOST_WEIGHTED_ROWS))
         n_columns = _count_or_share(self.max_features, "max_features", d)
         check_count(n_columns, "max_features", d)
         n_bytes = n_trees * (200 + 16 * (size + n_columns))
         require_memory(n_bytes, f"{n_trees:,} trees", "Lower n_estimators or max_samples.")
 
         rng, replace = np.random.default_rng(check_seed(self.random_state)), self.bootstrap
-        odds = None if weights is None or np.ptp(weights) == 0 else weights / weights.sum()
         check_flag(replace, "bootstrap")
-        self.estimators_samples_ = [rng.choice(n, size, replace, odds) for _ in range(n_trees)]
+        samples = [rng.choice(total, size, replace) for _ in range(n_trees)]
+        self.estimators_samples_ = samples if counts is None else _rows_at(samples, counts, rng)
         self.estimators_features_ = [np.arange(d)] * n_trees
         if n_columns < d:
             self.estimators_features_ = [rng.choice(d, n_columns, False) for _ in range(n_trees)]
         self._grow(values, rng)
         self.outlier_scores_ = self._score(values)
-        self.offset_ = offset(self.outlier_scores_, contamination, _USUAL_LIMIT)
+        self.offset_ = offset(self.outlier_scores_, contamination, _USUAL_LIMIT, counts)
         return self
 
-    def _check_max_samples(self, n: int) -> int:
+    def _check_max_samples(self, n: int, most_whole: int) -> int:
         if isinstance(self.max_samples, str):
             check_choice(self.max_samples, "max_samples", ("auto",))
             return min(_USUAL_SAMPLES, n)
-        size = _count_or_share(self.max_samples, "max_samples", n)
+        size = _count_or_share(self.max_samples, "max_samples", min(n, most_whole))
         if size > n:
             warnings.warn(f"max_samples is {size}, but there are only {n} rows.", stacklevel=4)
         return check_count(min(size, n), "max_samples", _MOST_SAMPLES)
@@ -161,6 +166,23 @@ class IsolationForest(OutlierMixin, Estimator):
         """Fit, and return `predict` for the training rows."""
         self.fit(X, sample_weight=sample_weight)
         return verdicts(-self.outlier_scores_ - self.offset_)
+
+
+def _as_counts(weights: Doubles | None) -> Doubles | None:
+    """Scale weights so that there is a copy for each row, and few enough to number exactly."""
+    if weights is None:
+        return None
+    total = float(weights.sum())
+    wanted = min(max(total, int(np.count_nonzero(weights))), 2.0**52)
+    return weights if wanted == total else weights / total * wanted
+
+
+def _rows_at(samples: list[Ids], counts: Doubles, rng: np.random.Generator) -> list[Ids]:
+    """Turn the numbers of copies into their rows. Fractions of a copy are drawn in proportion."""
+    ends, places = np.cumsum(counts), np.array(samples, np.float64)
+    if (counts % 1).any():
+        places = (places + rng.random((len(samples), 1))) * (ends[-1] / round(ends[-1]))
+    return list(np.searchsorted(ends, np.minimum(places, np.nextafter(ends[-1], 0)), "right"))
 
 
 def _count_or_share(value: Any, name: str, whole: int) -> int:

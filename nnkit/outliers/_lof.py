@@ -9,6 +9,7 @@ import numpy as np
 from sklearn.base import OutlierMixin
 from sklearn.utils.metaestimators import available_if
 
+from nnkit._estimators.copies import copy_leaders, noise_limit
 from nnkit._estimators.graphs import check_graph
 from nnkit._estimators.precomputed import Precomputed
 from nnkit._estimators.protocol import all_or_nothing
@@ -19,9 +20,10 @@ from nnkit.outliers._contamination import check_contamination, offset, verdicts
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
-    from nnkit._core._types import Doubles, Floats, Ids
+    from nnkit._core._types import Doubles, Ids
     from nnkit.index._graph import KnnGraph
     from nnkit.index._results import Neighbors
+    from nnkit.index._source import Source
 
 _USUAL_LIMIT = 1.5
 
@@ -41,8 +43,8 @@ def _judges_training_rows(model: LocalOutlierFactor) -> bool:
 class LocalOutlierFactor(OutlierMixin, KNeighborsSearch):
     """Score rows by how much sparser their surroundings are than their neighbours'.
 
-    A row with ``n_neighbors`` or more duplicates reaches as far as the nearest distinct row, so
-    scores beside a pile stay finite and do not depend on units.
+    A row with ``n_neighbors`` or more copies, equal or apart only by rounding, reaches as far as
+    the nearest distinct row. So scores beside a pile stay finite and do not depend on units.
 
     Parameters
     ----------
@@ -94,7 +96,7 @@ class LocalOutlierFactor(OutlierMixin, KNeighborsSearch):
         contamination = check_contamination(self.contamination)
         check_flag(self.novelty, "novelty")
         wanted = check_count(self.n_neighbors, "n_neighbors")
-        values = self._fit_index(X, wanted, least_rows=2)
+        data = self._fit_index(X, wanted, least_rows=2)
         self.n_neighbors_ = k = min(wanted, self.n_samples_fit_ - 1)
         if wanted > self.n_samples_fit_:
             warnings.warn(
@@ -102,14 +104,15 @@ class LocalOutlierFactor(OutlierMixin, KNeighborsSearch):
             )
         if graph is None:
             found = self._nearest(None, k)
-        elif values is None or isinstance(self._index, Precomputed):
+        elif isinstance(data, Precomputed):
             raise ValueError("graph cannot be used with metric='precomputed'.")
         else:
-            found = check_graph(graph, values, self._index._metric, k)
+            found = check_graph(graph, data.values, data.metric, k)
 
         self._reaches = found.distances[:, -1].copy()
-        if not self._reaches.all():
-            self._reach_beyond_piles(found, values)
+        limit = noise_limit(data, self._reaches.min())
+        if self._reaches.min() <= limit:
+            self._reach_beyond_piles(data, found, limit)
         self._sparseness = self._mean_reach(found)
         self.outlier_scores_ = self._factors(found, self._sparseness)
         self.negative_outlier_factor_ = -self.outlier_scores_
@@ -119,27 +122,28 @@ class LocalOutlierFactor(OutlierMixin, KNeighborsSearch):
     def _default_k(self) -> int:
         return self.n_neighbors_
 
-    def _reach_beyond_piles(self, found: Neighbors, values: Floats | None) -> None:
-        rows = np.arange(len(self._reaches))
-        piled = np.flatnonzero(self._reaches == 0)
-        if values is None or isinstance(self._index, Precomputed):
-            assert isinstance(self._index, Precomputed)
-            gaps = self._index.least_positive(piled)
+    def _reach_beyond_piles(
+        self, data: Source | Precomputed, found: Neighbors, limit: float
+    ) -> None:
+        leaders = copy_leaders(found, limit)
+        piled = np.flatnonzero(leaders[found.indices[:, -1]] == leaders)
+        if isinstance(data, Precomputed):
+            gaps = data.least_above(limit, piled)
         else:
-            # The lowest row of each set of duplicates stands for it, on both sides of the search.
-            leaders = np.where(
-                found.distances[:, 0] == 0, np.minimum(rows, found.indices[:, 0]), rows
-            )
+            assert not isinstance(self._index, Precomputed)
+            # The first of each set of copies stands for it, on both sides of the search.
+            leads = leaders == np.arange(len(leaders))
             asking, pile_of = np.unique(leaders[piled], return_inverse=True)
             gaps, k = np.full(len(asking), np.inf), 1
-            while k < np.count_nonzero(leaders == rows) and (unmet := np.isinf(gaps)).any():
-                k = min(2 * k, len(rows))
-                near = self._index.query(values[asking[unmet]], k, where=leaders == rows).distances
-                gaps[unmet] = near.min(axis=1, where=near > 0, initial=np.inf)
+            while k < np.count_nonzero(leads) and (unmet := np.isinf(gaps)).any():
+                k = min(2 * k, len(leads))
+                near = self._index.query(data.values[asking[unmet]], k, where=leads).distances
+                gaps[unmet] = near.min(axis=1, where=near > limit, initial=np.inf)
             gaps = gaps[pile_of]
         # With no distinct row in sight, any other is as strange as can be.
-        least = found.distances.min(where=found.distances > 0, initial=np.inf)
-        self._reaches[piled] = np.where(gaps < np.inf, gaps, least if least < np.inf else 2.0**-500)
+        least = found.distances.min(where=found.distances > limit, initial=np.inf)
+        least = least if least < np.inf else max(limit, 2.0**-500)
+        self._reaches[piled] = np.where(gaps < np.inf, gaps, least)
 
     def _mean_reach(self, found: Neighbors) -> Doubles:
         """Return the inverse of each row's local reachability density."""

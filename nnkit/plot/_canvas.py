@@ -8,6 +8,7 @@ import numpy as np
 from matplotlib.colors import to_rgba_array
 
 from nnkit._metric import POLES
+from nnkit._validation import Names, are_positions
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
@@ -22,19 +23,22 @@ _HEX = "#3f90da #ffa90e #bd1f01 #832db6 #92dadd #a96b59 #e76300 #b9ac70 #717581 
 PALETTE = to_rgba_array(_HEX.split())
 FAINT = "#cccccc"
 GUIDE: dict[str, Any] = {"color": "black", "linestyle": "--", "linewidth": 1}
+# Users' text is never read as mathematics.
+AS_WRITTEN: dict[str, Any] = {"parse_math": False, "usetex": False}
 # More marks than this are saved as an image, even in a vector format.
 MOST_VECTOR_MARKS = 5000
 _MARGIN = 0.05
 
 
-def axes_for(ax: Axes | None, names: Sequence[str] | None) -> Axes:
+def axes_for(ax: Axes | None, names: Names) -> Axes:
     """Return `ax` or a new figure's, labelled with these names or with column numbers."""
     if ax is None:
         from matplotlib import pyplot
 
         ax = pyplot.subplots(layout="compressed")[1]
-    x, y = names or ("Column 0", "Column 1")
-    ax.set(xlabel=x, ylabel=y)
+    x, y = names if names and not are_positions(names) else ("Column 0", "Column 1")
+    ax.set_xlabel(x, **AS_WRITTEN)
+    ax.set_ylabel(y, **AS_WRITTEN)
     return ax
 
 
@@ -84,7 +88,9 @@ def marks(ax: Axes, points: Floats, label: str) -> None:
 def finish(ax: Axes, title: str | None = None) -> Axes:
     """Put the legend beside the plot, where it hides nothing."""
     if ax.get_legend_handles_labels()[0]:
-        ax.legend(title=title, loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
+        legend = ax.legend(title=title, loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
+        for text in (legend.get_title(), *legend.get_texts()):
+            text.set(**AS_WRITTEN)
     return ax
 
 

@@ -125,7 +125,7 @@ def silhouette(
         ax.fill_betweenx(edges, np.append(values[0], values), step="pre", color=colour, linewidth=0)
     ax.axvline(scores.mean(), label=f"Mean {scores.mean():.2f}", **canvas.GUIDE)
     named = slice(None, None, -(-len(names) // _MOST_NAMED_CLUSTERS))
-    ax.set_yticks((starts + sizes / 2)[named], map(str, names[named]))
+    ax.set_yticks((starts + sizes / 2)[named], map(str, names[named]), **canvas.AS_WRITTEN)
     ax.set_xlim(right=1)
     return canvas.finish(ax)
 

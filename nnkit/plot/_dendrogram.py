@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from matplotlib.collections import LineCollection
 
+from nnkit._core._dendrogram import first_rows
 from nnkit._validation import check_count
 from nnkit.cluster._linkage import check_linkage, cut_tree
 from nnkit.plot import _canvas as canvas
@@ -62,7 +63,7 @@ def dendrogram(
     ax = canvas.axes_for(ax, ("Row, or (number of rows)", "Distance"))
     colours = np.tile([0.3, 0.3, 0.3, 1], (len(links), 1))
     if labels is not None:
-        owners, counts = labels[_a_row_of(children)[first_shown:]], np.bincount(labels)
+        owners, counts = labels[first_rows(Z)[first_shown:]], np.bincount(labels)
         whole = sizes[first_shown:] <= counts[owners]
         colours[whole] = canvas.colours(owners[whole])
         canvas.name_groups(ax, range(len(counts)), "clusters")
@@ -85,14 +86,6 @@ def _leaves(children: Ids, first_shown: int) -> list[int]:
         else:
             stack += children[node - len(children) - 1, ::-1].tolist()
     return leaves
-
-
-def _a_row_of(children: Ids) -> Ids:
-    """Return a row within each node."""
-    rows = np.append(np.arange(len(children) + 1), children[:, 0])
-    while rows.max() > len(children):
-        rows = rows[rows]
-    return rows
 
 
 def _height_for(Z: Doubles, n_clusters: int) -> float:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from nnkit._validation import check_table, check_team, check_unmasked
+from nnkit._validation import Names, check_table, check_team, check_unmasked
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -19,7 +19,7 @@ class Plane(NamedTuple):
     """Points of two columns, and the columns' names if they have any."""
 
     points: Doubles
-    names: tuple[str, ...] | None
+    names: Names
 
 
 def require_two(width: int, name: str) -> None:
@@ -47,6 +47,11 @@ def fitted(model: Any, *attributes: str) -> Any:
     raise TypeError(
         f"This plot needs {' or '.join(attributes)}, which a {type(model).__name__} lacks."
     )
+
+
+def names_of(model: Any) -> Names:
+    """Return the names of the columns that a model was fitted to, whoever's model it is."""
+    return getattr(model, "_column_names", tuple(getattr(model, "feature_names_in_", ())) or None)
 
 
 def fitted_or_given(model: Any, *attributes: str) -> Any:

@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from nnkit._validation import are_positions, check_names
 from nnkit.plot import _canvas as canvas
-from nnkit.plot._inputs import check_plane, fitted, fitted_or_given, one_for_each
+from nnkit.plot._inputs import check_plane, fitted, fitted_or_given, names_of, one_for_each
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -41,6 +42,8 @@ def clusters(model: Any, X: ArrayLike, *, ax: Axes | None = None) -> Axes:
     for attribute in ("cluster_centers_", "centroids_", "medoids_"):
         centres = getattr(model, attribute, np.empty((0, 0)))
         if len(centres) and centres.shape[1] == 2:
+            if names and set(names) == set(names_of(model) or ()):
+                check_names(names, names_of(model), "X")
             canvas.marks(ax, centres, "Centre")
             break
     canvas.show_box(ax, canvas.bounds_of(points))
@@ -64,6 +67,7 @@ def embedding(model: Any, labels: ArrayLike | None = None, *, ax: Axes | None = 
     """
     points, names = check_plane(fitted_or_given(model, "embedding_"), "the map")
     values = None if labels is None else one_for_each(labels, len(points), "labels")
+    names = None if names and are_positions(names) else names
     stem = type(model).__name__ if hasattr(model, "fit") else "Component"
     ax, title = (
         canvas.axes_for(ax, names or (f"{stem} 1", f"{stem} 2")),
@@ -72,7 +76,8 @@ def embedding(model: Any, labels: ArrayLike | None = None, *, ax: Axes | None = 
     if values is None:
         canvas.dots(ax, points, color=canvas.PALETTE[0])
     elif values.dtype.kind == "f" and len(np.unique(values)) > len(canvas.PALETTE):
-        ax.figure.colorbar(canvas.dots(ax, points, c=values, cmap="viridis"), ax=ax, label=title)
+        bar = ax.figure.colorbar(canvas.dots(ax, points, c=values, cmap="viridis"), ax=ax)
+        bar.set_label(title, **canvas.AS_WRITTEN)
     else:
         values = values.astype(str) if values.dtype == object else values  # None cannot be sorted
         classes, codes = np.unique(values, return_inverse=True)

@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from nnkit._metric import Metric
+from nnkit._validation import check_names
 from nnkit.index._auto import knn
 from nnkit.neighbors._centroid import NearestCentroid
 from nnkit.plot import _canvas as canvas
@@ -15,6 +17,7 @@ from nnkit.plot._inputs import (
     fitted,
     fitted_or_given,
     metric_options,
+    names_of,
     one_for_each,
     require_two,
 )
@@ -52,9 +55,8 @@ def decision_boundary(
     """
     require_two(fitted(model, "n_features_in_"), "the model's data")
     points, names = check_plane(X)
-    own_names = tuple(getattr(model, "feature_names_in_", ()))
-    if names and own_names and tuple(names) != own_names:
-        raise ValueError(f"X has the columns {list(names)}, but the model has {list(own_names)}.")
+    own_names = names_of(model)
+    check_names(names, own_names, "X")
     bounds, metric = canvas.bounds_of(points), getattr(model, "metric", None)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "X does not have valid feature names")
@@ -101,14 +103,18 @@ def voronoi(
     """
     centres, names = check_plane(fitted_or_given(sites, "cluster_centers_", "centroids_"), "sites")
     points, own_names = (centres[:0], None) if X is None else check_plane(X)
+    names = names or names_of(sites)
+    check_names(own_names, names, "X")
     options, bounds = (
         metric_options(sites, metric, p),
         canvas.bounds_of(np.vstack([centres, points])),
     )
+    for table, name in ((sites, "sites"), (X, "X")):
+        Metric(options["metric"], options["p"], 2).check_names(table, name)
     nearest = knn(
         centres, canvas.pixels(bounds, _PIXELS, options["metric"]), k=1, **options
     ).indices
-    ax = canvas.axes_for(ax, names or own_names or tuple(getattr(sites, "feature_names_in_", ())))
+    ax = canvas.axes_for(ax, names or own_names)
     _paint(ax, nearest.reshape(_PIXELS, _PIXELS), bounds)
     if len(points):
         canvas.dots(

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 from samples import blobs
+from sklearn.datasets import load_iris
 
 from nnkit import choose_k
 
@@ -40,8 +41,31 @@ def test_choose_k_with_other_metrics_and_threads(metric):
 
 
 @pytest.mark.parametrize(
-    ("ks", "message"), [(5, "candidates"), ([1], "at least 2"), ([2, 9], "only 3")]
+    ("ks", "message"),
+    [
+        (5, "candidates"),
+        ([1], "at least 2"),
+        ([2, 9], "only 3"),
+        (range(2, 10**12), "at most 100,000"),
+    ],
 )
 def test_bad_candidates(ks, message):
     with pytest.raises((TypeError, ValueError), match=message):
         choose_k(np.eye(4), ks)
+
+
+@pytest.mark.parametrize("stop", [11, 21, 41])
+@pytest.mark.parametrize("seed", range(3))
+def test_the_elbow_does_not_follow_the_luck_of_large_ks(stop, seed):
+    assert choose_k(load_iris().data, range(1, stop), method="elbow", random_state=seed).k in (2, 3)
+
+
+@pytest.mark.parametrize(
+    ("ks", "k", "weak"),
+    [(range(2, 11), 10, True), (range(18, 22), 18, True), (range(15, 20), 15, False)],
+)
+def test_a_choice_at_the_end_of_the_candidates_is_weak(ks, k, weak):
+    centres = 5 * np.column_stack(np.divmod(np.arange(15), 5))
+    X = np.repeat(centres, 50, axis=0) + np.random.default_rng(0).normal(0, 0.4, (750, 2))
+    choice = choose_k(X, ks, random_state=0)
+    assert (choice.k, choice.weak) == (k, weak)

@@ -1,7 +1,7 @@
 import numpy as np
 import oracle
 import pytest
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from models import same_partition
 from numpy.testing import assert_allclose, assert_array_equal
@@ -11,7 +11,7 @@ from sklearn import cluster as peer
 
 from nnkit import DBSCAN, HDBSCAN, knn_graph
 from nnkit._estimators.precomputed import Precomputed
-from nnkit.cluster import _distinct
+from nnkit.cluster import _self_search
 
 
 def reachability(D, min_samples):
@@ -60,7 +60,7 @@ def test_the_spanning_tree_weighs_what_prims_does(problem, min_samples, algorith
 @pytest.mark.parametrize("algorithm", ["kd_tree", "brute"])
 @pytest.mark.parametrize(("d", "alpha"), [(2, 1), (30, 1), (3, 0.5)])
 def test_large_trees_in_batches_and_on_many_threads(monkeypatch, algorithm, d, alpha):
-    monkeypatch.setattr(_distinct, "_BATCH_NEIGHBOURS", 1000)
+    monkeypatch.setattr(_self_search, "_BATCH_NEIGHBOURS", 1000)
     X = blobs(7, n=3000, d=d)[0].round(1)
     model = HDBSCAN(10, alpha=alpha, algorithm=algorithm, n_jobs=4).fit(X)
     given = HDBSCAN(10, alpha=alpha, metric="precomputed").fit(oracle.distances(X, X))
@@ -76,6 +76,7 @@ def test_large_trees_in_batches_and_on_many_threads(monkeypatch, algorithm, d, a
 def test_the_definition_on_data_with_ties(seed, size, min_samples):
     rng = np.random.default_rng(seed)
     X, order = rng.integers(rng.choice([6, 15, 60]), size=(40, 2)), rng.permutation(40)
+    assume(np.unique(X, axis=0, return_counts=True)[1].max() < 5)  # more copies are a pile
     W, expected = reachability(oracle.distances(X, X), min_samples), np.full(40, -1)
     for label, rows in enumerate(plain_clusters(W, np.arange(40), np.inf, size)[1]):
         expected[rows] = label
@@ -147,17 +148,26 @@ def test_sparse_distances():
     X, _ = blobs(2, n=200, spread=1.5)
     model = HDBSCAN(10, metric="precomputed")
     assert_array_equal(model.fit_predict(knn_graph(X, 150).to_sparse()), HDBSCAN(10).fit_predict(X))
-    with pytest.raises(ValueError, match="fall into 3 unconnected parts"):
-        model.fit(knn_graph(blobs(3)[0], 12).to_sparse())
+    with pytest.raises(ValueError, match="Compute it with more neighbours"):
+        model.fit(knn_graph(X, 5).to_sparse())
 
 
 def test_precomputed_distances_are_searched_on_the_models_threads(monkeypatch):
-    asked, nearest = [], Precomputed.nearest
+    asked, nearest = [], Precomputed.smallest
 
     def spy(matrix, k, skip_own, team):
         asked.append(team.n_jobs)
         return nearest(matrix, k, skip_own, team)
 
-    monkeypatch.setattr(Precomputed, "nearest", spy)
+    monkeypatch.setattr(Precomputed, "smallest", spy)
     HDBSCAN(metric="precomputed", n_jobs=1).fit(1 - np.eye(9))
-    assert asked == [1]
+    assert set(asked) == {1}
+
+
+@pytest.mark.parametrize(("metric", "unit"), [("geo_km", 1), ("haversine", np.pi / 180)])
+def test_centres_on_the_date_line(metric, unit):
+    places = np.random.default_rng(0).normal(size=(200, 2)) / 5 + [[-17, 180], [60, 10]] * 100
+    places[:, 1] = (places[:, 1] + 180) % 360 - 180
+    model = HDBSCAN(20, metric=metric, store_centers="both").fit(unit * places)
+    for centres in (model.centroids_, model.medoids_):
+        assert_allclose(np.abs(centres) / unit, [[17, 180], [60, 10]], atol=0.2)

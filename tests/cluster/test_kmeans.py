@@ -251,3 +251,13 @@ def test_a_starved_centre_moves_but_a_small_far_cluster_keeps_its_own():
     model = MiniBatchKMeans(3, init=[[0, 0], [1000, 1000], [-500, 0]], random_state=0).fit(X)
     assert sorted(np.abs(model.cluster_centers_[:, 0]) > 5) == [False, False, True]
     assert model.inertia_ < 2 * len(X)
+
+
+@pytest.mark.parametrize("init", ["k-means++", "random"])
+@pytest.mark.parametrize("kind", [KMeans, MiniBatchKMeans])
+def test_weights_of_one_change_nothing(kind, init):
+    X = np.random.default_rng(0).random((5000, 2))
+    plain, weighted = (
+        kind(5, init=init, random_state=0).fit(X, sample_weight=w) for w in (None, np.ones(5000))
+    )
+    np.testing.assert_array_equal(plain.cluster_centers_, weighted.cluster_centers_)

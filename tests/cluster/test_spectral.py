@@ -14,7 +14,7 @@ from nnkit import SpectralClustering, knn_graph
 
 
 @pytest.mark.parametrize("form", ["symmetric", "unnormalized"])
-@pytest.mark.parametrize("affinity", ["nearest_neighbors", "rbf"])
+@pytest.mark.parametrize("affinity", ["auto", "nearest_neighbors", "rbf"])
 @pytest.mark.parametrize(("n", "d"), [(60, 2), (900, 2), (900, 6)])
 def test_eigenvalues_are_the_laplacians(form, affinity, n, d):
     X, _ = blobs(3, n=n, d=d, spread=0.9)
@@ -44,7 +44,7 @@ def test_agrees_with_scikit_learn(assign_labels):
     assert adjusted_rand_score(model.labels_, expected.labels_) > 0.99
 
 
-@pytest.mark.parametrize("affinity", ["nearest_neighbors", "rbf"])
+@pytest.mark.parametrize("affinity", ["auto", "nearest_neighbors", "rbf"])
 @pytest.mark.parametrize("scale", [1e-9, 10, 1e9])
 def test_shapes_in_any_units(affinity, scale):
     for X, labels in (
@@ -54,6 +54,39 @@ def test_shapes_in_any_units(affinity, scale):
     ):
         found = SpectralClustering(2, affinity=affinity, random_state=0).fit_predict(X * scale)
         assert same_partition(found, labels)
+
+
+def test_the_default_graph_is_locally_scaled():
+    X = np.random.default_rng(0).normal(size=(200, 3))
+    distances, rows = oracle.nearest(oracle.distances(X, X), 9, skip_own=True)
+    s, W = distances[:, :5].mean(axis=1, keepdims=True), np.eye(200)
+    np.put_along_axis(W, rows, np.exp(-(distances**2) / (s * np.maximum(s[rows, 0], s / 4))), 1)
+    assert_allclose(SpectralClustering(2).fit(X).affinity_matrix_.toarray(), (W + W.T) / 2)
+
+
+@pytest.mark.parametrize("options", [{}, {"gamma": 1}])
+def test_spirals_whose_points_thin_out(options):
+    along, arms = np.tile(np.linspace(0, 1, 104) ** 1.5, 3), np.arange(312) // 104
+    z = (3 + 11 * along) * np.exp(2j * np.pi * (0.9 * along + arms / 3))
+    model = SpectralClustering(3, random_state=0, **options).fit(np.column_stack([z.real, z.imag]))
+    assert same_partition(model.labels_, arms)
+    assert getattr(model, "gamma_", None) == options.get("gamma")
+
+
+@pytest.mark.parametrize("form", [np.array, sparse.csr_array])
+def test_rows_without_affinities_take_no_cluster(form):
+    X, labels = blobs(3, n=300, spread=0.6)
+    W = np.pad(np.exp(-oracle.distances(X, X)), (0, 2))
+    found = SpectralClustering(3, affinity="precomputed", random_state=0).fit_predict(form(W))
+    assert same_partition(found[:300], labels)
+
+
+def test_noisy_affinities_are_averaged_with_their_transpose():
+    X, labels = blobs(3, n=300, spread=0.6)
+    W = np.exp(-oracle.distances(X, X)) * np.random.default_rng(0).normal(1, 0.01, (300, 300))
+    model = SpectralClustering(3, affinity="precomputed", random_state=0).fit(W)
+    assert_allclose(model.affinity_matrix_, (W + W.T) / 2)
+    assert same_partition(model.labels_, labels)
 
 
 def test_spare_parts_join_the_nearest_cluster():
@@ -76,17 +109,24 @@ def test_a_lone_outlier_is_not_a_cluster():
     assert_array_equal(labels, X[:, 0] >= 50)
 
 
-def test_every_source_of_neighbours_gives_the_same_labels():
+@pytest.mark.parametrize(
+    ("affinity", "of_distances"),
+    [
+        ("auto", {"metric": "precomputed"}),
+        ("nearest_neighbors", {"affinity": "precomputed_nearest_neighbors"}),
+    ],
+)
+def test_every_source_of_neighbours_gives_the_same_labels(affinity, of_distances):
     X, _ = blobs(4, n=3000, d=5, spread=1.5)
-    model = SpectralClustering(4, random_state=0, n_jobs=3)
+    model = SpectralClustering(4, affinity=affinity, random_state=0, n_jobs=3)
     expected, affinity = model.fit_predict(X), model.affinity_matrix_
     assert_array_equal(model.set_params(n_jobs=1).fit(X, graph=knn_graph(X, 12)).labels_, expected)
-    model.set_params(affinity="precomputed_nearest_neighbors")
+    model.set_params(**of_distances)
     assert_array_equal(model.fit_predict(oracle.distances(X, X)), expected)
     assert_array_equal(model.set_params(affinity="precomputed").fit_predict(affinity), expected)
 
 
-@pytest.mark.parametrize("affinity", ["nearest_neighbors", "rbf"])
+@pytest.mark.parametrize("affinity", ["auto", "nearest_neighbors", "rbf"])
 @pytest.mark.parametrize("n", [3, 4, 500])
 def test_constant_and_tiny_data(affinity, n):
     model = SpectralClustering(3, affinity=affinity, random_state=0).fit(np.ones((n, 2)))

@@ -5,6 +5,7 @@ from scipy import sparse
 from scipy.optimize import nnls
 from scipy.special import kl_div
 from sklearn import decomposition as peer
+from sklearn.datasets import load_digits, load_iris, load_wine
 
 from nnkit import NMF
 
@@ -100,3 +101,15 @@ def test_a_bad_entry_is_placed(container, bad, message):
 def test_itakura_saito_is_refused():
     with pytest.raises(ValueError, match="beta_loss must be one of"):
         NMF(solver="mu", beta_loss="itakura-saito").fit(COUNTS)
+
+
+def test_float32_goes_on_to_its_own_precision():
+    X = np.abs(np.random.default_rng(0).normal(size=(50, 7))).astype(np.float32)
+    model = NMF(tol=1e-8, max_iter=2000, random_state=0).fit(X)
+    assert model.reconstruction_err_ < 4e-5
+
+
+@pytest.mark.parametrize(("load", "error"), [(load_iris, 0.95), (load_wine, 57), (load_digits, 81)])
+def test_the_default_stops_at_less_than_scikit_learns_error(load, error):
+    model = NMF(random_state=0).fit(load().data)  # a warning would fail the test
+    assert model.reconstruction_err_ < error

@@ -160,3 +160,18 @@ def test_the_missing_extra_is_named():
         "import sys; sys.modules['dask'] = None; import nnkit.distributed", check=False
     )
     assert "install nnkit's 'dask' extra" in result.stderr
+
+
+def test_what_a_closed_client_held_gives_a_clear_error():
+    run_python("""
+        import dask.array as da, nnkit, pytest
+        from distributed import Client
+        X = da.random.default_rng(0).random((200, 2), chunks=(50, 2))
+        with Client(processes=False, dashboard_address=None):
+            model, index = nnkit.distributed.KMeans(3).fit(X), nnkit.distributed.ShardedIndex(X)
+            labels = model.labels_.compute()
+        for use in (lambda: model.labels_, lambda: index.query([0, 0])):
+            with pytest.raises(RuntimeError, match="client that has closed"):
+                use()
+        assert (model.predict(X).compute() == labels).all()
+    """)

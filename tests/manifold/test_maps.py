@@ -12,7 +12,7 @@ from sklearn.manifold import trustworthiness
 from sklearn.manifold._t_sne import _joint_probabilities
 
 from nnkit import TSNE, UMAP, KNeighborsClassifier, knn_graph
-from nnkit.manifold import _map
+from nnkit._estimators import distinct_graph
 
 DIGITS, CLASSES = load_digits(return_X_y=True)
 each_map = pytest.mark.parametrize(
@@ -104,7 +104,7 @@ def test_umap_scales_with_spread():
 
 
 def test_large_data_is_searched_approximately(monkeypatch):
-    monkeypatch.setattr(_map, "MOST_EXACT_ROWS", 100)
+    monkeypatch.setattr(distinct_graph, "MOST_EXACT_ROWS", 100)
     X = np.tile(DIGITS, (8, 1)) + np.random.default_rng(0).normal(0, 3, (8 * len(DIGITS), 64))
     model = UMAP(n_epochs=100, random_state=0)
     assert accuracy(model.fit_transform(X), np.tile(CLASSES, 8)) > 0.97

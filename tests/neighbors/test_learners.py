@@ -156,3 +156,8 @@ def test_cv_equals_a_grid_search(cv, metric, weights):
         assert_allclose(model.cv_results_[name], search.cv_results_[name])
     assert model.n_neighbors_ == search.best_params_["n_neighbors"]
     assert_array_equal(model.predict(data), search.predict(data))
+
+
+def test_endless_candidates_are_refused():
+    with pytest.raises(ValueError, match="at most 100,000 candidates"):
+        nnkit.KNeighborsClassifierCV(range(2, 10**12)).fit(np.eye(4), [0, 1, 0, 1])

@@ -84,3 +84,23 @@ def test_large_and_small_batches_get_the_same_bits(options, step):
     model = IsolationForest(random_state=0, **options).fit(points)
     batches = [model.score_samples(rows) for rows in np.array_split(points, 7)]
     assert_array_equal(np.concatenate(batches), -model.outlier_scores_)
+
+
+@pytest.mark.parametrize("options", [{}, {"bootstrap": True}, {"max_samples": 0.3}])
+@pytest.mark.parametrize("weights", [[1, 1, 1, 1, 1, 500], [3, 0, 2, 0, 7, 1], [1] * 6])
+def test_weights_count_as_copies(weights, options):
+    points = np.array([[0], [1], [2], [3], [4], [50]])
+    weighted, repeated = (
+        IsolationForest(random_state=0, contamination=0.2, **options) for _ in "ab"
+    )
+    weighted.fit(points, sample_weight=weights)
+    repeated.fit(np.repeat(points, weights, axis=0))
+    assert_array_equal(weighted.score_samples(points), repeated.score_samples(points))
+    assert weighted.offset_ == pytest.approx(repeated.offset_, 1e-12)
+
+
+@pytest.mark.parametrize("unit", [1e-300, 1 / 505, 0.7, 1e140])
+def test_a_heavy_row_is_ordinary_in_any_units(unit):
+    weights = unit * np.array([1, 1, 1, 1, 1, 500])
+    model = IsolationForest(random_state=0).fit([[0], [1], [2], [3], [4], [50]], None, weights)
+    assert model.outlier_scores_.argmin() == 5

@@ -1,0 +1,137 @@
+"""Setting copies of a row aside: equal rows, and those that only rounding tells apart.
+
+Copies crowd a row's true neighbours out of its list, and make its surroundings infinitely dense.
+Many copies of one row are a pile.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from nnkit._core._copies import first_copies
+from nnkit._core._dendrogram import join_edges
+from nnkit._core._pairwise import pairwise
+from nnkit._core._runtime import Team
+from nnkit._estimators.precomputed import Precomputed
+
+if TYPE_CHECKING:
+    from nnkit._core._types import Doubles, Floats, Ids
+    from nnkit.index._results import Neighbors
+    from nnkit.index._source import Source
+
+# Noise, as a share of an ordinary distance. For points it allows many times float32's rounding.
+# A matrix has no columns to tell noise from a tight cluster by, so it is allowed less.
+_POINT_NOISE, _MATRIX_NOISE = 2.0**-16, 2.0**-20
+# An ordinary distance is this quantile of a sample's, so that far groups of rows cannot set it.
+_ORDINARY = 0.1
+_SAMPLE_ROWS, _COMPARED_ROWS = 512, 64
+# Near-copies must be this many times as far from other rows as the noise. Dense data is not.
+_CLEARANCE = 16
+
+
+class Distinct(NamedTuple):
+    """Distinct rows in some order, how often each occurs, and which of them each row is."""
+
+    rows: Ids
+    counts: Ids
+    places: Ids
+
+    @classmethod
+    def of(cls, points: Floats, team: Team) -> Distinct:
+        """Find the first of each set of rows with the same bits."""
+        return cls.led_by(first_copies(points, team))
+
+    @classmethod
+    def led_by(cls, leaders: Ids) -> Distinct:
+        """Group rows, given the first copy of each."""
+        is_first = leaders == np.arange(len(leaders))
+        places = (np.cumsum(is_first) - 1)[leaders]
+        return cls(np.flatnonzero(is_first), np.bincount(places), places)
+
+    @property
+    def has_copies(self) -> bool:
+        """Whether any row was set aside."""
+        return len(self.rows) < len(self.places)
+
+    def reordered(self, order: Ids) -> Distinct:
+        """Put the distinct rows in this order."""
+        moved = np.empty_like(order)
+        moved[order] = np.arange(len(order))
+        return Distinct(self.rows[order], self.counts[order], moved[self.places])
+
+    def with_copies(self, ends: Ids, heights: Doubles, own: Doubles) -> tuple[Ids, Doubles]:
+        """Turn edges between distinct rows into a tree of all rows. Copies join at `own` height."""
+        copies = np.flatnonzero(self.rows[self.places] != np.arange(len(self.places)))
+        joins = np.column_stack([self.rows[self.places[copies]], copies])
+        return np.vstack([joins, self.rows[ends]]), np.append(own[self.places[copies]], heights)
+
+    def full_graph(self, graph: Any) -> Any:
+        """Turn a sparse graph of distinct rows into one of all, each copy tied to its first."""
+        if not self.has_copies:
+            return graph
+        edges, n = graph.tocoo(), len(self.places)
+        ends, weights = self.with_copies(np.column_stack(edges.coords), edges.data, np.ones(n))
+        ties = slice(n - len(self.rows))
+        ends, weights = np.vstack([ends, ends[ties, ::-1]]), np.append(weights, weights[ties])
+        return sparse.csr_array((weights, tuple(ends.T)), (n, n), graph.dtype)
+
+
+def noise_limit(data: Source | Precomputed, least: float) -> float:
+    """Return the distance up to which rows may be copies; or 0, if that is surely below `least`."""
+    if isinstance(data, Precomputed):
+        return _MATRIX_NOISE * data.typical(_ORDINARY)
+    metric, columns = data.metric, data.columns
+    extent = 2 if metric.is_angular else 2 * columns.magnitude * columns.width
+    if metric.distance.span(least) > _POINT_NOISE * extent:
+        return 0
+    points = _varied_sample(data)
+    if len(points) < 2:
+        return 0
+    distances, pairs = np.empty((len(points), len(points))), np.triu_indices(len(points), 1)
+    pairwise(metric.distance, points, points, extent, distances, Team(1))
+    close = np.argsort(distances[pairs])[: int(_ORDINARY * len(pairs[0])) + 1]
+    # One column of dates or ids may make up all of a distance. The others are not noise for that.
+    gaps = np.sort(np.abs(points[pairs[0][close]] - points[pairs[1][close]]).mean(axis=0))
+    gaps = gaps[gaps > 0]
+    share = _POINT_NOISE * gaps[(len(gaps) - 1) // 2] / gaps[-1]
+    is_squared = metric.name in ("sqeuclidean", "cosine")
+    return float(distances[pairs][close[-1]] * share ** (1 + is_squared))
+
+
+def _varied_sample(data: Source) -> Doubles:
+    """Return some embedded rows in float64, among which no pile outweighs the rest."""
+    size = _COMPARED_ROWS if data.columns.is_sparse else _SAMPLE_ROWS
+    rows = np.random.default_rng(0).choice(data.n_rows, min(size, data.n_rows), replace=False)
+    points: Any = data.metric.points(data.values[rows], "X", Team(1))
+    if data.columns.is_sparse:
+        points = points[:, np.union1d(points.indices, points.shape[1] - 1)].toarray()
+    points = np.ascontiguousarray(points, np.float64)
+    fractions, exponents = np.frexp(points)
+    fine, coarse = (
+        Distinct.of(np.ldexp(np.rint(np.ldexp(fractions, bits)), exponents) + 0, Team(1)).rows
+        for bits in (44, 16)
+    )
+    # If nearly all rows agree in their leading bits, the data is merely far from the origin.
+    return np.asarray(
+        points[(coarse if len(coarse) >= max(len(fine) / 8, 8) else fine)[:_COMPARED_ROWS]]
+    )
+
+
+def copy_leaders(found: Neighbors, limit: float) -> Ids:
+    """Return the first copy of each row, as far as lists of neighbours and a `noise_limit` show."""
+    own = leaders = np.arange(len(found.indices))
+    rows = np.flatnonzero(found.distances[:, 0] <= _CLEARANCE * limit)
+    tails, places = np.nonzero(found.distances[rows] <= _CLEARANCE * limit)
+    tails = rows[tails]
+    heads, lengths = found.indices[tails, places], found.distances[tails, places]
+    # A group that does not stand clear at one level of noise may hold one that does at a lower.
+    for level in {limit, 1e-3 * limit, 1e-6 * limit, 0} if len(tails) else ():
+        roots, near = own.copy(), lengths <= level
+        join_edges(roots, tails[near], heads[near])
+        blurred = ~near & (lengths <= _CLEARANCE * level)
+        is_clear = ~np.isin(roots, roots[np.append(tails[blurred], heads[blurred])])
+        leaders = np.where(is_clear, np.minimum(leaders, roots), leaders)
+    return leaders

@@ -1,0 +1,170 @@
+"""Copies in HDBSCAN's tree.
+
+A pile of `min_cluster_size` copies is infinitely dense, so it would be a cluster of its own and
+break up the one around it. But rounding, or recording a row many times, makes piles out of
+ordinary clusters. So a pile stays a cluster only if it is far from other rows.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from nnkit._core._dendrogram import first_rows, inherited, peaks, subtree_sums
+from nnkit._estimators.copies import Distinct, copy_leaders, noise_limit
+from nnkit._estimators.precomputed import Precomputed
+from nnkit.cluster._condensed import CondensedTree
+from nnkit.cluster._spanning import sorted_merges
+from nnkit.index._auto import best_index
+
+if TYPE_CHECKING:
+    from nnkit._core._runtime import Team
+    from nnkit._core._types import Doubles, Ids, Mask
+    from nnkit.index._results import RadiusNeighbors
+    from nnkit.index._source import Source
+
+# Near-copies are this many times as far from other rows as from each other.
+_CLEARANCE = 64
+# Gaps that differ by less than these shares are one step of a grid, and one height on it.
+_SAME_STEP, _SAME_HEIGHT = 1e-3, 1e-4
+# Cells touch within this many steps. Off a grid, a pile is far beyond this many median merges.
+_TOUCHING, _FAR = 1.5, 3
+# Fewer copies than this come by chance, and are left as the plain definition has them.
+_LEAST_PILE = 5
+# On a grid, a lesser peak is a cluster only if it is this many times as dense as its pass.
+_LEAST_PEAK = 1.5
+# So many distinct rows are needed to take piles for a sample of one cluster.
+_LEAST_SAMPLE = 10
+# If this many typical rows would fill a cluster with their copies, its size counts distinct rows.
+_FEW_ROWS = 4
+
+
+class Piles:
+    """The copies in a linkage matrix whose heights ascend."""
+
+    def __init__(self, Z: Doubles, data: Source | Precomputed, team: Team) -> None:
+        self._Z, self._data, self._team, heights = Z, data, team, Z[:, 2]
+        least = heights.min(where=heights > 0, initial=np.inf)
+        if least <= (limit := noise_limit(data, least)):
+            is_top = (heights <= limit) & (_above(Z) > _CLEARANCE * heights)
+            is_noise = _with_descendants(Z, is_top)
+            self._Z = _with_heights(Z, np.where(is_noise, 0, heights))
+        self._n_distinct = 1 + int(np.count_nonzero(self._Z[:, 2]))
+
+    def condense(self, size: int, min_samples: int, alpha: float, single: bool) -> CondensedTree:
+        """Return the tree with near piles dissolved, unless that leaves nothing to split."""
+        step, least = self._step(min(size, min_samples)), size
+        are_few = self._n_distinct < 2 * _LEAST_SAMPLE
+        if step:
+            Z = self._on_a_grid(step, min_samples, alpha)
+        elif are_few:
+            Z = self._Z
+        else:
+            least = self._least_rows(size)
+            Z = self._off_a_grid(least, max(size, _LEAST_SAMPLE)) if least else self._Z
+        tree = CondensedTree(Z, least or size)
+        if len(tree.parents) > 1 or (single and not are_few) or (Z is self._Z and least == size):
+            return tree
+        return CondensedTree(self._Z, size)
+
+    def _holds_pile(self, size: int) -> Mask | None:
+        """Mark the merges with a pile of this size under them, if any has more than that."""
+        is_pile = (self._Z[:, 2] == 0) & (self._Z[:, 3] >= max(size, _LEAST_PILE))
+        return (
+            subtree_sums(self._Z, is_pile) > 0 if is_pile.any() and self._far() < np.inf else None
+        )
+
+    def _far(self) -> float:
+        heights = self._Z[:, 2]
+        apart = heights[(heights > 0) & (heights < np.inf)]
+        return _FAR * float(np.median(apart)) if len(apart) else np.inf
+
+    def _step(self, size: int) -> float:
+        """Return the least gap beside a pile if it recurs, as on a grid; or else 0."""
+        if (holds_pile := self._holds_pile(size)) is None:
+            return 0
+        gaps = self._Z[holds_pile & (self._Z[:, 2] > 0), 2]
+        step = float(gaps.min())
+        recurs = np.count_nonzero(gaps <= (1 + _SAME_STEP) * step) > 1
+        return step if recurs and step <= self._far() else 0
+
+    def _on_a_grid(self, step: float, min_samples: int, alpha: float) -> Doubles:
+        """Give each pile the core distance that its rows would have if they filled its cell."""
+        Z, n = self._Z, len(self._Z) + 1
+        is_top, firsts = self._is_top() & (Z[:, 3] >= min_samples), first_rows(Z)
+        # As in a plane. A few piles say nothing of density by their sizes.
+        counts = Z[:, 3] if self._n_distinct >= _LEAST_SAMPLE else np.full(n - 1, min_samples)
+        shares = np.sqrt(min_samples / counts)
+        heights = inherited(Z, np.where(is_top, step * shares, Z[:, 2]), _above(Z) == 0)
+        rows, shares = firsts[n:][is_top], shares[is_top]
+        found = self._within(rows, _TOUCHING * step * alpha)
+        tails, heads = np.repeat(np.arange(len(rows)), np.diff(found.offsets)), found.indices
+        ends = np.vstack([firsts[Z[:, :2].astype(np.int64)], rows[np.column_stack([tails, heads])]])
+        links = np.maximum(found.distances / alpha, step) * np.maximum(shares[tails], shares[heads])
+        return _levelled(sorted_merges(n, ends, np.append(heights, links)), step)
+
+    def _least_rows(self, size: int) -> int:
+        """Return the rows that a cluster needs; or 0, if the data is only some separate piles."""
+        data, team = self._data, self._team
+        if isinstance(data, Precomputed):
+            counts = Distinct.led_by(copy_leaders(data.smallest(1, True, team), 0)).counts
+        else:
+            counts = Distinct.of(data.values, team).counts
+        if self._n_distinct < len(counts):  # some are near-copies
+            tops = self._Z[self._is_top(), 3]
+            counts = np.append(tops, np.ones(self._n_distinct - len(tops))).astype(np.int64)
+        if 2 * np.count_nonzero(counts > 1) <= len(counts):
+            return size
+        usual = int(np.median(counts))
+        if len(counts) < _LEAST_SAMPLE**2:
+            return size if usual < size else 0
+        return size if size > _FEW_ROWS * usual else max(size, usual * min(size, _LEAST_SAMPLE))
+
+    def _off_a_grid(self, size: int, n_distinct: int) -> Doubles:
+        """Keep a pile that is not far only as long as it is among this many distinct rows."""
+        Z, heights = self._Z, self._Z[:, 2]
+        if (holds_pile := self._holds_pile(size)) is None:
+            return Z
+        is_small = holds_pile & (1 + subtree_sums(Z, heights > 0) < n_distinct)
+        return _with_heights(Z, inherited(Z, heights, is_small & (_above(Z) <= self._far())))
+
+    def _within(self, rows: Ids, radius: float) -> RadiusNeighbors:
+        """Return the neighbours of these rows among themselves."""
+        data = self._data
+        if isinstance(data, Precomputed):
+            part = data.matrix()[np.ix_(rows, rows)]
+            return Precomputed(part, self._team, infinite=True).within(radius)
+        points = data.values[rows]
+        return best_index(data._replace(values=points, is_ours=True)).query_radius(points, radius)
+
+    def _is_top(self) -> Mask:
+        """Mark the merge that completes each set of copies."""
+        return np.asarray((self._Z[:, 2] == 0) & (_above(self._Z) > 0))
+
+
+def _levelled(Z: Doubles, step: float) -> Doubles:
+    """Make heights tie that would but for rounding, and flatten slight side peaks below a step."""
+    is_new = Z[:, 2] > (1 + _SAME_HEIGHT) * np.append(0, Z[:-1, 2])
+    Z = _with_heights(Z, np.maximum.accumulate(np.where(is_new, Z[:, 2], 0)))
+    lowest = -peaks(_with_heights(Z, -Z[:, 2]))
+    is_lesser = lowest > _above(_with_heights(Z, lowest))
+    is_slight = _with_descendants(
+        Z, is_lesser & (lowest < step) & (_above(Z) < _LEAST_PEAK * lowest)
+    )
+    return _with_heights(Z, inherited(Z, Z[:, 2], is_slight))
+
+
+def _with_descendants(Z: Doubles, marks: Mask) -> Mask:
+    return inherited(Z, marks.astype(np.float64), ~marks) > 0
+
+
+def _above(Z: Doubles) -> Doubles:
+    """Return the height of each merge's parent, or infinity."""
+    heights = np.full(2 * len(Z) + 1, np.inf)
+    heights[Z[:, :2].astype(np.int64)] = Z[:, 2:3]
+    return heights[len(Z) + 1 :]
+
+
+def _with_heights(Z: Doubles, heights: Doubles) -> Doubles:
+    return np.column_stack([Z[:, :2], heights, Z[:, 3]])
