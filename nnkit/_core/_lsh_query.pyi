@@ -3,18 +3,21 @@ from nnkit._core._lsh_tables import Sketches, Tables
 from nnkit._core._runtime import Team
 from nnkit._core._types import Bits, Doubles, Floats, Ids
 
+UNANSWERED: int
+
 def nearest(
     table: Table,
     live: Bits,
     sketches: Sketches,
     tables: Tables,
+    plan: dict[str, float],
     flips: Ids,
-    n_candidates: int,
-    n_finalists: int,
+    cosines: Floats,
     queries: Floats,
-    own_rows: Ids | None,
+    skipped: Ids | None,
     max_distance: float,
     distances: Doubles,
     rows: Ids,
+    strangeness: Doubles | None,
     team: Team,
 ) -> int: ...

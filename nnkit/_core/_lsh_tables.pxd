@@ -2,7 +2,7 @@ from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
 
 from nnkit._core._runtime cimport Arena
 from nnkit._core._screen cimport Screen
-from nnkit._core._tiles cimport SKETCH_BITS, Codes, Matrix, Sketch
+from nnkit._core._tiles cimport Codes, Matrix, Sketch
 
 cdef enum:
     # The standard deviation of a plane's entries.
@@ -16,7 +16,7 @@ cdef class Sketches(Arena):
     cdef object storage
     cdef Codes planes
     cdef Sketch* sketches
-    cdef float[SKETCH_BITS + 1] cosines
+    cdef public double shortest  # at most any point's length, in the frame's units
 
     cdef void hash_tile(self, const Matrix* points, Py_ssize_t first, Py_ssize_t n,
                         const Codes* codes, int32_t* products, Sketch* out) noexcept nogil

@@ -8,6 +8,7 @@ N_PLANES: int
 PLANE_LIMIT: int
 
 class Sketches:
+    shortest: float
     def __init__(self, centre: Doubles, unit: float, planes: NDArray[np.int8]) -> None: ...
     def write(self, points: Floats, first: int, team: Team) -> Sketches: ...
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 cimport numpy as cnp
-from libc.math cimport M_PI, cos, sqrt
+from libc.math cimport INFINITY, sqrt
 from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
 
 from nnkit._core._runtime cimport Arena, Job, Team, ceil_div, is_set, tiles
@@ -38,7 +38,7 @@ cdef class Sketches(Arena):
     def __init__(self, cnp.ndarray centre, double unit, planes):
         self.screen = Screen(centre, unit, True)
         self.storage = np.zeros((0, sizeof(Sketch)), dtype=np.uint8)
-        cdef Py_ssize_t i, n_groups = ceil_div(len(centre), 4)
+        cdef Py_ssize_t n_groups = ceil_div(len(centre), 4)
         padded = np.zeros((SKETCH_PLANES, 4 * n_groups), dtype=np.int8)
         padded[:SKETCH_BITS, :len(centre)] = planes
         panels = aligned_zeros(padded.size, np.int8)
@@ -46,8 +46,7 @@ cdef class Sketches(Arena):
         self.hold_array(&self.planes.bytes, panels)
         self.hold_array(&self.planes.start, -tiles.code_bias * padded.sum(axis=1, dtype=np.int32))
         self.planes.n_groups = n_groups
-        for i in range(SKETCH_BITS + 1):
-            self.cosines[i] = cos(M_PI * i / <double>SKETCH_BITS)
+        self.shortest = INFINITY
 
     def write(self, cnp.ndarray points, Py_ssize_t first, Team team):
         """Hash C-contiguous points into the rows from `first` on."""
@@ -66,6 +65,9 @@ cdef class Sketches(Arena):
                 4 * (tiles.tile_rows * SKETCH_PLANES + job.points.d + VECTOR_PAD)
             )
         team.run(job, ceil_div(job.points.n, TASK_TILES * tiles.tile_rows), n_workers)
+        cdef Py_ssize_t i
+        for i in range(first, first + job.points.n):
+            self.shortest = min(self.shortest, self.sketches[i].length)
         return self
 
     cdef void hash_tile(self, const Matrix* points, Py_ssize_t first, Py_ssize_t n,

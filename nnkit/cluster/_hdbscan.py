@@ -202,7 +202,7 @@ def _centroid(X: Floats, shares: Doubles, source: Source) -> Doubles:
     # As complex numbers, the places' projections on the plane of the equator.
     across = np.average(np.cos(latitude) * np.exp(1j * longitude), weights=shares)
     up = np.average(np.sin(latitude), weights=shares)
-    return np.array([math.atan2(up, abs(across)), np.angle(across)]) / unit
+    return np.array([math.atan2(up, abs(across)) / unit, np.angle(across) / unit])
 
 
 def _medoid(X: Floats, shares: Doubles, source: Source) -> Floats:

@@ -31,8 +31,8 @@ class LSHIndex(Index):
         The points, which are copied.
     metric : {"euclidean", "sqeuclidean", "cosine"}, default "euclidean"
     target_recall : float, default 0.9
-        The share of the true neighbours to find, on average, for queries like the data. Where
-        hashing cannot reach it faster than a scan, the index scans.
+        The share of the true neighbours to find, on average. A query that is unlike the data works
+        harder to reach it. Where hashing cannot do so faster than a scan, the index scans.
     n_tables, n_bits : int, optional
         The number of hash tables (up to 256) and of bits in a key (up to 32). By default, tuned.
     random_state : None, int, Generator or RandomState
@@ -66,7 +66,10 @@ class LSHIndex(Index):
 
     @property
     def recall(self) -> float:
-        """The share of the 10 nearest neighbours found for a sample of the points; 1 for a scan."""
+        """The share of the 10 nearest neighbours found for a sample of the points; 1 for a scan.
+
+        Each point leaves out its own copies, which a new query would not have.
+        """
         hashing = self._engine().hashing
         return 1.0 if hashing is None else hashing.recall
 

@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
+import math
 from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from nnkit._core._growth import with_room
+from nnkit._core._lsh_query import UNANSWERED
 from nnkit._core._lsh_tables import N_PLANES, PLANE_LIMIT, Sketches, Tables, draw_planes
 from nnkit._core._runtime import Team
 from nnkit._core._screen import choose_frame
 from nnkit._validation import GREATEST_MAGNITUDE, check_count
 from nnkit.index._brute import BruteEngine, locate
 from nnkit.index._lsh_search import TUNED_K, Effort, Hashing, Searcher, may_pay, scan_cost
-from nnkit.index._recall import RecallSample
+from nnkit.index._recall import FreshSample, RecallSample
 from nnkit.index._source import Source
 
 if TYPE_CHECKING:
@@ -29,6 +31,8 @@ _MOST_GROWTH, _LARGEST_BATCH = 0.25, 0.03
 _WAITING_SHARE = 0.25
 # Inserted rows on which recall is checked, each time that the tables are filled again.
 _DRIFT_QUERIES = 96
+_LIMITS = ("most_reach", "most_offset")
+_RECALL_OF_COPIES = 0.99
 
 
 class HashEngine:
@@ -51,7 +55,7 @@ class HashEngine:
             rng = np.random.default_rng(settings["seed"])
             self._sketch(*choose_frame(points), draw_planes(rng, points.shape[1]))
             quiet = self._searcher._replace(team=Team(self._team.n_jobs))
-            self.hashing = quiet.tune(target, settings["n_tables"], settings["n_bits"], rng)
+            self.hashing = quiet.tune(settings["n_tables"], settings["n_bits"], rng)
             if self.hashing is None:
                 del self._searcher
         return self
@@ -59,7 +63,7 @@ class HashEngine:
     def _sketch(self, centre: Doubles, unit: float, planes: Any) -> None:
         self._planes = {"centre": centre, "unit": unit, "planes": planes}
         sketches = Sketches(centre, unit, planes).write(self.scan.points(), 0, self._team)
-        self._searcher = Searcher(self.scan, sketches, self._team)
+        self._searcher = Searcher(self.scan, sketches, self._settings["target_recall"], self._team)
 
     def saved_hashing(self) -> Settings:
         """Return what `restore` needs to give the same answers."""
@@ -74,6 +78,7 @@ class HashEngine:
             "n_waiting": int(np.count_nonzero(self.scan.live_rows() >= tables.n_rows)),
             "recall": recall,
             "n_tuned": n_tuned,
+            "shortest": self._searcher.sketches.shortest,
         }
 
     def restore(self, saved: Settings) -> Self:
@@ -93,6 +98,7 @@ class HashEngine:
             and (np.abs(planes.astype(int)) <= PLANE_LIMIT).all()
             and ((picks >= 0) & (picks < N_PLANES)).all()
             and 0 <= saved["recall"] <= 1
+            and all(0 <= saved.get(name, 0) <= 1e300 for name in ("shortest", *_LIMITS))
             and saved["n_waiting"] in range(n + 1)
         ):
             raise ValueError("its hashing is out of range")
@@ -100,17 +106,21 @@ class HashEngine:
         n_bits = check_count(picks.shape[1], "n_bits", MOST_BITS)
         slot_bits = check_count(saved["slot_bits"], "slot_bits", min(n_bits, n.bit_length() + 1))
         n_candidates = check_count(saved["n_candidates"], "n_candidates", n)
-        effort = Effort(
-            n_candidates, check_count(saved["n_finalists"], "n_finalists", n_candidates)
-        )
+        n_finalists = check_count(saved["n_finalists"], "n_finalists", n_candidates)
+        # 0.1.0 stored no limits, so its effort is trusted for no query. Nor is a recall that it
+        # measured on the rows' own copies.
+        effort = Effort(n_candidates, n_finalists, *(float(saved.get(x, 0)) for x in _LIMITS))
+        recall = float(saved["recall"])
+        if "most_reach" not in saved and recall > _RECALL_OF_COPIES:
+            recall = self._settings["target_recall"]
         n_tuned = check_count(saved["n_tuned"], "n_tuned", 2 * n)
 
         self._sketch(centre, float(saved["unit"]), planes)
+        sketches = self._searcher.sketches
+        sketches.shortest = min(sketches.shortest, saved.get("shortest", math.inf))
         n_listed = n - int(saved["n_waiting"])
-        tables = Tables(
-            self._searcher.sketches, picks, slot_bits, self.scan.live, n_listed, self._team
-        )
-        self.hashing = Hashing(picks, tables, effort, float(saved["recall"]), n_tuned)
+        tables = Tables(sketches, picks, slot_bits, self.scan.live, n_listed, self._team)
+        self.hashing = Hashing(picks, tables, effort, recall, n_tuned)
         self._n_tuned_rows = min(n_tuned, n)
         return self
 
@@ -136,14 +146,30 @@ class HashEngine:
         distances: Doubles,
         rows: Ids,
     ) -> None:
-        effort, own_rows = self._effort(rows.shape[-1]), None
+        k = rows.shape[-1]
+        effort = self._effort(k)
         if self.hashing is None or effort is None or allowed is not None:
             self.scan.nearest(queries, magnitude, allowed, max_distance, distances, rows)
             return
-        if queries is None:
-            queries, own_rows = self.scan.points(), np.arange(len(rows), dtype=np.int64)
+        asking = self.scan.points() if queries is None else queries
+        own = np.arange(len(asking))[:, None] if queries is None else None
         tables = self.hashing.tables
-        self._searcher.search(tables, effort, queries, own_rows, max_distance, distances, rows)
+        self._searcher.search(tables, effort, asking, own, max_distance, distances, rows)
+        distances, rows = distances.reshape(-1, k), rows.reshape(-1, k)
+        left = np.flatnonzero(rows[:, 0] == UNANSWERED)
+        if len(left) == 0:
+            return
+        if queries is None:
+            exact = RecallSample(self.scan, left, k)
+            is_near = exact.distances <= max_distance
+            found = (
+                np.where(is_near, exact.distances, np.inf),
+                np.where(is_near, exact.neighbours, -1),
+            )
+        else:
+            found = np.empty((len(left), k)), np.empty((len(left), k), np.int64)
+            self.scan.nearest(queries[left], magnitude, None, max_distance, *found)
+        distances[left], rows[left] = found
 
     def within(
         self,
@@ -185,8 +211,10 @@ class HashEngine:
         new = live[live >= self._n_tuned_rows]
         if len(new) < _DRIFT_QUERIES or effort is None:
             return effort is None
-        sample = RecallSample(self.scan, new[:: len(new) // _DRIFT_QUERIES], TUNED_K)
-        recall, _, _ = self._searcher.measure(hashing.tables, effort, sample)
+        sample = FreshSample(self.scan, new[:: len(new) // _DRIFT_QUERIES], TUNED_K)
+        if len(sample.queries) == 0:
+            return False
+        recall = self._searcher.measure(hashing.tables, effort, sample).recall
         overall = hashing.recall + (recall - hashing.recall) * len(new) / len(live)
         return bool(overall < self._settings["target_recall"])
 

@@ -9,13 +9,14 @@ from __future__ import annotations
 import heapq
 import math
 from functools import lru_cache
+from statistics import NormalDist
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from nnkit._core._lsh_query import nearest
+from nnkit._core._lsh_query import UNANSWERED, nearest
 from nnkit._core._lsh_tables import N_PLANES, Sketches, Tables
-from nnkit.index._recall import RecallSample
+from nnkit.index._recall import FreshSample
 
 if TYPE_CHECKING:
     from nnkit._core._runtime import Team
@@ -32,17 +33,26 @@ _RUNG, _LEAST_CANDIDATES = 1.15, 100
 _EXTRA_BITS, _SIFTING = (-1, -4, 2), (30, 10, 90)
 _CANDIDATES_PER_PROBE = 8
 _MOST_DEFAULT_TABLES = 32
+# The tuned effort is trusted up to this quantile of each measure of a sample's strangeness.
+_FAMILIAR = 0.96
+# A stranger query's chances in the sift and in the buckets may fall to these powers of the target.
+# They leave room for bad luck in the planes, which queries that are strange in one way all share.
+_SIFT_POWER, _BUCKET_POWER = 0.5, 0.4
+# It is scanned once it has cost this many scans. `scan_cost` is for the fastest CPUs.
+_MOST_SCANS = 2
 
 
 class Effort(NamedTuple):
-    """What one query may spend."""
+    """What one query spends, unless it is stranger than these limits, which the kernel defines."""
 
     n_candidates: int
     n_finalists: int
+    most_reach: float = 1e300
+    most_offset: float = 1e300
 
     def times(self, factor: float) -> Effort:
         """Scale both budgets."""
-        return Effort(*(math.ceil(factor * budget) for budget in self))
+        return Effort(math.ceil(factor * self[0]), math.ceil(factor * self[1]), *self[2:])
 
     def cost(self, d: int, n_sifted: float | None = None) -> float:
         """Predict a query's time."""
@@ -67,11 +77,21 @@ class Hashing(NamedTuple):
     n_tuned: int
 
 
+class Measured(NamedTuple):
+    """A sample's recall with its standard error, a query's cost, and limits of strangeness."""
+
+    recall: float
+    error: float
+    cost: float
+    limits: list[float]
+
+
 class Searcher(NamedTuple):
-    """Points with their sketches."""
+    """Points with their sketches, and the recall to reach."""
 
     scan: BruteEngine
     sketches: Sketches
+    target: float
     team: Team
 
     def search(
@@ -79,37 +99,47 @@ class Searcher(NamedTuple):
         tables: Tables,
         effort: Effort,
         queries: Floats,
-        own_rows: Ids | None,
+        skipped: Ids | None,
         max_distance: float,
         distances: Doubles,
         rows: Ids,
+        strangeness: Doubles | None = None,
     ) -> int:
-        """Fill the outputs, and return the number of sketches compared."""
-        n_probes = effort.n_candidates // (_CANDIDATES_PER_PROBE * tables.n_tables) + 1
-        index = (self.scan.table, self.scan.live, self.sketches, tables)
-        flips = _flips(tables.n_bits, n_probes)
-        return nearest(
-            *index, flips, *effort, queries, own_rows, max_distance, distances, rows, self.team
-        )
+        """Do as `_lsh_query.nearest` does, and return the number of sketches compared."""
+        n, d = self.scan.table.points.shape
+        dearest = _MOST_SCANS * scan_cost(n - self.scan.n_deleted, d)
+        per_probe, most = _CANDIDATES_PER_PROBE * tables.n_tables, max(int(dearest / 7), effort[0])
+        plan = {
+            **effort._asdict(),
+            "most_missed": 1 - self.target**_BUCKET_POWER,
+            "most_candidates": most,
+            "most_finalists": effort.n_finalists + int(dearest / (20 + 0.06 * d)),
+            "per_probe": per_probe,
+        }
+        flips = _flips(tables.n_bits, 1 << (most // per_probe).bit_length())
+        index = self.scan.table, self.scan.live, self.sketches, tables, plan
+        inputs = flips, _cosines(self.target**_SIFT_POWER), queries, skipped, max_distance
+        return nearest(*index, *inputs, distances, rows, strangeness, self.team)
 
-    def measure(
-        self, tables: Tables, effort: Effort, sample: RecallSample
-    ) -> tuple[float, float, float]:
-        """Return the recall, its standard error and the cost of a query."""
+    def measure(self, tables: Tables, effort: Effort, sample: FreshSample) -> Measured:
+        """Search for a sample."""
         m, d = sample.queries.shape
-        distances, rows = np.empty((m, TUNED_K)), np.empty((m, TUNED_K), np.int64)
-        n_sifted = self.search(
-            tables, effort, sample.queries, sample.rows, math.inf, distances, rows
-        )
-        return (*sample.recall(distances), effort.cost(d, n_sifted / m))
+        found = np.empty((m, TUNED_K)), np.empty((m, TUNED_K), np.int64), np.empty((m, 2))
+        n_sifted = self.search(tables, effort, sample.queries, sample.skipped, math.inf, *found)
+        distances, rows, strangeness = found
+        distances[rows[:, 0] == UNANSWERED] = 0  # a scan would miss none
+        limits = np.minimum(np.quantile(strangeness, _FAMILIAR, axis=0, method="lower"), 1e300)
+        return Measured(*sample.recall(distances), effort.cost(d, n_sifted / m), limits.tolist())
 
     def tune(
-        self, target: float, n_tables: int | None, n_bits: int | None, rng: np.random.Generator
+        self, n_tables: int | None, n_bits: int | None, rng: np.random.Generator
     ) -> Hashing | None:
         """Return the cheapest hashing that meets the target, or None if a scan is cheaper."""
         n, d = self.scan.table.points.shape
         rows = rng.choice(n, _DESIGN_QUERIES + _CHECK_QUERIES, replace=False)
-        sample = RecallSample(self.scan, rows[:_DESIGN_QUERIES], TUNED_K)
+        sample, target = FreshSample(self.scan, rows[:_DESIGN_QUERIES], TUNED_K), self.target
+        if len(sample.queries) < _DESIGN_QUERIES // 4:
+            return None
         best, least_cost = None, scan_cost(n, d)
         for bits in [n_bits] if n_bits else [min(n.bit_length() + x, 32) for x in _EXTRA_BITS]:
             picks = _draw_picks(n_tables or min(N_PLANES // bits, _MOST_DEFAULT_TABLES), bits, rng)
@@ -120,7 +150,7 @@ class Searcher(NamedTuple):
                 low, rung = 0, len(ladder) - 1
                 high = len(ladder)
                 while low < high:
-                    recall, _, cost = self.measure(tables, ladder[rung], sample)
+                    recall, _, cost, _ = self.measure(tables, ladder[rung], sample)
                     low, high = (low, rung) if recall >= target else (rung + 1, high)
                     if recall >= target and cost < least_cost:
                         best, least_cost = (picks, ladder[rung]), cost
@@ -130,9 +160,13 @@ class Searcher(NamedTuple):
             return None
 
         picks, effort = best
-        tables, sample = self._fill(picks), RecallSample(self.scan, rows[_DESIGN_QUERIES:], TUNED_K)
-        while effort.n_candidates < n // 2:
-            recall, error, cost = self.measure(tables, effort, sample)
+        tables, sample = self._fill(picks), FreshSample(self.scan, rows[_DESIGN_QUERIES:], TUNED_K)
+        # The queries that search on raise the recall, which leaves the others less to do.
+        effort = effort.times(1 / _RUNG) if effort.n_finalists > 2 * TUNED_K else effort
+        while effort.n_candidates < n // 2 and len(sample.queries):
+            _, _, cost, limits = self.measure(tables, Effort(*effort[:2]), sample)
+            effort = Effort(*effort[:2], *limits)
+            recall, error, _, _ = self.measure(tables, effort, sample)
             if cost > scan_cost(n, d):
                 break
             if recall - 2 * error >= target:
@@ -157,6 +191,18 @@ def _ladder(sifting: int, n: int, d: int, most_cost: float) -> list[Effort]:
         ladder.append(Effort(int(size), TUNED_K + int(size / sifting)))
         size *= _RUNG
     return [effort for effort in ladder if effort.cost(d) < most_cost]
+
+
+@lru_cache(32)
+def _cosines(confidence: float) -> Floats:
+    """For each number of differing bits, return the expected cosine, and the greatest likely one.
+
+    The share of the planes that part two points is their angle over pi. The bound is Wilson's.
+    """
+    z, n = NormalDist().inv_cdf(min(max(confidence, 0.5), 1 - 1e-12)), N_PLANES
+    shares = np.arange(n + 1) / n
+    least = shares + z * z / (2 * n) - z * np.sqrt((shares * (1 - shares) + z * z / (4 * n)) / n)
+    return np.cos(np.pi * np.array([shares, least / (1 + z * z / n)])).astype(np.float32)
 
 
 def _draw_picks(n_tables: int, n_bits: int, rng: np.random.Generator) -> Ids:

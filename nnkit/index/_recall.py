@@ -11,6 +11,9 @@ if TYPE_CHECKING:
     from nnkit._core._types import Doubles, Ids
     from nnkit.index._brute import BruteEngine
 
+# A row's near-copies are this many times as near as any other row, and at most so many.
+_LEAP, _MOST_COPIES = 3, 118
+
 
 class RecallSample:
     """Some live rows as queries, each with its k nearest among the other rows."""
@@ -29,6 +32,30 @@ class RecallSample:
     def recall(self, distances: Doubles) -> tuple[float, float]:
         """Return the share of these neighbours that are true or tie, and its standard error."""
         return mean_and_error((distances <= self.distances[:, -1:]).mean(axis=1))
+
+
+class FreshSample:
+    """Some live rows that stand for new queries, and so leave out their own copies, near or exact.
+
+    Those would be found at no cost. A row with too many to list is left out of the sample.
+    """
+
+    def __init__(self, scan: BruteEngine, rows: Ids, k: int) -> None:
+        width = min(_MOST_COPIES + k, len(scan.points()) - scan.n_deleted - 1)
+        near = RecallSample(scan, rows, width)
+        distances, places = near.distances, np.arange(width)
+        # The copies end at the last leap in distance that leaves k neighbours beyond it.
+        leaps = distances[:, 1 : width - k + 1] > _LEAP * distances[:, : width - k]
+        n_copies = np.max(leaps * places[1 : width - k + 1], axis=1, initial=0)
+        self._limits = distances[np.arange(len(rows)), n_copies + k - 1]
+        kept = self._limits > 0
+        copies = np.where(places < n_copies[:, None], near.neighbours, -1)[:, : n_copies.max()]
+        self.queries, self._limits = near.queries[kept], self._limits[kept]
+        self.skipped = np.column_stack([rows, copies])[kept]
+
+    def recall(self, distances: Doubles) -> tuple[float, float]:
+        """Do as `RecallSample.recall` does."""
+        return mean_and_error((distances <= self._limits[:, None]).mean(axis=1))
 
 
 def mean_and_error(shares: Doubles) -> tuple[float, float]:

@@ -7,6 +7,7 @@ from samples import curved_sheet
 
 from nnkit import BruteForce, LSHIndex, knn, load_index, paired_distances
 from nnkit._core._runtime import supported_levels
+from nnkit.index import _saving
 
 X, Q = np.split(curved_sheet(61_000), [60_000])
 
@@ -136,3 +137,65 @@ def test_a_seed_gives_the_same_answers_on_any_threads_and_instruction_set():
 def test_bad_options(options, message):
     with pytest.raises((TypeError, ValueError), match=message):
         LSHIndex(Q, **options)
+
+
+def near_a_subspace(rng):
+    """Return a function that draws rows near a subspace of 12 of their 128 dimensions."""
+    axes = rng.normal(size=(12, 128))
+    return lambda n: rng.normal(size=(n, 12)) @ axes + 0.1 * rng.normal(size=(n, 128))
+
+
+@pytest.mark.parametrize("noise", [0, 0.05])
+@pytest.mark.parametrize("n_copies", [12, 300])
+def test_recall_is_not_tuned_on_a_rows_own_copies(noise, n_copies):
+    rng = np.random.default_rng(0)
+    rows = near_a_subspace(rng)
+    data = np.repeat(rows(96_000 // n_copies), n_copies, axis=0)
+    data, queries = data + noise * rng.normal(size=data.shape), rows(1000)
+    index = LSHIndex(data, random_state=0)
+    assert recall(index.query(queries, 10), data, queries) >= max(0.9, index.recall - 0.04)
+
+
+@pytest.fixture(scope="module")
+def clustered():
+    rng = np.random.default_rng(0)
+    rows = near_a_subspace(rng)
+    return np.split(2 * rows(200)[rng.integers(200, size=60_500)] + rows(60_500) / 2, [60_000])
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_recall_holds_for_queries_unlike_the_data(clustered, seed):
+    data, queries = clustered
+    index = LSHIndex(data, random_state=seed)
+    assert index.n_tables is not None
+    shifted = [queries + shift * data.std(axis=0) for shift in (0.25, 0.5, 1)]
+    for strange in (*shifted, queries / 10, 3 * queries, (queries + queries[::-1]) / 2):
+        for k in (1, 10):
+            assert recall(index.query(strange, k), data, strange) >= 0.9
+
+
+def test_recall_holds_where_a_region_was_deleted(clustered):
+    data, queries = clustered[0], clustered[1][:30]
+    index, dead = LSHIndex(data, random_state=0), np.unique(knn(data, queries, k=330).indices)
+    index.delete(dead)
+    assert index.n_tables is not None
+    assert recall(index.query(queries, 10), np.delete(data, dead, axis=0), queries) >= 0.9
+
+
+def test_a_query_that_is_scanned_still_skips_itself_and_keeps_its_limit():
+    data = np.vstack([X, 0.01 * curved_sheet(50, seed=2) + X.mean(axis=0)])
+    found, exact = (
+        index.query(k=3, max_distance=0.045)
+        for index in (LSHIndex(data, random_state=0), BruteForce(data))
+    )
+    assert 0 < np.mean(exact.indices[-50:] < 0) < 1
+    assert_same([part[-50:] for part in found], [part[-50:] for part in exact])
+
+
+def test_an_index_that_0_1_0_tuned_on_copies_keeps_its_target(clustered):
+    data, queries = clustered
+    content = _saving.snapshot(LSHIndex(data, random_state=0))
+    for name in ("most_offset", "most_reach", "shortest"):
+        del content[name]
+    index = _saving.restore(content | {"n_candidates": 100, "n_finalists": 11, "recall": 1}, 1, 0)
+    assert recall(index.query(queries, 10), data, queries) >= index.recall == 0.9
