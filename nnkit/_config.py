@@ -12,6 +12,13 @@ def show_config() -> None:
     Set ``NNKIT_SIMD`` to ``baseline``, ``avx2``, ``avx512`` or ``dotprod``
     before nnkit's first use to force
     an instruction set.
+
+    Examples
+    --------
+    >>> show_config()  # doctest: +ELLIPSIS
+    nnkit ...
+    SIMD: ...
+    Threads: ...
     """
     print(f"nnkit {version('nnkit')}")
     print(f"Python {platform.python_version()}, NumPy {version('numpy')}, {platform.platform()}")

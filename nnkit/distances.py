@@ -61,6 +61,11 @@ def pairwise_distances(
         If the matrix would not fit.
     ValueError
         If its dtype cannot hold one of the distances.
+
+    Examples
+    --------
+    >>> pairwise_distances([[0, 0], [3, 4]]).tolist()
+    [[0.0, 5.0], [5.0, 0.0]]
     """
     team = check_team(n_jobs, verbose)
     x, columns, _ = check_table(X, "X", team, sparse=True)
@@ -123,6 +128,11 @@ def paired_distances(
     -------
     ndarray of shape (n,)
         float32 if both inputs are stored as float32, else float64.
+
+    Examples
+    --------
+    >>> paired_distances([[0, 0], [1, 1]], [[3, 4], [1, 2]]).tolist()
+    [5.0, 1.0]
     """
     team = check_team(n_jobs)
     x, columns, _ = check_table(X, "X", team, accept_point=True)

@@ -1,6 +1,5 @@
 import ast
 import doctest
-import inspect
 import re
 from pathlib import Path
 
@@ -24,9 +23,10 @@ def test_the_reference_lists_them_too():
 
 
 @pytest.mark.parametrize("name", nnkit.__all__)
-def test_public_names_are_documented_with_true_examples(name):
+def test_public_names_are_documented_with_true_examples(name, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     item = getattr(nnkit, name)
-    assert inspect.getdoc(item)
+    assert ">>> " in item.__doc__
     runner = doctest.DocTestRunner()
     for example in doctest.DocTestFinder().find(item, name, globs={name: item}):
         assert runner.run(example).failed == 0

@@ -12,7 +12,7 @@ def nearest(
     distances: Doubles,
     ids: Ids,
     team: Team,
-) -> None: ...
+) -> object: ...
 def nearest_symmetric(
     table: Table,
     everything: Bits,

@@ -262,10 +262,14 @@ cdef class Symmetric(Nearest):
 
 def nearest(Table table, cnp.ndarray queries, double magnitude, cnp.ndarray allowed,
             bint skip_own, double max_distance, cnp.ndarray distances, cnp.ndarray ids, Team team):
-    """Fill the (m, k) outputs, for m > 0. With `skip_own`, query i is point i and skips it."""
+    """Fill the (m, k) outputs, for m > 0, and return the finished job.
+
+    With `skip_own`, query i is point i and skips it.
+    """
     cdef Nearest job = Nearest(table, queries, magnitude, allowed, skip_own, max_distance,
                                distances, ids, team)
     job.search(team)
+    return job
 
 
 def nearest_symmetric(Table table, cnp.ndarray everything, bint skip_own, double max_distance,

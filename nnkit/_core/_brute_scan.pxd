@@ -40,7 +40,9 @@ cdef class Scan(Job):
     cdef bint single, tiled, later_only
     cdef Block** blocks
     cdef int n_workers
-    cdef Py_ssize_t block_size, n_slices, slice_size, chunk, panel_points
+    cdef Py_ssize_t block_size, slice_size, chunk, panel_points
+    cdef readonly Py_ssize_t n_slices
+    cdef readonly bint left_screen  # whether any block did
     cdef double pair_cost, evaluation_cost
 
     cdef int bind(self, Table table, cnp.ndarray queries, double magnitude, cnp.ndarray allowed,

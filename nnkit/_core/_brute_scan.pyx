@@ -132,7 +132,7 @@ cdef class Scan(Job):
             tile += tiles.tile_rows
             if block.n_wasted * self.evaluation_cost > allowance:
                 self.leave_screen(block)
-                block.screening = False
+                block.screening, self.left_screen = False, True
         if tile < block.n and self.tiled:
             self.compare_directly(block, tile, first, stop)
         elif tile < block.n:

@@ -3,6 +3,9 @@ from nnkit._core._metric import Distance
 from nnkit._core._runtime import Team
 from nnkit._core._types import Doubles, Floats, Ids, Mask
 
+class Nearest:
+    n_scans: int
+
 def nearest(
     tree: Tree,
     distance: Distance,
@@ -13,4 +16,4 @@ def nearest(
     distances: Doubles,
     rows: Ids,
     team: Team,
-) -> int: ...
+) -> Nearest: ...

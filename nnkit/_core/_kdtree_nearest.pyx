@@ -24,7 +24,8 @@ cdef class Nearest(Search):
     Entries are settled at the end, or sooner if ties fill the list.
     """
 
-    cdef Py_ssize_t k, n_scans
+    cdef Py_ssize_t k
+    cdef readonly Py_ssize_t n_scans  # the times that a query read a leaf, if on a single thread
     cdef double max_distance, max_key
     cdef double* distances
     cdef int64_t* rows
@@ -155,7 +156,7 @@ def nearest(Tree tree, Distance distance, cnp.ndarray queries, cnp.ndarray query
             Team team):
     """Fill the (m, k) outputs. Queries with `query_rows` answer in those rows, and skip them.
 
-    On a single thread, return the number of times that a query read a leaf.
+    Return the finished job.
     """
     cdef Nearest job = Nearest.__new__(Nearest)
     job.k = cnp.PyArray_DIM(distances, cnp.PyArray_NDIM(distances) - 1)
@@ -166,4 +167,4 @@ def nearest(Tree tree, Distance distance, cnp.ndarray queries, cnp.ndarray query
     job.prepare(tree, distance, queries, query_rows, allowed, job.k,
                 4 * job.k + SHORT_LIST + LEAF_RUN, team)
     job.run(team)
-    return job.n_scans
+    return job

@@ -129,7 +129,7 @@ cdef class Search(Job):
             for i in range(m):
                 order[starts[homes[i] >> shift]] = i
                 starts[homes[i] >> shift] += 1
-        self.order = order
+        self.order, self.is_reordered = order, True
         return 0
 
     cdef int run(self, Team team) except -1:

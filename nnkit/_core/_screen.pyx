@@ -18,6 +18,7 @@ from nnkit._core._tiles cimport (
     MAX_PANEL_WIDTH, ROW_ALIGNMENT, SUM_SQUARES, VECTOR_PAD, Codes, Frame, Matrix,
 )
 
+from nnkit._core._copies import first_copies
 from nnkit._core._growth import with_room
 
 cnp.import_array()
@@ -25,6 +26,9 @@ cnp.import_array()
 cdef enum:
     # Rows that fix the frame. Their mean is off by about a tenth of the data's spread.
     FRAME_SAMPLE = 128
+    # Among fewer points, a poor frame costs less than guarding against one.
+    LEAST_GUARDED_POINTS = 4096
+    FAR_RADII = 16
     # Values in a task: 2 MB of codes at most, so that threads seldom fault in the same huge page.
     TASK_VALUES = 1 << 21
 
@@ -37,11 +41,22 @@ def applies(Distance distance, Py_ssize_t d):
 def choose_frame(cnp.ndarray points):
     """Return a centre and a unit that suit one or more points."""
     cdef int exponent
+    sample = points[::ceil_div(len(points), FRAME_SAMPLE)]
+    if len(points) >= LEAST_GUARDED_POINTS:
+        sample = _bulk_of(np.ascontiguousarray(sample))
     # Trimmed, so that an outlier cannot drag the centre away from everything else.
-    sample = np.sort(points[::ceil_div(len(points), FRAME_SAMPLE)], axis=0)
+    sample = np.sort(sample, axis=0)
     sample = sample[len(sample) // 16:len(sample) - len(sample) // 16]
     frexp(np.ptp(sample[[0, len(sample) - 1]].astype(np.float64), axis=0).max(), &exponent)
     return sample.mean(axis=0, dtype=np.float64), ldexp(1, -max(exponent, -530))
+
+
+cdef object _bulk_of(sample):
+    """Return the distinct rows that are near their median: no fill value, however common."""
+    sample = sample[np.unique(first_copies(sample, Team(1)))]
+    middle = np.sort(sample, axis=0)[len(sample) // 2].astype(np.float64)
+    radii = np.abs(sample - middle).max(axis=1)
+    return sample[radii <= FAR_RADII * np.sort(radii)[len(radii) // 2]]
 
 
 cdef class Screen(Arena):

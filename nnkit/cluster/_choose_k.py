@@ -55,6 +55,13 @@ class KChoice:
         with a better one below; or its clusters are separated little better than those of uniform
         noise in the same box.
     method : str
+
+    Examples
+    --------
+    >>> from nnkit import choose_k
+    >>> choice = choose_k([[0], [1], [10], [11], [20], [21]], [2, 3, 4], random_state=0)
+    >>> choice.k, choice.ks.tolist(), choice.model.n_clusters
+    (3, [2, 3, 4], 3)
     """
 
     k: int
@@ -94,6 +101,11 @@ def choose_k(
     Returns
     -------
     KChoice
+
+    Examples
+    --------
+    >>> choose_k([[0], [1], [10], [11], [20], [21]], range(2, 6), random_state=0).k
+    3
     """
     rule = _RULES[check_choice(method, "method", _RULES)]
     if not np.iterable(ks):

@@ -81,6 +81,6 @@ class CondensedTree:
         return 1 - self._share(np.array(lowest)[self.homes])
 
     def _share(self, peaks: Doubles) -> Doubles:
-        return np.divide(
-            peaks, self.exits, out=(self.exits < np.inf) * 1.0, where=self.exits > peaks
-        )
+        shares: Doubles = (self.exits < np.inf).astype(np.float64)
+        np.divide(peaks, self.exits, out=shares, where=self.exits > peaks)
+        return shares

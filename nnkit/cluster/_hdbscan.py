@@ -127,18 +127,15 @@ class HDBSCAN(ClusterMixin, DistanceEstimator):
                 raise ValueError("store_centers needs coordinates, not precomputed distances.")
 
         data = self._check_data(X, max(k, 2), symmetric=True)
+        self._members: Members | None = None
         if isinstance(data, Source):
-            self.linkage_matrix_, self._cores = spanning_tree(data, k, self._alpha, self.algorithm)
-            self._members: Members | None = Members(data.kept(), data.metric, self.n_jobs)
+            spanning = spanning_tree(data, k, self._alpha, self.algorithm)
+            self._members = Members(data.kept(), data.metric, self.n_jobs)
         else:
-            self.linkage_matrix_, self._cores = spanning_tree_of_matrix(
-                data, self._team(), k, self._alpha
-            )
-            self._members = None
+            spanning = spanning_tree_of_matrix(data, self._team(), k, self._alpha)
+        self.linkage_matrix_, self._cores = spanning.Z, spanning.cores
 
-        tree = Piles(self.linkage_matrix_, data, self._team()).condense(
-            size, k, self._alpha, single
-        )
+        tree = Piles(spanning, data, self._team()).condense(size, k, self._alpha, single)
         by_mass = self.cluster_selection_method
         single &= tree.is_connected
         marks = tree.most_stable(most_points, single) if by_mass == "eom" else tree.leaves(single)

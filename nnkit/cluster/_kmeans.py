@@ -182,6 +182,12 @@ def kmeans_plusplus(
     centers : ndarray of shape (n_clusters, d)
     indices : ndarray of shape (n_clusters,)
         Their distinct row numbers.
+
+    Examples
+    --------
+    >>> centers, _ = kmeans_plusplus([[0], [0], [0], [9]], 2, random_state=0)
+    >>> sorted(centers.tolist())
+    [[0.0], [9.0]]
     """
     team = check_team(n_jobs)
     values, columns, _ = check_table(X, "X", team, sparse=True)

@@ -90,8 +90,8 @@ def merge_all(data: Source | Precomputed, method: str, n_jobs: int | None) -> Do
     team = check_team(n_jobs)
     if method == "single":
         if isinstance(data, Source):
-            return spanning_tree(data)[0]
-        Z = spanning_tree_of_matrix(data, team)[0]
+            return spanning_tree(data).Z
+        Z = spanning_tree_of_matrix(data, team).Z
         if n_gaps := np.count_nonzero(Z[:, 2] == np.inf):
             raise ValueError(
                 f"The sparse distances fall into {n_gaps + 1} unconnected parts. Store more of "

@@ -57,6 +57,12 @@ class MiniBatchKMeans(CentreModel):
         As for `KMeans`. After `partial_fit`, labels and inertia are the last batch's.
     n_steps_ : int
         The number of batches.
+
+    Examples
+    --------
+    >>> model = MiniBatchKMeans(2, init=[[0], [10]]).partial_fit([[0], [10]])
+    >>> model.partial_fit([[2], [12]]).cluster_centers_.tolist()
+    [[1.0], [11.0]]
     """
 
     n_steps_: int

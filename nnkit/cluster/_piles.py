@@ -7,12 +7,13 @@ ordinary clusters. So a pile stays a cluster only if it is far from other rows.
 
 from __future__ import annotations
 
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from nnkit._core._dendrogram import first_rows, inherited, peaks, subtree_sums
-from nnkit._estimators.copies import Distinct, copy_leaders, noise_limit
+from nnkit._core._dendrogram import first_rows, inherited, join_edges, peaks, subtree_sums
+from nnkit._estimators.copies import noise_limit
 from nnkit._estimators.precomputed import Precomputed
 from nnkit.cluster._condensed import CondensedTree
 from nnkit.cluster._spanning import sorted_merges
@@ -21,6 +22,7 @@ from nnkit.index._auto import best_index
 if TYPE_CHECKING:
     from nnkit._core._runtime import Team
     from nnkit._core._types import Doubles, Ids, Mask
+    from nnkit.cluster._spanning import Spanning
     from nnkit.index._results import RadiusNeighbors
     from nnkit.index._source import Source
 
@@ -43,19 +45,40 @@ _FEW_ROWS = 4
 class Piles:
     """The copies in a linkage matrix whose heights ascend."""
 
-    def __init__(self, Z: Doubles, data: Source | Precomputed, team: Team) -> None:
-        self._Z, self._data, self._team, heights = Z, data, team, Z[:, 2]
+    def __init__(self, spanning: Spanning, data: Source | Precomputed, team: Team) -> None:
+        Z, heights, leaders = spanning.Z, spanning.Z[:, 2], spanning.leaders
         least = heights.min(where=heights > 0, initial=np.inf)
         if least <= (limit := noise_limit(data, least)):
             is_top = (heights <= limit) & (_above(Z) > _CLEARANCE * heights)
-            is_noise = _with_descendants(Z, is_top)
-            self._Z = _with_heights(Z, np.where(is_noise, 0, heights))
-        self._n_distinct = 1 + int(np.count_nonzero(self._Z[:, 2]))
+            Z = _with_heights(Z, np.where(_with_descendants(Z, is_top), 0, heights))
+        self._Z, self._data, self._team = Z, data, team
+        if not (at_zero := Z[:, 2] == 0).any():
+            self._leaders = leaders
+            return
+        self._leaders = np.arange(len(leaders))
+        ends = first_rows(Z)[Z[at_zero, :2].astype(np.int64)]
+        join_edges(
+            self._leaders, np.append(ends[:, 0], self._leaders), np.append(ends[:, 1], leaders)
+        )
+
+    @cached_property
+    def _counts(self) -> Ids:
+        """The copies of each distinct row."""
+        counts = np.bincount(self._leaders)
+        return counts[counts > 0]
+
+    @cached_property
+    def _n_distinct(self) -> Doubles:
+        """The distinct rows on each side of each merge, of shape (n - 1, 2)."""
+        n, children = len(self._leaders), self._Z[:, :2].astype(np.int64)
+        leads = np.append(self._leaders == np.arange(n), np.zeros(n - 1))
+        leads[n:] = subtree_sums(self._Z, leads[children].sum(axis=1))
+        return leads[children]
 
     def condense(self, size: int, min_samples: int, alpha: float, single: bool) -> CondensedTree:
         """Return the tree with near piles dissolved, unless that leaves nothing to split."""
         step, least = self._step(min(size, min_samples)), size
-        are_few = self._n_distinct < 2 * _LEAST_SAMPLE
+        are_few = len(self._counts) < 2 * _LEAST_SAMPLE
         if step:
             Z = self._on_a_grid(step, min_samples, alpha)
         elif are_few:
@@ -77,15 +100,15 @@ class Piles:
 
     def _far(self) -> float:
         heights = self._Z[:, 2]
-        apart = heights[(heights > 0) & (heights < np.inf)]
+        apart = heights[self._n_distinct.all(axis=1) & (heights < np.inf)]
         return _FAR * float(np.median(apart)) if len(apart) else np.inf
 
     def _step(self, size: int) -> float:
         """Return the least gap beside a pile if it recurs, as on a grid; or else 0."""
         if (holds_pile := self._holds_pile(size)) is None:
             return 0
-        gaps = self._Z[holds_pile & (self._Z[:, 2] > 0), 2]
-        step = float(gaps.min())
+        gaps = self._Z[holds_pile & self._n_distinct.all(axis=1), 2]
+        step = float(gaps.min(initial=np.inf))
         recurs = np.count_nonzero(gaps <= (1 + _SAME_STEP) * step) > 1
         return step if recurs and step <= self._far() else 0
 
@@ -94,7 +117,7 @@ class Piles:
         Z, n = self._Z, len(self._Z) + 1
         is_top, firsts = self._is_top() & (Z[:, 3] >= min_samples), first_rows(Z)
         # As in a plane. A few piles say nothing of density by their sizes.
-        counts = Z[:, 3] if self._n_distinct >= _LEAST_SAMPLE else np.full(n - 1, min_samples)
+        counts = Z[:, 3] if len(self._counts) >= _LEAST_SAMPLE else np.full(n - 1, min_samples)
         shares = np.sqrt(min_samples / counts)
         heights = inherited(Z, np.where(is_top, step * shares, Z[:, 2]), _above(Z) == 0)
         rows, shares = firsts[n:][is_top], shares[is_top]
@@ -106,14 +129,7 @@ class Piles:
 
     def _least_rows(self, size: int) -> int:
         """Return the rows that a cluster needs; or 0, if the data is only some separate piles."""
-        data, team = self._data, self._team
-        if isinstance(data, Precomputed):
-            counts = Distinct.led_by(copy_leaders(data.smallest(1, True, team), 0)).counts
-        else:
-            counts = Distinct.of(data.values, team).counts
-        if self._n_distinct < len(counts):  # some are near-copies
-            tops = self._Z[self._is_top(), 3]
-            counts = np.append(tops, np.ones(self._n_distinct - len(tops))).astype(np.int64)
+        counts = self._counts
         if 2 * np.count_nonzero(counts > 1) <= len(counts):
             return size
         usual = int(np.median(counts))
@@ -126,7 +142,7 @@ class Piles:
         Z, heights = self._Z, self._Z[:, 2]
         if (holds_pile := self._holds_pile(size)) is None:
             return Z
-        is_small = holds_pile & (1 + subtree_sums(Z, heights > 0) < n_distinct)
+        is_small = holds_pile & (self._n_distinct.sum(axis=1) < n_distinct)
         return _with_heights(Z, inherited(Z, heights, is_small & (_above(Z) <= self._far())))
 
     def _within(self, rows: Ids, radius: float) -> RadiusNeighbors:

@@ -97,6 +97,11 @@ def silhouette_score(
     Returns
     -------
     float
+
+    Examples
+    --------
+    >>> round(silhouette_score([[0], [1], [9], [10]], [0, 0, 1, 1]), 2)
+    0.89
     """
     team = check_team(n_jobs, verbose)
     return float(_silhouettes(X, labels, metric, p, team, sample_size, random_state).mean())

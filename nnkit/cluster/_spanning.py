@@ -6,7 +6,7 @@ the greatest of its ends' core distances and its length over `alpha`.
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from nnkit._core._boruvka import Forest
 from nnkit._core._copies import reach_of
 from nnkit._core._dendrogram import from_edges
 from nnkit._core._runtime import Team
-from nnkit._estimators.copies import Distinct
+from nnkit._estimators.copies import Distinct, copy_leaders, noise_limit
 from nnkit._progress import progress
 from nnkit.cluster._self_search import (
     own_neighbours,
@@ -25,6 +25,7 @@ from nnkit.cluster._self_search import (
 )
 from nnkit.index._brute import BruteEngine, pack
 from nnkit.index._kdtree import TreeEngine
+from nnkit.index._results import Neighbors
 
 if TYPE_CHECKING:
     from nnkit._core._metric import Distance
@@ -38,6 +39,17 @@ _TREE_LIST, _SCAN_LIST = (4, 8), (16, 16)
 _OWN_SCAN = 96
 # Across this many times the points' spacing, the slack of a tree's bounds hides that spacing.
 _REMOTE = 1e5
+
+
+class Spanning(NamedTuple):
+    """A tree as a linkage matrix, with each row's core distance and the copy that stands for it.
+
+    Copies with a core distance above 0 merge at that height, so the tree alone does not show them.
+    """
+
+    Z: Doubles
+    cores: Doubles
+    leaders: Ids
 
 
 class _Neighbourhoods:
@@ -74,8 +86,8 @@ def core_distances(source: Source, min_samples: int) -> Doubles:
 
 def spanning_tree(
     source: Source, min_samples: int = 1, alpha: float = 1, algorithm: str = "auto"
-) -> tuple[Doubles, Doubles]:
-    """Return the tree as a linkage matrix, and the core distances."""
+) -> Spanning:
+    """Return the tree of some points."""
     found, team = _Neighbourhoods(source, min_samples, algorithm), Team(source.team.n_jobs)
     distinct, cores, engine = found.distinct, found.cores, found.engine
     forest = Forest(alpha * cores, found.lengths, found.neighbours, team)
@@ -97,9 +109,17 @@ def spanning_tree(
             forest.end_round()
             show(len(cores) - 1 - forest.n_missing)
     ends, heights = forest.ends, forest.heights
+    leaders = distinct.rows
+    if min_samples > 1 and len(leaders) > 1:
+        leaders = leaders[_leaders(source, Neighbors(found.lengths, found.neighbours))]
     del found, engine, forest
     ends, heights = distinct.with_copies(ends, heights, alpha * cores)
-    return sorted_merges(len(distinct.places), ends, heights / alpha), cores[distinct.places]
+    Z = sorted_merges(len(distinct.places), ends, heights / alpha)
+    return Spanning(Z, cores[distinct.places], leaders[distinct.places])
+
+
+def _leaders(data: Source | Precomputed, found: Neighbors) -> Ids:
+    return copy_leaders(found, noise_limit(data, found.distances[:, 0].min()))
 
 
 def _remote_length(engine: TreeEngine, lengths: Doubles, distance: Distance) -> float:
@@ -132,23 +152,24 @@ def sorted_merges(n: int, ends: Ids, heights: Doubles) -> Doubles:
 
 def spanning_tree_of_matrix(
     matrix: Precomputed, team: Team, min_samples: int = 1, alpha: float = 1
-) -> tuple[Doubles, Doubles]:
+) -> Spanning:
     """Do the same for symmetric distances: by Prim's method if dense, and Kruskal's if sparse.
 
     Parts that no finite distance connects are merged at a height of infinity.
     """
     n = matrix.shape[0]
-    cores = np.zeros(n)
+    cores, leaders = np.zeros(n), np.arange(n)
     if min_samples > 1:
         # A row that stores too few distances is noise, but if all do, that is the user's mistake.
         search = matrix.smallest if np.diff(matrix.offsets).max() >= min_samples else matrix.nearest
-        cores = search(min_samples - 1, True, team).distances[:, -1].copy()
+        found = search(min_samples - 1, True, team)
+        cores, leaders = found.distances[:, -1].copy(), _leaders(matrix, found)
     if matrix.columns is not None:
         ends = np.column_stack([np.repeat(np.arange(n), np.diff(matrix.offsets)), matrix.columns])
         heights = np.maximum(matrix.values / np.float64(alpha), cores[ends].max(axis=1))
         chain = np.arange(n - 1)[:, None] + [0, 1]
         heights = np.append(heights, np.full(n - 1, np.inf))
-        return sorted_merges(n, np.vstack([ends, chain]), heights), cores
+        return Spanning(sorted_merges(n, np.vstack([ends, chain]), heights), cores, leaders)
 
     ends, heights = np.empty((n - 1, 2), np.int64), np.empty(n - 1)
     floors, best, origins, point = cores.copy(), np.full(n, np.inf), np.zeros(n, np.int64), 0
@@ -162,4 +183,4 @@ def spanning_tree_of_matrix(
         if best[point] == np.inf:
             point = int(np.argmax(outside))
         ends[i], heights[i] = (origins[point], point), best[point]
-    return sorted_merges(n, ends, heights), cores
+    return Spanning(sorted_merges(n, ends, heights), cores, leaders)

@@ -72,6 +72,12 @@ class SpectralClustering(ClusterMixin, DistanceEstimator):
         In a graph of neighbours, a row's later copies are linked only to it.
     gamma_ : float
         Only for ``"rbf"``.
+
+    Examples
+    --------
+    >>> model = SpectralClustering(2, n_neighbors=3, random_state=0)
+    >>> model.fit_predict([[0], [1], [2], [7], [8], [9]]).tolist()
+    [0, 0, 0, 1, 1, 1]
     """
 
     eigenvalues_: Floats

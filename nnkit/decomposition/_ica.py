@@ -72,6 +72,15 @@ class FastICA(Decomposition):
     mixing_ : ndarray of float64, shape (d, n_components)
     mean_, whitening_ : ndarray of float64
     n_iter_ : int
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> t = np.linspace(0, 20, 2000)
+    >>> sources = np.column_stack([np.sin(2 * t), np.sign(np.sin(3 * t))])
+    >>> found = FastICA(random_state=0).fit_transform(sources @ [[1, 0.5], [0.4, 1]])
+    >>> np.abs(np.corrcoef(sources.T, found.T)[:2, 2:]).max(axis=1).round(1).tolist()
+    [1.0, 1.0]
     """
 
     def __init__(

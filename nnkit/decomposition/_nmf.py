@@ -81,6 +81,13 @@ class NMF(Decomposition):
         The Frobenius norm of the error, or the root of twice the divergence. After `fit_transform`,
         it is for the W that was returned.
     n_components_, n_iter_ : int
+
+    Examples
+    --------
+    >>> model = NMF(1)
+    >>> amounts = model.fit_transform([[1, 2], [2, 4], [3, 6]])
+    >>> model.inverse_transform(amounts).round(3).tolist()
+    [[1.0, 2.0], [2.0, 4.0], [3.0, 6.0]]
     """
 
     def __init__(

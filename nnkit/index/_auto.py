@@ -143,6 +143,11 @@ def build_index(
     Returns
     -------
     BruteForce or KDTree
+
+    Examples
+    --------
+    >>> build_index([[0, 0], [3, 4], [9, 9]]).query([3, 0], k=2).indices.tolist()
+    [0, 1]
     """
     return best_index(check_source(X, metric, p, n_jobs, verbose, sparse=True))
 

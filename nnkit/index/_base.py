@@ -38,6 +38,13 @@ class Index:
 
     Several threads may query and update an index at once. A query sees the state before an
     update or after it, and an update that fails or is interrupted changes nothing.
+
+    Examples
+    --------
+    >>> from nnkit import build_index
+    >>> index = build_index([[0], [1], [5]])
+    >>> isinstance(index, Index), index.count_radius([[0]], 1).tolist()
+    (True, [2])
     """
 
     _KIND: ClassVar[str]

@@ -57,6 +57,11 @@ class BruteForce(Index):
     --------
     Index : The search methods.
     build_index : Chooses between this and `KDTree`.
+
+    Examples
+    --------
+    >>> BruteForce([[0, 0], [3, 4], [9, 9]]).query([3, 0], k=2)
+    Neighbors(distances=array([3., 4.]), indices=array([0, 1]))
     """
 
     _KIND = "brute_force"

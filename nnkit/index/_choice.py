@@ -136,7 +136,9 @@ def _trial(
     asked = metric.new_points(asked, team)
     shape = (_TRIAL_QUERIES, min(k + 1, size // 8))
     distances, ids = np.empty(shape), np.empty(shape, np.int64)
-    leaves = nearest(tree, metric.distance, asked, None, None, math.inf, distances, ids, team)
+    leaves = nearest(
+        tree, metric.distance, asked, None, None, math.inf, distances, ids, team
+    ).n_scans
     if not screened:
         return max(leaves / _TRIAL_QUERIES, 1), False
 

@@ -35,6 +35,12 @@ class KnnGraph:
         The share of the true neighbours that a sample of rows has; 1 if the graph is exact.
     p : float
         The power of ``metric="minkowski"``.
+
+    Examples
+    --------
+    >>> from nnkit import knn_graph
+    >>> knn_graph([[0], [1], [5]], 1).to_sparse().toarray().tolist()
+    [[0.0, 1.0, 0.0], [1.0, 0.0, 0.0], [0.0, 4.0, 0.0]]
     """
 
     distances: Doubles = field(repr=False)

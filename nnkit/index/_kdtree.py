@@ -60,6 +60,14 @@ class KDTree(Index):
     --------
     Index : The search methods.
     build_index : Chooses between this and `BruteForce`.
+
+    Examples
+    --------
+    >>> tree = KDTree([[0, 0], [3, 4], [9, 9]])
+    >>> tree.insert([[8, 8]]).tolist()
+    [3]
+    >>> tree.query([7, 7], k=2).indices.tolist()
+    [3, 2]
     """
 
     _KIND = "kd_tree"

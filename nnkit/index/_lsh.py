@@ -44,6 +44,12 @@ class LSHIndex(Index):
     See Also
     --------
     Index : The search methods.
+
+    Examples
+    --------
+    >>> index = LSHIndex([[0, 0], [3, 4], [9, 9]], random_state=0)
+    >>> index.query([3, 3]).indices.tolist(), index.recall  # so few points are scanned
+    ([1], 1.0)
     """
 
     _KIND = "lsh"

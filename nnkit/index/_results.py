@@ -17,6 +17,13 @@ class Neighbors(NamedTuple):
         ``inf`` where a neighbour is missing.
     indices : ndarray of int64
         Their ids; -1 where a neighbour is missing.
+
+    Examples
+    --------
+    >>> from nnkit import knn
+    >>> distances, indices = knn([[0], [1], [5]], [[4]], k=2)
+    >>> distances.tolist(), indices.tolist()
+    ([[1.0, 3.0]], [[2, 1]])
     """
 
     distances: Doubles
@@ -40,6 +47,13 @@ class RadiusNeighbors:
         Query i owns the entries from ``offsets[i]`` to ``offsets[i + 1]``.
     distances : ndarray of float64, shape (offsets[-1],)
     indices : ndarray of int64, shape (offsets[-1],)
+
+    Examples
+    --------
+    >>> from nnkit import KDTree
+    >>> found = KDTree([[0], [1], [5]]).query_radius([[0], [4]], 1)
+    >>> found.offsets.tolist(), found[1].indices.tolist()
+    ([0, 2, 3], [2])
     """
 
     def __init__(self, offsets: Ids, distances: Doubles, indices: Ids) -> None:

@@ -49,6 +49,13 @@ def load_index(
     ------
     ValueError
         If the file is truncated, damaged, from a newer nnkit or not an index.
+
+    Examples
+    --------
+    >>> from nnkit import KDTree
+    >>> KDTree([[0], [1], [5]]).save("points.nnkit")
+    >>> load_index("points.nnkit").query([4]).indices.tolist()
+    [2]
     """
     check_team(n_jobs)
     content = _file.read(path)

@@ -65,6 +65,14 @@ class TSNE(NeighbourMap):
     learning_rate_ : float
         That of the last iteration.
     n_iter_ : int
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> X = np.random.default_rng(0).normal(size=(100, 20))
+    >>> model = TSNE(perplexity=10, random_state=0).fit(X)
+    >>> model.embedding_.shape, model.transform(X[:3] + 0.1).shape
+    ((100, 2), (3, 2))
     """
 
     def __init__(

@@ -72,6 +72,14 @@ class UMAP(NeighbourMap):
         Copies of a row share its place, and count once.
     graph_ : scipy.sparse.csr_array of shape (n, n)
         The fuzzy graph. A row's later copies are linked only to it.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> X = np.random.default_rng(0).normal(size=(100, 20))
+    >>> model = UMAP(random_state=0).fit(X)
+    >>> model.embedding_.shape, model.transform(X[:3] + 0.1).shape
+    ((100, 2), (3, 2))
     """
 
     _METRIC_OPTIONS = "metric_kwds"

@@ -51,6 +51,13 @@ class KNeighborsClassifierCV(Voter, KNeighborsSearch):
         ``param_n_neighbors``, ``mean_test_score``, ``std_test_score``, ``rank_test_score`` and,
         but for leave-one-out, ``split0_test_score`` and so on.
     classes_ : ndarray, or a list of one for each output
+
+    Examples
+    --------
+    >>> X, y = [[0], [1], [2], [7], [8], [9]], ["low"] * 3 + ["high"] * 3
+    >>> model = KNeighborsClassifierCV([1, 3, 5]).fit(X, y)
+    >>> model.n_neighbors_, model.cv_results_["mean_test_score"].tolist()
+    (1, [1.0, 1.0, 0.0])
     """
 
     def __init__(

@@ -166,6 +166,12 @@ class RadiusNeighborsClassifier(Voter, RadiusSearch):
     classes_ : ndarray, or a list of one for each output
     outlier_label_ : list or None
     outputs_2d_ : bool
+
+    Examples
+    --------
+    >>> model = RadiusNeighborsClassifier(2, outlier_label="none").fit([[0], [5]], ["a", "b"])
+    >>> model.predict([[1], [50]]).tolist()
+    ['a', 'none']
     """
 
     def __init__(

@@ -66,6 +66,11 @@ class KNeighborsRegressor(Averager, KNeighborsSearch):
         As for `KNeighborsClassifier`.
     algorithm, leaf_size, metric, p, metric_params, n_jobs
         As for `NearestNeighbors`.
+
+    Examples
+    --------
+    >>> KNeighborsRegressor(2).fit([[0], [1], [5]], [10, 20, 90]).predict([[0.4]]).tolist()
+    [15.0]
     """
 
     def __init__(
@@ -105,6 +110,11 @@ class RadiusNeighborsRegressor(Averager, RadiusSearch):
         As for `RadiusNeighborsClassifier`.
     algorithm, leaf_size, metric, p, metric_params, n_jobs
         As for `NearestNeighbors`.
+
+    Examples
+    --------
+    >>> RadiusNeighborsRegressor(2).fit([[0], [1], [5]], [10, 20, 90]).predict([[0]]).tolist()
+    [15.0]
     """
 
     def __init__(

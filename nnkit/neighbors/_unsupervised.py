@@ -39,6 +39,12 @@ class NearestNeighbors(KNeighborsSearch, RadiusSearch):
     effective_metric_ : str
     effective_metric_params_ : dict
     n_samples_fit_ : int
+
+    Examples
+    --------
+    >>> distances, rows = NearestNeighbors(n_neighbors=2).fit([[0], [1], [5]]).kneighbors([[4]])
+    >>> distances.tolist(), rows.tolist()
+    ([[1.0, 3.0]], [[2, 1]])
     """
 
     def __init__(
@@ -81,6 +87,12 @@ class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, K
         A training row is its own nearest neighbour, so ``"distance"`` gives one more than this.
     algorithm, leaf_size, metric, p, metric_params, n_jobs
         As for `NearestNeighbors`.
+
+    Examples
+    --------
+    >>> model = KNeighborsTransformer(n_neighbors=1).fit([[0], [1], [5]])
+    >>> model.transform([[4]]).toarray().tolist()
+    [[0.0, 3.0, 1.0]]
     """
 
     def __init__(

@@ -62,6 +62,12 @@ class IsolationForest(OutlierMixin, Estimator):
     max_samples_ : int
     estimators_samples_, estimators_features_ : list of ndarray
         The rows and the columns that each tree was given.
+
+    Examples
+    --------
+    >>> forest = IsolationForest(random_state=0).fit([[0], [1], [2], [3], [50]])
+    >>> int(forest.outlier_scores_.argmax()), forest.predict([[2], [60]]).tolist()
+    (4, [1, -1])
     """
 
     def __init__(

@@ -65,6 +65,11 @@ class LocalOutlierFactor(OutlierMixin, KNeighborsSearch):
     n_neighbors_ : int
     offset_ : float
         A negated score below this is an outlier.
+
+    Examples
+    --------
+    >>> LocalOutlierFactor(2).fit_predict([[0], [1], [2], [3], [50]]).tolist()
+    [1, 1, 1, 1, -1]
     """
 
     def __init__(

@@ -25,14 +25,15 @@ def centred(X):
 def test_equals_a_float64_svd(seed, kind, n, d, form):
     rng = np.random.default_rng(seed)
     X = (KINDS[kind](rng, (n, d)) * form[1]).astype(form[0])
-    k, rtol = int(rng.integers(min(n, d))) + 1, 1e-4 if form[0] == "f4" else 1e-8
+    k, rtol = int(rng.integers(min(n, d))) + 1, 1e-5 if form[0] == "f4" else 1e-9
     model, lengths = PCA(k).fit(X), np.linalg.svd(centred(X), compute_uv=False)
     # Components are promised down to 1e-9 of the first. Far below that, rounding shows.
     slack = (1e-11 if form[0] == "f4" else 1e-13) * lengths[0]
-    assert_allclose(model.singular_values_, lengths[:k], rtol, slack)
+    # The promise is for variances, and a square has twice the relative error of its root.
+    assert_allclose(model.singular_values_, lengths[:k], rtol / 2, slack)
     assert_allclose(model.components_ @ model.components_.T, np.eye(k), atol=1e-10)
     along = centred(X) @ model.components_.T
-    assert_allclose(np.linalg.norm(along, axis=0), lengths[:k], rtol, slack)
+    assert_allclose(np.linalg.norm(along, axis=0), lengths[:k], rtol / 2, slack)
     found = model.transform(X)
     assert found.dtype == X.dtype
     assert_allclose(found, along, rtol, rtol * lengths[0] + 1e-15 * d * np.abs(X).max())

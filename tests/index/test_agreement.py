@@ -9,7 +9,8 @@ from process import run_python
 from samples import KINDS, problems
 
 from nnkit import BruteForce, KDTree, knn
-from nnkit._core._runtime import supported_levels
+from nnkit._core._runtime import OPENMP, supported_levels
+from nnkit.index import _brute, _kdtree, _searches
 
 
 def indexes(problem):
@@ -33,6 +34,18 @@ def matrix(Q, problem):
     np.put_along_axis(D, found.indices, found.distances, axis=1)
     oracle.assert_close(D, expected, problem.metric, 1e-13)
     return D
+
+
+def spy(monkeypatch, module, name):
+    """Return a list that gathers what a function returns."""
+    function, results = getattr(module, name), []
+
+    def recorded(*args):
+        results.append(function(*args))
+        return results[-1]
+
+    monkeypatch.setattr(module, name, recorded)
+    return results
 
 
 def some_k(rng, most):
@@ -102,8 +115,10 @@ def test_radius(problem):
 
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize(("d", "dtype"), [(3, np.float64), (21, np.float32)])
-def test_many_blocks_and_threads(kind, d, dtype):
-    """Large enough for slices, ordered queries, symmetric rounds and giving up on the screen."""
+def test_many_blocks_and_threads(kind, d, dtype, monkeypatch):
+    """Large enough for ordered queries, symmetric rounds and giving up on the screen."""
+    scans, walks = spy(monkeypatch, _brute, "nearest"), spy(monkeypatch, _kdtree, "nearest")
+    symmetric = spy(monkeypatch, _brute, "nearest_symmetric")
     rng = np.random.default_rng(d)
     X, Q = np.split(KINDS[kind](rng, (10_000, d)).astype(dtype), [9_400])
     D = oracle.distances(Q, X)
@@ -126,6 +141,21 @@ def test_many_blocks_and_threads(kind, d, dtype):
     assert_same(
         [part[rows] for part in knn(X, X, k=5)], oracle.nearest(oracle.distances(X[rows], X), 5)
     )
+    assert any(walk.is_reordered for walk in walks)
+    if kind == "normal":
+        assert symmetric
+        assert all(symmetric)
+    if kind == "far clusters":  # whose codes are too coarse
+        assert any(scan.left_screen for scan in scans)
+
+
+@pytest.mark.skipif(not OPENMP, reason="one thread takes all the points")
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_few_queries_share_out_the_points(kind, monkeypatch):
+    scans = spy(monkeypatch, _brute, "nearest")
+    X, Q = np.split(KINDS[kind](np.random.default_rng(0), (50_040, 9)), [50_000])
+    assert_same(BruteForce(X, n_jobs=3).query(Q, 70), oracle.nearest(oracle.distances(Q, X), 70))
+    assert scans[0].n_slices > 1
 
 
 @pytest.mark.parametrize("level", supported_levels())
@@ -143,13 +173,14 @@ def test_the_symmetric_search_on_each_instruction_set(level):
 
 
 @pytest.mark.parametrize("index_type", [BruteForce, KDTree])
-def test_radius_outputs_larger_than_the_stash(index_type):
+def test_radius_outputs_larger_than_the_stash(index_type, monkeypatch):
+    passes = spy(monkeypatch, _searches, "_search")
     X = np.random.default_rng(0).integers(0, 30, size=(2_600, 2))
     D = oracle.distances(X, X)
     index = index_type(X)
-    assert len(oracle.pairs(D, 20)) > 2**21
     assert_same([index.query_pairs(20)], [oracle.pairs(D, 20)])
     assert_same(parts(index.query_radius(X[:1_400], 20)), oracle.within(D[:1_400], 20))
+    assert len(passes) == 4  # each search counted, and then searched again to fill its output
 
 
 @pytest.mark.parametrize("d", [16_384, 16_385, 70_001])
