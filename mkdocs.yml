@@ -11,6 +11,7 @@ nav:
   - learners.md
   - clustering.md
   - reduction.md
+  - real-data.md
   - large.md
   - plots.md
   - scikit-learn.md

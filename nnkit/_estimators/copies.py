@@ -122,16 +122,20 @@ def _varied_sample(data: Source) -> Doubles:
 
 def copy_leaders(found: Neighbors, limit: float) -> Ids:
     """Return the first copy of each row, as far as lists of neighbours and a `noise_limit` show."""
-    own = leaders = np.arange(len(found.indices))
     rows = np.flatnonzero(found.distances[:, 0] <= _CLEARANCE * limit)
     tails, places = np.nonzero(found.distances[rows] <= _CLEARANCE * limit)
     tails = rows[tails]
     heads, lengths = found.indices[tails, places], found.distances[tails, places]
+    rows, ends = np.unique([tails, heads], return_inverse=True)
+    tails, heads = ends.reshape(2, -1)
+    own = firsts = np.arange(len(rows))
     # A group that does not stand clear at one level of noise may hold one that does at a lower.
     for level in {limit, 1e-3 * limit, 1e-6 * limit, 0} if len(tails) else ():
         roots, near = own.copy(), lengths <= level
         join_edges(roots, tails[near], heads[near])
         blurred = ~near & (lengths <= _CLEARANCE * level)
         is_clear = ~np.isin(roots, roots[np.append(tails[blurred], heads[blurred])])
-        leaders = np.where(is_clear, np.minimum(leaders, roots), leaders)
+        firsts = np.where(is_clear, np.minimum(firsts, roots), firsts)
+    leaders = np.arange(len(found.indices))
+    leaders[rows] = rows[firsts]
     return leaders

@@ -325,7 +325,8 @@ class Index:
         _file.write(path, _saving.snapshot(self))
 
     def _check_points(self, data: ArrayLike, name: str) -> tuple[Floats, float, bool]:
-        self._metric.check_names(data, name)
+        if self._metric.is_angular:  # the call alone would slow a single query by a twentieth
+            self._metric.check_names(data, name)
         values, magnitude, is_point = check_companion(
             data, name, self._contents.columns, self._team, True
         )

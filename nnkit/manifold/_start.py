@@ -24,8 +24,9 @@ if TYPE_CHECKING:
 _TOLERANCE = 0.03
 # Rows are drawn in to this many times the lower quartile of their distances from the middle.
 _MOST_RADIUS = 10
-# No coordinate begins farther from the middle than this many times the 90th percentile.
-_MOST_SPREAD = 1.5
+# No coordinate begins farther from the middle than so many times the 90th percentile: of an
+# eigenvector, and of the first principal component.
+_MOST_SPREAD, _MOST_PROJECTED = 1.5, 2.5
 
 
 def start_of(
@@ -54,6 +55,8 @@ def start_of(
         table = ArrayBlocks(points, Columns(points.shape[1], None, magnitude), team)
         mean, axes, lengths, _ = principal_axes(table, min(width, *points.shape))
         project(points, mean, axes.T / (lengths[0] or 1), start[:, : len(axes)], team)
+        limit = _MOST_PROJECTED * np.quantile(np.abs(start[:, 0]), 0.9)
+        start = start.clip(-limit, limit)
     elif parts is not None:
         start = noise[parts]
     return np.asarray(start / (start[:, 0].std() or 1) + 1e-3 * noise)

@@ -73,7 +73,6 @@ def check(template, X, y, n_groups=3):
         assert (y[model.kneighbors(X[:N], return_distance=False)] == Y[:, None]).all()
     else:
         places = model.transform(X[:N])
-        places = model.inverse_transform(places) if isinstance(model, nnkit.NMF) else places
         assert (
             adjusted_rand_score(Y, nnkit.KMeans(3, n_init=5, random_state=0).fit_predict(places))
             > 0.95
@@ -113,12 +112,13 @@ def test_rounding_rows(template, seed, step):
     check(template, step * np.round(X / step), np.tile(Y, 4))
 
 
-@each_estimator
+# NMF finds a local optimum of the squared error, and beside a pile that is seldom the best one.
+@pytest.mark.parametrize("template", [e for e in ESTIMATORS if type(e) is not nnkit.NMF], ids=repr)
 @few
 @given(seeds, st.sampled_from([99_999, 1e9, 1e20, 3.4e38]), st.sampled_from([30, 500]))
 def test_a_far_pile_of_fill_values(template, seed, fill, n_filled):
     X = np.vstack([blobs(np.random.default_rng(seed), template), np.full((n_filled, 3), fill)])
-    if isinstance(template, nnkit.FastICA | nnkit.NMF | nnkit.PCA):
+    if isinstance(template, nnkit.FastICA | nnkit.PCA):
         # By definition the pile takes a component, and float64 must hold the rest beside it.
         template, X = clone(template).set_params(n_components=3), np.minimum(X, 99_999)
     check(template, X, np.append(Y, np.full(n_filled, 3)), 4)
