@@ -32,6 +32,12 @@ _SPECIAL_POWERS = {1.0: "manhattan", 2.0: "euclidean", math.inf: "chebyshev"}
 POLES = {"haversine": float(np.float32(math.pi / 2)), "geo_km": 90.0}
 
 
+def check_place_order(metric: Any, data: Any, name: str) -> None:
+    """Refuse a frame of longitudes and latitudes, if `metric` would read them the other way."""
+    if isinstance(metric, str) and metric in POLES:
+        check_latitude_first(data, name)
+
+
 def _empty_rows(n: int, d: int, dtype: np.dtype[Any]) -> Floats:
     return np.empty((n, d), dtype=dtype)
 
@@ -63,11 +69,6 @@ class Metric:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Metric, (*self.options.values(), self.n_coordinates - self.is_angular)
-
-    def check_names(self, data: Any, name: str) -> None:
-        """Refuse a frame whose columns are named in an order that the metric would misread."""
-        if self.name in POLES:
-            check_latitude_first(data, name)
 
     def check(self, values: Floats, name: str, first_row: int = 0) -> None:
         """Refuse points that the metric has no meaning for."""

@@ -10,7 +10,7 @@ from nnkit._core._limits import require_memory
 from nnkit._core._pairwise import paired, pairwise
 from nnkit._core._sparse_pairwise import pairwise as sparse_pairwise
 from nnkit._core._sparse_scan import Postings
-from nnkit._metric import Metric
+from nnkit._metric import Metric, check_place_order
 from nnkit._validation import as_sparse, check_companion, check_table, check_team, is_sparse
 
 if TYPE_CHECKING:
@@ -77,8 +77,8 @@ def pairwise_distances(
         if is_point:
             raise ValueError("Y must be 2-D, a row for each point: use reshape(1, -1) for one.")
     rule = Metric(metric, p, columns.width)
-    rule.check_names(X, "X")
-    rule.check_names(Y, "Y")
+    check_place_order(rule.name, X, "X")
+    check_place_order(rule.name, Y, "Y")
     rule.check(x, "X" if is_sparse(X) or not columns.is_sparse else "Y")
     shape = (len(x), len(y))
     dtype = np.result_type(x.dtype, y.dtype) if out is None else _check_out(out, shape)
@@ -140,8 +140,8 @@ def paired_distances(
     if len(x) != len(y) and 1 not in (len(x), len(y)):
         raise ValueError(f"X has {len(x)} rows and Y has {len(y)}: they must match, or one be 1.")
     rule = Metric(metric, p, columns.width)
-    rule.check_names(X, "X")
-    rule.check_names(Y, "Y")
+    check_place_order(rule.name, X, "X")
+    check_place_order(rule.name, Y, "Y")
     out = np.empty(len(y) if len(x) == 1 else len(x), np.result_type(x, y))
     x_points, y_points = rule.points(x, "X", team), rule.points(y, "Y", team)
     if not paired(rule.distance, x_points, y_points, out[:, None], team):

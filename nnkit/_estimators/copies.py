@@ -120,6 +120,11 @@ def _varied_sample(data: Source) -> Doubles:
     )
 
 
+def listed_copies(data: Source | Precomputed, found: Neighbors) -> Ids:
+    """Return the `copy_leaders` at the data's own `noise_limit`."""
+    return copy_leaders(found, noise_limit(data, found.distances[:, 0].min()))
+
+
 def copy_leaders(found: Neighbors, limit: float) -> Ids:
     """Return the first copy of each row, as far as lists of neighbours and a `noise_limit` show."""
     rows = np.flatnonzero(found.distances[:, 0] <= _CLEARANCE * limit)

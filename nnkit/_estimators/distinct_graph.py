@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from nnkit._estimators.copies import Distinct, copy_leaders, noise_limit
+from nnkit._estimators.copies import Distinct, listed_copies
 from nnkit._estimators.graphs import neighbours_of
 from nnkit._estimators.precomputed import Precomputed
 from nnkit.index._auto import knn
@@ -69,8 +69,7 @@ def distinct_graph(
         seed = seed if searched.n_rows > MOST_EXACT_ROWS else None
         found = neighbours_of(searched, min(k, searched.n_rows - 1), graph, team, seed)
     while len(distinct.rows) > 1:
-        limit = noise_limit(searched, found.distances[:, 0].min())
-        groups = Distinct.led_by(copy_leaders(found, limit))
+        groups = Distinct.led_by(listed_copies(searched, found))
         if not groups.has_copies:
             return DistinctGraph(distinct, *found)
         distinct = Distinct.led_by(distinct.rows[groups.rows][groups.places[distinct.places]])
@@ -93,8 +92,7 @@ def _among_leaders(
         points = data.values[rows]
         fresh = knn(points, points[stale], k=k + 1, n_jobs=team.n_jobs, **data.metric.options)
     else:
-        part = Precomputed(data.matrix()[np.ix_(rows[stale], rows)], team)
-        fresh = part.smallest(k + 1, False, team)
+        fresh = data.part(rows[stale], rows, team).smallest(k + 1, False, team)
     is_other = (fresh.indices != stale[:, None]) & (fresh.indices >= 0)
     n_others = np.count_nonzero(is_other, axis=1)
     if not n_others.all():

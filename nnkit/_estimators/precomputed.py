@@ -92,6 +92,10 @@ class Precomputed:
             return self.values.reshape(self.shape)
         return sparse.csr_array((self.values, self.columns, self.offsets), self.shape)
 
+    def part(self, rows: Ids, columns: Ids, team: Team) -> Precomputed:
+        """Return the distances from these rows to these columns."""
+        return Precomputed(self.matrix()[np.ix_(rows, columns)], team, infinite=True)
+
     def symmetric(self) -> Self:
         """Refuse a dense matrix that differs from its transpose by more than rounding."""
         matrix, n = self.matrix(), self.n_rows

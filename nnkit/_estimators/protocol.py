@@ -12,7 +12,7 @@ from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from nnkit._estimators.precomputed import Precomputed, refuse_distances_as_points
-from nnkit._metric import METRIC_NAMES, POLES, Metric
+from nnkit._metric import METRIC_NAMES, Metric, check_place_order
 from nnkit._streaming import Block, Blocks, is_streamed, stream
 from nnkit._validation import (
     Columns,
@@ -21,7 +21,6 @@ from nnkit._validation import (
     as_floats,
     check_choice,
     check_companion,
-    check_latitude_first,
     check_names,
     check_real,
     check_table,
@@ -149,9 +148,8 @@ class Estimator(BaseEstimator):
 
     def _note_columns(self, X: ArrayLike, values: Any, *, reset: bool) -> None:
         """Record or compare the number of columns and their names."""
-        metric, names = getattr(self, "metric", None), column_names(X)
-        if isinstance(metric, str) and metric in POLES:
-            check_latitude_first(X, "X")
+        check_place_order(getattr(self, "metric", None), X, "X")
+        names = column_names(X)
         if reset:
             self._column_names, self.n_features_in_ = names, values.shape[1]
             vars(self).pop("feature_names_in_", None)

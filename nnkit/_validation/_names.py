@@ -45,6 +45,12 @@ def check_names(names: Names, known: Names, name: str) -> None:
         )
 
 
+def check_unshuffled(names: Names, known: Names, name: str) -> None:
+    """Refuse the known columns in another order. Other columns altogether may pass."""
+    if names and known and set(names) == set(known):
+        check_names(names, known, name)
+
+
 def check_latitude_first(data: Any, name: str) -> None:
     """Refuse a frame of places whose names say that longitude comes first."""
     names = column_names(data) or ()

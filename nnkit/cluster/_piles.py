@@ -94,11 +94,11 @@ class Piles:
     def _holds_pile(self, size: int) -> Mask | None:
         """Mark the merges with a pile of this size under them, if any has more than that."""
         is_pile = (self._Z[:, 2] == 0) & (self._Z[:, 3] >= max(size, _LEAST_PILE))
-        return (
-            subtree_sums(self._Z, is_pile) > 0 if is_pile.any() and self._far() < np.inf else None
-        )
+        return subtree_sums(self._Z, is_pile) > 0 if is_pile.any() and self._far < np.inf else None
 
+    @cached_property
     def _far(self) -> float:
+        """The gap beyond which a pile stands apart; infinity if no distinct rows are joined."""
         heights = self._Z[:, 2]
         apart = heights[self._n_distinct.all(axis=1) & (heights < np.inf)]
         return _FAR * float(np.median(apart)) if len(apart) else np.inf
@@ -110,7 +110,7 @@ class Piles:
         gaps = self._Z[holds_pile & self._n_distinct.all(axis=1), 2]
         step = float(gaps.min(initial=np.inf))
         recurs = np.count_nonzero(gaps <= (1 + _SAME_STEP) * step) > 1
-        return step if recurs and step <= self._far() else 0
+        return step if recurs and step <= self._far else 0
 
     def _on_a_grid(self, step: float, min_samples: int, alpha: float) -> Doubles:
         """Give each pile the core distance that its rows would have if they filled its cell."""
@@ -143,14 +143,13 @@ class Piles:
         if (holds_pile := self._holds_pile(size)) is None:
             return Z
         is_small = holds_pile & (self._n_distinct.sum(axis=1) < n_distinct)
-        return _with_heights(Z, inherited(Z, heights, is_small & (_above(Z) <= self._far())))
+        return _with_heights(Z, inherited(Z, heights, is_small & (_above(Z) <= self._far)))
 
     def _within(self, rows: Ids, radius: float) -> RadiusNeighbors:
         """Return the neighbours of these rows among themselves."""
         data = self._data
         if isinstance(data, Precomputed):
-            part = data.matrix()[np.ix_(rows, rows)]
-            return Precomputed(part, self._team, infinite=True).within(radius)
+            return data.part(rows, rows, self._team).within(radius)
         points = data.values[rows]
         return best_index(data._replace(values=points, is_ours=True)).query_radius(points, radius)
 

@@ -15,7 +15,7 @@ from nnkit._core._boruvka import Forest
 from nnkit._core._copies import reach_of
 from nnkit._core._dendrogram import from_edges
 from nnkit._core._runtime import Team
-from nnkit._estimators.copies import Distinct, copy_leaders, noise_limit
+from nnkit._estimators.copies import Distinct, listed_copies
 from nnkit._progress import progress
 from nnkit.cluster._self_search import (
     own_neighbours,
@@ -92,43 +92,43 @@ def spanning_tree(
     distinct, cores, engine = found.distinct, found.cores, found.engine
     forest = Forest(alpha * cores, found.lengths, found.neighbours, team)
     distance = source.metric.distance
-    remote = (
-        _remote_length(engine, found.lengths, distance)
-        if isinstance(engine, TreeEngine)
-        else np.inf
-    )
+    remote = _remote_length(found, distance)
     with progress(forest.n_missing, source.team.verbose, "spanning tree") as show:
         while forest.n_missing:
             points = forest.begin_round()
-            if remote < np.inf and isinstance(engine, TreeEngine):
-                points = _boruvka_remote.search(forest, engine.tree, distance, points, remote, team)
-            if len(points) and isinstance(engine, TreeEngine):
-                _boruvka_tree.search(forest, engine.tree, distance, points, team)
-            elif isinstance(engine, BruteEngine):
+            if isinstance(engine, TreeEngine):
+                _walk(forest, engine, distance, points, remote, team)
+            else:
                 _scan(forest, engine, points, team)
             forest.end_round()
             show(len(cores) - 1 - forest.n_missing)
     ends, heights = forest.ends, forest.heights
     leaders = distinct.rows
     if min_samples > 1 and len(leaders) > 1:
-        leaders = leaders[_leaders(source, Neighbors(found.lengths, found.neighbours))]
+        leaders = leaders[listed_copies(source, Neighbors(found.lengths, found.neighbours))]
     del found, engine, forest
     ends, heights = distinct.with_copies(ends, heights, alpha * cores)
     Z = sorted_merges(len(distinct.places), ends, heights / alpha)
     return Spanning(Z, cores[distinct.places], leaders[distinct.places])
 
 
-def _leaders(data: Source | Precomputed, found: Neighbors) -> Ids:
-    return copy_leaders(found, noise_limit(data, found.distances[:, 0].min()))
-
-
-def _remote_length(engine: TreeEngine, lengths: Doubles, distance: Distance) -> float:
+def _remote_length(found: _Neighbourhoods, distance: Distance) -> float:
     """Return a length up to which edges do not tie, or infinity if the points span no more."""
-    if lengths.size == 0:
+    engine, lengths = found.engine, found.lengths
+    if not isinstance(engine, TreeEngine) or lengths.size == 0:
         return np.inf
     sample = np.sort(lengths[:: len(lengths) // 99 + 1, -1])
     spacing, (low, high) = sample[len(sample) // 10], engine.tree.boxes[0].reshape(2, -1)
     return _REMOTE * spacing if (high - low).max() > _REMOTE * distance.span(spacing) else np.inf
+
+
+def _walk(
+    forest: Forest, engine: TreeEngine, distance: Distance, points: Ids, remote: float, team: Team
+) -> None:
+    if remote < np.inf:
+        points = _boruvka_remote.search(forest, engine.tree, distance, points, remote, team)
+    if len(points):
+        _boruvka_tree.search(forest, engine.tree, distance, points, team)
 
 
 def _scan(forest: Forest, engine: BruteEngine, points: Ids, team: Team) -> None:
@@ -163,7 +163,7 @@ def spanning_tree_of_matrix(
         # A row that stores too few distances is noise, but if all do, that is the user's mistake.
         search = matrix.smallest if np.diff(matrix.offsets).max() >= min_samples else matrix.nearest
         found = search(min_samples - 1, True, team)
-        cores, leaders = found.distances[:, -1].copy(), _leaders(matrix, found)
+        cores, leaders = found.distances[:, -1].copy(), listed_copies(matrix, found)
     if matrix.columns is not None:
         ends = np.column_stack([np.repeat(np.arange(n), np.diff(matrix.offsets)), matrix.columns])
         heights = np.maximum(matrix.values / np.float64(alpha), cores[ends].max(axis=1))

@@ -12,7 +12,7 @@ from nnkit._core._limits import require_memory
 from nnkit._core._moments import project
 from nnkit._estimators.protocol import Estimator
 from nnkit._streaming import Block
-from nnkit._validation import check_names, check_table, column_names
+from nnkit._validation import check_table, check_unshuffled, column_names
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -39,9 +39,8 @@ class Decomposition(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator
 
     def _mix(self, X: ArrayLike, components: Floats, mean: Floats | float = 0) -> Floats:
         """Validate amounts of the components, and return the rows that they describe."""
-        names, own = column_names(X), tuple(self.get_feature_names_out())
-        if names is not None and set(names) == set(own):
-            check_names(names, own, "X")
+        if names := column_names(X):
+            check_unshuffled(names, tuple(self.get_feature_names_out()), "X")
         blocks, function = self._split(X, 0), partial(_mix_block, components, mean)
         if blocks is None:
             values, columns, _ = check_table(X, "X", self._team())

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import dask
 import numpy as np
 
-from nnkit._metric import Metric
+from nnkit._metric import Metric, check_place_order
 from nnkit._progress import counted
 from nnkit._validation import check_companion, check_real, check_team
 from nnkit.distributed._blocks import DaskBlocks, call, combined, require_open_client, shared, task
@@ -59,7 +59,7 @@ class ShardedIndex:
         blocks = DaskBlocks(X, self._team, keep=True)
         self._columns, self._size = blocks.columns, blocks.n_rows
         self._metric = Metric(metric, p, blocks.columns.width)
-        self._metric.check_names(X, "X")
+        check_place_order(self._metric.name, X, "X")
         self._shards = dask.persist(*blocks.each(partial(_Shard, self._metric)))
         self._sizes = dask.compute(*(task(len, shard) for shard in self._shards))
 
@@ -94,7 +94,7 @@ class ShardedIndex:
         require_open_client(self._shards, "The shards", "Build the index again.")
         magnitude, is_point, m = self._columns.magnitude, False, len(self)
         if Q is not None:
-            self._metric.check_names(Q, "Q")
+            check_place_order(self._metric.name, Q, "Q")
             values, magnitude, is_point = check_companion(Q, "Q", self._columns, self._team)
             points, m = self._metric.points(values, "Q", self._team), len(values)
         k = check_k(k, len(self), m, Q is None)

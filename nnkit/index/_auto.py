@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import TYPE_CHECKING, Any
 
-from nnkit._metric import POLES, SPARSE_METRICS, Metric
+from nnkit._metric import POLES, SPARSE_METRICS, Metric, check_place_order
 from nnkit._streaming import ArrayBlocks, is_streamed, stream
 from nnkit._validation import as_sparse, check_companion, check_table, check_team, is_sparse
 from nnkit.index._brute import BruteForce
@@ -88,7 +88,7 @@ def knn(
     queries, magnitude, is_point = values, columns.magnitude, False
     if Q is not None and Q is not X:
         queries, magnitude, is_point = check_companion(Q, "Q", columns, source.team, sparse=True)
-        source.metric.check_names(Q, "Q")
+        check_place_order(source.metric.name, Q, "Q")
         source.metric.check(queries, "Q")
     k = check_k(k, len(values), len(queries), Q is None)
 
@@ -104,8 +104,8 @@ def _streamed_knn(X: Any, Q: Any, k: int, metric: str, p: float, team: Team) -> 
         else ArrayBlocks(*check_table(X, "X", team)[:2], team)
     )
     rule, queries, is_point = Metric(metric, p, data.columns.width), None, False
-    rule.check_names(X, "X")
-    rule.check_names(Q, "Q")
+    check_place_order(rule.name, X, "X")
+    check_place_order(rule.name, Q, "Q")
     if is_streamed(Q):
         check_companion(Q[:0], "Q", data.columns, team)
         queries = stream(Q, "Q", team, data.columns.magnitude)

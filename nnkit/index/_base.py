@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import numpy as np
 
 from nnkit._core._lock import SharedLock
+from nnkit._metric import check_place_order
 from nnkit._validation import check_companion, check_ids, check_radii, check_real
 from nnkit.index import _searches
 from nnkit.index._contents import Contents
@@ -326,7 +327,7 @@ class Index:
 
     def _check_points(self, data: ArrayLike, name: str) -> tuple[Floats, float, bool]:
         if self._metric.is_angular:  # the call alone would slow a single query by a twentieth
-            self._metric.check_names(data, name)
+            check_place_order(self._metric.name, data, name)
         values, magnitude, is_point = check_companion(
             data, name, self._contents.columns, self._team, True
         )

@@ -40,6 +40,8 @@ _FAMILIAR = 0.96
 _SIFT_POWER, _BUCKET_POWER = 0.5, 0.4
 # It is scanned once it has cost this many scans. `scan_cost` is for the fastest CPUs.
 _MOST_SCANS = 2
+# To read a candidate from a bucket, and as much again to sift it.
+_CANDIDATE_COST = 3.5
 
 
 class Effort(NamedTuple):
@@ -56,10 +58,12 @@ class Effort(NamedTuple):
 
     def cost(self, d: int, n_sifted: float | None = None) -> float:
         """Predict a query's time."""
-        sifting = 3.5 * (self.n_candidates if n_sifted is None else n_sifted)
-        return (
-            3000 + 10 * d + 3.5 * self.n_candidates + sifting + self.n_finalists * (20 + 0.06 * d)
-        )
+        n_steps = self.n_candidates + (self.n_candidates if n_sifted is None else n_sifted)
+        return 3000 + 10 * d + _CANDIDATE_COST * n_steps + self.n_finalists * _finalist_cost(d)
+
+
+def _finalist_cost(d: int) -> float:
+    return 20 + 0.06 * d
 
 
 def scan_cost(n: int, d: int) -> float:
@@ -108,12 +112,13 @@ class Searcher(NamedTuple):
         """Do as `_lsh_query.nearest` does, and return the number of sketches compared."""
         n, d = self.scan.table.points.shape
         dearest = _MOST_SCANS * scan_cost(n - self.scan.n_deleted, d)
-        per_probe, most = _CANDIDATES_PER_PROBE * tables.n_tables, max(int(dearest / 7), effort[0])
+        per_probe = _CANDIDATES_PER_PROBE * tables.n_tables
+        most = max(int(dearest / (2 * _CANDIDATE_COST)), effort.n_candidates)
         plan = {
             **effort._asdict(),
             "most_missed": 1 - self.target**_BUCKET_POWER,
             "most_candidates": most,
-            "most_finalists": effort.n_finalists + int(dearest / (20 + 0.06 * d)),
+            "most_finalists": effort.n_finalists + int(dearest / _finalist_cost(d)),
             "per_probe": per_probe,
         }
         flips = _flips(tables.n_bits, 1 << (most // per_probe).bit_length())

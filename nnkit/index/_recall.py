@@ -31,7 +31,7 @@ class RecallSample:
 
     def recall(self, distances: Doubles) -> tuple[float, float]:
         """Return the share of these neighbours that are true or tie, and its standard error."""
-        return mean_and_error((distances <= self.distances[:, -1:]).mean(axis=1))
+        return _recall(distances, self.distances[:, -1])
 
 
 class FreshSample:
@@ -55,7 +55,11 @@ class FreshSample:
 
     def recall(self, distances: Doubles) -> tuple[float, float]:
         """Do as `RecallSample.recall` does."""
-        return mean_and_error((distances <= self._limits[:, None]).mean(axis=1))
+        return _recall(distances, self._limits)
+
+
+def _recall(distances: Doubles, limits: Doubles) -> tuple[float, float]:
+    return mean_and_error((distances <= limits[:, None]).mean(axis=1))
 
 
 def mean_and_error(shares: Doubles) -> tuple[float, float]:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from nnkit._core._embed import embed
 from nnkit._core._kdtree_build import empty_points
-from nnkit._metric import Metric
+from nnkit._metric import Metric, check_place_order
 from nnkit._validation import check_table, check_team
 
 if TYPE_CHECKING:
@@ -62,6 +62,6 @@ def check_source(
     team = check_team(n_jobs, verbose)
     values, columns, is_copy = check_table(X, "X", team, sparse=sparse)
     rule = Metric(metric, p, columns.width)
-    rule.check_names(X, "X")
+    check_place_order(rule.name, X, "X")
     rule.check(values, "X")
     return Source(team, rule, values, columns, is_copy, not rule.is_angular)

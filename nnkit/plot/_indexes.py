@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, cast
 import numpy as np
 from matplotlib.collections import LineCollection
 
-from nnkit._metric import Metric
+from nnkit._metric import check_place_order
 from nnkit._validation import Columns, check_companion, check_count, check_team
 from nnkit.distances import pairwise_distances
 from nnkit.index._auto import knn
@@ -54,7 +54,7 @@ def neighbors(
     points, names = _plane_of(X) if isinstance(X, Index) else check_plane(X)
     options = metric_options(X if isinstance(X, Index) else None, metric, p)
     for table, name in ((X, "X"), (q, "q")):
-        Metric(options["metric"], options["p"], 2).check_names(table, name)
+        check_place_order(options["metric"], table, name)
     query = check_companion(q, "q", Columns(2, names, 1), check_team(None))[0]
     if len(query) != 1:
         raise ValueError(f"q must be one point, not {len(query)}.")

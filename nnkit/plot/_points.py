@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from nnkit._validation import are_positions, check_names
+from nnkit._validation import are_positions, check_unshuffled
 from nnkit.plot import _canvas as canvas
 from nnkit.plot._inputs import check_plane, fitted, fitted_or_given, names_of, one_for_each
 
@@ -42,8 +42,7 @@ def clusters(model: Any, X: ArrayLike, *, ax: Axes | None = None) -> Axes:
     for attribute in ("cluster_centers_", "centroids_", "medoids_"):
         centres = getattr(model, attribute, np.empty((0, 0)))
         if len(centres) and centres.shape[1] == 2:
-            if names and set(names) == set(names_of(model) or ()):
-                check_names(names, names_of(model), "X")
+            check_unshuffled(names, names_of(model), "X")
             canvas.marks(ax, centres, "Centre")
             break
     canvas.show_box(ax, canvas.bounds_of(points))

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from nnkit._metric import Metric
+from nnkit._metric import check_place_order
 from nnkit._validation import check_names
 from nnkit.index._auto import knn
 from nnkit.neighbors._centroid import NearestCentroid
@@ -110,7 +110,7 @@ def voronoi(
         canvas.bounds_of(np.vstack([centres, points])),
     )
     for table, name in ((sites, "sites"), (X, "X")):
-        Metric(options["metric"], options["p"], 2).check_names(table, name)
+        check_place_order(options["metric"], table, name)
     nearest = knn(
         centres, canvas.pixels(bounds, _PIXELS, options["metric"]), k=1, **options
     ).indices
