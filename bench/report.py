@@ -70,7 +70,7 @@ def row(result: Result) -> str:
 
 def write(result: Result, page: Path) -> None:
     """Put a result in the marked table of a page, and draw the table's chart beside the page."""
-    from nnkit._core._runtime import SIMD_LEVEL
+    from nnkit._core.runtime.team import SIMD_LEVEL
 
     before, _, rest = page.read_text().partition(START)
     table, _, after = rest.partition(END)

@@ -3,7 +3,7 @@
 import platform
 from importlib.metadata import version
 
-from nnkit._core._runtime import OPENMP, SIMD_LEVEL, Team, supported_levels
+from nnkit._core.runtime.team import OPENMP, SIMD_LEVEL, Team, supported_levels
 
 
 def show_config() -> None:

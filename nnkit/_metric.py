@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from nnkit._core._embed import embed
-from nnkit._core._metric import Distance
-from nnkit._core._runtime import Team
-from nnkit._core._sparse_rows import directions
-from nnkit._core._types import Floats
+from nnkit._core.metric.distance import Distance
+from nnkit._core.metric.embed import embed
+from nnkit._core.runtime.team import Team
+from nnkit._core.runtime.types import Floats
+from nnkit._core.sparse.rows import directions
 from nnkit._validation import check_choice, check_latitude_first, check_real, is_sparse
 
 METRIC_NAMES = {

@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from nnkit._core._limits import require_memory
+from nnkit._core.runtime.limits import require_memory
 from nnkit._validation import Columns, as_floats, joint_magnitude, measure_block
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterator
 
-    from nnkit._core._runtime import Team
-    from nnkit._core._types import Doubles, Floats, Ids
+    from nnkit._core.runtime.team import Team
+    from nnkit._core.runtime.types import Doubles, Floats, Ids
 
 Result = TypeVar("Result")
 

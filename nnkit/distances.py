@@ -6,17 +6,17 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from nnkit._core._limits import require_memory
-from nnkit._core._pairwise import paired, pairwise
-from nnkit._core._sparse_pairwise import pairwise as sparse_pairwise
-from nnkit._core._sparse_scan import Postings
+from nnkit._core.metric.pairwise import paired, pairwise
+from nnkit._core.runtime.limits import require_memory
+from nnkit._core.sparse.pairwise import pairwise as sparse_pairwise
+from nnkit._core.sparse.scan import Postings
 from nnkit._metric import Metric, check_place_order
 from nnkit._validation import as_sparse, check_companion, check_table, check_team, is_sparse
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
-    from nnkit._core._types import Floats
+    from nnkit._core.runtime.types import Floats
 
 
 def pairwise_distances(

@@ -2,9 +2,9 @@
 
 from importlib.util import find_spec
 
-from nnkit._core._binding import unbound
+from nnkit._core.runtime.binding import unbound
 
-if find_spec("nnkit._core._openmp") is None:
+if find_spec("nnkit._core.runtime.openmp") is None:
     raise ImportError(
         f"nnkit was imported from its source tree ({__path__[0]}), where nothing is compiled. "
         "Run `pip install .`, then start Python in another directory (or with `python -P`), "
@@ -13,4 +13,4 @@ if find_spec("nnkit._core._openmp") is None:
 
 # threadpoolctl limits only the libraries that are loaded, so this one cannot wait for first use.
 with unbound():
-    from nnkit._core import _openmp  # noqa: F401
+    from nnkit._core.runtime import openmp  # noqa: F401

@@ -11,14 +11,14 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from nnkit._core._copies import first_copies
-from nnkit._core._dendrogram import join_edges
-from nnkit._core._pairwise import pairwise
-from nnkit._core._runtime import Team
+from nnkit._core.linkage.dendrogram import join_edges
+from nnkit._core.metric.pairwise import pairwise
+from nnkit._core.runtime.copies import first_copies
+from nnkit._core.runtime.team import Team
 from nnkit._estimators.precomputed import Precomputed
 
 if TYPE_CHECKING:
-    from nnkit._core._types import Doubles, Floats, Ids
+    from nnkit._core.runtime.types import Doubles, Floats, Ids
     from nnkit.index._results import Neighbors
     from nnkit.index._source import Source
 

@@ -15,8 +15,8 @@ from nnkit.index._results import Neighbors
 from nnkit.index._source import Source
 
 if TYPE_CHECKING:
-    from nnkit._core._runtime import Team
-    from nnkit._core._types import Doubles, Floats, Ids
+    from nnkit._core.runtime.team import Team
+    from nnkit._core.runtime.types import Doubles, Floats, Ids
     from nnkit.index._graph import KnnGraph
 
 # With more distinct rows than this, a seed allows approximate neighbours wherever that is faster.

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from nnkit._core._runtime import Team
+from nnkit._core.runtime.team import Team
 from nnkit._estimators.precomputed import Precomputed
 from nnkit._validation import is_sparse
 from nnkit.distances import paired_distances
@@ -14,7 +14,7 @@ from nnkit.index._graph import KnnGraph, graph_of
 from nnkit.index._results import Neighbors
 
 if TYPE_CHECKING:
-    from nnkit._core._types import Floats
+    from nnkit._core.runtime.types import Floats
     from nnkit._metric import Metric
     from nnkit.index._source import Source
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from scipy import sparse
 
-from nnkit._core._select import select
+from nnkit._core.metric.select import select
 from nnkit._validation import as_floats, check_radii, check_table
 from nnkit.index._results import Neighbors, RadiusNeighbors
 from nnkit.index._searches import check_k
@@ -15,8 +15,8 @@ from nnkit.index._searches import check_k
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
-    from nnkit._core._runtime import Team
-    from nnkit._core._types import Doubles, Floats, Ids
+    from nnkit._core.runtime.team import Team
+    from nnkit._core.runtime.types import Doubles, Floats, Ids
 
 # Rows that are compared with their mirror image at once.
 _BAND = 64

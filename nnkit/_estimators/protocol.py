@@ -37,8 +37,8 @@ if TYPE_CHECKING:
 
     from numpy.typing import ArrayLike
 
-    from nnkit._core._runtime import Team
-    from nnkit._core._types import Doubles, Floats
+    from nnkit._core.runtime.team import Team
+    from nnkit._core.runtime.types import Doubles, Floats
 
 _Fit = TypeVar("_Fit", bound="Callable[..., Any]")
 

@@ -21,7 +21,7 @@ from nnkit.index._results import Neighbors, RadiusNeighbors
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, NDArray
 
-    from nnkit._core._types import Ids
+    from nnkit._core.runtime.types import Ids
     from nnkit.index._base import Index
     from nnkit.index._source import Source
 

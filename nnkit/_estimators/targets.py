@@ -13,7 +13,7 @@ from nnkit._validation import as_floats, check_unmasked, column_labels, columns_
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, NDArray
 
-    from nnkit._core._types import Doubles
+    from nnkit._core.runtime.types import Doubles
 
 
 def _check_rows(y: Any, n: int, name: str = "y") -> None:

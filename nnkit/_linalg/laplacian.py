@@ -18,13 +18,13 @@ from scipy.sparse.csgraph import connected_components, reverse_cuthill_mckee
 from scipy.sparse.linalg import LinearOperator, eigsh, splu
 from sklearn.exceptions import ConvergenceWarning
 
-from nnkit._core._products import padded, padded_zeros, product
-from nnkit._core._sparse_products import SparseProduct
+from nnkit._core.linalg.products import padded, padded_zeros, product
+from nnkit._core.linalg.sparse_products import SparseProduct
 from nnkit._linalg.serial import serial_blas
 
 if TYPE_CHECKING:
-    from nnkit._core._runtime import Team
-    from nnkit._core._types import Floats, Ids
+    from nnkit._core.runtime.team import Team
+    from nnkit._core.runtime.types import Floats, Ids
 
 # Up to this many vertices, and this many more for each vector, LAPACK finds them directly.
 _DIRECT, _DIRECT_PER_VECTOR = 200, 6

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 if TYPE_CHECKING:
-    from nnkit._core._types import Doubles, Floats
+    from nnkit._core.runtime.types import Doubles, Floats
 
 
 def safe_origin(points: Floats) -> Doubles:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nnkit._core._types import Floats
+from nnkit._core.runtime.types import Floats
 
 
 def nearest_orthonormal(matrix: Floats) -> Floats:

@@ -15,8 +15,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from scipy import linalg
 
-from nnkit._core._limits import require_memory
-from nnkit._core._moments import scatter
+from nnkit._core.linalg.moments import scatter
+from nnkit._core.runtime.limits import require_memory
 from nnkit._linalg.serial import serial_blas
 from nnkit._streaming import ArrayBlocks, Block, Blocks
 from nnkit._validation import as_floats
@@ -24,7 +24,7 @@ from nnkit._validation import as_floats
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterator
 
-    from nnkit._core._types import Floats
+    from nnkit._core.runtime.types import Floats
 
 _PIECE_VALUES = 1 << 20
 # Eigenvalues above this share of the greatest are good to about 1e-5 (float32) and 1e-9 (float64).

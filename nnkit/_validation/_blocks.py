@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from typing import Any
 
-from nnkit._core._embed import largest_magnitude
-from nnkit._core._runtime import Team
+from nnkit._core.metric.embed import largest_magnitude
+from nnkit._core.runtime.team import Team
 from nnkit._validation._numbers import as_floats
 from nnkit._validation._tables import LEAST_MAGNITUDE, check_magnitude, refuse_range
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from nnkit._core._types import Floats
+from nnkit._core.runtime.types import Floats
 from nnkit._validation._names import column_labels
 
 _Array = np.ndarray[Any, np.dtype[Any]]

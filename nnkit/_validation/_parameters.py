@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from nnkit._core._runtime import Team
-from nnkit._core._types import Doubles, Ids, Mask
+from nnkit._core.runtime.team import Team
+from nnkit._core.runtime.types import Doubles, Ids, Mask
 from nnkit._validation._numbers import as_floats, first_true, place
 
 _MOST_CANDIDATES = 100_000

@@ -5,10 +5,10 @@ from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
-from nnkit._core._embed import largest_magnitude
-from nnkit._core._limits import require_memory
-from nnkit._core._runtime import Team
-from nnkit._core._types import Floats, Sparse
+from nnkit._core.metric.embed import largest_magnitude
+from nnkit._core.runtime.limits import require_memory
+from nnkit._core.runtime.team import Team
+from nnkit._core.runtime.types import Floats, Sparse
 from nnkit._validation._names import Names, check_names, column_names
 from nnkit._validation._numbers import as_floats, first_true, is_sparse, place
 

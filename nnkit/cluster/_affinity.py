@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy import sparse
 
-from nnkit._core._limits import require_memory
-from nnkit._core._runtime import Team
+from nnkit._core.runtime.limits import require_memory
+from nnkit._core.runtime.team import Team
 from nnkit._estimators.distinct_graph import DistinctGraph, distinct_graph
 from nnkit.distances import pairwise_distances
 
 if TYPE_CHECKING:
-    from nnkit._core._types import Doubles
+    from nnkit._core.runtime.types import Doubles
     from nnkit.index._source import Source
 
 # Weights below this share of a typical row's greatest are lost in rounding, and count as no edge.

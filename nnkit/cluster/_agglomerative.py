@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import ClusterMixin
 
-from nnkit._core._dendrogram import peaks
+from nnkit._core.linkage.dendrogram import peaks
 from nnkit._estimators.protocol import DistanceEstimator, all_or_nothing
 from nnkit._validation import check_choice, check_count, check_flag, check_real
 from nnkit.cluster._linkage import METHODS, label_merged, merge_all

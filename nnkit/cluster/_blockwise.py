@@ -13,8 +13,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from nnkit._core._kmeans_centres import add_totals, means_of
-from nnkit._core._runtime import Team
+from nnkit._core.kmeans.centres import add_totals, means_of
+from nnkit._core.runtime.team import Team
 from nnkit._estimators.protocol import check_weights
 from nnkit.cluster._data import Data, LocalData
 from nnkit.cluster._points import Points, Ranked, Variety, distinct_rows
@@ -23,7 +23,7 @@ from nnkit.cluster._sparse_points import SparsePoints
 if TYPE_CHECKING:
     from collections.abc import Iterator
 
-    from nnkit._core._types import Doubles, Floats, Ids, Mask
+    from nnkit._core.runtime.types import Doubles, Floats, Ids, Mask
     from nnkit._metric import Metric
     from nnkit._streaming import ArrayBlocks, Block, Blocks
 

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
     from numpy.typing import ArrayLike
 
-    from nnkit._core._types import Doubles, Floats, Ids
+    from nnkit._core.runtime.types import Doubles, Floats, Ids
     from nnkit.cluster._points import Points
 
 

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
     from numpy.typing import ArrayLike
 
-    from nnkit._core._types import Doubles, Ids, Seed
+    from nnkit._core.runtime.types import Doubles, Ids, Seed
     from nnkit.cluster._points import Points
 
 # One start misses the best clustering too often for the ks to be compared fairly.

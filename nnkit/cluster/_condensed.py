@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from nnkit._core._dendrogram import by_first_row, condense
+from nnkit._core.linkage.dendrogram import by_first_row, condense
 
 if TYPE_CHECKING:
-    from nnkit._core._types import Doubles, Ids
+    from nnkit._core.runtime.types import Doubles, Ids
 
 
 class CondensedTree:

@@ -15,8 +15,8 @@ from nnkit._validation import check_choice
 if TYPE_CHECKING:
     from collections.abc import Iterable
 
-    from nnkit._core._runtime import Team
-    from nnkit._core._types import Doubles, Floats, Ids
+    from nnkit._core.runtime.team import Team
+    from nnkit._core.runtime.types import Doubles, Floats, Ids
     from nnkit.cluster._points import Points
 
 # What each similarity's centres minimise.

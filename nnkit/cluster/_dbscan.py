@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.base import ClusterMixin
 from sklearn.utils.validation import check_is_fitted
 
-from nnkit._core._dendrogram import by_first_row
+from nnkit._core.linkage.dendrogram import by_first_row
 from nnkit._estimators.protocol import DistanceEstimator, all_or_nothing, check_weights
 from nnkit._validation import check_count, check_positive
 from nnkit.cluster import _density
@@ -21,7 +21,7 @@ from nnkit.index._source import Source, check_source
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
-    from nnkit._core._types import Doubles, Ids
+    from nnkit._core.runtime.types import Doubles, Ids
 
 
 class DBSCAN(ClusterMixin, DistanceEstimator):

@@ -11,8 +11,9 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from nnkit._core import _dbscan_scan, _dbscan_tree
-from nnkit._core._dendrogram import join_edges
+from nnkit._core.density import scan as dbscan_scan
+from nnkit._core.density import tree as dbscan_tree
+from nnkit._core.linkage.dendrogram import join_edges
 from nnkit._estimators.copies import Distinct
 from nnkit.cluster._members import nearest_by_coordinates
 from nnkit.cluster._self_search import slot_tree, with_points
@@ -21,7 +22,7 @@ from nnkit.index._brute import BruteEngine
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterator
 
-    from nnkit._core._types import Doubles, Floats, Ids, Mask
+    from nnkit._core.runtime.types import Doubles, Floats, Ids, Mask
     from nnkit._estimators.precomputed import Precomputed
     from nnkit.index._engine import Engine
     from nnkit.index._source import Source
@@ -52,10 +53,10 @@ def in_tree(source: Source, eps: float, quorum: Quorum) -> tuple[Mask, Ids]:
     """Cluster in a KD-tree."""
     engine, order = slot_tree(source, _LEAF_SIZE)
     tree, distance, team = engine.tree, source.metric.distance, source.team
-    cores = _dbscan_tree.find_cores(tree, distance, eps, quorum.weights[order], quorum.needed, team)
+    cores = dbscan_tree.find_cores(tree, distance, eps, quorum.weights[order], quorum.needed, team)
     others = np.flatnonzero(~cores)
     queries = np.ascontiguousarray(tree.points.T.take(others, axis=1).T)
-    roots = np.append(_dbscan_tree.link_cores(tree, distance, eps, cores, team), -1)
+    roots = np.append(dbscan_tree.link_cores(tree, distance, eps, cores, team), -1)
 
     def coordinates(slots: Ids) -> Floats:
         return source.metric.new_points(source.values[order[slots]], team)
@@ -82,16 +83,14 @@ def by_scan(source: Source, eps: float, quorum: Quorum) -> tuple[Mask, Ids]:
         return BruteEngine(with_points(source, points[rows])), np.column_stack(ends)
 
     engine, windows = prepare(distinct.rows)
-    cores = _dbscan_scan.find_cores(
+    cores = dbscan_scan.find_cores(
         engine.table, engine.live, windows, eps, weights, quorum.needed, team
     )
     names = np.full(len(cores), -1)
     if cores.any():
         del engine
         engine, windows = prepare(distinct.rows[cores])
-        names[cores] = roots = _dbscan_scan.link_cores(
-            engine.table, engine.live, windows, eps, team
-        )
+        names[cores] = roots = dbscan_scan.link_cores(engine.table, engine.live, windows, eps, team)
         queries, coordinates = points[distinct.rows[~cores]], engine.points().__getitem__
         nearest = _nearest_core(engine, coordinates, len(roots), queries, source, eps)
         names[~cores] = np.append(roots, -1)[nearest]

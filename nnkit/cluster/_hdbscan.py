@@ -9,8 +9,8 @@ import numpy as np
 from sklearn.base import ClusterMixin
 from sklearn.utils.validation import check_is_fitted
 
-from nnkit._core._copies import reach_of
-from nnkit._core._dendrogram import by_first_row, cut
+from nnkit._core.linkage.dendrogram import by_first_row, cut
+from nnkit._core.runtime.copies import reach_of
 from nnkit._estimators.protocol import DistanceEstimator, all_or_nothing
 from nnkit._metric import POLES
 from nnkit._validation import check_choice, check_count, check_flag, check_positive, check_real
@@ -21,7 +21,7 @@ from nnkit.distances import pairwise_distances
 from nnkit.index._source import Source
 
 if TYPE_CHECKING:
-    from nnkit._core._types import Doubles, Floats, Ids
+    from nnkit._core.runtime.types import Doubles, Floats, Ids
 
 _BATCH_ENTRIES = 1 << 22
 

@@ -26,7 +26,7 @@ from nnkit.cluster._lloyd import lloyd
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
-    from nnkit._core._types import Floats, Ids, Seed
+    from nnkit._core.runtime.types import Floats, Ids, Seed
 
 _RANDOM_STARTS = 10
 

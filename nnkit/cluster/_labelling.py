@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from nnkit._core._kmeans_centres import medians
+from nnkit._core.kmeans.centres import medians
 
 if TYPE_CHECKING:
-    from nnkit._core._types import Doubles, Floats, Ids
+    from nnkit._core.runtime.types import Doubles, Floats, Ids
     from nnkit.cluster._points import Points
 
 

@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from nnkit._core import _screen
-from nnkit._core._dendrogram import by_first_row, cut, from_edges, peaks
-from nnkit._core._limits import require_memory
-from nnkit._core._merging_matrix import MatrixClusters
-from nnkit._core._merging_scan import ScanClusters
-from nnkit._core._merging_tree import TreeClusters
-from nnkit._core._pairwise import pairwise
-from nnkit._core._runtime import Team
+from nnkit._core.brute.screen import can_screen
+from nnkit._core.linkage.dendrogram import by_first_row, cut, from_edges, peaks
+from nnkit._core.linkage.merging_matrix import MatrixClusters
+from nnkit._core.linkage.merging_scan import ScanClusters
+from nnkit._core.linkage.merging_tree import TreeClusters
+from nnkit._core.metric.pairwise import pairwise
+from nnkit._core.runtime.limits import require_memory
+from nnkit._core.runtime.team import Team
 from nnkit._estimators.copies import Distinct
 from nnkit._estimators.precomputed import Precomputed, refuse_distances_as_points
 from nnkit._linalg.origin import safe_origin
@@ -28,8 +28,8 @@ from nnkit.index._source import Source, check_source
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
-    from nnkit._core._merging import Clusters
-    from nnkit._core._types import Doubles, Ids, Mask
+    from nnkit._core.linkage.merging import Clusters
+    from nnkit._core.runtime.types import Doubles, Ids, Mask
 
 _OF_CENTRES = ("ward", "centroid", "median")
 METHODS = ("single", "complete", "average", "weighted", *_OF_CENTRES)
@@ -132,7 +132,7 @@ def _of_centres(source: Source, method: str) -> Doubles:
         points = points[distinct.rows]
     centres, team = with_points(source, points), Team(source.team.n_jobs)
     clusters: Clusters
-    if tree_is_faster(centres, points, 1) or not _screen.applies(source.metric.distance, d):
+    if tree_is_faster(centres, points, 1) or not can_screen(source.metric.distance, d):
         engine, order = slot_tree(centres)
         distinct = distinct.reordered(order)
         clusters = TreeClusters(engine.tree, distinct.counts, method, team)

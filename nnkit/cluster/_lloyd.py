@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from nnkit._core._kmeans_centres import own_distances
-from nnkit._core._metric import Distance
-from nnkit._core._pairwise import pairwise
+from nnkit._core.kmeans.centres import own_distances
+from nnkit._core.metric.distance import Distance
+from nnkit._core.metric.pairwise import pairwise
 
 if TYPE_CHECKING:
     from collections.abc import Iterable
 
-    from nnkit._core._types import Doubles, Floats
+    from nnkit._core.runtime.types import Doubles, Floats
     from nnkit.cluster._data import Data
 
 _WATCHED_CENTRES = 32

@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from nnkit._core._runtime import Team
+from nnkit._core.runtime.team import Team
 from nnkit._estimators.copies import Distinct
 from nnkit.index._auto import build_index
 
 if TYPE_CHECKING:
     from collections.abc import Callable
 
-    from nnkit._core._types import Doubles, Floats, Ids
+    from nnkit._core.runtime.types import Doubles, Floats, Ids
     from nnkit._metric import Metric
     from nnkit.index._base import Index
 

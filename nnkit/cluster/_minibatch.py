@@ -16,7 +16,7 @@ from nnkit.cluster._lloyd import have_settled
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
-    from nnkit._core._types import Seed
+    from nnkit._core.runtime.types import Seed
     from nnkit.cluster._points import Points
 
 _RANDOM_STARTS = 3

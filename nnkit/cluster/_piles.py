@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from nnkit._core._dendrogram import first_rows, inherited, join_edges, peaks, subtree_sums
+from nnkit._core.linkage.dendrogram import first_rows, inherited, join_edges, peaks, subtree_sums
 from nnkit._estimators.copies import noise_limit
 from nnkit._estimators.precomputed import Precomputed
 from nnkit.cluster._condensed import CondensedTree
@@ -20,8 +20,8 @@ from nnkit.cluster._spanning import sorted_merges
 from nnkit.index._auto import best_index
 
 if TYPE_CHECKING:
-    from nnkit._core._runtime import Team
-    from nnkit._core._types import Doubles, Ids, Mask
+    from nnkit._core.runtime.team import Team
+    from nnkit._core.runtime.types import Doubles, Ids, Mask
     from nnkit.cluster._spanning import Spanning
     from nnkit.index._results import RadiusNeighbors
     from nnkit.index._source import Source

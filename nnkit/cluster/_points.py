@@ -8,17 +8,17 @@ from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 import numpy as np
 
-from nnkit._core import _screen
-from nnkit._core._brute_scan import Table
-from nnkit._core._copies import first_copies
-from nnkit._core._kdtree_build import Tree
-from nnkit._core._kmeans_centres import Means, own_distances
-from nnkit._core._kmeans_filter import Filter
-from nnkit._core._kmeans_screened import Screened
-from nnkit._core._kmeans_seed import seed
-from nnkit._core._metric import Distance
-from nnkit._core._pairwise import pairwise
-from nnkit._core._runtime import Team
+from nnkit._core.brute.scan import Table
+from nnkit._core.brute.screen import Screen, can_screen, choose_frame
+from nnkit._core.kdtree.build import Tree
+from nnkit._core.kmeans.centres import Means, own_distances
+from nnkit._core.kmeans.filter import Filter
+from nnkit._core.kmeans.screened import Screened
+from nnkit._core.kmeans.seed import seed
+from nnkit._core.metric.distance import Distance
+from nnkit._core.metric.pairwise import pairwise
+from nnkit._core.runtime.copies import first_copies
+from nnkit._core.runtime.team import Team
 from nnkit.cluster._data import LocalData
 from nnkit.cluster._labelling import Labelling
 from nnkit.index._brute import BruteEngine, pack
@@ -27,7 +27,7 @@ from nnkit.index._source import Source
 if TYPE_CHECKING:
     from collections.abc import Iterator
 
-    from nnkit._core._types import Doubles, Floats, Ids, Mask
+    from nnkit._core.runtime.types import Doubles, Floats, Ids, Mask
     from nnkit._metric import Metric
     from nnkit._validation import Columns
 
@@ -80,7 +80,7 @@ class Points(LocalData):
         self.values, self.metric, self.team = values, metric, Team(team.n_jobs)
         self.n_rows, self.embedded = len(values), metric.points(values, "X", team)
         self._source = Source(self.team, metric, self.embedded, columns)
-        self._screens = _screen.applies(metric.distance, metric.n_coordinates)
+        self._screens = can_screen(metric.distance, metric.n_coordinates)
         if weight_exponent is None:
             weight_exponent = 0 if weights is None else math.frexp(weights.max())[1]
         self.weights = None if weights is None else np.ldexp(weights, -weight_exponent)
@@ -214,17 +214,17 @@ class Points(LocalData):
 
     @cached_property
     def _frame(self) -> tuple[Doubles, float]:
-        return _screen.choose_frame(self.embedded)
+        return choose_frame(self.embedded)
 
     @cached_property
-    def _row_codes(self) -> _screen.Screen:
-        return _screen.Screen(*self._frame, True, False).write(self.embedded, 0, self.team)
+    def _row_codes(self) -> Screen:
+        return Screen(*self._frame, True, False).write(self.embedded, 0, self.team)
 
     @cached_property
     def _table(self) -> Table:
         screen = None
         if self._screens:
-            screen = _screen.Screen(*self._frame).write(self.embedded, 0, self.team)
+            screen = Screen(*self._frame).write(self.embedded, 0, self.team)
         return Table(self.embedded, self._source.columns.magnitude, self.metric.distance, screen)
 
     @cached_property

@@ -10,7 +10,7 @@ from scipy import linalg, sparse
 from nnkit._linalg.orthogonal import nearest_orthonormal
 
 if TYPE_CHECKING:
-    from nnkit._core._types import Floats, Ids
+    from nnkit._core.runtime.types import Floats, Ids
 
 _MOST_ROTATIONS = 30
 

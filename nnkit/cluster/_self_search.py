@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from nnkit._core._runtime import Team
+from nnkit._core.runtime.team import Team
 from nnkit._validation import check_choice
 from nnkit.index._brute import BruteEngine
 from nnkit.index._choice import tree_is_faster
@@ -16,7 +16,7 @@ from nnkit.index._kdtree import TreeEngine
 if TYPE_CHECKING:
     from collections.abc import Iterator
 
-    from nnkit._core._types import Doubles, Floats, Ids
+    from nnkit._core.runtime.types import Doubles, Floats, Ids
     from nnkit.index._source import Source
 
 # Neighbours that are held at once.

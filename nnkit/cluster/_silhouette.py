@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from nnkit._core._kmeans_centres import Means, own_distances
-from nnkit._core._metric import Distance
-from nnkit._core._pairwise import pairwise
-from nnkit._core._products import padded, product
-from nnkit._core._runtime import Team
-from nnkit._core._silhouette import mean_distances
+from nnkit._core.kmeans.centres import Means, own_distances
+from nnkit._core.linalg.products import padded, product
+from nnkit._core.metric.distance import Distance
+from nnkit._core.metric.pairwise import pairwise
+from nnkit._core.metric.silhouette import mean_distances
+from nnkit._core.runtime.team import Team
 from nnkit._estimators.precomputed import Precomputed, refuse_distances_as_points
 from nnkit._estimators.targets import check_labels
 from nnkit._linalg.origin import safe_origin
@@ -22,7 +22,7 @@ from nnkit.index._source import check_source
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
-    from nnkit._core._types import Doubles, Floats, Ids, Mask, Seed
+    from nnkit._core.runtime.types import Doubles, Floats, Ids, Mask, Seed
     from nnkit._metric import Metric
 
 # Smaller clusters cost less to evaluate than to rule out.

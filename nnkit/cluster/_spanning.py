@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from nnkit._core import _boruvka_remote, _boruvka_scan, _boruvka_tree
-from nnkit._core._boruvka import Forest
-from nnkit._core._copies import reach_of
-from nnkit._core._dendrogram import from_edges
-from nnkit._core._runtime import Team
+from nnkit._core.linkage import boruvka_remote, boruvka_scan, boruvka_tree
+from nnkit._core.linkage.boruvka import Forest
+from nnkit._core.linkage.dendrogram import from_edges
+from nnkit._core.runtime.copies import reach_of
+from nnkit._core.runtime.team import Team
 from nnkit._estimators.copies import Distinct, listed_copies
 from nnkit._progress import progress
 from nnkit.cluster._self_search import (
@@ -28,8 +28,8 @@ from nnkit.index._kdtree import TreeEngine
 from nnkit.index._results import Neighbors
 
 if TYPE_CHECKING:
-    from nnkit._core._metric import Distance
-    from nnkit._core._types import Doubles, Ids
+    from nnkit._core.metric.distance import Distance
+    from nnkit._core.runtime.types import Doubles, Ids
     from nnkit._estimators.precomputed import Precomputed
     from nnkit.index._source import Source
 
@@ -126,9 +126,9 @@ def _walk(
     forest: Forest, engine: TreeEngine, distance: Distance, points: Ids, remote: float, team: Team
 ) -> None:
     if remote < np.inf:
-        points = _boruvka_remote.search(forest, engine.tree, distance, points, remote, team)
+        points = boruvka_remote.search(forest, engine.tree, distance, points, remote, team)
     if len(points):
-        _boruvka_tree.search(forest, engine.tree, distance, points, team)
+        boruvka_tree.search(forest, engine.tree, distance, points, team)
 
 
 def _scan(forest: Forest, engine: BruteEngine, points: Ids, team: Team) -> None:
@@ -136,9 +136,9 @@ def _scan(forest: Forest, engine: BruteEngine, points: Ids, team: Team) -> None:
     crowded = np.bincount(owners) >= _OWN_SCAN
     for component in np.flatnonzero(crowded):
         others = pack(forest.components != component)
-        _boruvka_scan.search(forest, engine.table, others, points[owners == component], team)
+        boruvka_scan.search(forest, engine.table, others, points[owners == component], team)
     if len(rest := points[~crowded[owners]]):
-        _boruvka_scan.search(forest, engine.table, engine.live, rest, team)
+        boruvka_scan.search(forest, engine.table, engine.live, rest, team)
 
 
 def sorted_merges(n: int, ends: Ids, heights: Doubles) -> Doubles:

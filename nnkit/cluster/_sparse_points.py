@@ -8,20 +8,20 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from nnkit._core._kmeans_centres import Means
-from nnkit._core._kmeans_sparse import Assignment, own_distances
-from nnkit._core._limits import require_memory
-from nnkit._core._sparse_pairwise import pairwise
-from nnkit._core._sparse_rows import Rows
-from nnkit._core._sparse_scan import Postings
-from nnkit._core._sparse_search import nearest
+from nnkit._core.kmeans.centres import Means
+from nnkit._core.kmeans.sparse import Assignment, own_distances
+from nnkit._core.runtime.limits import require_memory
+from nnkit._core.sparse.pairwise import pairwise
+from nnkit._core.sparse.rows import Rows
+from nnkit._core.sparse.scan import Postings
+from nnkit._core.sparse.search import nearest
 from nnkit._validation import as_dense, as_sparse
 from nnkit.cluster._data import LocalData
 from nnkit.cluster._points import WINDOW_VALUES, Assigner, Points, Ranked
 
 if TYPE_CHECKING:
-    from nnkit._core._metric import Distance
-    from nnkit._core._types import Doubles, Floats, Ids
+    from nnkit._core.metric.distance import Distance
+    from nnkit._core.runtime.types import Doubles, Floats, Ids
 
 # Tables as large as the centres that a fit holds at once.
 _CENTRE_COPIES = 7

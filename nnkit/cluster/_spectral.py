@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from sklearn.base import ClusterMixin
 
-from nnkit._core._dendrogram import by_first_row
+from nnkit._core.linkage.dendrogram import by_first_row
 from nnkit._estimators.copies import Distinct
 from nnkit._estimators.distinct_graph import distinct_graph
 from nnkit._estimators.protocol import DistanceEstimator, all_or_nothing
@@ -19,7 +19,7 @@ from nnkit.index._auto import knn
 from nnkit.index._source import Source
 
 if TYPE_CHECKING:
-    from nnkit._core._types import Floats, Ids, Mask, Seed
+    from nnkit._core.runtime.types import Floats, Ids, Mask, Seed
     from nnkit.index._graph import KnnGraph
 
 _AFFINITIES = ("auto", "nearest_neighbors", "rbf", "precomputed", "precomputed_nearest_neighbors")

@@ -11,9 +11,9 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
-from nnkit._core._ica import expectations
-from nnkit._core._moments import project
-from nnkit._core._products import padded, padded_zeros
+from nnkit._core.linalg.ica import expectations
+from nnkit._core.linalg.moments import project
+from nnkit._core.linalg.products import padded, padded_zeros
 from nnkit._estimators.protocol import all_or_nothing
 from nnkit._linalg.orthogonal import nearest_orthonormal
 from nnkit._linalg.principal import principal_axes
@@ -36,7 +36,7 @@ if TYPE_CHECKING:
 
     from numpy.typing import ArrayLike
 
-    from nnkit._core._types import Floats, Seed
+    from nnkit._core.runtime.types import Floats, Seed
 
     Step = Callable[[Floats], Floats]
 

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any, cast
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
-from nnkit._core._limits import require_memory
-from nnkit._core._moments import project
+from nnkit._core.linalg.moments import project
+from nnkit._core.runtime.limits import require_memory
 from nnkit._estimators.protocol import Estimator
 from nnkit._streaming import Block
 from nnkit._validation import check_table, check_unshuffled, column_names
@@ -17,7 +17,7 @@ from nnkit._validation import check_table, check_unshuffled, column_names
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
-    from nnkit._core._types import Floats
+    from nnkit._core.runtime.types import Floats
 
 
 class Decomposition(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):

@@ -10,8 +10,8 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
-from nnkit._core._limits import require_memory
-from nnkit._core._nmf import LEAST_ENTRY
+from nnkit._core.linalg.nmf import LEAST_ENTRY
+from nnkit._core.runtime.limits import require_memory
 from nnkit._estimators.protocol import all_or_nothing
 from nnkit._linalg.serial import serial_blas
 from nnkit._progress import counted
@@ -34,7 +34,7 @@ from nnkit.decomposition._nmf_start import start
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
-    from nnkit._core._types import Floats, Seed
+    from nnkit._core.runtime.types import Floats, Seed
 
 _INITS = ("random", "nndsvd", "nndsvda", "nndsvdar", "custom")
 _LOSSES = {2: "frobenius", 1: "kullback-leibler"}

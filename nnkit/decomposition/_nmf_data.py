@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy import sparse
 
-from nnkit._core._nmf import LEAST_ENTRY, divergence_pass
-from nnkit._core._products import padded, padded_zeros, product
-from nnkit._core._sparse_products import SparseProduct
+from nnkit._core.linalg.nmf import LEAST_ENTRY, divergence_pass
+from nnkit._core.linalg.products import padded, padded_zeros, product
+from nnkit._core.linalg.sparse_products import SparseProduct
 
 if TYPE_CHECKING:
-    from nnkit._core._runtime import Team
-    from nnkit._core._types import Floats
+    from nnkit._core.runtime.team import Team
+    from nnkit._core.runtime.types import Floats
 
 _BLOCK_VALUES = 1 << 18
 _FAR = 10

@@ -7,15 +7,15 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from nnkit._core._nmf import LEAST_ENTRY, descend
-from nnkit._core._products import padded, padded_zeros, product
+from nnkit._core.linalg.nmf import LEAST_ENTRY, descend
+from nnkit._core.linalg.products import padded, padded_zeros, product
 from nnkit.decomposition._nmf_data import multiplicative, sum_of_squares
 
 if TYPE_CHECKING:
     from collections.abc import Iterator
 
-    from nnkit._core._runtime import Team
-    from nnkit._core._types import Floats
+    from nnkit._core.runtime.team import Team
+    from nnkit._core.runtime.types import Floats
     from nnkit.decomposition._nmf_data import Dense, Sparse
 
     Data = Dense | Sparse

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from nnkit._core._products import padded, product
+from nnkit._core.linalg.products import padded, product
 
 if TYPE_CHECKING:
-    from nnkit._core._runtime import Team
-    from nnkit._core._types import Floats
+    from nnkit._core.runtime.team import Team
+    from nnkit._core.runtime.types import Floats
     from nnkit.decomposition._nmf_data import Dense, Sparse
 
 _SPARE_VECTORS, _POWER_ITERATIONS = 10, 3

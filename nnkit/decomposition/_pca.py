@@ -19,7 +19,7 @@ from nnkit.decomposition._linear import Decomposition
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
-    from nnkit._core._types import Floats, Seed
+    from nnkit._core.runtime.types import Floats, Seed
 
 _SOLVERS = ("auto", "full", "covariance_eigh", "arpack", "randomized")
 # A component below this share of the first is only rounding.

@@ -15,7 +15,7 @@ import dask.array as da
 import numpy as np
 from distributed import futures_of
 
-from nnkit._core._runtime import Team
+from nnkit._core.runtime.team import Team
 from nnkit._linalg.serial import serial_blas
 from nnkit._streaming import Block, Blocks, Result
 from nnkit._validation import (
@@ -32,7 +32,7 @@ from nnkit._validation import (
 if TYPE_CHECKING:
     from collections.abc import Callable
 
-    from nnkit._core._types import Doubles, Floats, Ids
+    from nnkit._core.runtime.types import Doubles, Floats, Ids
 
 # Results that one task combines.
 _FAN_IN = 8

@@ -22,7 +22,7 @@ from nnkit.index._source import Source
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
-    from nnkit._core._types import Floats
+    from nnkit._core.runtime.types import Floats
     from nnkit._streaming import Block
 
 # Queries go out, and a shard's answers come back, in batches of about this size.

@@ -17,7 +17,7 @@ from nnkit.cluster._lloyd import lloyd
 from nnkit.cluster._points import Points, Ranked
 
 if TYPE_CHECKING:
-    from nnkit._core._types import Doubles, Floats
+    from nnkit._core.runtime.types import Doubles, Floats
     from nnkit._streaming import Block
 
 _ROUNDS, _DRAWS_PER_CENTRE = 5, 2

@@ -20,7 +20,7 @@ from nnkit.index._source import check_source
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
-    from nnkit._core._runtime import Team
+    from nnkit._core.runtime.team import Team
     from nnkit.index._source import Source
 
 # The search that an index is chosen for when its queries are not known: this k, at every point.

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
-from nnkit._core._lock import SharedLock
+from nnkit._core.runtime.lock import SharedLock
 from nnkit._metric import check_place_order
 from nnkit._validation import check_companion, check_ids, check_radii, check_real
 from nnkit.index import _searches
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
     from numpy.typing import ArrayLike
 
-    from nnkit._core._types import Floats, Ids, Steps
+    from nnkit._core.runtime.types import Floats, Ids, Steps
     from nnkit._validation import Columns
     from nnkit.index._engine import Engine, Settings
     from nnkit.index._results import Neighbors, RadiusNeighbors

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
-from nnkit._core import _screen
-from nnkit._core._brute_nearest import nearest, nearest_symmetric
-from nnkit._core._brute_scan import Table
-from nnkit._core._brute_within import within
-from nnkit._core._copies import earliest_copies, first_copies
-from nnkit._core._growth import with_room
+from nnkit._core.brute.nearest import nearest, nearest_symmetric
+from nnkit._core.brute.scan import Table
+from nnkit._core.brute.screen import Screen, can_screen, choose_frame
+from nnkit._core.brute.within import within
+from nnkit._core.runtime.copies import earliest_copies, first_copies
+from nnkit._core.runtime.growth import with_room
 from nnkit.index._base import Index
 from nnkit.index._source import Source, check_source
 from nnkit.index._sparse import SparseEngine
@@ -20,8 +20,8 @@ from nnkit.index._sparse import SparseEngine
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
-    from nnkit._core._hits import Hits
-    from nnkit._core._types import Bits, Doubles, Floats, Ids, Mask, Steps
+    from nnkit._core.runtime.hits import Hits
+    from nnkit._core.runtime.types import Bits, Doubles, Floats, Ids, Mask, Steps
     from nnkit.index._engine import Engine, Settings
 
 # Shortlists hold row numbers in 32 bits, hash tables in 31, and an engine may double.
@@ -103,8 +103,8 @@ class BruteEngine:
         screen = None
         self._first_copies: Ids | None = None
         if n > 0 and (n_queries is None or n_queries >= max(FEW_QUERIES, _FEW_TERMS / (n * d))):
-            if n <= _MOST_SCREENED_ROWS and _screen.applies(self._distance, d):
-                screen = _screen.Screen(*_screen.choose_frame(points)).write(points, 0, team)
+            if n <= _MOST_SCREENED_ROWS and can_screen(self._distance, d):
+                screen = Screen(*choose_frame(points)).write(points, 0, team)
             sample = first_copies(points[:: n // _COPY_SAMPLE + 1], team)
             if np.bincount(sample).max() > 2:
                 self._first_copies = first_copies(points, team)

@@ -14,15 +14,15 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from nnkit._core import _screen
-from nnkit._core._kdtree_build import Tree, empty_points
-from nnkit._core._kdtree_nearest import nearest
-from nnkit._core._runtime import SIMD_LEVEL, Team
+from nnkit._core.brute.screen import Screen, can_screen, choose_frame
+from nnkit._core.kdtree.build import Tree, empty_points
+from nnkit._core.kdtree.nearest import nearest
+from nnkit._core.runtime.team import SIMD_LEVEL, Team
 from nnkit.index._brute import FEW_QUERIES
 from nnkit.index._kdtree import default_leaf_size
 
 if TYPE_CHECKING:
-    from nnkit._core._types import Floats
+    from nnkit._core.runtime.types import Floats
     from nnkit.index._source import Source
 
 # The time that the screen, direct tiles and leaf scans take, against AVX-512's.
@@ -53,7 +53,7 @@ class _Costs:
         uncached = min(self.n * self.d * self.width / 2e6, 1)
         self.leaf = (18 + 5.5 * self.d) * (1 + uncached) * _LEAF * self.power
         self.screened = (
-            _screen.applies(source.metric.distance, self.d) and m >= FEW_QUERIES and 8 * k < self.n
+            can_screen(source.metric.distance, self.d) and m >= FEW_QUERIES and 8 * k < self.n
         )
 
     def build(self, n: int) -> float:
@@ -144,7 +144,7 @@ def _trial(
 
     gaps = np.linalg.norm(asked - metric.new_points(sample[ids[:, -1]], team), axis=1)
     coded = metric.new_points(sample[:_FIRST_SAMPLE], team)
-    errors = _screen.Screen(*_screen.choose_frame(coded)).write(coded, 0, team).errors()
+    errors = Screen(*choose_frame(coded)).write(coded, 0, team).errors()
     return max(leaves / _TRIAL_QUERIES, 1), bool(
         np.median(errors) > _COARSE_SCREEN * np.median(gaps) > 0
     )

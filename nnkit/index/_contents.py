@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from nnkit._core._growth import with_room
+from nnkit._core.runtime.growth import with_room
 from nnkit._validation import check_mask
 from nnkit.index._sparse import stacked
 
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
     from numpy.typing import ArrayLike
 
-    from nnkit._core._types import Floats, Ids, Mask, Steps
+    from nnkit._core.runtime.types import Floats, Ids, Mask, Steps
     from nnkit._validation import Columns
     from nnkit.index._engine import Engine
 

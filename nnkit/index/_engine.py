@@ -4,8 +4,8 @@ from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 
-from nnkit._core._hits import Hits
-from nnkit._core._types import Doubles, Floats, Ids, Mask, Steps
+from nnkit._core.runtime.hits import Hits
+from nnkit._core.runtime.types import Doubles, Floats, Ids, Mask, Steps
 
 Settings: TypeAlias = dict[str, Any]
 """Named JSON values and arrays."""

@@ -17,7 +17,7 @@ from nnkit.index._source import Source, check_source
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
-    from nnkit._core._types import Doubles, Ids, Seed
+    from nnkit._core.runtime.types import Doubles, Ids, Seed
 
 
 @dataclass(frozen=True, eq=False)

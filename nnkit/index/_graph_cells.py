@@ -12,13 +12,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from nnkit._core._cells import nearest_in_cells
-from nnkit._core._runtime import Team
+from nnkit._core.ivf.cells import nearest_in_cells
+from nnkit._core.runtime.team import Team
 from nnkit.index._brute import BruteEngine
 from nnkit.index._recall import RecallSample, mean_and_error
 
 if TYPE_CHECKING:
-    from nnkit._core._types import Doubles, Floats, Ids
+    from nnkit._core.runtime.types import Doubles, Floats, Ids
     from nnkit.index._source import Source
 
 _TARGET_RECALL = 0.95

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
-from nnkit._core._hyperplanes import project
-from nnkit._core._limits import require_memory
+from nnkit._core.lsh.hyperplanes import project
+from nnkit._core.runtime.limits import require_memory
 from nnkit._validation import (
     Columns,
     check_companion,
@@ -20,7 +20,7 @@ from nnkit._validation import (
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, NDArray
 
-    from nnkit._core._types import Doubles, Seed
+    from nnkit._core.runtime.types import Doubles, Seed
 
 # Rows whose projections give the medians, at most. Each side then holds 50% to within about 1%.
 _MEDIAN_SAMPLE = 8192

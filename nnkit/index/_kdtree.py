@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Literal, Self
 
 import numpy as np
 
-from nnkit._core._kdtree_build import Tree, empty_points
-from nnkit._core._kdtree_nearest import nearest
-from nnkit._core._kdtree_points import live_slots, points_by_row
-from nnkit._core._kdtree_update import Ledger, Update
-from nnkit._core._kdtree_within import within
+from nnkit._core.kdtree.build import Tree, empty_points
+from nnkit._core.kdtree.nearest import nearest
+from nnkit._core.kdtree.points import live_slots, points_by_row
+from nnkit._core.kdtree.update import Ledger, Update
+from nnkit._core.kdtree.within import within
 from nnkit._validation import check_choice, check_count
 from nnkit.index._base import Index
 from nnkit.index._source import Source, check_source
@@ -19,8 +19,8 @@ from nnkit.index._source import Source, check_source
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
-    from nnkit._core._hits import Hits
-    from nnkit._core._types import Doubles, Floats, Ids, Mask, Steps
+    from nnkit._core.runtime.hits import Hits
+    from nnkit._core.runtime.types import Doubles, Floats, Ids, Mask, Steps
     from nnkit.index._engine import Settings
 
 # Putting a point in a new tree costs about as much as passing over this many that are masked.

@@ -13,7 +13,7 @@ from nnkit.index._source import Source, check_source
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
-    from nnkit._core._types import Seed
+    from nnkit._core.runtime.types import Seed
     from nnkit.index._engine import Settings
 
 _METRICS = ("euclidean", "sqeuclidean", "cosine")

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from nnkit._core._growth import with_room
-from nnkit._core._lsh_query import UNANSWERED
-from nnkit._core._lsh_tables import N_PLANES, PLANE_LIMIT, Sketches, Tables, draw_planes
-from nnkit._core._runtime import Team
-from nnkit._core._screen import choose_frame
+from nnkit._core.brute.screen import choose_frame
+from nnkit._core.lsh.query import UNANSWERED
+from nnkit._core.lsh.tables import N_PLANES, PLANE_LIMIT, Sketches, Tables, draw_planes
+from nnkit._core.runtime.growth import with_room
+from nnkit._core.runtime.team import Team
 from nnkit._validation import GREATEST_MAGNITUDE, check_count
 from nnkit.index._brute import BruteEngine, locate
 from nnkit.index._lsh_search import TUNED_K, Effort, Hashing, Searcher, may_pay, scan_cost
@@ -20,8 +20,8 @@ from nnkit.index._recall import FreshSample, RecallSample
 from nnkit.index._source import Source
 
 if TYPE_CHECKING:
-    from nnkit._core._hits import Hits
-    from nnkit._core._types import Doubles, Floats, Ids, Mask, Steps
+    from nnkit._core.runtime.hits import Hits
+    from nnkit._core.runtime.types import Doubles, Floats, Ids, Mask, Steps
     from nnkit.index._engine import Settings
 
 MOST_TABLES, MOST_BITS = 256, 32

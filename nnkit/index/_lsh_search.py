@@ -14,13 +14,13 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from nnkit._core._lsh_query import UNANSWERED, nearest
-from nnkit._core._lsh_tables import N_PLANES, Sketches, Tables
+from nnkit._core.lsh.query import UNANSWERED, nearest
+from nnkit._core.lsh.tables import N_PLANES, Sketches, Tables
 from nnkit.index._recall import FreshSample
 
 if TYPE_CHECKING:
-    from nnkit._core._runtime import Team
-    from nnkit._core._types import Doubles, Floats, Ids
+    from nnkit._core.runtime.team import Team
+    from nnkit._core.runtime.types import Doubles, Floats, Ids
     from nnkit.index._brute import BruteEngine
 
 # Recall is tuned and reported for this many neighbours.

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from nnkit._core._runtime import Team
+from nnkit._core.runtime.team import Team
 from nnkit._progress import progress
 from nnkit._streaming import block_rows
 from nnkit.index._brute import BruteEngine
@@ -18,7 +18,7 @@ from nnkit.index._source import Source
 from nnkit.index._sparse import SparseEngine
 
 if TYPE_CHECKING:
-    from nnkit._core._types import Floats
+    from nnkit._core.runtime.types import Floats
     from nnkit._metric import Metric
     from nnkit._streaming import ArrayBlocks
     from nnkit.index._engine import Engine

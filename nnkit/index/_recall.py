@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 if TYPE_CHECKING:
-    from nnkit._core._types import Doubles, Ids
+    from nnkit._core.runtime.types import Doubles, Ids
     from nnkit.index._brute import BruteEngine
 
 # A row's near-copies are this many times as near as any other row, and at most so many.

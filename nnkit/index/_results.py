@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nnkit._core._types import Doubles, Ids
+from nnkit._core.runtime.types import Doubles, Ids
 
 
 class Neighbors(NamedTuple):

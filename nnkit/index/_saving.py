@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from nnkit._core._embed import largest_magnitude
+from nnkit._core.metric.embed import largest_magnitude
 from nnkit._metric import Metric
 from nnkit._validation import GREATEST_MAGNITUDE, Columns, as_sparse, check_count, check_team
 from nnkit.index import _file

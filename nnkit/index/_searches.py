@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from nnkit._core._hits import Hits
-from nnkit._core._limits import fits, require_memory
+from nnkit._core.runtime.hits import Hits
+from nnkit._core.runtime.limits import fits, require_memory
 from nnkit._validation import check_count
 from nnkit.index._results import Neighbors, RadiusNeighbors
 
@@ -17,8 +17,8 @@ if TYPE_CHECKING:
 
     from numpy.typing import ArrayLike
 
-    from nnkit._core._runtime import Team
-    from nnkit._core._types import Doubles, Floats, Ids, Mask
+    from nnkit._core.runtime.team import Team
+    from nnkit._core.runtime.types import Doubles, Floats, Ids, Mask
     from nnkit.index._contents import Contents
 
 # A distance and an id, or a pair of ids.

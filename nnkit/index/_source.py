@@ -4,16 +4,16 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, NamedTuple
 
-from nnkit._core._embed import embed
-from nnkit._core._kdtree_build import empty_points
+from nnkit._core.kdtree.build import empty_points
+from nnkit._core.metric.embed import embed
 from nnkit._metric import Metric, check_place_order
 from nnkit._validation import check_table, check_team
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
-    from nnkit._core._runtime import Team
-    from nnkit._core._types import Floats
+    from nnkit._core.runtime.team import Team
+    from nnkit._core.runtime.types import Floats
     from nnkit._validation import Columns
 
 

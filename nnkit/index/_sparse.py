@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from nnkit._core._sparse_scan import Postings
-from nnkit._core._sparse_search import nearest, within
+from nnkit._core.sparse.scan import Postings
+from nnkit._core.sparse.search import nearest, within
 
 if TYPE_CHECKING:
-    from nnkit._core._hits import Hits
-    from nnkit._core._types import Doubles, Ids, Mask, Sparse, Steps
+    from nnkit._core.runtime.hits import Hits
+    from nnkit._core.runtime.types import Doubles, Ids, Mask, Sparse, Steps
     from nnkit.index._source import Source
 
 

@@ -17,7 +17,7 @@ from nnkit.index._source import Source
 from nnkit.manifold._start import start_of
 
 if TYPE_CHECKING:
-    from nnkit._core._types import Doubles, Floats, Ids, Seed
+    from nnkit._core.runtime.types import Doubles, Floats, Ids, Seed
     from nnkit._estimators.copies import Distinct
     from nnkit.index._graph import KnnGraph
 

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from nnkit._core._kmeans_centres import own_distances
-from nnkit._core._metric import Distance
-from nnkit._core._moments import project
+from nnkit._core.kmeans.centres import own_distances
+from nnkit._core.linalg.moments import project
+from nnkit._core.metric.distance import Distance
 from nnkit._linalg.laplacian import Laplacian, components_of
 from nnkit._linalg.principal import principal_axes
 from nnkit._streaming import ArrayBlocks
@@ -16,8 +16,8 @@ from nnkit._validation import Columns
 from nnkit.index._source import Source
 
 if TYPE_CHECKING:
-    from nnkit._core._runtime import Team
-    from nnkit._core._types import Doubles, Floats
+    from nnkit._core.runtime.team import Team
+    from nnkit._core.runtime.types import Doubles, Floats
     from nnkit._estimators.copies import Distinct
     from nnkit._estimators.precomputed import Precomputed
 

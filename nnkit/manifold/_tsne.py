@@ -8,15 +8,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy.special import xlogy
 
-from nnkit._core._bandwidths import calibrate
-from nnkit._core._layout import TsneLayout
-from nnkit._core._repulsion import Repulsion
+from nnkit._core.manifold.bandwidths import calibrate
+from nnkit._core.manifold.layout import TsneLayout
+from nnkit._core.manifold.repulsion import Repulsion
 from nnkit._progress import counted
 from nnkit._validation import check_choice, check_count, check_positive, check_real, check_share
 from nnkit.manifold._map import NeighbourMap, scaled_down
 
 if TYPE_CHECKING:
-    from nnkit._core._types import Doubles, Floats, Seed
+    from nnkit._core.runtime.types import Doubles, Floats, Seed
     from nnkit._estimators.copies import Distinct
 
 _EARLY_ITERATIONS, _CHECKED_EVERY = 250, 25

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy.optimize import least_squares
 
-from nnkit._core._bandwidths import calibrate
-from nnkit._core._layout import UmapLayout
+from nnkit._core.manifold.bandwidths import calibrate
+from nnkit._core.manifold.layout import UmapLayout
 from nnkit._progress import counted
 from nnkit._validation import (
     check_count,
@@ -21,7 +21,7 @@ from nnkit._validation import (
 from nnkit.manifold._map import NeighbourMap, scaled_down
 
 if TYPE_CHECKING:
-    from nnkit._core._types import Doubles, Floats, Seed
+    from nnkit._core.runtime.types import Doubles, Floats, Seed
     from nnkit._estimators.copies import Distinct
 
 # Large maps gain next to nothing from the longer run.

@@ -22,7 +22,7 @@ from nnkit.index._auto import knn
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, NDArray
 
-    from nnkit._core._types import Doubles, Floats, Ids
+    from nnkit._core.runtime.types import Doubles, Floats, Ids
 
 _METRICS = [
     name for name, main in METRIC_NAMES.items() if main in ("euclidean", "manhattan", "cosine")

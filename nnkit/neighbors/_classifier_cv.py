@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.model_selection import LeaveOneOut, check_cv
 
-from nnkit._core._votes import vote
+from nnkit._core.learners.votes import vote
 from nnkit._estimators.protocol import all_or_nothing
 from nnkit._estimators.search import KNeighborsSearch
 from nnkit._validation import check_candidates, check_choice
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
     from numpy.typing import ArrayLike
 
-    from nnkit._core._types import Doubles, Ids
+    from nnkit._core.runtime.types import Doubles, Ids
 
 _ONE_TO_THIRTY = tuple(range(1, 31))
 

@@ -9,8 +9,8 @@ import numpy as np
 from sklearn.base import ClassifierMixin
 from sklearn.utils.validation import column_or_1d
 
-from nnkit._core._limits import require_memory
-from nnkit._core._votes import vote
+from nnkit._core.learners.votes import vote
+from nnkit._core.runtime.limits import require_memory
 from nnkit._estimators.protocol import all_or_nothing
 from nnkit._estimators.search import IndexedEstimator, KNeighborsSearch, RadiusSearch
 from nnkit._estimators.targets import check_labels
@@ -19,7 +19,7 @@ from nnkit.neighbors._weights import Weights, check_weighting, weigh
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, NDArray
 
-    from nnkit._core._types import Doubles, Ids
+    from nnkit._core.runtime.types import Doubles, Ids
 
 
 class Voter(ClassifierMixin, IndexedEstimator):

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from sklearn.base import RegressorMixin
 
-from nnkit._core._votes import average
+from nnkit._core.learners.votes import average
 from nnkit._estimators.protocol import all_or_nothing
 from nnkit._estimators.search import IndexedEstimator, KNeighborsSearch, RadiusSearch
 from nnkit._estimators.targets import check_responses
@@ -17,7 +17,7 @@ from nnkit.neighbors._weights import Weights, check_weighting, weigh
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
-    from nnkit._core._types import Doubles
+    from nnkit._core.runtime.types import Doubles
 
 
 class Averager(RegressorMixin, IndexedEstimator):

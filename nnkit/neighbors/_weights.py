@@ -12,7 +12,7 @@ from nnkit._validation import check_choice
 from nnkit.index._results import Neighbors, RadiusNeighbors
 
 if TYPE_CHECKING:
-    from nnkit._core._types import Doubles, Ids
+    from nnkit._core.runtime.types import Doubles, Ids
 
 Weights: TypeAlias = str | Callable[[Any], Any] | None
 

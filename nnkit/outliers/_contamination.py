@@ -9,7 +9,7 @@ import numpy as np
 from nnkit._validation import check_choice, check_real
 
 if TYPE_CHECKING:
-    from nnkit._core._types import Doubles, Ids
+    from nnkit._core.runtime.types import Doubles, Ids
 
 
 def check_contamination(contamination: Any) -> float | None:

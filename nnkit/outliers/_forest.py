@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from sklearn.base import OutlierMixin
 
-from nnkit._core._forest_grow import grow
-from nnkit._core._forest_score import score
-from nnkit._core._limits import require_memory
+from nnkit._core.learners.forest_grow import grow
+from nnkit._core.learners.forest_score import score
+from nnkit._core.runtime.limits import require_memory
 from nnkit._estimators.protocol import Estimator, all_or_nothing, check_weights
 from nnkit._validation import check_choice, check_count, check_flag, check_real, check_seed
 from nnkit.outliers._contamination import check_contamination, offset, verdicts
@@ -19,7 +19,7 @@ from nnkit.outliers._contamination import check_contamination, offset, verdicts
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
-    from nnkit._core._types import Doubles, Floats, Ids, Seed
+    from nnkit._core.runtime.types import Doubles, Floats, Ids, Seed
 
 _USUAL_SAMPLES, _USUAL_LIMIT = 256, 0.5
 # Sampled rows and columns whose trees are grown at once, which bounds the working memory.

@@ -20,7 +20,7 @@ from nnkit.outliers._contamination import check_contamination, offset, verdicts
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
-    from nnkit._core._types import Doubles, Ids
+    from nnkit._core.runtime.types import Doubles, Ids
     from nnkit.index._graph import KnnGraph
     from nnkit.index._results import Neighbors
     from nnkit.index._source import Source

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.collections import PathCollection
 
-    from nnkit._core._types import Doubles, Floats, Ids
+    from nnkit._core.runtime.types import Doubles, Floats, Ids
 
 # Ten colours that stay apart under the common kinds of colour blindness (Petroff 2021).
 _HEX = "#3f90da #ffa90e #bd1f01 #832db6 #92dadd #a96b59 #e76300 #b9ac70 #717581 #94a4a2"

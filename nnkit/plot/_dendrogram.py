@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from matplotlib.collections import LineCollection
 
-from nnkit._core._dendrogram import first_rows
+from nnkit._core.linkage.dendrogram import first_rows
 from nnkit._validation import check_count
 from nnkit.cluster._linkage import check_linkage, cut_tree
 from nnkit.plot import _canvas as canvas
@@ -16,7 +16,7 @@ from nnkit.plot._inputs import fitted_or_given
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from nnkit._core._types import Doubles, Ids
+    from nnkit._core.runtime.types import Doubles, Ids
 
 
 def dendrogram(

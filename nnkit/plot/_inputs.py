@@ -12,7 +12,7 @@ from nnkit._validation import Names, check_table, check_team, check_unmasked
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-    from nnkit._core._types import Doubles
+    from nnkit._core.runtime.types import Doubles
 
 
 class Plane(NamedTuple):

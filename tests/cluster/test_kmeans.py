@@ -14,7 +14,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import adjusted_rand_score
 
 from nnkit import KMeans, MiniBatchKMeans, kmeans_plusplus
-from nnkit._core._runtime import supported_levels
+from nnkit._core.runtime.team import supported_levels
 
 ALGORITHMS = ["lloyd", "elkan", "kdtree", "auto"]
 OBJECTIVES = {"euclidean": "sqeuclidean", "cosine": "cosine", "manhattan": "manhattan"}

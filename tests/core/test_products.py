@@ -2,8 +2,8 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from nnkit._core._products import padded, product
-from nnkit._core._runtime import Team
+from nnkit._core.linalg.products import padded, product
+from nnkit._core.runtime.team import Team
 
 
 @given(

@@ -9,7 +9,7 @@ from process import run_python
 from threadpoolctl import threadpool_limits
 
 from nnkit import BruteForce, KDTree, knn, pairwise_distances
-from nnkit._core._runtime import Team, supported_levels
+from nnkit._core.runtime.team import Team, supported_levels
 
 
 def test_every_instruction_set_gives_the_same_bits():

@@ -9,7 +9,7 @@ from process import run_python
 from samples import KINDS, problems
 
 from nnkit import BruteForce, KDTree, knn
-from nnkit._core._runtime import OPENMP, supported_levels
+from nnkit._core.runtime.team import OPENMP, supported_levels
 from nnkit.index import _brute, _kdtree, _searches
 
 

@@ -6,7 +6,7 @@ from process import run_python
 from samples import curved_sheet
 
 from nnkit import BruteForce, LSHIndex, knn, load_index, paired_distances
-from nnkit._core._runtime import supported_levels
+from nnkit._core.runtime.team import supported_levels
 from nnkit.index import _saving
 
 X, Q = np.split(curved_sheet(61_000), [60_000])

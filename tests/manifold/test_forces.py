@@ -10,10 +10,10 @@ from scipy import sparse
 from scipy.special import xlogy
 
 from nnkit import knn_graph
-from nnkit._core._bandwidths import calibrate
-from nnkit._core._layout import TsneLayout, UmapLayout
-from nnkit._core._repulsion import Repulsion
-from nnkit._core._runtime import Team
+from nnkit._core.manifold.bandwidths import calibrate
+from nnkit._core.manifold.layout import TsneLayout, UmapLayout
+from nnkit._core.manifold.repulsion import Repulsion
+from nnkit._core.runtime.team import Team
 
 
 def gaps_and_similarities(Y):

@@ -1,9 +1,0 @@
-import numpy as np
-from numpy.typing import NDArray
-
-from nnkit._core._runtime import Team
-from nnkit._core._types import Doubles, Floats, Ids
-
-def score(
-    data: Floats, nodes: NDArray[np.void], lengths: Doubles, sizes: Ids, depth: int, team: Team
-) -> Doubles: ...

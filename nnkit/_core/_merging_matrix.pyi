@@ -1,6 +1,0 @@
-from nnkit._core._merging import Clusters
-from nnkit._core._runtime import Team
-from nnkit._core._types import Floats, Ids
-
-class MatrixClusters(Clusters):
-    def __init__(self, distances: Floats, sizes: Ids, method: str, team: Team) -> None: ...

@@ -1,6 +1,0 @@
-from nnkit._core._runtime import Team
-from nnkit._core._types import Floats
-
-class Repulsion:
-    def __init__(self, angle: float, team: Team) -> None: ...
-    def evaluate(self, positions: Floats, forces: Floats) -> float: ...

@@ -1,6 +1,0 @@
-from nnkit._core._types import Sparse
-
-class Rows:
-    def __init__(self, matrix: Sparse) -> None: ...
-
-def directions(matrix: Sparse) -> Sparse: ...

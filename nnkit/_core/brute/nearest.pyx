@@ -1,0 +1,284 @@
+"""The k nearest neighbours by brute force."""
+
+import numpy as np
+
+cimport cython
+cimport numpy as cnp
+from libc.stdint cimport int64_t
+from libc.string cimport memcpy
+
+from nnkit._core.brute.scan cimport Block, Scan, Table, screen_bound
+from nnkit._core.brute.screen cimport quantise_all, query_codes
+from nnkit._core.brute.shortlist cimport (
+    Candidate, Shortlists, Tally, clear, evaluate, finish, finish_row, kth_distance, offer, prime,
+    settle, shortlist_capacity,
+)
+from nnkit._core.metric.direct cimport CHUNK_BYTES
+from nnkit._core.runtime.matrix cimport item_size
+from nnkit._core.runtime.team cimport Team, ceil_div, clamp, round_up, tiles
+from nnkit._core.runtime.tiles cimport MAX_TILE_ROWS, VECTOR_PAD, Codes, Survivor, Sweep
+
+cnp.import_array()
+
+cdef enum:
+    # Memory that shortlists may take beyond what the size of the data allows.
+    SHORTLIST_BYTES = 40 << 20
+    # Columns evaluated in finishing one block, about 50 ms of them.
+    FINISH_VALUES = 1 << 28
+    # A self-search with fewer blocks than this for each thread is not worth halving.
+    LEAST_SYMMETRIC_BLOCKS = 8
+
+
+cdef class Nearest(Scan):
+    cdef Shortlists shared  # what is the same for every worker; the heaps are the output
+    cdef Shortlists** lists
+    cdef double max_distance
+    cdef double* slice_distances  # the heaps instead, if the points are sliced: (m, n_slices, k)
+    cdef int64_t* slice_ids
+
+    def __init__(self, Table table, cnp.ndarray queries, double magnitude, cnp.ndarray allowed,
+                 bint skip_own, double max_distance, cnp.ndarray distances, cnp.ndarray ids,
+                 Team team):
+        cdef Py_ssize_t k = cnp.PyArray_DIM(distances, cnp.PyArray_NDIM(distances) - 1)
+        # Where a large share of the points must be evaluated anyway, a screen saves nothing.
+        self.bind(table, queries, magnitude, allowed, 8 * k < len(table.points), team)
+        self.max_distance = max_distance
+        self.shared.metric, self.shared.frame = &self.metric, self.frame
+        self.shared.data, self.shared.queries = &self.data, &self.queries
+        self.shared.k = self.shared.heap_step = k
+        self.shared.skip_own = skip_own
+        self.hold_array(&self.shared.distances, distances)
+        self.hold_array(&self.shared.ids, ids)
+        if self.codes != NULL:
+            self.shared.capacity = shortlist_capacity(k)
+            self.shared.point_errors = self.codes.error
+
+    cdef int make_lists(self) except -1:
+        cdef Py_ssize_t padded = self.shared.capacity + VECTOR_PAD
+        cdef Shortlists* lists
+        cdef int worker
+        self.lists = <Shortlists**>self.allocate(self.n_workers * sizeof(Shortlists*))
+        for worker in range(self.n_workers):
+            lists = self.lists[worker] = <Shortlists*>self.allocate(sizeof(Shortlists))
+            lists[0] = self.shared
+            lists.keys = <double*>self.allocate(padded * sizeof(double))
+            lists.points = <int64_t*>self.allocate(padded * sizeof(int64_t))
+        return 0
+
+    cdef int make_room(self, Shortlists* lists, Py_ssize_t n) except -1:
+        lists.tallies = <Tally*>self.allocate(n * sizeof(Tally))
+        lists.candidates = <Candidate*>self.allocate(n * lists.capacity * sizeof(Candidate))
+        return 0
+
+    cdef Py_ssize_t finishable(self) noexcept:
+        """Return how many queries one step can finish."""
+        return FINISH_VALUES // (self.shared.k * (self.data.d + 1000)) + 1
+
+    cdef int search(self, Team team) except -1:
+        cdef Py_ssize_t k = self.shared.k, m = self.queries.n
+        cdef Py_ssize_t list_bytes = (self.shared.capacity + 2) * sizeof(Candidate)
+        self.plan(min(SHORTLIST_BYTES // (self.n_workers * list_bytes), self.finishable()),
+                  max(16 * k, m * k // 4))
+        self.make_lists()
+        cdef int worker
+        for worker in range(self.n_workers):
+            self.make_room(self.lists[worker], self.block_size)
+        if self.n_slices > 1:
+            self.slice_distances = <double*>self.allocate(m * self.n_slices * k * sizeof(double))
+            self.slice_ids = <int64_t*>self.allocate(m * self.n_slices * k * sizeof(int64_t))
+        self.run(team)
+        if self.n_slices > 1:
+            with nogil:
+                self.merge_slices()
+        return 0
+
+    cdef void merge_slices(self) noexcept nogil:
+        cdef Py_ssize_t i, s, n, k = self.shared.k, width = self.n_slices * k
+        cdef double* distances
+        cdef int64_t* ids
+        for i in range(self.queries.n):
+            distances, ids, n = self.slice_distances + i * width, self.slice_ids + i * width, 0
+            for s in range(width):
+                distances[n], ids[n] = distances[s], ids[s]
+                n += ids[s] >= 0
+            finish_row(distances, ids, n, k)
+            memcpy(self.shared.distances + i * k, distances, k * sizeof(double))
+            memcpy(self.shared.ids + i * k, ids, k * sizeof(int64_t))
+
+    cdef void begin(self, Block* block) noexcept nogil:
+        cdef Shortlists* lists = self.lists[block.worker]
+        cdef Py_ssize_t i, at = (block.first * self.n_slices + block.slice) * lists.k
+        lists.first, lists.heap_step = block.first, self.n_slices * lists.k
+        if self.n_slices > 1:
+            lists.distances, lists.ids = self.slice_distances + at, self.slice_ids + at
+        else:
+            lists.distances, lists.ids = self.shared.distances + at, self.shared.ids + at
+        lists.bounds, lists.query_errors = block.bounds, block.codes.error
+        lists.n_settled_early = 0
+        for i in range(block.n):
+            clear(lists, i, self.max_distance)
+
+    cdef double limit(self, Block* block, Py_ssize_t i) noexcept nogil:
+        return kth_distance(self.lists[block.worker], i)
+
+    cdef void look_ahead(self, Block* block, Py_ssize_t tile) noexcept nogil:
+        prime_tile(self.lists[block.worker], &block.codes, tile, self.codes, &block.sweep)
+
+    cdef void take_screened(self, Block* block, Py_ssize_t tile) noexcept nogil:
+        cdef Shortlists* lists = self.lists[block.worker]
+        cdef const Survivor* survivor
+        cdef int s
+        for s in range(block.sweep.n_survivors):
+            survivor = block.sweep.survivors + s
+            offer(lists, tile + survivor.row, survivor.point, <float>survivor.estimate)
+        block.n_wasted = lists.n_settled_early
+
+    cdef void take(self, Block* block, Py_ssize_t i, Py_ssize_t n) noexcept nogil:
+        evaluate(self.lists[block.worker], i, block.points, n, block.distances)
+
+    cdef void leave_screen(self, Block* block) noexcept nogil:
+        cdef Py_ssize_t i
+        for i in range(block.n):
+            settle(self.lists[block.worker], i)
+
+    cdef void end(self, Block* block) noexcept nogil:
+        finish(self.lists[block.worker], 0, block.n)
+
+
+cdef inline void prime_tile(Shortlists* lists, const Codes* queries, Py_ssize_t tile,
+                            const Codes* points, Sweep* sweep) noexcept nogil:
+    cdef Py_ssize_t[MAX_TILE_ROWS] rows
+    cdef Py_ssize_t r
+    for r in range(MAX_TILE_ROWS):
+        rows[r] = tile + r
+    prime(lists, rows, queries, tile, points, sweep)
+
+
+@cython.final
+cdef class Symmetric(Nearest):
+    """A self-search that screens each pair once, for both of its points.
+
+    Blocks meet as in a round-robin tournament, so that no two tasks of a round share a block.
+    In the first round each block meets itself, and in the last it is finished.
+    """
+
+    cdef object points
+    cdef Codes own_codes
+    cdef Sweep** sweeps
+    cdef Py_ssize_t n_blocks
+    cdef bint abandoned
+
+    cdef bint pays(self) noexcept:
+        """Choose the blocks, and say whether there are enough and every shortlist fits at once."""
+        cdef Py_ssize_t n = self.data.n, d = self.data.d
+        cdef Py_ssize_t unit = tiles.tile_rows * tiles.panel_width
+        cdef Py_ssize_t size = clamp(CHUNK_BYTES // d, unit, min(2048, self.finishable()))
+        size = min(size, n // (LEAST_SYMMETRIC_BLOCKS * self.n_workers))
+        if self.codes == NULL or size < unit:
+            return False
+        self.block_size = size - size % unit
+        self.n_blocks = round_up(ceil_div(n, self.block_size), 2)
+        cdef Py_ssize_t spare = 150 + d * item_size(self.data.single) // 2
+        return n * (self.shared.capacity * <Py_ssize_t>sizeof(Candidate) - spare) < SHORTLIST_BYTES
+
+    cdef int search(self, Team team) except -1:
+        cdef Py_ssize_t i, n = self.data.n, padded = self.n_blocks * self.block_size
+        self.own_codes = query_codes(self, n, self.data.d)
+        quantise_all(self.frame, self.points, &self.own_codes, 0, team)
+        self.share_errors()
+        self.shared.bounds = <float*>self.allocate(padded * sizeof(float))
+        self.make_room(&self.shared, n)
+        self.make_lists()
+        cdef float bound = screen_bound(&self.metric, self.frame, self.max_distance)
+        for i in range(padded):
+            self.shared.bounds[i] = bound
+        self.sweeps = <Sweep**>self.allocate(self.n_workers * sizeof(Sweep*))
+        for i in range(self.n_workers):
+            self.sweeps[i] = <Sweep*>self.allocate(sizeof(Sweep))
+            self.sweeps[i].allowed = self.allowed
+        return team.run(self, self.n_blocks // 2, self.n_workers, "search", self.n_blocks + 1)
+
+    cdef int share_errors(self) except -1:
+        """Give the lists errors that hold whichever point of a pair was coded as the query.
+
+        Queries may have finer codes than points. Any shift is valid, and the usual gap between
+        a point's two errors is the tightest.
+        """
+        cdef float[:, ::1] errors = np.empty((2, self.data.n), dtype=np.float32)
+        memcpy(&errors[0, 0], self.own_codes.error, self.data.n * sizeof(float))
+        memcpy(&errors[1, 0], self.codes.error, self.data.n * sizeof(float))
+        as_query, as_point = errors.base
+        with np.errstate(invalid="ignore"):  # a point that has no code has infinite errors
+            shift = np.median(np.nan_to_num(as_point - as_query))
+        self.hold_array(&self.shared.query_errors, np.maximum(as_query, as_point - shift))
+        self.hold_array(&self.shared.point_errors, np.maximum(as_point, as_query + shift))
+        return 0
+
+    cdef bint step(self, int worker, Py_ssize_t task, Py_ssize_t step) noexcept nogil:
+        cdef Py_ssize_t i, last = self.n_blocks - 1
+        cdef Py_ssize_t first = min((2 * task + step) * self.block_size, self.data.n)
+        cdef Py_ssize_t stop = min(first + self.block_size, self.data.n)
+        if self.abandoned:
+            return False
+        if self.round == 0:
+            for i in range(first, stop):
+                clear(self.lists[worker], i, self.max_distance)
+            self.meet(worker, 2 * task + step, 2 * task + step)
+            return step == 0
+        if self.round == self.n_blocks:
+            finish(self.lists[worker], first, stop)
+            return step == 0
+        # The last block stays put while the others turn in a circle.
+        self.meet(worker, (self.round + task) % last,
+                  (self.round + last - task) % last if task else last)
+        return False
+
+    cdef void meet(self, int worker, Py_ssize_t a, Py_ssize_t b) noexcept nogil:
+        cdef Shortlists* lists = self.lists[worker]
+        cdef Sweep* sweep = self.sweeps[worker]
+        cdef const Survivor* survivor
+        cdef Py_ssize_t s, n = self.data.n
+        cdef Py_ssize_t tile = a * self.block_size, stop = min(tile + self.block_size, n)
+        # As in `Scan.step`, but an ordinary search starts over, so the screen gets less leeway.
+        cdef double allowance = (self.pair_cost * n * n / self.n_workers
+                                 * (0.02 + 0.3 * self.round / self.n_blocks))
+        sweep.stop = min((b + 1) * self.block_size, n)
+        while tile < stop and not self.abandoned:
+            sweep.next, sweep.n_rows = b * self.block_size, min(tiles.tile_rows, stop - tile)
+            if a == b:
+                prime_tile(lists, &self.own_codes, tile, self.codes, sweep)
+            while sweep.next < sweep.stop:
+                tiles.screen_sweep(&self.own_codes, tile, lists.bounds + tile, self.codes,
+                                   NULL if a == b else lists.bounds, sweep)
+                for s in range(sweep.n_survivors):
+                    survivor = sweep.survivors + s
+                    offer(lists, tile + survivor.row, survivor.point, <float>survivor.estimate)
+                    if a != b:
+                        offer(lists, survivor.point, tile + survivor.row, <float>survivor.estimate)
+            tile += tiles.tile_rows
+            if lists.n_settled_early * self.evaluation_cost > allowance:
+                self.abandoned = True
+
+
+def nearest(Table table, cnp.ndarray queries, double magnitude, cnp.ndarray allowed,
+            bint skip_own, double max_distance, cnp.ndarray distances, cnp.ndarray ids, Team team):
+    """Fill the (m, k) outputs, for m > 0, and return the finished job.
+
+    With `skip_own`, query i is point i and skips it.
+    """
+    cdef Nearest job = Nearest(table, queries, magnitude, allowed, skip_own, max_distance,
+                               distances, ids, team)
+    job.search(team)
+    return job
+
+
+def nearest_symmetric(Table table, cnp.ndarray everything, bint skip_own, double max_distance,
+                      cnp.ndarray distances, cnp.ndarray ids, Team team):
+    """Try to search the points against themselves in half the time; return whether it did."""
+    cdef Symmetric job = Symmetric(table, table.points, table.magnitude, everything, skip_own,
+                                   max_distance, distances, ids, team)
+    if not job.pays():
+        return False
+    job.points = table.points
+    job.search(team)
+    return not job.abandoned

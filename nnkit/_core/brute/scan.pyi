@@ -1,0 +1,11 @@
+from nnkit._core.brute.screen import Screen
+from nnkit._core.metric.distance import Distance
+from nnkit._core.runtime.types import Floats
+
+class Table:
+    points: Floats
+    magnitude: float
+    screen: Screen | None
+    def __init__(
+        self, points: Floats, magnitude: float, distance: Distance, screen: Screen | None
+    ) -> None: ...

@@ -1,0 +1,249 @@
+"""The brute-force loop: blocks of queries pass over chunks of points, and nothing else is kept.
+
+Pairs are ruled out in the cheapest way that works: by the int8 screen; by direct tiles where
+there is no screen, or it lets too many through; or not at all, if queries are too few for tiles.
+Subclasses of `Scan` say how far each query reaches, and decide on what is left.
+"""
+
+cimport numpy as cnp
+from libc.float cimport FLT_MIN
+from libc.math cimport INFINITY
+
+from nnkit._core.brute.screen cimport Screen, query_codes
+from nnkit._core.metric.direct cimport chunk_points, repays_packing, suits_single, tile_of_rows
+from nnkit._core.metric.distance cimport Distance, outer_key
+from nnkit._core.runtime.matrix cimport item_size
+from nnkit._core.runtime.team cimport Job, Team, ceil_div, clamp, is_set, round_up, tiles
+from nnkit._core.runtime.tiles cimport (
+    MAX_PANEL_WIDTH, MAX_SURVIVORS, MAX_TILE_ROWS, MINKOWSKI, VECTOR_PAD, Survivor, Sweep,
+)
+
+cnp.import_array()
+
+cdef enum:
+    # Queries that share each reading and packing of a chunk, at most.
+    BLOCK_QUERIES = 480
+    # With fewer queries than this for each thread, the threads split the points instead.
+    LEAST_BLOCK_QUERIES = 48
+    # Points in a step, at most. Even if all of them tie, a step then takes tens of milliseconds.
+    MAX_CHUNK = 2048
+    # Chunks are visited this prime apart, so that sorted data does not keep beating the bounds.
+    CHUNK_STRIDE = 1_000_000_007
+
+
+cdef class Table:
+    """C-contiguous points, their largest magnitude and their screen, which may be None."""
+
+    def __init__(self, cnp.ndarray points, double magnitude, Distance distance, Screen screen):
+        self.points, self.magnitude, self.screen = points, magnitude, screen
+        self.metric = distance.metric
+
+
+cdef class Scan(Job):
+    """A task is a block of queries with a slice of the points, and a step is a chunk of those."""
+
+    cdef int bind(self, Table table, cnp.ndarray queries, double magnitude, cnp.ndarray allowed,
+                  bint screened, Team team) except -1:
+        """Take the inputs. `allowed` has a bit for each point, and then zeros."""
+        self.metric = table.metric
+        self.hold_array(&self.allowed, allowed)
+        self.hold_matrix(&self.data, table.points)
+        self.hold_matrix(&self.queries, queries)
+        if screened and table.screen is not None:
+            self.hold(&self.codes, table.screen)
+            self.frame, self.codes = &table.screen.frame, &table.screen.codes
+        self.single = suits_single(&self.metric.norm, &self.data, &self.queries,
+                                   max(magnitude, table.magnitude))
+        self.tiled = repays_packing(&self.metric.norm, self.queries.n, self.data.d)
+
+        # Rough nanoseconds, for a pair in a direct tile and for a canonical distance.
+        self.pair_cost = (self.data.d + 4) * 0.16 * item_size(self.single) / tiles.panel_width
+        self.evaluation_cost = 20 + 0.15 * self.data.d
+        if self.metric.norm.kind == MINKOWSKI:
+            self.pair_cost *= 16
+        self.n_workers = team.workers(
+            self.pair_cost * self.data.n * (self.queries.n + 16) / (1 if self.codes == NULL else 4)
+        )
+        if not self.tiled:
+            self.pair_cost = self.evaluation_cost
+        return 0
+
+    cdef int plan(self, Py_ssize_t most_queries, Py_ssize_t least_points) except -1:
+        """Cut the work into equal tasks, within these sizes of a block and of a slice."""
+        cdef Py_ssize_t m = self.queries.n, n = self.data.n, d = self.data.d
+        self.chunk = chunk_points(d, MAX_CHUNK)
+        self.panel_points = chunk_points(d * item_size(self.single), MAX_CHUNK)
+        if self.codes == NULL:
+            self.chunk = self.panel_points
+        most_queries = clamp(<Py_ssize_t>(2e7 / (self.pair_cost * self.chunk)), 1,
+                             clamp(most_queries, 1, BLOCK_QUERIES))
+
+        self.n_slices = 1
+        if m < self.n_workers * LEAST_BLOCK_QUERIES:
+            self.n_slices = clamp(n // max(least_points, self.chunk), 1, self.n_workers)
+        self.slice_size = round_up(ceil_div(n, self.n_slices), MAX_PANEL_WIDTH)
+        self.n_slices = ceil_div(n, self.slice_size)
+        cdef Py_ssize_t n_blocks = round_up(ceil_div(m, most_queries),
+                                            ceil_div(self.n_workers, self.n_slices))
+        self.block_size = ceil_div(m, n_blocks)
+        if self.block_size > tiles.tile_rows:
+            self.block_size = round_up(self.block_size, tiles.tile_rows)
+
+        cdef Block* block
+        cdef int worker
+        self.blocks = <Block**>self.allocate(self.n_workers * sizeof(Block*))
+        for worker in range(self.n_workers):
+            block = self.blocks[worker] = <Block*>self.allocate(sizeof(Block))
+            block.worker, block.sweep.allowed = worker, self.allowed
+            if self.codes != NULL:
+                block.codes = query_codes(self, self.block_size, d)
+                block.bounds = <float*>self.allocate(self.block_size * sizeof(float))
+                block.scratch = <float*>self.allocate((d + VECTOR_PAD) * sizeof(float))
+            if self.tiled:
+                block.rows = self.allocate(tiles.tile_rows * d * sizeof(double))
+                block.panels = self.allocate(self.panel_points * d * item_size(self.single))
+        return 0
+
+    cdef int run(self, Team team) except -1:
+        return team.run(self, ceil_div(self.queries.n, self.block_size) * self.n_slices,
+                        self.n_workers, "search")
+
+    cdef bint step(self, int worker, Py_ssize_t task, Py_ssize_t step) noexcept nogil:
+        cdef Block* block = self.blocks[worker]
+        if step == 0:
+            self.start(block, task)
+        cdef Py_ssize_t n_chunks = ceil_div(block.end - block.begin, self.chunk)
+        if step >= n_chunks:
+            self.end(block)
+            return False
+
+        cdef Py_ssize_t first = block.begin + step * CHUNK_STRIDE % n_chunks * self.chunk
+        cdef Py_ssize_t stop = min(first + self.chunk, block.end), tile = 0
+        # The screen may waste half of what direct tiles would have cost so far. It gets a head
+        # start, since bounds begin loose.
+        cdef double allowance = (self.pair_cost * block.n * (block.end - block.begin)
+                                 * (0.05 + 0.5 * step / n_chunks))
+        while block.screening and tile < block.n:
+            block.sweep.n_rows = min(tiles.tile_rows, block.n - tile)
+            if step == 0:
+                block.sweep.next, block.sweep.stop = first, stop
+                self.look_ahead(block, tile)
+            self.screen_tile(block, tile, first, stop)
+            tile += tiles.tile_rows
+            if block.n_wasted * self.evaluation_cost > allowance:
+                self.leave_screen(block)
+                block.screening, self.left_screen = False, True
+        if tile < block.n and self.tiled:
+            self.compare_directly(block, tile, first, stop)
+        elif tile < block.n:
+            self.compare_pairs(block, tile, first, stop)
+        return True
+
+    cdef void start(self, Block* block, Py_ssize_t task) noexcept nogil:
+        cdef Py_ssize_t i
+        block.first = task // self.n_slices * self.block_size
+        block.n = min(self.block_size, self.queries.n - block.first)
+        block.slice = task % self.n_slices
+        block.begin = block.slice * self.slice_size
+        block.end = min(block.begin + self.slice_size, self.data.n)
+        if self.later_only:
+            block.begin = clamp(block.first - block.first % MAX_PANEL_WIDTH, block.begin, block.end)
+        block.screening, block.n_wasted = self.codes != NULL, 0
+        self.begin(block)
+        if block.screening:
+            for i in range(block.n):
+                tiles.quantise(self.frame, &self.queries, block.first + i, &block.codes, i,
+                               block.scratch)
+                block.bounds[i] = screen_bound(&self.metric, self.frame, self.limit(block, i))
+
+    cdef void screen_tile(self, Block* block, Py_ssize_t tile, Py_ssize_t first,
+                          Py_ssize_t stop) noexcept nogil:
+        block.sweep.next, block.sweep.stop = first, stop
+        while block.sweep.next < stop:
+            tiles.screen_sweep(&block.codes, tile, block.bounds + tile, self.codes, NULL,
+                               &block.sweep)
+            self.take_screened(block, tile)
+
+    cdef void compare_directly(self, Block* block, Py_ssize_t first_tile, Py_ssize_t first,
+                               Py_ssize_t stop) noexcept nogil:
+        cdef double[MAX_TILE_ROWS] bounds
+        cdef const Survivor* survivor
+        cdef const void* rows
+        cdef Py_ssize_t tile, r, s, d = self.data.d
+        # A float32 sum of d positive terms, each from a rounded difference, and its underflow.
+        cdef double margin = 1 + (d + 8) * 2.0 ** -23 if self.single else 1
+        cdef double floor = FLT_MIN if self.single else 0
+        while first < stop:
+            block.sweep.stop = min(first + self.panel_points, stop)
+            tiles.pack_panels(&self.data, first, block.sweep.stop - first, self.single,
+                              block.panels)
+            tile = first_tile
+            while tile < block.n:
+                rows = tile_of_rows(&self.queries, block.first + tile, self.single, block.rows)
+                block.sweep.next, block.sweep.n_rows = first, min(tiles.tile_rows, block.n - tile)
+                for r in range(block.sweep.n_rows):
+                    bounds[r] = (outer_key(&self.metric, self.limit(block, tile + r))
+                                 * margin + floor)
+                while block.sweep.next < block.sweep.stop:
+                    tiles.direct_sweep(&self.metric.norm, self.single, rows, block.panels, first, d,
+                                       bounds, &block.sweep)
+                    if bounds[0] == INFINITY:
+                        put_best_first(&block.sweep)
+                    for s in range(block.sweep.n_survivors):
+                        survivor = block.sweep.survivors + s
+                        r = survivor.row
+                        if survivor.estimate <= bounds[r] or bounds[r] > 1e38:
+                            block.points[0] = survivor.point
+                            self.take(block, tile + r, 1)
+                            bounds[r] = (outer_key(&self.metric, self.limit(block, tile + r))
+                                         * margin + floor)
+                tile += tiles.tile_rows
+            first = block.sweep.stop
+
+    cdef void compare_pairs(self, Block* block, Py_ssize_t first_query, Py_ssize_t first,
+                            Py_ssize_t stop) noexcept nogil:
+        cdef Py_ssize_t i, point, n
+        for i in range(first_query, block.n):
+            n = 0
+            for point in range(first, stop):
+                block.points[n] = point
+                n += is_set(self.allowed, point)
+                if n == MAX_SURVIVORS or point == stop - 1:
+                    self.take(block, i, n)
+                    n = 0
+
+    cdef void begin(self, Block* block) noexcept nogil:
+        """Get ready for a new block."""
+
+    cdef double limit(self, Block* block, Py_ssize_t i) noexcept nogil:
+        """Return the greatest reported distance that may still matter to query i."""
+        return 0
+
+    cdef void look_ahead(self, Block* block, Py_ssize_t tile) noexcept nogil:
+        """Look ahead over the sweep's points, before a tile of queries meets its first."""
+
+    cdef void take_screened(self, Block* block, Py_ssize_t tile) noexcept nogil:
+        """Deal with the sweep's survivors, for the queries from `tile` on."""
+
+    cdef void take(self, Block* block, Py_ssize_t i, Py_ssize_t n) noexcept nogil:
+        """Evaluate the first n of `block.points` for query i, and keep those that qualify."""
+
+    cdef void leave_screen(self, Block* block) noexcept nogil:
+        """Decide on any survivors of the screen that were put off."""
+
+    cdef void end(self, Block* block) noexcept nogil:
+        """Finish a block."""
+
+
+cdef inline void put_best_first(Sweep* sweep) noexcept nogil:
+    """Begin each row's run of survivors with its least, whose distance may rule out the others."""
+    cdef Survivor* survivors = sweep.survivors
+    cdef int best, s = 0, first
+    cdef double least
+    while s < sweep.n_survivors:
+        first = best = s
+        least = INFINITY
+        while s < sweep.n_survivors and survivors[s].row == survivors[first].row:
+            best = s if survivors[s].estimate < least else best
+            least, s = min(least, survivors[s].estimate), s + 1
+        survivors[first], survivors[best] = survivors[best], survivors[first]

@@ -1,0 +1,1 @@
+"""DBSCAN's core points and their clusters, in a tree or by a scan."""

@@ -1,0 +1,129 @@
+"""DBSCAN's core points and their clusters, by brute force.
+
+Points are sorted along a line, and point i's neighbours lie from `windows[i, 0]` to
+`windows[i, 1]`. Hits are used at once, and never kept.
+"""
+
+import numpy as np
+
+cimport cython
+from libc.math cimport sqrt
+from libc.stdint cimport int64_t
+
+from nnkit._core.brute.scan cimport Block, Scan, Table
+from nnkit._core.metric.distance cimport canonical_distances, inner_key
+from nnkit._core.runtime.sets cimport find, flatten, join
+from nnkit._core.runtime.team cimport Team
+from nnkit._core.runtime.tiles cimport MAX_PANEL_WIDTH, Survivor
+
+
+cdef class Neighbours(Scan):
+    """Hands each pair within eps to `hit`, if it is `wanted`."""
+
+    cdef const int64_t[:, ::1] windows
+    cdef double eps, inner
+
+    cdef int search(self, Table table, everything, windows, double eps, Team team) except -1:
+        self.windows, self.eps = windows, eps
+        self.bind(table, table.points, table.magnitude, everything, True, team)
+        if self.codes != NULL:
+            self.inner = sqrt(max(inner_key(&self.metric, eps), 0.0)) * self.frame.unit
+        self.plan(self.queries.n, self.data.n)
+        return self.run(team)
+
+    cdef void begin(self, Block* block) noexcept nogil:
+        cdef Py_ssize_t first = self.windows[block.first, 0]
+        block.begin = max(block.begin, first - first % MAX_PANEL_WIDTH)
+        block.end = self.windows[block.first + block.n - 1, 1]
+
+    cdef double limit(self, Block* block, Py_ssize_t i) noexcept nogil:
+        return self.eps
+
+    cdef void take_screened(self, Block* block, Py_ssize_t tile) noexcept nogil:
+        cdef const Survivor* survivor
+        cdef Py_ssize_t s, i
+        for s in range(block.sweep.n_survivors):
+            survivor = block.sweep.survivors + s
+            i = tile + survivor.row
+            if survivor.point >= block.sweep.stop:
+                continue
+            if (survivor.estimate + self.codes.error[survivor.point] + block.codes.error[i]
+                    < self.inner):
+                self.hit(block.first + i, survivor.point)
+            else:
+                block.points[0] = survivor.point
+                self.take(block, i, 1)
+
+    cdef void take(self, Block* block, Py_ssize_t i, Py_ssize_t n) noexcept nogil:
+        cdef Py_ssize_t s, query = block.first + i
+        for s in range(n):
+            if block.points[s] < block.end and self.wanted(query, block.points[s]):
+                canonical_distances(&self.metric, &self.queries, query, &self.data,
+                                    block.points + s, 1, block.distances)
+                if block.distances[0] <= self.eps:
+                    self.hit(query, block.points[s])
+                else:
+                    block.n_wasted += 1
+
+    cdef bint wanted(self, int64_t query, int64_t point) noexcept nogil:
+        return True
+
+    cdef void hit(self, int64_t query, int64_t point) noexcept nogil:
+        pass
+
+
+@cython.final
+cdef class Cores(Neighbours):
+    cdef const int64_t[::1] weights
+    cdef int64_t[::1] missing
+
+    cdef double limit(self, Block* block, Py_ssize_t i) noexcept nogil:
+        return self.eps if self.missing[block.first + i] > 0 else 0
+
+    cdef void screen_tile(self, Block* block, Py_ssize_t tile, Py_ssize_t first,
+                          Py_ssize_t stop) noexcept nogil:
+        cdef Py_ssize_t i, n_open = 0
+        for i in range(tile, tile + block.sweep.n_rows):
+            if self.missing[block.first + i] > 0:
+                n_open += 1
+            else:
+                block.bounds[i] = 0
+        if n_open:
+            Scan.screen_tile(self, block, tile, first, stop)
+
+    cdef bint wanted(self, int64_t query, int64_t point) noexcept nogil:
+        return self.missing[query] > 0
+
+    cdef void hit(self, int64_t query, int64_t point) noexcept nogil:
+        self.missing[query] -= self.weights[point]
+
+
+@cython.final
+cdef class Links(Neighbours):
+    cdef int64_t* parents
+
+    cdef bint wanted(self, int64_t query, int64_t point) noexcept nogil:
+        return find(self.parents, query) != find(self.parents, point)
+
+    cdef void hit(self, int64_t query, int64_t point) noexcept nogil:
+        join(self.parents, query, point)
+
+
+def find_cores(Table table, everything, windows, double eps, weights, int64_t needed, Team team):
+    """Mark the points with `needed` weight within eps. `everything` has a bit for each point."""
+    cdef Cores job = Cores()
+    job.weights = weights
+    job.missing = missing = np.full(len(weights), needed, dtype=np.int64)
+    job.search(table, everything, windows, eps, team)
+    return missing <= 0
+
+
+def link_cores(Table table, everything, windows, double eps, Team team):
+    """Return the least row of each row's cluster, for a table of core points."""
+    parents = np.arange(len(windows), dtype=np.int64)
+    cdef Links job = Links()
+    job.hold_array(&job.parents, parents)
+    job.later_only = True
+    job.search(table, everything, windows, eps, team)
+    flatten(job.parents, len(parents))
+    return parents

@@ -1,0 +1,1 @@
+"""Search within the cells of an inverted file."""

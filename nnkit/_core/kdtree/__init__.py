@@ -1,0 +1,1 @@
+"""The KD-tree: building it, updating it and walking it."""

@@ -1,0 +1,61 @@
+from libc.math cimport INFINITY
+from libc.stdint cimport int32_t, int64_t
+
+from nnkit._core.runtime.matrix cimport address
+from nnkit._core.runtime.team cimport Arena, Team, tiles
+from nnkit._core.runtime.tiles cimport Matrix
+
+cdef enum:
+    # Values of `Node.axis` for nodes without children.
+    LEAF = -1
+    PILE = -2  # equal points, any number of them, in order of id
+    UNSPLIT = -3  # only while building
+    # No tree is deeper: see `allows_midpoint`.
+    MAX_DEPTH = 160
+
+
+cdef struct Node:
+    double split  # left <= split <= right along `axis`
+    int64_t link  # the left child, with the right one after it; or a leaf's first slot
+    int64_t count  # points in the subtree
+    int32_t axis
+    int32_t depth
+
+
+cdef struct TreeView:
+    Matrix points  # a row for each slot, stored by column
+    int64_t* rows  # of each slot
+    Node* nodes  # the root first
+    double* boxes  # of each node: d lows, then d highs, tight around its points
+
+
+cdef class Tree(Arena):
+    cdef readonly object points, rows, nodes, boxes  # with room to spare after updates
+    cdef readonly Py_ssize_t n_nodes
+    cdef Py_ssize_t leaf_size
+    cdef bint midpoint
+    cdef TreeView view  # `points.n` counts the slots that have been handed out
+
+    cdef Py_ssize_t add_nodes(self, Py_ssize_t n) except -1
+    cdef Py_ssize_t add_slots(self, Py_ssize_t n) except -1
+    cdef int split(self, Py_ssize_t first_node, Py_ssize_t n_points, Team team) except -1
+
+
+cdef inline void fit_box(const TreeView* tree, Py_ssize_t node, Py_ssize_t j) noexcept nogil:
+    """Fit one side of a box to a run of slots. An empty box is inside out, and far from all."""
+    cdef double* low = tree.boxes + 2 * node * tree.points.d + j
+    if tree.nodes[node].count == 0:
+        low[0], low[tree.points.d] = INFINITY, -INFINITY
+    else:
+        tiles.column_range(address(&tree.points, tree.nodes[node].link, j), tree.nodes[node].count,
+                           tree.points.single, low, low + tree.points.d)
+
+
+cdef inline void merge_boxes(const TreeView* tree, Py_ssize_t node) noexcept nogil:
+    """Fit an inner node's box to its children's."""
+    cdef Py_ssize_t j, d = tree.points.d
+    cdef double* box = tree.boxes + 2 * d * node
+    cdef const double* left = tree.boxes + 2 * d * tree.nodes[node].link
+    for j in range(d):
+        box[j] = min(left[j], left[2 * d + j])
+        box[d + j] = max(left[d + j], left[3 * d + j])

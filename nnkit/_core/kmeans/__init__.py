@@ -1,0 +1,1 @@
+"""k-means: its starts, its three ways to assign points, and its centres."""

@@ -1,0 +1,129 @@
+"""Assigning points to their nearest centres by passing the centres down a KD-tree.
+
+A centre is dropped from a box if it loses even at the corner that favours it most (Kanungo, Mount,
+Netanyahu, Piatko, Silverman and Wu 2002). With one centre left, it takes the whole subtree.
+"""
+
+import numpy as np
+
+cimport cython
+cimport numpy as cnp
+from libc.float cimport DBL_MIN
+from libc.math cimport INFINITY, fabs
+from libc.stdint cimport int64_t
+
+from nnkit._core.kdtree.build cimport PILE, Node, Tree, TreeView
+from nnkit._core.metric.distance cimport Distance
+from nnkit._core.runtime.team cimport Job, Team, tiles
+from nnkit._core.runtime.tiles cimport LEAF_RUN, VECTOR_PAD
+
+cnp.import_array()
+
+cdef enum:
+    # The values in a task's points times the centres, at most: what it costs if none is dropped.
+    TASK_VALUES = 1 << 26
+
+
+@cython.final
+cdef class Filter(Job):
+    """Labels the points of a tree that has had no updates. A task is a subtree."""
+
+    cdef Tree owner
+    cdef TreeView tree
+    cdef Team team
+    cdef double slack
+    cdef list tops
+    cdef const int64_t[::1] roots
+    cdef int64_t[::1] labels, slot_labels, node_labels
+    cdef int64_t[:, ::1] candidates
+    cdef const double[:, ::1] centres
+    cdef int n_workers
+
+    def __init__(self, Tree tree, Py_ssize_t k, Distance distance, Team team):
+        self.owner, self.tree, self.team, self.slack = tree, tree.view, team, distance.metric.slack
+        cdef Py_ssize_t n = self.tree.points.n, d = self.tree.points.d
+        self.n_workers = team.workers(2.0 * n * d)
+        self.tops = []
+        self.list_roots(0, min(TASK_VALUES // (k * d), n // (8 * self.n_workers) + 1000))
+        self.roots = np.array(self.tops, dtype=np.int64)
+        self.slot_labels = np.full(n, -1, dtype=np.int64)
+        self.node_labels = np.full(tree.n_nodes, -1, dtype=np.int64)
+        depth = tree.nodes["depth"][:tree.n_nodes].max()
+        self.candidates = np.empty((self.n_workers, (depth + 2) * k + 8), dtype=np.int64)
+        np.asarray(self.candidates)[:, :k] = np.arange(k)
+
+    cdef int list_roots(self, Py_ssize_t at, Py_ssize_t most) except -1:
+        if self.tree.nodes[at].count <= most or self.tree.nodes[at].axis < 0:
+            self.tops.append(at)
+        else:
+            self.list_roots(self.tree.nodes[at].link, most)
+            self.list_roots(self.tree.nodes[at].link + 1, most)
+        return 0
+
+    def assign(self, centres, labels):
+        """Update `labels`, which must be as the last call left them, for float64 centres."""
+        self.centres, self.labels = centres, labels
+        self.team.run(self, len(self.roots), self.n_workers)
+
+    cdef bint step(self, int worker, Py_ssize_t task, Py_ssize_t step) noexcept nogil:
+        self.visit(self.roots[task], &self.candidates[worker, 0], self.centres.shape[0])
+        return False
+
+    cdef void visit(self, Py_ssize_t at, int64_t* candidates, Py_ssize_t n) noexcept nogil:
+        """Label a subtree from ascending candidates, after which there is room for its own."""
+        cdef const Node* node = self.tree.nodes + at
+        if n > 1:
+            candidates, n = candidates + n, self.narrow(at, candidates, n)
+        if n == 1 and self.node_labels[at] == candidates[0]:
+            return
+        self.node_labels[at] = candidates[0] if n == 1 else -1
+        if node.axis >= 0:
+            self.visit(node.link, candidates, n)
+            self.visit(node.link + 1, candidates, n)
+            return
+
+        cdef int64_t[LEAF_RUN + VECTOR_PAD] found
+        cdef Py_ssize_t i, run, first = node.link, stop = first + node.count
+        cdef bint alike = n == 1 or node.axis == PILE
+        found[0] = candidates[0]
+        while first < stop:
+            run = stop - first if alike else min(stop - first, LEAF_RUN)
+            if n > 1:
+                tiles.label_leaf(&self.tree.points, first, 1 if alike else run, &self.centres[0, 0],
+                                 candidates, n, found)
+            for i in range(run):
+                if self.slot_labels[first + i] != found[0 if alike else i]:
+                    self.slot_labels[first + i] = found[0 if alike else i]
+                    self.labels[self.tree.rows[first + i]] = self.slot_labels[first + i]
+            first += run
+
+    cdef inline Py_ssize_t narrow(self, Py_ssize_t at, int64_t* candidates,
+                                  Py_ssize_t n) noexcept nogil:
+        """List the candidates that may win some of a box after the n given; return how many."""
+        cdef Py_ssize_t i, j, kept = 0, d = self.tree.points.d
+        cdef const double* low = self.tree.boxes + 2 * d * at
+        cdef const double* high = low + d
+        cdef const double* centres = &self.centres[0, 0]
+        cdef const double* best = NULL
+        cdef const double* centre
+        cdef double key, lead, a, b, least = INFINITY, diagonal = 0
+        for j in range(d):
+            diagonal += (high[j] - low[j]) * (high[j] - low[j])
+        for i in range(n):
+            centre, key = centres + candidates[i] * d, 0
+            for j in range(d):
+                a = fabs((low[j] - centre[j]) + (high[j] - centre[j]))
+                key += a * a
+            best, least = centre if key <= least else best, min(key, least)
+        for i in range(n):
+            centre, key, lead = centres + candidates[i] * d, 0, 0
+            for j in range(d):
+                a = (low[j] - centre[j]) * (low[j] - centre[j])
+                b = (high[j] - centre[j]) * (high[j] - centre[j])
+                key += a + b
+                lead += min(a - (low[j] - best[j]) * (low[j] - best[j]),
+                            b - (high[j] - best[j]) * (high[j] - best[j]))
+            # The lead must outlast rounding, both here and in the canonical key of any point.
+            candidates[n + kept] = candidates[i]
+            kept += not lead > self.slack * (key + least + diagonal) + DBL_MIN
+        return kept

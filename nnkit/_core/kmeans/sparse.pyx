@@ -1,0 +1,149 @@
+"""Sparse points against dense centres, at the cost of the points' entries."""
+
+import numpy as np
+
+cimport cython
+cimport numpy as cnp
+from libc.math cimport INFINITY
+from libc.stdint cimport int64_t
+
+from nnkit._core.metric.distance cimport HALF, Distance, Metric, loosened, report
+from nnkit._core.runtime.team cimport Job, Team, ceil_div, tiles
+from nnkit._core.runtime.tiles cimport Matrix, SparseRows
+from nnkit._core.sparse.rows cimport Csr, Rows, add_unrounded, for_tiles, marks_zero
+
+from nnkit._core.runtime.team import aligned_zeros
+
+cnp.import_array()
+
+cdef enum:
+    # Columns of the centres, and points, in a task; and centres that are transposed together.
+    TASK_COLUMNS = 1024
+    TASK_ROWS = 32
+    LINE = 8
+
+
+@cython.final
+cdef class Assignment(Job):
+    """By turns, transposes the centres and labels the points that products can decide."""
+
+    cdef Rows rows
+    cdef Metric metric
+    cdef Team team
+    cdef const double[:, ::1] centres
+    cdef double[:, ::1] transposed, part_squares
+    cdef double[:, :, ::1] dots
+    cdef const double[::1] squares
+    cdef int64_t[::1] labels
+    cdef bint transposing
+
+    def __init__(self, Rows rows, Distance distance, Py_ssize_t k, Team team):
+        self.rows, self.metric, self.team = rows, distance.metric, team
+        width = LINE * ceil_div(k, LINE)
+        self.transposed = aligned_zeros(rows.csr.d * width, np.float64).reshape(-1, width)
+        self.part_squares = np.empty((ceil_div(rows.csr.d, TASK_COLUMNS), k))
+        self.dots = np.zeros((team.workers(0.2 * width * len(rows.arrays[1])), TASK_ROWS, width))
+
+    def label(self, centres, labels):
+        """Write each point's nearest centre, or -1 where another is too close to tell."""
+        self.centres, self.labels, self.transposing = centres, labels, True
+        self.team.run(self, len(self.part_squares), self.team.workers(centres.size))
+        self.squares, self.transposing = np.sum(self.part_squares, axis=0), False
+        self.team.run(self, ceil_div(self.rows.csr.n, TASK_ROWS), len(self.dots))
+
+    cdef bint step(self, int worker, Py_ssize_t task, Py_ssize_t step) noexcept nogil:
+        if self.transposing:
+            self.transpose(task, step * LINE)
+            return (step + 1) * LINE < self.centres.shape[0]
+        cdef Py_ssize_t i, first = task * TASK_ROWS, n = min(TASK_ROWS, self.rows.csr.n - first)
+        cdef Py_ssize_t k = self.centres.shape[0], width = self.transposed.shape[1]
+        cdef SparseRows rows = for_tiles(&self.rows.csr)
+        cdef Matrix b = Matrix(&self.transposed[0, 0], self.rows.csr.d, k, width, 1, False)
+        cdef Matrix out = Matrix(&self.dots[worker, 0, 0], n, k, width, 1, False)
+        rows.offsets += first
+        tiles.multiply_sparse(&rows, 0, n, &b, 1, 0, &out)
+        for i in range(n):
+            self.labels[first + i] = self.decide(first + i, &self.dots[worker, i, 0])
+        return False
+
+    cdef void transpose(self, Py_ssize_t task, Py_ssize_t first) noexcept nogil:
+        cdef Py_ssize_t c, j, last = self.centres.shape[0] - 1
+        cdef double[LINE] sums
+        cdef const double* sources[LINE]
+        cdef double* line
+        for c in range(LINE):
+            sums[c], sources[c] = 0, &self.centres[min(first + c, last), 0]
+        for j in range(task * TASK_COLUMNS, min((task + 1) * TASK_COLUMNS, self.rows.csr.d)):
+            line = &self.transposed[j, first]
+            for c in range(LINE):
+                line[c] = sources[c][j]
+                sums[c] += line[c] * line[c]
+        for c in range(min(LINE, last + 1 - first)):
+            self.part_squares[task, first + c] = sums[c]
+
+    cdef int64_t decide(self, Py_ssize_t row, const double* dots) noexcept nogil:
+        cdef double total, key, upper = INFINITY, lower = INFINITY, rival = INFINITY
+        cdef Py_ssize_t c, best = 0
+        if self.metric.report == HALF and marks_zero(&self.rows.csr, row):
+            for c in range(self.squares.shape[0]):  # all tie but zero centres, whose product is 1
+                best = c if dots[c] > dots[best] else best
+            return best
+        for c in range(self.squares.shape[0]):
+            total = self.rows.csr.squares[row] + self.squares[c]
+            key = total - 2 * dots[c]
+            if key - self.metric.slack * total < lower:
+                best, rival = c, lower
+                lower, upper = key - self.metric.slack * total, key + self.metric.slack * total
+            else:
+                rival = min(rival, key - self.metric.slack * total)
+        return best if rival > loosened(&self.metric, upper) else -1
+
+
+@cython.final
+cdef class OwnDistances(Job):
+    """The columns that a point lacks add the centre's squares, less those of the other columns.
+
+    That difference cancels, so it is taken at twice float64's precision.
+    Until there are labels, a task sums one centre.
+    """
+
+    cdef Csr points
+    cdef Metric metric
+    cdef const double[:, ::1] centres
+    cdef const int64_t[::1] labels
+    cdef double[:, ::1] squares
+    cdef double[::1] out
+
+    cdef bint step(self, int worker, Py_ssize_t task, Py_ssize_t step) noexcept nogil:
+        cdef Py_ssize_t i, j
+        cdef double high = 0, low = 0
+        if self.labels is not None:
+            for i in range(task * TASK_ROWS, min((task + 1) * TASK_ROWS, self.points.n)):
+                self.out[i] = report(&self.metric, self.key(i, self.labels[i]))
+            return False
+        for j in range(self.points.d):
+            add_unrounded(&high, &low, self.centres[task, j] * self.centres[task, j])
+        self.squares[task, 0], self.squares[task, 1] = high, low
+        return False
+
+    cdef double key(self, Py_ssize_t i, Py_ssize_t c) noexcept nogil:
+        cdef double centre, near = 0, high = 0, low = 0
+        cdef Py_ssize_t s
+        for s in range(self.points.offsets[i], self.points.offsets[i + 1]):
+            centre = self.centres[c, self.points.columns[s]]
+            near += (self.points.values[s] - centre) * (self.points.values[s] - centre)
+            add_unrounded(&high, &low, centre * centre)
+        return near + max((self.squares[c, 0] - high) + (self.squares[c, 1] - low), 0.0)
+
+
+def own_distances(Distance distance, Rows rows, centres, labels, Team team):
+    """Return the distance from each point to the centre that its label names."""
+    cdef OwnDistances job = OwnDistances()
+    job.hold(&job.points, rows)
+    job.points, job.metric, job.centres, job.labels = rows.csr, distance.metric, centres, None
+    job.squares = np.empty((len(centres), 2))
+    team.run(job, len(centres), team.workers(2.0 * centres.size))
+    job.labels = labels
+    job.out = out = np.empty(rows.csr.n)
+    team.run(job, ceil_div(rows.csr.n, TASK_ROWS), team.workers(3.0 * len(rows.arrays[1])))
+    return out

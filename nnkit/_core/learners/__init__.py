@@ -1,0 +1,1 @@
+"""Votes among neighbours, and isolation trees."""

@@ -1,0 +1,203 @@
+"""Scoring rows by an isolation forest, without branches. Both ways give the same bits.
+
+Small trees apply every one of their cuts to a block of rows at once, on 16-bit ranks. Larger ones
+are descended, a fixed number of steps for each row.
+"""
+
+import numpy as np
+
+cimport cython
+cimport numpy as cnp
+from libc.math cimport exp2
+from libc.stdint cimport int16_t, int64_t, uint32_t, uint64_t
+
+from nnkit._core.learners.forest_node cimport Node, ordered
+from nnkit._core.runtime.matrix cimport value
+from nnkit._core.runtime.team cimport Job, Team, ceil_div, tiles
+from nnkit._core.runtime.tiles cimport CUT_BLOCK, Cut, Matrix
+
+cnp.import_array()
+
+cdef enum:
+    # Rows whose loads overlap.
+    ABREAST = 8
+    STEP_TREES = 1024
+    # Ranking the cuts takes as long as descending with this many rows.
+    LEAST_RANKED_ROWS = 4096
+
+
+cdef class Score(Job):
+    """A task is a block of rows, held by column, and a step is a run of trees."""
+
+    cdef Matrix data
+    cdef const int64_t[::1] columns  # that some node uses
+    cdef const uint32_t[::1] places  # of each node's column in a block
+    cdef const int64_t[::1] starts  # of each tree's nodes, and then their end
+    cdef const double[::1] lengths
+    cdef double[::1] scores
+    cdef uint64_t[:, ::1] keys
+    cdef double[:, ::1] totals
+
+    def __init__(self, cnp.ndarray data, nodes, lengths, sizes, scores, int n_workers):
+        used = np.bincount(nodes["column"]) > 0
+        self.columns = np.flatnonzero(used)
+        self.places = (CUT_BLOCK * (np.cumsum(used) - 1)).astype(np.uint32)[nodes["column"]]
+        self.hold_matrix(&self.data, data)
+        self.lengths, self.scores = lengths, scores
+        self.starts = np.append(0, np.cumsum(sizes))
+        self.keys = np.zeros((n_workers, CUT_BLOCK * len(self.columns) + 16), dtype=np.uint64)
+        self.totals = np.empty((n_workers, CUT_BLOCK + 16))
+
+    cdef bint step(self, int worker, Py_ssize_t task, Py_ssize_t step) noexcept nogil:
+        cdef Py_ssize_t i, j, first = task * CUT_BLOCK, n = min(CUT_BLOCK, self.data.n - first)
+        cdef Py_ssize_t n_trees = self.starts.shape[0] - 1
+        cdef uint64_t* keys = &self.keys[worker, 0]
+        cdef double* totals = &self.totals[worker, 0]
+        cdef Matrix data = self.data
+        if step == 0:
+            for j in range(self.columns.shape[0]):
+                for i in range(n):
+                    keys[j * CUT_BLOCK + i] = ordered(value(&data, first + i, self.columns[j]))
+            for i in range(CUT_BLOCK):
+                totals[i] = 0
+            self.begin(worker)
+        for j in range(step * STEP_TREES, min((step + 1) * STEP_TREES, n_trees)):
+            self.add_tree(worker, j, n, totals)
+        if (step + 1) * STEP_TREES < n_trees:
+            return True
+        for i in range(n):
+            self.scores[first + i] = exp2(-totals[i] / n_trees)
+        return False
+
+    cdef void begin(self, int worker) noexcept nogil:
+        """Look at a new block's keys."""
+
+    cdef void add_tree(self, int worker, Py_ssize_t tree, Py_ssize_t n,
+                       double* totals) noexcept nogil:
+        """Add to the first n totals the lengths of the leaves that their rows reach."""
+
+
+@cython.final
+cdef class Descend(Score):
+    cdef const uint64_t[::1] thresholds
+    cdef const uint32_t[::1] links
+    cdef int depth
+
+    cdef void add_tree(self, int worker, Py_ssize_t tree, Py_ssize_t n,
+                       double* totals) noexcept nogil:
+        cdef Py_ssize_t run, i, start = self.starts[tree]
+        cdef const uint64_t* thresholds = &self.thresholds[start]
+        cdef const uint32_t* places = &self.places[start]
+        cdef const uint32_t* links = &self.links[start]
+        cdef const uint64_t* keys
+        cdef size_t[ABREAST] at
+        for run in range(ceil_div(n, ABREAST)):
+            keys = &self.keys[worker, run * ABREAST]
+            for i in range(ABREAST):
+                at[i] = 0
+            for _ in range(self.depth):
+                for i in range(ABREAST):
+                    at[i] = links[at[i]] + <size_t>(thresholds[at[i]] < keys[places[at[i]] + i])
+            for i in range(ABREAST):
+                totals[run * ABREAST + i] += self.lengths[start + at[i]]
+
+
+@cython.final
+cdef class Ranked(Score):
+    """A tree of s nodes has s // 2 cuts and one more leaf. Both are listed from its start."""
+
+    cdef const uint64_t[::1] sorted_thresholds
+    cdef const int64_t[::1] column_starts  # in those
+    cdef Cut* cuts
+    cdef double* leaf_lengths
+    cdef int16_t** ranks
+
+    cdef bint prepare(self, nodes, int n_workers) except -1:
+        """List the cuts, unless some column has too many to rank."""
+        inner = np.flatnonzero(nodes["threshold"] != np.iinfo(np.uint64).max)
+        columns = np.asarray(self.places)[inner] // CUT_BLOCK
+        counts = np.bincount(columns, minlength=len(self.columns))
+        if counts.max() >= 1 << 15:
+            return False
+        order = np.lexsort((nodes["threshold"][inner], columns))
+        self.sorted_thresholds = nodes["threshold"][inner[order]]
+        self.column_starts = starts = np.append(0, np.cumsum(counts))
+        node_ranks = np.zeros(len(nodes), dtype=np.int16)
+        node_ranks[inner[order]] = np.arange(len(inner)) - starts[columns[order]]
+
+        self.cuts = <Cut*>self.allocate(len(nodes) * sizeof(Cut))
+        self.leaf_lengths = <double*>self.allocate(len(nodes) * sizeof(double))
+        cdef Py_ssize_t i, n_cuts
+        cdef const Node[::1] node_view = nodes
+        cdef const int16_t[::1] rank_view = node_ranks
+        for i in range(len(self.starts) - 1):
+            n_cuts = 0
+            self.list_cuts(&node_view[0], &rank_view[0], self.starts[i], 0, 0, &n_cuts)
+        self.ranks = <int16_t**>self.allocate(n_workers * sizeof(int16_t*))
+        for i in range(n_workers):
+            self.ranks[i] = <int16_t*>self.allocate(CUT_BLOCK * len(self.columns) * sizeof(int16_t))
+        return True
+
+    cdef int list_cuts(self, const Node* nodes, const int16_t* ranks, Py_ssize_t start,
+                       Py_ssize_t at, int first_leaf, Py_ssize_t* n_cuts) noexcept:
+        """List a subtree, parents first, and return its number of leaves."""
+        cdef Py_ssize_t left = nodes[start + at].link
+        if left == at:
+            self.leaf_lengths[start + first_leaf] = self.lengths[start + at]
+            return 1
+        cdef Cut* cut = self.cuts + start + n_cuts[0]
+        n_cuts[0] += 1
+        cdef int n_left = self.list_cuts(nodes, ranks, start, left, first_leaf, n_cuts)
+        cut[0] = Cut(self.places[start + at], ranks[start + at], first_leaf, n_left)
+        return n_left + self.list_cuts(nodes, ranks, start, left + 1, first_leaf + n_left, n_cuts)
+
+    cdef void begin(self, int worker) noexcept nogil:
+        """Replace each key by the number of its column's thresholds that are below it."""
+        cdef const uint64_t* thresholds
+        cdef const uint64_t* keys
+        cdef size_t[ABREAST] low
+        cdef Py_ssize_t j, run, at, i, half, n
+        for j in range(self.columns.shape[0]):
+            thresholds = &self.sorted_thresholds[0] + self.column_starts[j]
+            for run in range(CUT_BLOCK // ABREAST):
+                at = j * CUT_BLOCK + run * ABREAST
+                keys, n = &self.keys[worker, at], self.column_starts[j + 1] - self.column_starts[j]
+                for i in range(ABREAST):
+                    low[i] = 0
+                while n > 0:
+                    half = (n + 1) >> 1
+                    for i in range(ABREAST):
+                        low[i] += half & -<size_t>(thresholds[low[i] + half - 1] < keys[i])
+                    n -= half
+                for i in range(ABREAST):
+                    self.ranks[worker][at + i] = low[i]
+
+    cdef void add_tree(self, int worker, Py_ssize_t tree, Py_ssize_t n,
+                       double* totals) noexcept nogil:
+        cdef Py_ssize_t i, start = self.starts[tree]
+        cdef const double* lengths = self.leaf_lengths + start
+        cdef int16_t[CUT_BLOCK] leaves
+        tiles.apply_cuts(self.cuts + start, (self.starts[tree + 1] - start) // 2,
+                         self.ranks[worker], leaves)
+        for i in range(CUT_BLOCK):
+            totals[i] += lengths[leaves[i]]
+
+
+def score(cnp.ndarray data, nodes, lengths, sizes, int depth, Team team):
+    """Return 2 ** -(the mean of `lengths` over the leaves that each row reaches)."""
+    cdef int n_workers = team.workers(0.5 * len(data) * len(sizes) * (depth + 2))
+    scores = np.empty(len(data))
+    cdef Score job = None
+    # A step of descent costs as much as a vector of cuts, and ranking a value as 10 steps.
+    ranked_steps = len(nodes) / (tiles.panel_width + 8) + 10 * min(data.shape[1], len(nodes))
+    if (len(data) >= LEAST_RANKED_ROWS and 1 < sizes.max() < 1 << 15
+            and ranked_steps < 0.8 * depth * len(sizes)):
+        job = Ranked(data, nodes, lengths, sizes, scores, n_workers)
+        if not (<Ranked>job).prepare(nodes, n_workers):
+            job = None
+    if job is None:
+        job = Descend(data, nodes, lengths, sizes, scores, n_workers)
+        (<Descend>job).thresholds = nodes["threshold"].copy()
+        (<Descend>job).links, (<Descend>job).depth = nodes["link"].copy(), depth
+    team.run(job, ceil_div(len(data), CUT_BLOCK), n_workers, "score")
+    return scores

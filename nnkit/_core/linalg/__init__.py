@@ -1,0 +1,1 @@
+"""Products and sums in a fixed order, and the steps of PCA, ICA and NMF."""

@@ -1,0 +1,82 @@
+"""Products of a sparse matrix and a thin dense one."""
+
+import numpy as np
+
+cimport cython
+cimport numpy as cnp
+from libc.stdint cimport int64_t
+
+from nnkit._core.runtime.team cimport Job, Team, tiles
+from nnkit._core.runtime.tiles cimport Matrix, SparseRows
+
+cnp.import_array()
+
+cdef enum:
+    TASK_ENTRIES = 1 << 13
+
+
+@cython.final
+cdef class SparseProduct(Job):
+    """Borrows a valid CSR matrix, of fewer than 2 ** 31 columns."""
+
+    cdef object values
+    cdef SparseRows rows
+    cdef const int64_t[::1] starts  # of each task
+    cdef Matrix b, out
+    cdef Matrix left
+    cdef void* quotients
+    cdef double scale, keep
+    cdef Team team
+
+    def __init__(self, matrix, Team team):
+        offsets = np.ascontiguousarray(matrix.indptr, np.int64)
+        self.values = np.ascontiguousarray(matrix.data)
+        self.hold_array(&self.rows.offsets, offsets)
+        self.hold_array(&self.rows.columns, np.ascontiguousarray(matrix.indices, np.int32))
+        self.hold_array(&self.rows.values, self.values)
+        work = offsets + np.arange(len(offsets))
+        self.starts = np.searchsorted(work, np.append(np.arange(0, work.max(), TASK_ENTRIES),
+                                                      work.max())).astype(np.int64)
+        self.team = team
+
+    def multiply(self, cnp.ndarray b, cnp.ndarray out, double scale=1, double keep=0):
+        """Set `out` to `scale * matrix @ b + keep * out`. Both are padded, and of its dtype."""
+        self.hold_matrix(&self.b, b)
+        self.hold_matrix(&self.out, out)
+        self.scale, self.keep = scale, keep
+        self.run()
+        return out
+
+    def ratios(self, cnp.ndarray left, cnp.ndarray right):
+        """Return the stored entries over those of `left @ right.T`. Both are padded with zeros."""
+        ratios = np.empty_like(self.values)
+        self.hold_matrix(&self.left, left)
+        self.hold_matrix(&self.b, right)
+        self.hold_array(&self.quotients, ratios)
+        self.run()
+        return ratios
+
+    def multiply_ratios(self, cnp.ndarray left, cnp.ndarray right, cnp.ndarray out):
+        """Set `out` to the matrix of `ratios` times `right`."""
+        self.hold_matrix(&self.out, out)
+        self.scale, self.keep = 1, 0
+        self.ratios(left, right)
+        return out
+
+    cdef int run(self) except -1:
+        cdef double nanoseconds = len(self.values) * (1 + 0.1 * self.b.d)
+        try:
+            return self.team.run(self, len(self.starts) - 1, self.team.workers(nanoseconds))
+        finally:
+            self.out.data = NULL
+            self.hold_array(&self.quotients, None)
+
+    cdef bint step(self, int worker, Py_ssize_t task, Py_ssize_t step) noexcept nogil:
+        cdef Py_ssize_t first = self.starts[task], stop = self.starts[task + 1]
+        cdef SparseRows rows = self.rows
+        if self.quotients != NULL:
+            tiles.divide_sparse(&self.rows, first, stop, &self.left, &self.b, self.quotients)
+            rows.values = self.quotients
+        if self.out.data != NULL:
+            tiles.multiply_sparse(&rows, first, stop, &self.b, self.scale, self.keep, &self.out)
+        return False

@@ -1,0 +1,1 @@
+"""Trees of merges: spanning trees, the other linkages, and reading the result."""

@@ -1,0 +1,117 @@
+"""Complete, average and weighted linkage, on a square matrix of distances.
+
+A merge would change a row and a column, and a column is scattered over memory. So merges are only
+logged. A row catches up with the log when it is next read, while it is in cache.
+"""
+
+import numpy as np
+
+cimport cython
+from libc.math cimport INFINITY
+from libc.stdint cimport int64_t
+
+from nnkit._core.linkage.merging cimport Clusters, is_better
+from nnkit._core.runtime.team cimport Job, Team, ceil_div, prefetch, tiles
+
+cdef enum:
+    # Entries whose least is taken at once. Only the best run is then read one by one.
+    RUN = 256
+    TASK_ROWS = 8
+
+
+cdef struct Merge:
+    int a, b
+    double share  # of a in the union's distances
+
+
+@cython.final
+cdef class Rows(Job):
+    cdef double[:, ::1] distances
+    cdef bint complete
+    cdef Merge* log
+    cdef Py_ssize_t n_logged, n_listed
+    cdef int64_t[::1] n_applied  # to each row
+    cdef int64_t[::1] pending  # the merge that made a cluster, if its row has yet to show it
+    cdef const int64_t* listed
+    cdef int64_t[::1] nearest
+    cdef double[::1] gaps
+
+    cdef bint step(self, int worker, Py_ssize_t task, Py_ssize_t step) noexcept nogil:
+        cdef Py_ssize_t i, a
+        for i in range(task * TASK_ROWS, min((task + 1) * TASK_ROWS, self.n_listed)):
+            a = self.listed[i]
+            if self.pending[a] >= 0:
+                self.unite(self.pending[a])
+            self.catch_up(a, self.n_logged)
+            self.find_nearest(a)
+        return False
+
+    cdef inline double combined(self, double x, double y, double share) noexcept nogil:
+        return max(x, y) if self.complete else share * x + (1 - share) * y
+
+    cdef void unite(self, Py_ssize_t time) noexcept nogil:
+        cdef Merge merge = self.log[time]
+        cdef double* row = &self.distances[merge.a, 0]
+        cdef const double* other = &self.distances[merge.b, 0]
+        cdef Py_ssize_t j
+        self.catch_up(merge.a, time)
+        self.catch_up(merge.b, time)
+        for j in range(self.distances.shape[1]):
+            row[j] = self.combined(row[j], other[j], merge.share)
+        self.pending[merge.a] = -1
+
+    cdef void catch_up(self, Py_ssize_t a, Py_ssize_t time) noexcept nogil:
+        cdef double* row = &self.distances[a, 0]
+        cdef Merge merge
+        cdef Py_ssize_t t
+        if time - self.n_applied[a] > self.distances.shape[1] // 64:  # then in order is quicker
+            for t in range(self.distances.shape[1] // 8):
+                prefetch(row + 8 * t)
+        for t in range(self.n_applied[a], time):
+            merge = self.log[t]
+            row[merge.a] = self.combined(row[merge.a], row[merge.b], merge.share)
+            row[merge.b] = INFINITY
+        self.n_applied[a] = time
+
+    cdef void find_nearest(self, int64_t a) noexcept nogil:
+        cdef const double* row = &self.distances[a, 0]
+        cdef Py_ssize_t j, run, n = self.distances.shape[1]
+        cdef double low, high, least = INFINITY
+        cdef int64_t best = 0
+        for run in range(ceil_div(n, RUN)):
+            tiles.column_range(row + run * RUN, min(n - run * RUN, RUN), False, &low, &high)
+            if is_better(low, run, least, best, a // RUN):
+                least, best = low, run
+        run, least = best, INFINITY
+        for j in range(run * RUN, min((run + 1) * RUN, n)):
+            if is_better(row[j], j, least, best, a):
+                least, best = row[j], j
+        self.nearest[a], self.gaps[a] = best, least
+
+
+@cython.final
+cdef class MatrixClusters(Clusters):
+    """Takes over a symmetric float64 matrix. Costs are distances."""
+
+    cdef Rows rows
+    cdef bint by_size
+    cdef Team team
+
+    def __init__(self, distances, sizes, str method, Team team):
+        super().__init__(sizes)
+        np.fill_diagonal(distances, INFINITY)
+        self.rows, self.by_size, self.team = Rows(), method == "average", team
+        self.rows.distances, self.rows.complete = distances, method == "complete"
+        self.rows.log = <Merge*>self.rows.allocate(self.n * sizeof(Merge))
+        self.rows.n_applied = np.zeros(self.n, dtype=np.int64)
+        self.rows.pending = np.full(self.n, -1, dtype=np.int64)
+        self.rows.nearest, self.rows.gaps = self.nearest, self.gaps
+
+    cdef int search(self, const int64_t* clusters, Py_ssize_t n) except -1:
+        self.rows.listed, self.rows.n_listed, self.rows.n_logged = clusters, n, self.n_merged
+        return self.team.run(self.rows, ceil_div(n, TASK_ROWS), self.team.workers(0.5 * n * self.n))
+
+    cdef int absorb(self, int64_t a, int64_t b) except -1:
+        cdef double share = self.sizes[a] / (self.sizes[a] + self.sizes[b]) if self.by_size else 0.5
+        self.rows.log[self.n_merged], self.rows.pending[a] = Merge(a, b, share), self.n_merged
+        return 0

@@ -1,0 +1,190 @@
+"""Ward, centroid and median linkage, by screening the clusters' centres.
+
+Costs are as `CentreClusters` defines them. Centres are sorted lightest first, so that each chunk of
+them has its own bound. A merged centre is coded again in place.
+"""
+
+import numpy as np
+
+cimport cython
+from libc.math cimport INFINITY
+from libc.stdint cimport int64_t, uint64_t
+
+from nnkit._core.brute.scan cimport Block, Scan, Table, screen_bound
+from nnkit._core.brute.screen cimport Screen
+from nnkit._core.linkage.merging cimport CentreClusters, is_better
+from nnkit._core.metric.distance cimport Distance, canonical_distances, loosened
+from nnkit._core.runtime.team cimport Team, tiles
+from nnkit._core.runtime.tiles cimport VECTOR_PAD, Survivor
+
+from nnkit._core.brute.screen import choose_frame
+
+cdef enum:
+    # Survivors that may wait to be evaluated. Most are overtaken first.
+    WAITING = 14
+    BATCH_VALUES = 1 << 21
+
+
+cdef struct Seeker:
+    int64_t slot, nearest
+    double cost, upper  # `upper` bounds the least cost, and counts those that wait
+    int64_t[WAITING] waiting
+    float[WAITING] lowers  # in the screen's units
+    Py_ssize_t n_waiting
+
+
+@cython.final
+cdef class Nearest(Scan):
+    cdef const int64_t[::1] clusters  # of each slot
+    cdef const double[::1] lightness
+    cdef const double[::1] lightest  # from each slot on
+    cdef Seeker* seekers  # of each query, for each slice
+
+    cdef inline Seeker* seeker(self, Block* block, Py_ssize_t i) noexcept nogil:
+        return self.seekers + block.slice * self.queries.n + block.first + i
+
+    cdef inline double reach(self, const Seeker* seeker, double lightness) noexcept nogil:
+        return loosened(&self.metric, seeker.upper * (self.lightness[seeker.slot] + lightness))
+
+    cdef double limit(self, Block* block, Py_ssize_t i) noexcept nogil:
+        return self.reach(self.seeker(block, i), self.lightest[0])
+
+    cdef void screen_tile(self, Block* block, Py_ssize_t tile, Py_ssize_t first,
+                          Py_ssize_t stop) noexcept nogil:
+        self.set_bounds(block, tile, first)
+        Scan.screen_tile(self, block, tile, first, stop)
+
+    cdef void set_bounds(self, Block* block, Py_ssize_t tile, Py_ssize_t first) noexcept nogil:
+        cdef Py_ssize_t i
+        for i in range(tile, tile + block.sweep.n_rows):
+            block.bounds[i] = screen_bound(&self.metric, self.frame,
+                                           self.reach(self.seeker(block, i), self.lightest[first]))
+
+    cdef void take_screened(self, Block* block, Py_ssize_t tile) noexcept nogil:
+        cdef const Survivor* survivor
+        cdef Seeker* seeker
+        cdef Py_ssize_t s, i
+        cdef double error, lower, upper, both, unit = self.frame.unit
+        for s in range(block.sweep.n_survivors):
+            survivor = block.sweep.survivors + s
+            i = tile + survivor.row
+            seeker = self.seeker(block, i)
+            error = block.codes.error[i] + self.codes.error[survivor.point]
+            lower, upper = max(survivor.estimate - error, 0.0), (survivor.estimate + error) / unit
+            both = self.lightness[seeker.slot] + self.lightness[survivor.point]
+            if lower * lower > seeker.upper * both * unit * unit or survivor.point == seeker.slot:
+                continue
+            seeker.upper = min(seeker.upper, upper * upper / both)
+            seeker.waiting[seeker.n_waiting] = survivor.point
+            seeker.lowers[seeker.n_waiting] = lower * lower / both
+            seeker.n_waiting += 1
+            if seeker.n_waiting == WAITING and self.prune(seeker) > 3 * WAITING // 4:
+                block.n_wasted += seeker.n_waiting
+                self.settle(block, i)
+        if block.sweep.next < block.sweep.stop:
+            self.set_bounds(block, tile, block.sweep.next)
+
+    cdef Py_ssize_t prune(self, Seeker* seeker) noexcept nogil:
+        cdef Py_ssize_t s, n = 0
+        for s in range(seeker.n_waiting):
+            seeker.waiting[n], seeker.lowers[n] = seeker.waiting[s], seeker.lowers[s]
+            n += seeker.lowers[s] <= seeker.upper * self.frame.unit * self.frame.unit + 1e-37
+        seeker.n_waiting = n
+        return n
+
+    cdef void settle(self, Block* block, Py_ssize_t i) noexcept nogil:
+        cdef Seeker* seeker = self.seeker(block, i)
+        self.evaluate(block, i, seeker.waiting, self.prune(seeker))
+        seeker.n_waiting = 0
+
+    cdef void take(self, Block* block, Py_ssize_t i, Py_ssize_t n) noexcept nogil:
+        self.evaluate(block, i, block.points, n)
+
+    cdef void evaluate(self, Block* block, Py_ssize_t i, const int64_t* slots,
+                       Py_ssize_t n) noexcept nogil:
+        cdef Seeker* seeker = self.seeker(block, i)
+        cdef Py_ssize_t s
+        cdef double cost
+        canonical_distances(&self.metric, &self.queries, block.first + i, &self.data, slots, n,
+                            block.distances)
+        for s in range(n):
+            cost = block.distances[s] / (self.lightness[seeker.slot] + self.lightness[slots[s]])
+            if slots[s] != seeker.slot and is_better(cost, self.clusters[slots[s]], seeker.cost,
+                                                     seeker.nearest, self.clusters[seeker.slot]):
+                seeker.cost, seeker.nearest = cost, self.clusters[slots[s]]
+        seeker.upper = min(seeker.upper, seeker.cost)
+
+    cdef void end(self, Block* block) noexcept nogil:
+        cdef Py_ssize_t i
+        for i in range(block.n):
+            self.settle(block, i)
+
+
+@cython.final
+cdef class ScanClusters(CentreClusters):
+    """Takes over C-contiguous float64 centres of at most 1, which can be screened."""
+
+    cdef Table table
+    cdef int64_t[::1] clusters
+    cdef uint64_t[::1] live
+    cdef double[::1] lightness, lightest
+    cdef float[::1] scratch
+
+    def __init__(self, points, sizes, str method, Team team):
+        super().__init__(sizes, method, team)
+        self.scratch = np.empty(points.shape[1] + VECTOR_PAD, dtype=np.float32)
+        self.adopt(points, np.arange(self.n), np.arange(self.n))
+
+    cdef int adopt(self, points, slots, clusters) except -1:
+        cdef Py_ssize_t slot, n = len(slots)
+        order = np.argsort(np.take(self.sizes, clusters), kind="stable")
+        points, self.clusters = points.take(slots[order], axis=0), clusters[order]
+        screen = Screen(*choose_frame(points)).write(points, 0, self.team)
+        self.table = Table(points, 1, Distance("sqeuclidean", 2, points.shape[1]), screen)
+        self.hold_matrix(&self.centres, points)
+        self.live, self.lightness = np.zeros(n // 64 + 1, dtype=np.uint64), np.empty(n)
+        for slot in range(n):
+            self.slots[self.clusters[slot]] = slot
+            self.lightness[slot] = self.lightness_of(self.sizes[self.clusters[slot]])
+            self.live[slot >> 6] |= 1ULL << (slot & 63)
+        self.lightest = self.lightness.copy()
+        return 0
+
+    cdef int search(self, const int64_t* clusters, Py_ssize_t n) except -1:
+        cdef Py_ssize_t first = 0, batch = BATCH_VALUES // (self.centres.d + 32) + 1
+        if self.is_worn():
+            slots = np.flatnonzero(np.asarray(self.clusters) >= 0)
+            self.adopt(self.table.points, slots, np.take(self.clusters, slots))
+        while first < n:
+            self.search_batch(clusters + first, min(batch, n - first))
+            first += batch
+        return 0
+
+    cdef int search_batch(self, const int64_t* clusters, Py_ssize_t n) except -1:
+        cdef Nearest job = Nearest()
+        cdef Seeker* seeker
+        cdef Py_ssize_t i, a
+        queries = self.table.points.take([self.slots[clusters[i]] for i in range(n)], axis=0)
+        job.bind(self.table, queries, 1, self.live.base, True, self.team)
+        job.plan(n, 1)
+        job.clusters, job.lightness, job.lightest = self.clusters, self.lightness, self.lightest
+        job.seekers = <Seeker*>job.allocate(n * job.n_slices * sizeof(Seeker))
+        for i in range(n * job.n_slices):
+            seeker, a = job.seekers + i, clusters[i % n]
+            seeker.slot, seeker.nearest, seeker.n_waiting = self.slots[a], a, 0
+            seeker.cost = seeker.upper = self.gaps[a] = INFINITY
+        job.run(self.team)
+        for i in range(n * job.n_slices):
+            seeker, a = job.seekers + i, clusters[i % n]
+            if is_better(seeker.cost, seeker.nearest, self.gaps[a], self.nearest[a], a):
+                self.gaps[a], self.nearest[a] = seeker.cost, seeker.nearest
+        return 0
+
+    cdef int absorb(self, int64_t a, int64_t b) except -1:
+        cdef Py_ssize_t slot = self.slots[a], gone = self.slots[b]
+        self.lightness[slot] = self.move_centre(a, b)
+        tiles.quantise(&self.table.screen.frame, &self.centres, slot, &self.table.screen.codes,
+                       slot, &self.scratch[0])
+        self.live[gone >> 6] &= ~(1ULL << (gone & 63))
+        self.clusters[gone] = -1
+        return 0

@@ -1,0 +1,16 @@
+folder = 'nnkit/_core/linkage'
+foreach name : [
+  'boruvka',
+  'boruvka_remote',
+  'boruvka_scan',
+  'boruvka_tree',
+  'dendrogram',
+  'merging',
+  'merging_matrix',
+  'merging_scan',
+  'merging_tree',
+]
+  py.extension_module(name, name + '.pyx', kwargs: kernel, subdir: folder)
+  py.install_sources(name + '.pyi', subdir: folder)
+endforeach
+py.install_sources('__init__.py', subdir: folder)

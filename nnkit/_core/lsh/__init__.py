@@ -1,0 +1,1 @@
+"""Hashing by random hyperplanes, and search in the hash tables."""

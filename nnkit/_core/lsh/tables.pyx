@@ -1,0 +1,175 @@
+"""Sketches of points by random hyperplanes (Charikar 2002), and hash tables keyed on their bits."""
+
+import numpy as np
+
+cimport numpy as cnp
+from libc.math cimport INFINITY, sqrt
+from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
+
+from nnkit._core.brute.screen cimport Screen, query_codes
+from nnkit._core.runtime.team cimport Arena, Job, Team, ceil_div, is_set, tiles
+from nnkit._core.runtime.tiles cimport SKETCH_BITS, SKETCH_PLANES, VECTOR_PAD, Codes, Matrix, Sketch
+
+from nnkit._core.runtime.growth import with_room
+from nnkit._core.runtime.team import aligned_zeros
+
+cnp.import_array()
+
+N_PLANES = SKETCH_BITS
+# The largest entry of a plane that every instruction set multiplies exactly.
+PLANE_LIMIT = 64
+
+cdef enum:
+    TASK_TILES = 32
+    STEP_ROWS = 1 << 18
+
+cdef uint32_t FLAG = 1U << 31
+
+
+def draw_planes(rng, Py_ssize_t d):
+    """Return N_PLANES random normals, in int8."""
+    normals = np.rint(PLANE_SPREAD * rng.standard_normal((SKETCH_BITS, d)))
+    return normals.clip(-PLANE_LIMIT, PLANE_LIMIT).astype(np.int8)
+
+
+cdef class Sketches(Arena):
+    """The sketches and row-wise codes of points, for (N_PLANES, d) int8 planes through `centre`."""
+
+    def __init__(self, cnp.ndarray centre, double unit, planes):
+        self.screen = Screen(centre, unit, True)
+        self.storage = np.zeros((0, sizeof(Sketch)), dtype=np.uint8)
+        cdef Py_ssize_t n_groups = ceil_div(len(centre), 4)
+        padded = np.zeros((SKETCH_PLANES, 4 * n_groups), dtype=np.int8)
+        padded[:SKETCH_BITS, :len(centre)] = planes
+        panels = aligned_zeros(padded.size, np.int8)
+        panels[:] = padded.reshape(-1, tiles.panel_width, n_groups, 4).swapaxes(1, 2).ravel()
+        self.hold_array(&self.planes.bytes, panels)
+        self.hold_array(&self.planes.start, -tiles.code_bias * padded.sum(axis=1, dtype=np.int32))
+        self.planes.n_groups = n_groups
+        self.shortest = INFINITY
+
+    def write(self, cnp.ndarray points, Py_ssize_t first, Team team):
+        """Hash C-contiguous points into the rows from `first` on."""
+        self.screen.write(points, first, team)
+        self.storage = with_room(self.storage, first + len(points))
+        self.hold_array(&self.sketches, self.storage)
+        cdef Hash job = Hash()
+        job.owner, job.out = self, self.sketches + first
+        job.hold_matrix(&job.points, points)
+        cdef int worker, n_workers = team.workers(job.points.n * (300 + 2.0 * job.points.d))
+        job.codes = <Codes*>job.allocate(n_workers * sizeof(Codes))
+        job.products = <int32_t**>job.allocate(n_workers * sizeof(int32_t*))
+        for worker in range(n_workers):
+            job.codes[worker] = query_codes(job, tiles.tile_rows, job.points.d)
+            job.products[worker] = <int32_t*>job.allocate(
+                4 * (tiles.tile_rows * SKETCH_PLANES + job.points.d + VECTOR_PAD)
+            )
+        team.run(job, ceil_div(job.points.n, TASK_TILES * tiles.tile_rows), n_workers)
+        cdef Py_ssize_t i
+        for i in range(first, first + job.points.n):
+            self.shortest = min(self.shortest, self.sketches[i].length)
+        return self
+
+    cdef void hash_tile(self, const Matrix* points, Py_ssize_t first, Py_ssize_t n,
+                        const Codes* codes, int32_t* products, Sketch* out) noexcept nogil:
+        """Sketch up to a tile of points. `products` doubles as the scratch for quantising."""
+        cdef Py_ssize_t r, word, b
+        cdef uint32_t bits
+        for r in range(n):
+            tiles.quantise(&self.screen.frame, points, first + r, codes, r, <float*>products)
+        tiles.project_codes(codes, 0, &self.planes, products)
+        for r in range(n):
+            for word in range(SKETCH_BITS // 32):
+                bits = 0
+                for b in range(32):
+                    bits |= (~<uint32_t>products[r * SKETCH_PLANES + 32 * word + b] >> 31) << b
+                out[r].bits[word] = bits
+            out[r].length = sqrt(codes.square[r])
+
+
+cdef class Hash(Job):
+    cdef Sketches owner
+    cdef Matrix points
+    cdef Sketch* out
+    cdef Codes* codes
+    cdef int32_t** products
+
+    cdef bint step(self, int worker, Py_ssize_t task, Py_ssize_t step) noexcept nogil:
+        cdef Py_ssize_t first = (task * TASK_TILES + step) * tiles.tile_rows
+        cdef Py_ssize_t n = min(tiles.tile_rows, self.points.n - first)
+        self.owner.hash_tile(&self.points, first, n, self.codes + worker, self.products[worker],
+                             self.out + first)
+        return step + 1 < TASK_TILES and first + n < self.points.n
+
+
+cdef class Tables:
+    """The live ones of the first `n_rows` rows, ascending within each of 2 ** slot_bits buckets.
+
+    Row t of `picks` names the bits that make up table t's key.
+    """
+
+    def __init__(self, Sketches sketches, picks, int slot_bits, live, Py_ssize_t n_rows,
+                 Team team):
+        self.sketches, self.picks, self.n_rows, self.slot_bits = sketches, picks, n_rows, slot_bits
+        self.n_tables, self.n_bits = picks.shape
+        self.spans = np.zeros((self.n_tables, 1 << slot_bits, 2), dtype=np.uint32)
+        self.rows = np.empty((self.n_tables, n_rows + BUCKET_PAD), dtype=np.uint32)
+        cdef Fill job = Fill()
+        cdef int n_workers = min(team.workers(15.0 * n_rows * self.n_tables), self.n_tables)
+        job.tables = self
+        job.hold_array(&job.live, live)
+        job.buckets = <uint32_t*>job.allocate(n_workers * n_rows * sizeof(uint32_t))
+        team.run(job, self.n_tables, n_workers)
+
+    def remove(self, const int64_t[::1] dead, const uint64_t[::1] live):
+        """Drop rows that are no longer live."""
+        cdef Py_ssize_t table, i, j, kept
+        cdef uint32_t* span
+        cdef uint32_t* rows
+        for table in range(self.n_tables):
+            # A bucket is compacted once, however many rows it loses, and flagged meanwhile.
+            for i in range(len(dead)):
+                span = &self.spans[table, bucket_for(self, table, dead[i]), 0]
+                if dead[i] < self.n_rows and not span[1] & FLAG:
+                    rows, kept = &self.rows[table, span[0]], 0
+                    for j in range(span[1]):
+                        rows[kept] = rows[j]
+                        kept += is_set(&live[0], rows[j])
+                    span[1] = kept | FLAG
+            for i in range(len(dead)):
+                self.spans[table, bucket_for(self, table, dead[i]), 1] &= ~FLAG
+
+
+cdef inline uint32_t bucket_for(Tables tables, Py_ssize_t table, Py_ssize_t row) noexcept nogil:
+    return bucket_of(
+        table_key(tables.sketches.sketches + row, &tables.picks[table, 0], tables.n_bits),
+        tables.n_bits, tables.slot_bits,
+    )
+
+
+cdef class Fill(Job):
+    """A task is a counting sort of one table: its first steps count, and the rest place."""
+
+    cdef Tables tables
+    cdef const uint64_t* live
+    cdef uint32_t* buckets
+
+    cdef bint step(self, int worker, Py_ssize_t table, Py_ssize_t step) noexcept nogil:
+        cdef Py_ssize_t i, n = self.tables.n_rows, start = 0
+        cdef Py_ssize_t n_runs = n // STEP_ROWS + 1, first = step % n_runs * STEP_ROWS
+        cdef uint32_t* buckets = self.buckets + worker * n
+        cdef uint32_t* span
+        if step == n_runs:
+            for i in range(self.tables.spans.shape[1]):
+                span = &self.tables.spans[table, i, 0]
+                span[0], span[1], start = start, 0, start + span[1]
+        for i in range(first, min(first + STEP_ROWS, n)):
+            if not is_set(self.live, i):
+                continue
+            if step < n_runs:
+                buckets[i] = bucket_for(self.tables, table, i)
+            span = &self.tables.spans[table, buckets[i], 0]
+            if step >= n_runs:
+                self.tables.rows[table, span[0] + span[1]] = i
+            span[1] += 1
+        return step + 1 < 2 * n_runs

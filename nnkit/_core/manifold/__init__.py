@@ -1,0 +1,1 @@
+"""The weights and forces of t-SNE and UMAP."""

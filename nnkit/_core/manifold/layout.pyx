@@ -1,0 +1,184 @@
+"""Steps of gradient descent on a map.
+
+Every point moves itself, from the last step's positions, so threads cannot change the result.
+"""
+
+import numpy as np
+
+cimport cython
+cimport numpy as cnp
+from libc.float cimport FLT_MIN
+from libc.math cimport copysignf, fabsf, sqrt, sqrtf
+from libc.stdint cimport int64_t, uint64_t
+
+from nnkit._core.runtime.random cimport next_bits, stream
+from nnkit._core.runtime.team cimport Job, Team, ceil_div, tiles
+from nnkit._core.runtime.tiles cimport (
+    N_SAMPLES, SAMPLE_GROUP, SAMPLE_STRIDE, VECTOR_PAD, Curve, Matrix, SparseRows,
+)
+
+cnp.import_array()
+
+cdef enum:
+    TASK_ROWS = 128
+    # The stretch of the shuffled map that one group's samples come from.
+    SAMPLE_RUN = N_SAMPLES * SAMPLE_STRIDE
+
+# t-SNE's longest step along an axis, which keeps a point from being thrown clear of its neighbours.
+cdef float LONGEST_STEP = 5
+
+
+cdef class Layout(Job):
+    """Takes over float32 `positions`, which the edges of a CSR `graph` pull together."""
+
+    cdef readonly object positions
+    cdef object following
+    cdef SparseRows graph
+    cdef Matrix map
+    cdef float* moved
+    cdef float** scratch  # a task's forces, and then the tile's
+    cdef int n_workers
+    cdef Team team
+
+    def __init__(self, graph, positions, Team team):
+        padding = np.zeros(VECTOR_PAD, np.int32)
+        columns = np.concatenate([graph.indices, padding], dtype=np.int32)
+        values = np.concatenate([graph.data, padding], dtype=np.float32)
+        self.hold_array(&self.graph.offsets, np.ascontiguousarray(graph.indptr, np.int64))
+        self.hold_array(&self.graph.columns, columns)
+        self.hold_array(&self.graph.values, values)
+        self.positions, self.following, self.team = positions, np.empty_like(positions), team
+        self.n_workers = team.workers(30 * positions.size + len(values))
+        cdef Py_ssize_t n_bytes = (TASK_ROWS + 32) * positions.shape[1] * sizeof(float)
+        cdef int worker
+        self.scratch = <float**>self.allocate(self.n_workers * sizeof(float*))
+        for worker in range(self.n_workers):
+            self.scratch[worker] = <float*>self.allocate(n_bytes)
+
+    cdef int advance(self) except -1:
+        self.hold_matrix(&self.map, self.positions)
+        self.hold_array(&self.moved, self.following)
+        self.team.run(self, ceil_div(self.map.n, TASK_ROWS), self.n_workers)
+        self.positions, self.following = self.following, self.positions
+        return 0
+
+    cdef inline double attract(self, int worker, const Curve* curve, Py_ssize_t first,
+                               Py_ssize_t stop, bint with_loss) noexcept nogil:
+        return tiles.attract(curve, &self.graph, first, stop, &self.map, with_loss,
+                             self.scratch[worker], self.scratch[worker] + TASK_ROWS * self.map.d)
+
+
+@cython.final
+cdef class TsneLayout(Layout):
+    """Descends with momentum and a gain for each coordinate (Jacobs 1988)."""
+
+    cdef readonly object velocities, pushes
+    cdef float[::1] speeds, gains, repulsion
+    cdef double[:, ::1] sums
+    cdef float pull, push, rate, momentum
+    cdef bint measures
+
+    def __init__(self, graph, positions, Team team):
+        super().__init__(graph, positions, team)
+        self.velocities, self.pushes = np.zeros_like(positions), np.zeros_like(positions)
+        self.speeds, self.repulsion = self.velocities.ravel(), self.pushes.ravel()
+        self.gains = np.ones(positions.size, dtype=np.float32)
+        self.sums = np.zeros((ceil_div(len(positions), TASK_ROWS), 2))
+
+    def move(self, double exaggeration, double normaliser, double rate, double momentum,
+             bint measures):
+        """Step, given the `pushes`. If it `measures`, return sum(p log(1 + r²)) and |gradient|."""
+        self.pull, self.push = 4 * exaggeration, 4 / normaliser
+        self.rate, self.momentum, self.measures = rate, momentum, measures
+        self.advance()
+        if measures:
+            loss, square = np.sum(self.sums, axis=0)
+            return loss, sqrt(square)
+
+    cdef bint step(self, int worker, Py_ssize_t task, Py_ssize_t step) noexcept nogil:
+        cdef Py_ssize_t i, first = task * TASK_ROWS, stop = min(first + TASK_ROWS, self.map.n)
+        cdef Py_ssize_t at = first * self.map.d
+        cdef float* forces = self.scratch[worker]
+        cdef float* speeds = &self.speeds[at]
+        cdef float* gains = &self.gains[at]
+        cdef const float* pushes = &self.repulsion[at]
+        cdef const float* places = <float*>self.map.data + at
+        cdef float* moved = self.moved + at
+        cdef float pull = self.pull, push = self.push, rate = self.rate, momentum = self.momentum
+        cdef float speed, bonus
+        cdef double square = 0
+        cdef Py_ssize_t size = (stop - first) * self.map.d
+        self.sums[task, 0] = self.attract(worker, NULL, first, stop, self.measures)
+        for i in range(size):
+            forces[i] = pull * forces[i] + push * pushes[i]
+        # A gain grows by 0.2 while its force keeps its sign, or else shrinks by a fifth. Written
+        # so, in short loops, it vectorises; a branch would be mispredicted half of the time.
+        for i in range(size):
+            bonus = <float>0.1 + copysignf(0.1, forces[i] * speeds[i] - FLT_MIN)
+            gains[i] = max(gains[i] * (<float>0.8 + bonus) + bonus, <float>0.01)
+        for i in range(size):
+            speed = momentum * speeds[i] + rate * gains[i] * forces[i]
+            speeds[i] = copysignf(min(fabsf(speed), LONGEST_STEP), speed)
+        for i in range(size):
+            moved[i] = places[i] + speeds[i]
+        for i in range(size if self.measures else 0):
+            square += <double>forces[i] * forces[i]
+        self.sums[task, 1] = square
+        return False
+
+
+@cython.final
+cdef class UmapLayout(Layout):
+    """Descends by Adam (Kingma and Ba 2015). Every edge pulls, and a few random points push.
+
+    The pushing points come from a run of a shuffled copy of the map, so they need no gathering.
+    """
+
+    cdef Curve curve
+    cdef const float[::1] strengths  # of each point's repulsion
+    cdef float[::1] means, squares
+    cdef float[:, ::1] shuffled
+    cdef uint64_t seed
+    cdef float rate
+
+    def __init__(self, graph, positions, double a, double b, strengths, Team team):
+        super().__init__(graph, positions, team)
+        self.curve, self.strengths = Curve(a, b), strengths
+        self.means, self.squares = np.zeros((2, positions.size), dtype=np.float32)
+        self.shuffled = np.empty((positions.shape[1], len(positions) + SAMPLE_RUN), np.float32)
+
+    def move(self, const int64_t[::1] order, uint64_t seed, double rate):
+        """Step, with the points shuffled into this order."""
+        cdef const float[:, ::1] positions = self.positions
+        cdef Py_ssize_t i, j, n = len(positions)
+        self.seed, self.rate = seed, rate
+        with nogil:
+            for j in range(positions.shape[1]):
+                for i in range(n):
+                    self.shuffled[j, i] = positions[order[i], j]
+                for i in range(SAMPLE_RUN):
+                    self.shuffled[j, n + i] = self.shuffled[j, i]
+        self.advance()
+
+    cdef bint step(self, int worker, Py_ssize_t task, Py_ssize_t step) noexcept nogil:
+        cdef Py_ssize_t i, at, n = self.map.n, d = self.map.d, first = task * TASK_ROWS
+        cdef Py_ssize_t stop = min(first + TASK_ROWS, n)
+        cdef Matrix others = Matrix(&self.shuffled[0, 0], n, d, 1, self.shuffled.shape[1], True)
+        cdef const float* positions = <float*>self.map.data
+        cdef float* forces = self.scratch[worker]
+        cdef uint64_t state = stream(self.seed, task)
+        self.attract(worker, &self.curve, first, stop, False)
+        at = first
+        while at < stop:
+            tiles.repel_sampled(&self.curve, positions + at * d, min(SAMPLE_GROUP, stop - at),
+                                &others, (next_bits(&state) >> 32) * n >> 32, &self.strengths[at],
+                                forces + (at - first) * d, forces + TASK_ROWS * d)
+            at += SAMPLE_GROUP
+        cdef float* means = &self.means[first * d]
+        cdef float* squares = &self.squares[first * d]
+        at = first * d
+        for i in range((stop - first) * d):
+            means[i] += <float>0.5 * (forces[i] - means[i])
+            squares[i] += <float>0.1 * (forces[i] * forces[i] + <float>1e-14 - squares[i])
+            self.moved[at + i] = positions[at + i] + self.rate * means[i] / sqrtf(squares[i])
+        return False

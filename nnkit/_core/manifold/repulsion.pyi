@@ -1,0 +1,6 @@
+from nnkit._core.runtime.team import Team
+from nnkit._core.runtime.types import Floats
+
+class Repulsion:
+    def __init__(self, angle: float, team: Team) -> None: ...
+    def evaluate(self, positions: Floats, forces: Floats) -> float: ...

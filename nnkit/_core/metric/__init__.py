@@ -1,0 +1,1 @@
+"""The canonical distance, the points that it compares, and matrices of it."""

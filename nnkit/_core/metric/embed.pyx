@@ -1,0 +1,131 @@
+"""Single passes over a table: measuring it, and writing it in the form that kernels search."""
+
+cimport numpy as cnp
+from libc.math cimport M_PI, cos, sin, sqrt
+from libc.string cimport memcpy
+
+from nnkit._core.runtime.matrix cimport address, assign, item_size, value
+from nnkit._core.runtime.team cimport Job, Team, ceil_div, tiles
+from nnkit._core.runtime.tiles cimport Matrix
+
+cnp.import_array()
+
+cdef enum:
+    # Values in a task: 2 MB of float32, so that threads seldom fault in the same huge page.
+    TASK_VALUES = 1 << 19
+    # Rows transposed together, which stay in cache while each column is written.
+    TRANSPOSED_ROWS = 64
+
+
+cdef class Magnitude(Job):
+    cdef Matrix table
+    cdef double* largest
+
+    cdef bint step(self, int worker, Py_ssize_t task, Py_ssize_t step) noexcept nogil:
+        cdef Py_ssize_t first = task * TASK_VALUES
+        self.largest[task] = tiles.largest_magnitude(
+            <char*>self.table.data + first * item_size(self.table.single),
+            min(<Py_ssize_t>TASK_VALUES, self.table.n * self.table.d - first), self.table.single,
+        )
+        return False
+
+
+def largest_magnitude(cnp.ndarray values, Team team):
+    """Return the largest absolute value in a C-contiguous table; NaN if there is a NaN."""
+    cdef Magnitude job = Magnitude.__new__(Magnitude)
+    job.hold_matrix(&job.table, values)
+    cdef const Matrix* table = &job.table
+    cdef Py_ssize_t n_tasks = ceil_div(table.n * table.d, TASK_VALUES)
+    if n_tasks <= 1:
+        return tiles.largest_magnitude(table.data, table.n * table.d, table.single)
+    job.largest = <double*>job.allocate(n_tasks * sizeof(double))
+    team.run(job, n_tasks, team.size())
+    return tiles.largest_magnitude(job.largest, n_tasks, False)
+
+
+cdef class Copy(Job):
+    cdef Matrix source, out
+    cdef Py_ssize_t task_rows
+
+    cdef bint step(self, int worker, Py_ssize_t task, Py_ssize_t step) noexcept nogil:
+        cdef Py_ssize_t first = task * self.task_rows
+        self.write(first, min(first + self.task_rows, self.source.n))
+        return False
+
+    cdef void write(self, Py_ssize_t first, Py_ssize_t stop) noexcept nogil:
+        cdef Matrix source = self.source, out = self.out
+        cdef Py_ssize_t i, j
+        if out.column_step == 1 and out.row_step == out.d:
+            memcpy(address(&out, first, 0), address(&source, first, 0),
+                   (stop - first) * out.d * item_size(out.single))
+            return
+        while first < stop:
+            for j in range(source.d):
+                for i in range(first, min(first + TRANSPOSED_ROWS, stop)):
+                    assign(&out, i, j, value(&source, i, j))
+            first += TRANSPOSED_ROWS
+
+
+cdef class Directions(Copy):
+    """Unit vectors, with one more column that is 1 for a zero row and otherwise 0."""
+
+    cdef void write(self, Py_ssize_t first, Py_ssize_t stop) noexcept nogil:
+        cdef Matrix source = self.source, out = self.out
+        cdef Py_ssize_t i, j
+        cdef double largest, factor
+        cdef double[8] sums
+        for i in range(first, stop):
+            largest = tiles.largest_magnitude(address(&source, i, 0), source.d, source.single)
+            assign(&out, i, source.d, largest == 0)
+            # Dividing by the largest entry first keeps squares in range, and gives exact
+            # multiples of a row the very same direction.
+            for j in range(source.d):
+                assign(&out, i, j, value(&source, i, j) / (largest or 1))
+            for j in range(8):
+                sums[j] = 0
+            for j in range(source.d):
+                sums[j & 7] += value(&out, i, j) * value(&out, i, j)
+            for j in range(1, 8):
+                sums[0] += sums[j]
+            factor = 1 / sqrt(sums[0] or 1)
+            for j in range(source.d):
+                assign(&out, i, j, value(&out, i, j) * factor)
+
+
+cdef class Sphere(Copy):
+    """Unit vectors for pairs of latitude and longitude."""
+
+    cdef double to_radians
+
+    cdef void write(self, Py_ssize_t first, Py_ssize_t stop) noexcept nogil:
+        cdef double latitude, longitude
+        cdef Py_ssize_t i
+        for i in range(first, stop):
+            latitude = value(&self.source, i, 0) * self.to_radians
+            longitude = value(&self.source, i, 1) * self.to_radians
+            assign(&self.out, i, 0, cos(latitude) * cos(longitude))
+            assign(&self.out, i, 1, cos(latitude) * sin(longitude))
+            assign(&self.out, i, 2, sin(latitude))
+
+
+def embed(cnp.ndarray values, str metric, cnp.ndarray out, Team team):
+    """Write the points that stand for C-contiguous `values` under `metric` into `out`.
+
+    With no metric they are copied. `out` may be stored by row or by column.
+    """
+    cdef Copy job
+    cdef double nanoseconds_per_value = 0.5
+    if metric == "cosine":
+        job = Directions()
+        nanoseconds_per_value = 2
+    elif metric == "haversine" or metric == "geo_km":
+        job = Sphere()
+        (<Sphere>job).to_radians = M_PI / 180 if metric == "geo_km" else 1
+        nanoseconds_per_value = 20
+    else:
+        job = Copy()
+    job.hold_matrix(&job.source, values)
+    job.hold_matrix(&job.out, out)
+    job.task_rows = ceil_div(<Py_ssize_t>(TASK_VALUES / 2 / nanoseconds_per_value), job.source.d)
+    team.run(job, ceil_div(job.source.n, job.task_rows),
+             team.workers(nanoseconds_per_value * job.source.n * job.source.d))

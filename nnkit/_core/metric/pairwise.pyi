@@ -1,0 +1,8 @@
+from nnkit._core.metric.distance import Distance
+from nnkit._core.runtime.team import Team
+from nnkit._core.runtime.types import Floats
+
+def pairwise(
+    distance: Distance, x: Floats, y: Floats, magnitude: float, out: Floats, team: Team
+) -> bool: ...
+def paired(distance: Distance, x: Floats, y: Floats, out: Floats, team: Team) -> bool: ...

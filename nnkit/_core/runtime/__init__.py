@@ -1,0 +1,1 @@
+"""Threads, memory and the small structures that every kernel shares."""

@@ -1,0 +1,18 @@
+from collections.abc import Callable
+
+from nnkit._core.runtime.team import Team
+from nnkit._core.runtime.types import Doubles, Ids
+
+class Hits:
+    counts: Ids
+    def __init__(
+        self, n_queries: int, *, count_only: bool = False, pairs: bool = False
+    ) -> None: ...
+    def gather(
+        self,
+        search: Callable[[Hits], None],
+        offsets: Ids,
+        distances: Doubles | None,
+        ids: Ids,
+        team: Team,
+    ) -> None: ...

@@ -1,0 +1,1 @@
+"""Distances and search among compressed sparse rows."""

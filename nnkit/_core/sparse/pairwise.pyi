@@ -1,0 +1,5 @@
+from nnkit._core.runtime.team import Team
+from nnkit._core.runtime.types import Floats, Sparse
+from nnkit._core.sparse.scan import Postings
+
+def pairwise(postings: Postings, queries: Sparse | None, out: Floats, team: Team) -> bool: ...

@@ -1,0 +1,93 @@
+"""Distance matrices of sparse rows: from products, but from differences where those cancel."""
+
+cimport cython
+cimport numpy as cnp
+from libc.float cimport DBL_EPSILON, DBL_MAX, FLT_MAX, FLT_MIN
+from libc.math cimport fabs, sqrt
+
+from nnkit._core.metric.distance cimport HALF, KEY, ROOT, report
+from nnkit._core.runtime.matrix cimport address, assign, value
+from nnkit._core.runtime.team cimport Team, tiles
+from nnkit._core.runtime.tiles cimport TERM_LANES, Finish, Matrix
+from nnkit._core.sparse.rows cimport marks_zero, sparse_key
+from nnkit._core.sparse.scan cimport CHUNK, Group, Postings, Scan
+
+cnp.import_array()
+
+# A smaller sum of squares has lost accuracy to underflow, and is taken again at a larger scale.
+cdef double LEAST_KEY = 1e-290, MAGNIFIED = 2.0 ** 600
+
+
+@cython.final
+cdef class Pairwise(Scan):
+    cdef Matrix out
+    cdef Finish trusted
+    cdef double share
+    cdef bint* zero_points
+    cdef bint unrepresentable
+
+    cdef void begin(self, Group* group) noexcept nogil:
+        cdef Py_ssize_t lane
+        group.share = self.share
+        for lane in range(group.n_queries):
+            group.bounds[lane] = LEAST_KEY
+
+    cdef void take(self, Group* group, Py_ssize_t first, Py_ssize_t n,
+                   Py_ssize_t n_found) noexcept nogil:
+        cdef double[CHUNK] line
+        cdef Py_ssize_t s, j, lane, query
+        for s in range(n_found):
+            group.keys[group.found[s]] = 0  # which is never trusted
+        for lane in range(group.n_queries):
+            query = group.first + lane
+            for j in range(n):
+                line[j] = group.keys[j * TERM_LANES + lane]
+            if self.metric.report == HALF:
+                self.halve(line, query, first, n)
+            if tiles.store_distances(&self.trusted, line, n, address(&self.out, query, first)):
+                for j in range(n):
+                    if not self.trusted.low <= line[j] <= self.trusted.high:
+                        self.evaluate(query, first + j)
+
+    cdef void halve(self, double* keys, Py_ssize_t query, Py_ssize_t first,
+                    Py_ssize_t n) noexcept nogil:
+        cdef bint is_zero = marks_zero(&self.queries, query)
+        cdef Py_ssize_t j
+        for j in range(n):
+            keys[j] = 1 if is_zero != self.zero_points[first + j] else min(0.5 * keys[j], 2.0)
+
+    cdef void evaluate(self, Py_ssize_t i, Py_ssize_t j) noexcept nogil:
+        cdef double key = sparse_key(&self.metric, &self.queries, i, &self.points, j, 1)
+        cdef double root, distance = report(&self.metric, key)
+        cdef bint lost = False, flat = self.metric.report != HALF
+        if flat and key < LEAST_KEY:
+            key = sparse_key(&self.metric, &self.queries, i, &self.points, j, MAGNIFIED)
+            distance = root = sqrt(key) / MAGNIFIED
+            if self.metric.report == KEY and root > 0:
+                distance *= root
+                lost = fabs(distance / root - root) > 5e-13 * root
+        assign(&self.out, i, j, distance)
+        if lost or (flat and fabs(value(&self.out, i, j) - distance) > 5e-6 * distance):
+            self.unrepresentable = True
+
+
+def pairwise(Postings postings, queries, cnp.ndarray out, Team team):
+    """Fill `out`, a row for each query, and return whether its dtype holds every distance."""
+    if out.size == 0:
+        return True
+    cdef Pairwise job = Pairwise()
+    cdef Py_ssize_t j
+    job.bind(postings, queries, team)
+    job.hold_matrix(&job.out, out)
+    job.trusted = Finish(job.out.single, job.metric.report == ROOT, 0.25 * LEAST_KEY, DBL_MAX)
+    if job.out.single:
+        job.trusted.low, job.trusted.high = FLT_MIN, FLT_MAX
+    # A product is rounded once for each shared column, and the rest of a key a few times.
+    n_roundings = min(job.rows.longest, postings.rows.longest) + 6
+    job.share = n_roundings * 0.5 * DBL_EPSILON / (1e-6 if job.out.single else 9e-13)
+    if job.metric.report == HALF:
+        job.zero_points = <bint*>job.allocate(job.points.n * sizeof(bint))
+        for j in range(job.points.n):
+            job.zero_points[j] = marks_zero(&job.points, j)
+    job.run(team, "distances")
+    return not job.unrepresentable

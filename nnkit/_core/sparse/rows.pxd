@@ -1,0 +1,39 @@
+from libc.stdint cimport int32_t, int64_t
+
+from nnkit._core.metric.distance cimport Metric
+from nnkit._core.runtime.team cimport Arena
+from nnkit._core.runtime.tiles cimport SparseRows
+
+
+cdef struct Csr:
+    const int64_t* offsets
+    const int32_t* columns
+    const double* values
+    const double* squares  # of each row's length
+    Py_ssize_t n, d
+
+
+cdef class Rows(Arena):
+    cdef object arrays
+    cdef Csr csr
+    cdef Py_ssize_t longest
+
+
+cdef double sparse_key(const Metric* metric, const Csr* a, Py_ssize_t i, const Csr* b, Py_ssize_t j,
+                       double scale) noexcept nogil
+
+
+cdef inline SparseRows for_tiles(const Csr* csr) noexcept nogil:
+    return SparseRows(csr.offsets, csr.columns, csr.values)
+
+
+cdef inline void add_unrounded(double* high, double* low, double term) noexcept nogil:
+    """Add to `high`, and what that rounds away to `low` (Knuth's two-sum)."""
+    cdef double total = high[0] + term, part = total - high[0]
+    low[0] += (high[0] - (total - part)) + (term - part)
+    high[0] = total
+
+
+cdef inline bint marks_zero(const Csr* directions, Py_ssize_t i) noexcept nogil:
+    """Say whether a direction is that of a zero row."""
+    return directions.columns[directions.offsets[i]] == directions.d - 1
