@@ -1,46 +1,19 @@
+from nnkit import cluster as cluster
+from nnkit import decomposition as decomposition
+from nnkit import distributed as distributed
+from nnkit import ensemble as ensemble
+from nnkit import index as index
+from nnkit import manifold as manifold
+from nnkit import metrics as metrics
+from nnkit import neighbors as neighbors
+from nnkit import plot as plot
 from nnkit._config import show_config as show_config
-from nnkit.cluster._agglomerative import AgglomerativeClustering as AgglomerativeClustering
-from nnkit.cluster._choose_k import KChoice as KChoice
-from nnkit.cluster._choose_k import choose_k as choose_k
-from nnkit.cluster._dbscan import DBSCAN as DBSCAN
-from nnkit.cluster._dbscan import k_distances as k_distances
-from nnkit.cluster._hdbscan import HDBSCAN as HDBSCAN
-from nnkit.cluster._kmeans import KMeans as KMeans
-from nnkit.cluster._kmeans import kmeans_plusplus as kmeans_plusplus
-from nnkit.cluster._linkage import cut_tree as cut_tree
-from nnkit.cluster._linkage import linkage as linkage
-from nnkit.cluster._minibatch import MiniBatchKMeans as MiniBatchKMeans
-from nnkit.cluster._silhouette import silhouette_samples as silhouette_samples
-from nnkit.cluster._silhouette import silhouette_score as silhouette_score
-from nnkit.cluster._spectral import SpectralClustering as SpectralClustering
-from nnkit.decomposition._ica import FastICA as FastICA
-from nnkit.decomposition._nmf import NMF as NMF
-from nnkit.decomposition._pca import PCA as PCA
-from nnkit.distances import paired_distances as paired_distances
-from nnkit.distances import pairwise_distances as pairwise_distances
-from nnkit.index._auto import build_index as build_index
-from nnkit.index._auto import knn as knn
-from nnkit.index._base import Index as Index
-from nnkit.index._brute import BruteForce as BruteForce
-from nnkit.index._graph import KnnGraph as KnnGraph
-from nnkit.index._graph import knn_graph as knn_graph
-from nnkit.index._hasher import HyperplaneHasher as HyperplaneHasher
-from nnkit.index._kdtree import KDTree as KDTree
-from nnkit.index._lsh import LSHIndex as LSHIndex
-from nnkit.index._results import Neighbors as Neighbors
-from nnkit.index._results import RadiusNeighbors as RadiusNeighbors
-from nnkit.index._saving import load_index as load_index
-from nnkit.manifold._tsne import TSNE as TSNE
-from nnkit.manifold._umap import UMAP as UMAP
-from nnkit.neighbors._centroid import NearestCentroid as NearestCentroid
-from nnkit.neighbors._classifier_cv import KNeighborsClassifierCV as KNeighborsClassifierCV
-from nnkit.neighbors._classifiers import KNeighborsClassifier as KNeighborsClassifier
-from nnkit.neighbors._classifiers import RadiusNeighborsClassifier as RadiusNeighborsClassifier
-from nnkit.neighbors._regressors import KNeighborsRegressor as KNeighborsRegressor
-from nnkit.neighbors._regressors import RadiusNeighborsRegressor as RadiusNeighborsRegressor
-from nnkit.neighbors._unsupervised import KNeighborsTransformer as KNeighborsTransformer
-from nnkit.neighbors._unsupervised import NearestNeighbors as NearestNeighbors
-from nnkit.outliers._forest import IsolationForest as IsolationForest
-from nnkit.outliers._lof import LocalOutlierFactor as LocalOutlierFactor
+from nnkit.cluster import *
+from nnkit.decomposition import *
+from nnkit.ensemble import *
+from nnkit.index import *
+from nnkit.manifold import *
+from nnkit.metrics import *
+from nnkit.neighbors import *
 
 __version__: str

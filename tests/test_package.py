@@ -1,5 +1,5 @@
-import ast
 import doctest
+import importlib
 import re
 from pathlib import Path
 
@@ -11,15 +11,32 @@ import nnkit
 ROOT = Path(__file__).parents[1]
 
 
-def test_the_stub_lists_the_lazy_names():
-    stub = ast.parse(Path(nnkit.__file__).with_suffix(".pyi").read_text())
-    imports = [node for node in stub.body if isinstance(node, ast.ImportFrom)]
-    assert {node.names[0].name: node.module for node in imports} == nnkit._MODULES
+MODULES = ("cluster", "decomposition", "ensemble", "index", "manifold", "metrics", "neighbors")
 
 
-def test_the_reference_lists_them_too():
-    listed = re.findall(r"::: (\S+\..+)\.(\w+)", (ROOT / "docs" / "reference.md").read_text())
-    assert {name: module for module, name in listed} == nnkit._MODULES
+def test_each_name_is_in_one_public_module():
+    modules = [importlib.import_module(f"nnkit.{name}") for name in MODULES]
+    listed = [(name, module) for module in modules for name in module.__all__]
+    assert sorted([name for name, _ in listed] + ["show_config"]) == nnkit.__all__
+    for name, module in listed:
+        assert getattr(module, name) is getattr(nnkit, name)
+        assert name in dir(module)
+
+
+@pytest.mark.parametrize("module", sorted({*MODULES} - {"index"}))
+def test_names_are_where_scikit_learn_has_them(module):
+    theirs = set(importlib.import_module(f"sklearn.{module}").__all__) & set(nnkit.__all__)
+    assert theirs - {"KDTree"} <= set(getattr(nnkit, module).__all__)
+
+
+def test_an_unknown_name_is_an_import_error():
+    with pytest.raises(ImportError, match="PCA"):
+        from nnkit.cluster import PCA  # noqa: F401
+
+
+def test_the_reference_lists_every_name():
+    listed = re.findall(r"::: nnkit\.\S+\.(\w+)", (ROOT / "docs" / "reference.md").read_text())
+    assert sorted(listed) == nnkit.__all__
 
 
 @pytest.mark.parametrize("name", nnkit.__all__)
@@ -28,14 +45,16 @@ def test_public_names_are_documented_with_true_examples(name, tmp_path, monkeypa
     item = getattr(nnkit, name)
     assert ">>> " in item.__doc__
     runner = doctest.DocTestRunner()
-    for example in doctest.DocTestFinder().find(item, name, globs={name: item}):
+    for example in doctest.DocTestFinder().find(item, name, False, globs={name: item}):
         assert runner.run(example).failed == 0
 
 
 def test_a_search_imports_only_numpy():
     run_python("""
         import sys, nnkit
+        import nnkit.cluster, nnkit.metrics
         assert "numpy" not in sys.modules
+        nnkit.metrics.pairwise_distances([[0], [1]])
         nnkit.knn([[0], [1]], k=1)
         assert not {"scipy", "sklearn", "tqdm", "pandas"} & set(sys.modules)
     """)

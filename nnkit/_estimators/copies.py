@@ -15,12 +15,12 @@ from nnkit._core.linkage.dendrogram import join_edges
 from nnkit._core.metric.pairwise import pairwise
 from nnkit._core.runtime.copies import first_copies
 from nnkit._core.runtime.team import Team
-from nnkit._estimators.precomputed import Precomputed
+from nnkit._estimators.matrices import Precomputed
 
 if TYPE_CHECKING:
     from nnkit._core.runtime.types import Doubles, Floats, Ids
-    from nnkit.index._results import Neighbors
-    from nnkit.index._source import Source
+    from nnkit._engines.results import Neighbors
+    from nnkit._metrics.dataset import Dataset
 
 # Noise, as a share of an ordinary distance. For points it allows many times float32's rounding.
 # A matrix has no columns to tell noise from a tight cluster by, so it is allowed less.
@@ -79,13 +79,13 @@ class Distinct(NamedTuple):
         return sparse.csr_array((weights, tuple(ends.T)), (n, n), graph.dtype)
 
 
-def noise_limit(data: Source | Precomputed, least: float) -> float:
+def noise_limit(data: Dataset | Precomputed, least: float) -> float:
     """Return the distance up to which rows may be copies; or 0, if that is surely below `least`."""
     if isinstance(data, Precomputed):
         return _MATRIX_NOISE * data.typical(_ORDINARY)
     metric, columns = data.metric, data.columns
-    extent = 2 if metric.is_angular else 2 * columns.magnitude * columns.width
-    if metric.distance.span(least) > _POINT_NOISE * extent:
+    extent = 2 if metric.embedding else 2 * columns.magnitude * columns.width
+    if metric.power and metric.distance.span(least) > _POINT_NOISE * extent:
         return 0
     points = _varied_sample(data)
     if len(points) < 2:
@@ -97,11 +97,10 @@ def noise_limit(data: Source | Precomputed, least: float) -> float:
     gaps = np.sort(np.abs(points[pairs[0][close]] - points[pairs[1][close]]).mean(axis=0))
     gaps = gaps[gaps > 0]
     share = _POINT_NOISE * gaps[(len(gaps) - 1) // 2] / gaps[-1]
-    is_squared = metric.name in ("sqeuclidean", "cosine")
-    return float(distances[pairs][close[-1]] * share ** (1 + is_squared))
+    return float(distances[pairs][close[-1]] * share ** (1 + metric.record.is_squared))
 
 
-def _varied_sample(data: Source) -> Doubles:
+def _varied_sample(data: Dataset) -> Doubles:
     """Return some embedded rows in float64, among which no pile outweighs the rest."""
     size = _COMPARED_ROWS if data.columns.is_sparse else _SAMPLE_ROWS
     rows = np.random.default_rng(0).choice(data.n_rows, min(size, data.n_rows), replace=False)
@@ -120,7 +119,7 @@ def _varied_sample(data: Source) -> Doubles:
     )
 
 
-def listed_copies(data: Source | Precomputed, found: Neighbors) -> Ids:
+def listed_copies(data: Dataset | Precomputed, found: Neighbors) -> Ids:
     """Return the `copy_leaders` at the data's own `noise_limit`."""
     return copy_leaders(found, noise_limit(data, found.distances[:, 0].min()))
 

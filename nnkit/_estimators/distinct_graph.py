@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
+from nnkit._engines.results import Neighbors
 from nnkit._estimators.copies import Distinct, listed_copies
 from nnkit._estimators.graphs import neighbours_of
-from nnkit._estimators.precomputed import Precomputed
+from nnkit._estimators.matrices import Precomputed
+from nnkit._metrics.dataset import Dataset
 from nnkit.index._auto import knn
-from nnkit.index._results import Neighbors
-from nnkit.index._source import Source
 
 if TYPE_CHECKING:
     from nnkit._core.runtime.team import Team
@@ -57,17 +57,22 @@ class DistinctGraph(NamedTuple):
 
 
 def distinct_graph(
-    data: Source | Precomputed, k: int, graph: KnnGraph | None, team: Team, seed: int | None = None
+    data: Dataset | Precomputed,
+    k: int,
+    graph: KnnGraph | None,
+    team: Team,
+    seed: int | None = None,
+    verbose: bool = False,
 ) -> DistinctGraph:
     """Set copies aside, and list k neighbours for each other row, or as many as there are."""
     distinct = Distinct.led_by(np.arange(data.n_rows))
     searched = data
-    if isinstance(data, Source) and graph is None:
+    if isinstance(data, Dataset) and graph is None:
         distinct = Distinct.of(data.values, team)
         searched = data._replace(values=data.values[distinct.rows]) if distinct.has_copies else data
     if searched.n_rows > 1:
         seed = seed if searched.n_rows > MOST_EXACT_ROWS else None
-        found = neighbours_of(searched, min(k, searched.n_rows - 1), graph, team, seed)
+        found = neighbours_of(searched, min(k, searched.n_rows - 1), graph, team, seed, verbose)
     while len(distinct.rows) > 1:
         groups = Distinct.led_by(listed_copies(searched, found))
         if not groups.has_copies:
@@ -79,7 +84,7 @@ def distinct_graph(
 
 
 def _among_leaders(
-    data: Source | Precomputed, rows: Ids, found: Neighbors, groups: Distinct, team: Team
+    data: Dataset | Precomputed, rows: Ids, found: Neighbors, groups: Distinct, team: Team
 ) -> Neighbors:
     """Keep the lists of these rows, the groups' firsts. Those that list a copy search again."""
     k = min(found.indices.shape[1], len(rows) - 1)
@@ -88,7 +93,7 @@ def _among_leaders(
     stale = np.flatnonzero((groups.rows[indices] != listed).any(axis=1))
     if len(stale) == 0:
         return Neighbors(distances, indices)
-    if isinstance(data, Source):
+    if isinstance(data, Dataset):
         points = data.values[rows]
         fresh = knn(points, points[stale], k=k + 1, n_jobs=team.n_jobs, **data.metric.options)
     else:

@@ -6,24 +6,29 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from nnkit._core.metric.pairwise import paired
 from nnkit._core.runtime.team import Team
-from nnkit._estimators.precomputed import Precomputed
+from nnkit._engines.results import Neighbors
+from nnkit._estimators.matrices import Precomputed
 from nnkit._validation import is_sparse
-from nnkit.distances import paired_distances
 from nnkit.index._graph import KnnGraph, graph_of
-from nnkit.index._results import Neighbors
 
 if TYPE_CHECKING:
     from nnkit._core.runtime.types import Floats
-    from nnkit._metric import Metric
-    from nnkit.index._source import Source
+    from nnkit._metrics.dataset import Dataset
+    from nnkit._metrics.metric import Metric
 
 # Values that are compared at once.
 _BATCH_VALUES = 1 << 20
 
 
 def neighbours_of(
-    data: Source | Precomputed, k: int, graph: KnnGraph | None, team: Team, seed: int | None = None
+    data: Dataset | Precomputed,
+    k: int,
+    graph: KnnGraph | None,
+    team: Team,
+    seed: int | None,
+    verbose: bool,
 ) -> Neighbors:
     """Return each row's k nearest others. A `seed` allows an approximate search."""
     if isinstance(data, Precomputed):
@@ -32,7 +37,7 @@ def neighbours_of(
         return data.nearest(k, True, team)
     if graph is not None:
         return check_graph(graph, data.values, data.metric, k)
-    graph = graph_of(data, k, seed)
+    graph = graph_of(data, k, seed, verbose)
     return Neighbors(graph.distances, graph.indices)
 
 
@@ -41,7 +46,7 @@ def check_graph(graph: KnnGraph, values: Floats, metric: Metric, k: int) -> Neig
     if not isinstance(graph, KnnGraph):
         raise TypeError(f"graph must come from knn_graph, but is a {type(graph).__name__}.")
     n = len(values)
-    if graph.metric != metric.name or (metric.name == "minkowski" and graph.p != metric.p):
+    if graph.metric != metric.name or (metric.record.takes_p and graph.p != metric.p):
         raise ValueError(
             f"graph has metric={graph.metric!r} (p={graph.p:g}), but the estimator has "
             f"metric={metric.name!r} (p={metric.p:g})."
@@ -59,7 +64,7 @@ def check_graph(graph: KnnGraph, values: Floats, metric: Metric, k: int) -> Neig
         raise ValueError("graph must list other rows of X, nearest first.")
 
     for rows in np.array_split(np.arange(n), values.size // _BATCH_VALUES + 1):
-        measured = _lengths(values[rows].astype(np.float64), values[indices[rows, -1]], metric)
+        measured = _lengths(values[rows], values[indices[rows, -1]], metric)
         wrong = ~np.isclose(distances[rows, -1], measured, rtol=1e-6, atol=0)
         if wrong.any():
             raise ValueError(
@@ -69,8 +74,9 @@ def check_graph(graph: KnnGraph, values: Floats, metric: Metric, k: int) -> Neig
 
 
 def _lengths(starts: Any, ends: Any, metric: Metric) -> Floats:
-    if not is_sparse(starts):
-        return paired_distances(starts, ends, **metric.options)
-    gaps: Any = metric.points(starts, "X", Team()) - metric.points(ends, "X", Team())
-    keys: Floats = gaps.power(2).sum(axis=1)
-    return np.sqrt(keys) if metric.name == "euclidean" else keys / (1 + metric.is_angular)
+    team, lengths = Team(), np.empty(len(starts))
+    starts, ends = (metric.points(rows, "X", team) for rows in (starts, ends))
+    if is_sparse(starts):
+        return metric.distance.reported((starts.astype(np.float64) - ends).power(2).sum(axis=1))
+    paired(metric.distance, starts, ends, lengths[:, None], team)
+    return lengths

@@ -3,23 +3,23 @@
 from __future__ import annotations
 
 import warnings
-from copy import deepcopy
 from functools import wraps
-from typing import TYPE_CHECKING, Any, TypeVar, cast
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar, cast
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from nnkit._estimators.precomputed import Precomputed, refuse_distances_as_points
-from nnkit._metric import METRIC_NAMES, Metric, check_place_order
+from nnkit._estimators.matrices import Precomputed, refuse_distances_as_points
+from nnkit._metrics.dataset import Dataset
+from nnkit._metrics.metric import Metric, check_place_order, is_precomputed
+from nnkit._pickling import Parts, Pickled
 from nnkit._streaming import Block, Blocks, is_streamed, stream
 from nnkit._validation import (
     Columns,
     Names,
     Table,
     as_floats,
-    check_choice,
     check_companion,
     check_names,
     check_real,
@@ -30,7 +30,6 @@ from nnkit._validation import (
     is_sparse,
     names_clash,
 )
-from nnkit.index._source import Source
 
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -60,26 +59,20 @@ def all_or_nothing(fit: _Fit) -> _Fit:
     return cast(_Fit, fit_stand_in)
 
 
-class Estimator(BaseEstimator):
+class Estimator(Pickled, BaseEstimator):
     """Reads parameters and tables through nnkit's validator."""
 
     metric: str
     n_jobs: int | None
     _column_names: Names
     _METRIC_OPTIONS = "metric_params"
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state)
-        if "n_features_in_" in state and "_column_names" not in state:  # pickled by 0.1.0
-            self._column_names = tuple(state.get("feature_names_in_", ())) or None
-        # A pickle's arrays may be views of a message, at any offset. Kernels need them aligned.
-        for name, value in vars(self).items():
-            is_misaligned = isinstance(value, np.ndarray) and not value.flags.aligned
-            if is_misaligned or isinstance(value, tuple | list):
-                setattr(self, name, deepcopy(value))
+    _PARTS: ClassVar[Parts] = {"_metric": Metric.restore}
 
     def _team(self) -> Team:
-        return check_team(self.n_jobs, getattr(self, "verbose", False))
+        return check_team(self.n_jobs)
+
+    def _verbose(self) -> bool:
+        return bool(getattr(self, "verbose", False))
 
     def _takes_sparse(self) -> bool:
         return False
@@ -166,9 +159,9 @@ class Estimator(BaseEstimator):
         if (is_new and has_names) or values.shape[1] != self.n_features_in_:
             validate_data(self, values if names is None else X, reset=False, skip_check_array=True)
 
-    def _check_metric(self, n_features: int, *, precomputed: bool = True) -> Metric | None:
+    def _check_metric(self, n_features: int) -> Metric | None:
         """Validate `metric`, `p` and `metric_params`. None stands for precomputed distances."""
-        name = check_choice(self.metric, "metric", [*METRIC_NAMES, *["precomputed"] * precomputed])
+        takes_distances = is_precomputed(self.metric)
         extras = getattr(self, self._METRIC_OPTIONS, None) or {}
         if not isinstance(extras, dict) or extras.keys() - {"p"}:
             raise ValueError(
@@ -176,9 +169,9 @@ class Estimator(BaseEstimator):
             )
         p = extras.get("p", getattr(self, "p", None))
         p = 2 if p is None else check_real(p, "p", 1)
-        if name == "precomputed":
+        if takes_distances:
             return None
-        return Metric(name, p if name == "minkowski" else 2, n_features)
+        return Metric(self.metric, p if self.metric == "minkowski" else 2, n_features)
 
     def _refuse(self, name: str, reason: str) -> None:
         """Refuse an option of scikit-learn's that nnkit lacks."""
@@ -203,7 +196,7 @@ class DistanceEstimator(Estimator):
 
     def _check_data(
         self, X: Any, least_rows: int = 1, *, symmetric: bool = False, own: bool = False
-    ) -> Source | Precomputed:
+    ) -> Dataset | Precomputed:
         """Validate what is to be fitted. To `own` a matrix is to copy it."""
         if self._takes_matrix():
             self._check_metric(2)
@@ -219,7 +212,7 @@ class DistanceEstimator(Estimator):
         metric.check(values, "X")
         if isinstance(self, ClusterMixin):
             refuse_distances_as_points(values)
-        return Source(self._team(), metric, values, columns, is_copy, not metric.is_angular)
+        return Dataset(self._team(), metric, values, columns, is_copy)
 
     def _check_new_distances(self, X: Any) -> Precomputed:
         matrix = Precomputed(X, self._team(), infinite=self._TAKES_INFINITY)

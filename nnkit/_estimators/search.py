@@ -2,99 +2,122 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 from scipy.sparse import csr_matrix
 from sklearn.utils.validation import check_is_fitted
 
-from nnkit._estimators.precomputed import Precomputed
+from nnkit._engines import radius as radius_search
+from nnkit._engines.choice import allows_tree, lasting_engine, scan_engine
+from nnkit._engines.kdtree import TreeEngine
+from nnkit._engines.lsh.engine import HashEngine
+from nnkit._engines.restoring import restore_engine
+from nnkit._engines.results import Neighbors, RadiusNeighbors, check_k
+from nnkit._estimators.matrices import Precomputed
 from nnkit._estimators.protocol import DistanceEstimator
-from nnkit._metric import SPARSE_METRICS
-from nnkit._validation import check_choice, check_count, check_real
-from nnkit.index import _lsh
-from nnkit.index._brute import BruteForce
-from nnkit.index._choice import tree_is_faster
-from nnkit.index._kdtree import DEFAULT_SETTINGS, KDTree
-from nnkit.index._results import Neighbors, RadiusNeighbors
+from nnkit._pickling import Parts
+from nnkit._validation import (
+    as_dense,
+    as_sparse,
+    check_choice,
+    check_count,
+    check_radii,
+    check_real,
+    is_sparse,
+)
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, NDArray
 
-    from nnkit._core.runtime.types import Ids
-    from nnkit.index._base import Index
-    from nnkit.index._source import Source
+    from nnkit._core.runtime.types import Floats, Ids
+    from nnkit._engines.protocol import Engine
+    from nnkit._metrics.dataset import Dataset
 
 ALGORITHMS = ("auto", "brute", "kd_tree", "ball_tree", "lsh")
+# An estimator has no parameters for these, so that its clones are alike.
+_TARGET_RECALL, _SEED = 0.9, 0
 
 
 class IndexedEstimator(DistanceEstimator):
-    """Fits an index, or keeps precomputed distances, and searches either."""
+    """Fits an engine, or else keeps precomputed distances, and searches either."""
+
+    _PARTS: ClassVar[Parts] = {"_engine": restore_engine, "_distances": Precomputed.restore}
 
     algorithm: str
     leaf_size: int
-    _index: Index | Precomputed
+    _engine: Engine | None
+    _distances: Precomputed | None
 
     def _takes_sparse(self) -> bool:
         try:
             metric = self._check_metric(2)
         except (TypeError, ValueError):  # `fit` reports it
             return False
-        return metric is not None and metric.name in SPARSE_METRICS and self.algorithm != "lsh"
+        return metric is not None and metric.record.takes_sparse and self.algorithm != "lsh"
 
-    def _fit_index(self, X: ArrayLike, k: int, least_rows: int = 1) -> Source | Precomputed:
+    def _fit_index(self, X: ArrayLike, k: int, least_rows: int = 1) -> Dataset | Precomputed:
         """Index X for searches of about k neighbours, and return it validated."""
         algorithm = check_choice(self.algorithm, "algorithm", ALGORITHMS)
         check_count(self.leaf_size, "leaf_size")
         self.effective_metric_params_: dict[str, float] = {}
-        source = self._check_data(X, least_rows, own=True)
-        self.n_samples_fit_ = source.n_rows
-        if isinstance(source, Precomputed):
+        dataset = self._check_data(X, least_rows, own=True)
+        self.n_samples_fit_ = dataset.n_rows
+        if isinstance(dataset, Precomputed):
             if algorithm not in ("auto", "brute"):
                 raise ValueError(f"algorithm={algorithm!r} cannot search precomputed distances.")
-            self._index, self.effective_metric_ = source, "precomputed"
-            return source
+            self._engine, self._distances, self.effective_metric_ = None, dataset, "precomputed"
+            return dataset
 
         if algorithm == "lsh":
-            settings = _lsh.check_settings(source, 0.9, None, None, 0)
-            self._index = _lsh.LSHIndex._assemble(source, settings)
-        elif (algorithm.endswith("tree") and not source.columns.is_sparse) or (
-            algorithm == "auto" and tree_is_faster(source, None, k)
-        ):
-            self._index = KDTree._assemble(source, DEFAULT_SETTINGS)
+            self._engine = HashEngine(dataset, _TARGET_RECALL, None, None, _SEED)
+        elif algorithm == "auto":
+            self._engine = lasting_engine(dataset, k)
+        elif algorithm.endswith("tree") and allows_tree(dataset):
+            self._engine = TreeEngine(dataset)
         else:
-            self._index = BruteForce._assemble(source, {})
-        self.effective_metric_ = source.metric.name
-        if source.metric.name == "minkowski":
-            self.effective_metric_params_ = {"p": source.metric.p}
-        return source
+            self._engine = scan_engine(dataset)
+        self._distances, self.effective_metric_ = None, dataset.metric.name
+        if dataset.metric.record.takes_p:
+            self.effective_metric_params_ = {"p": dataset.metric.p}
+        return dataset
 
-    def _searchable(self) -> Index | Precomputed:
-        """Return the index, set to today's `n_jobs`."""
-        check_is_fitted(self)
-        if not isinstance(self._index, Precomputed):
-            self._index._team.n_jobs = self._team().n_jobs
-        return self._index
+    def _queries(self, engine: Engine, X: ArrayLike | None) -> Floats | None:
+        """Validate and embed any new rows, and set the engine to today's `n_jobs`."""
+        engine.team.n_jobs = self._team().n_jobs
+        if X is None:
+            return None
+        values = self._check_new(X)[0]
+        if is_sparse(values) != engine.columns.is_sparse:
+            values = (as_dense if is_sparse(values) else as_sparse)(values, "X")
+        return engine.metric.points(values, "X", engine.team)
+
+    def _given_distances(self, X: ArrayLike | None) -> Precomputed:
+        assert self._distances is not None
+        return self._distances if X is None else self._check_new_distances(X)
 
     def _nearest(self, X: ArrayLike | None, k: int) -> Neighbors:
-        index, k = self._searchable(), check_count(k, "n_neighbors")
-        if k > self.n_samples_fit_ - (X is None):
+        check_is_fitted(self)
+        engine, k, n = self._engine, check_count(k, "n_neighbors"), self.n_samples_fit_
+        if k > n - (X is None):
             raise ValueError(
                 f"n_neighbors is {k}, but the model was fitted on only n_samples = "
-                f"{self.n_samples_fit_}{', and each leaves itself out' if X is None else ''}."
+                f"{n}{', and each leaves itself out' if X is None else ''}."
             )
-        if not isinstance(index, Precomputed):
-            return index.query(None if X is None else self._check_new(X)[0], k)
-        return (index if X is None else self._check_new_distances(X)).nearest(
-            k, X is None, self._team()
-        )
+        if engine is None:
+            return self._given_distances(X).nearest(k, X is None, self._team())
+        queries = self._queries(engine, X)
+        check_k(k, n, n if queries is None else len(queries), X is None)
+        return engine.nearest(queries, k)
 
     def _within(self, X: ArrayLike | None, r: ArrayLike) -> RadiusNeighbors:
-        index = self._searchable()
-        if isinstance(index, Precomputed):
-            found = (index if X is None else self._check_new_distances(X)).within(r)
+        check_is_fitted(self)
+        if (engine := self._engine) is None:
+            found = self._given_distances(X).within(r)
         else:
-            found = index._query_radius(None if X is None else self._check_new(X)[0], r, None)
+            queries = self._queries(engine, X)
+            queries = engine.points() if queries is None else queries
+            found = radius_search.within(engine, queries, check_radii(r, len(queries)))
         if X is not None:
             return found
         others = found.indices != np.repeat(np.arange(len(found)), np.diff(found.offsets))

@@ -84,12 +84,12 @@ def check_flag(value: Any, name: str) -> bool:
     return bool(value)
 
 
-def check_team(n_jobs: Any, verbose: bool = False) -> Team:
+def check_team(n_jobs: Any) -> Team:
     """Validate `n_jobs`, and return the threads that it allows."""
     count = -1 if n_jobs is None else _check_integer(n_jobs, "n_jobs")
     if count == 0:
         raise ValueError("n_jobs must not be 0: give a number of threads, or None for all cores.")
-    return Team(max(-(2**31), min(count, 2**31)), bool(verbose))
+    return Team(max(-(2**31), min(count, 2**31)))
 
 
 def check_radii(r: Any, n_queries: int) -> Doubles:

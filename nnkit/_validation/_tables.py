@@ -27,6 +27,10 @@ class Columns(NamedTuple):
     magnitude: float
     is_sparse: bool = False
 
+    def state(self) -> dict[str, Any]:
+        """Return what a pickle holds of it."""
+        return self._asdict()
+
 
 class Table(NamedTuple):
     """Finite points, as a 2-D C-contiguous float32 or float64 array, or a `SparseTable`."""

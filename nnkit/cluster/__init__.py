@@ -1,1 +1,5 @@
-"""Clustering."""
+"""Clustering: around centres, by density, by merging, and by cutting a graph."""
+
+from nnkit._names import load_lazily
+
+__getattr__, __dir__ = load_lazily(__name__)

@@ -1,1 +1,5 @@
 """Linear decompositions."""
+
+from nnkit._names import load_lazily
+
+__getattr__, __dir__ = load_lazily(__name__)

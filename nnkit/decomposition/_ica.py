@@ -18,6 +18,7 @@ from nnkit._estimators.protocol import all_or_nothing
 from nnkit._linalg.orthogonal import nearest_orthonormal
 from nnkit._linalg.principal import principal_axes
 from nnkit._linalg.serial import serial_blas
+from nnkit._names import public
 from nnkit._progress import counted
 from nnkit._streaming import ArrayBlocks
 from nnkit._validation import (
@@ -41,6 +42,7 @@ if TYPE_CHECKING:
     Step = Callable[[Floats], Floats]
 
 
+@public
 class FastICA(Decomposition):
     """Unmix the columns into sources that are as independent as possible.
 

@@ -14,6 +14,7 @@ from nnkit._core.linalg.nmf import LEAST_ENTRY
 from nnkit._core.runtime.limits import require_memory
 from nnkit._estimators.protocol import all_or_nothing
 from nnkit._linalg.serial import serial_blas
+from nnkit._names import public
 from nnkit._progress import counted
 from nnkit._validation import (
     check_choice,
@@ -44,6 +45,7 @@ _WINDOW = 10
 _ROUGH_ERROR = 0.2
 
 
+@public
 class NMF(Decomposition):
     """Approximate non-negative data, dense or sparse, as ``W @ H`` with no negative entry.
 

@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from nnkit._estimators.protocol import all_or_nothing
 from nnkit._linalg.principal import principal_axes
+from nnkit._names import public
 from nnkit._streaming import ArrayBlocks, Block
 from nnkit._validation import check_choice, check_count, check_flag, check_real, check_seed
 from nnkit.decomposition._linear import Decomposition
@@ -26,6 +27,7 @@ _SOLVERS = ("auto", "full", "covariance_eigh", "arpack", "randomized")
 _ROUNDING = 1e-14
 
 
+@public
 class PCA(Decomposition):
     """Project rows onto the axes along which they vary most.
 

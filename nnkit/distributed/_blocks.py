@@ -1,13 +1,12 @@
 """The blocks of a Dask array. Tasks are pure, so Dask can run any of them again.
 
 An array that has crossed the network is a view of a message, at any offset. Kernels need theirs
-aligned, so whatever arrives is copied.
+aligned, so whatever arrives passes through `aligned`.
 """
 
 from __future__ import annotations
 
 import functools
-from copy import deepcopy
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import dask
@@ -17,6 +16,7 @@ from distributed import futures_of
 
 from nnkit._core.runtime.team import Team
 from nnkit._linalg.serial import serial_blas
+from nnkit._pickling import aligned
 from nnkit._streaming import Block, Blocks, Result
 from nnkit._validation import (
     GREATEST_MAGNITUDE,
@@ -45,7 +45,7 @@ class Opaque:
         self.function = function
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        self.function = deepcopy(state["function"])
+        self.function = aligned(state["function"])
 
 
 def shared(function: Callable[..., Any]) -> Any:
@@ -60,10 +60,10 @@ def task(function: Callable[..., Any], *args: Any) -> Any:
 
 def combined(parts: list[Any], combine: Callable[[Any, Any], Any]) -> Any:
     """Combine the results of tasks in order, by a tree of tasks."""
-    function = shared(combine)
+    function = shared(functools.partial(_fold, combine))
     while len(parts) > 1:
         groups = range(0, len(parts), _FAN_IN)
-        parts = [task(_fold, function, *parts[first : first + _FAN_IN]) for first in groups]
+        parts = [task(call, function, *parts[first : first + _FAN_IN]) for first in groups]
     return parts[0]
 
 
@@ -116,7 +116,7 @@ class DaskBlocks(Blocks):
     def reduce(
         self, function: Callable[[Block], Result], combine: Callable[[Result, Result], Result]
     ) -> Result:
-        result: Result = deepcopy(combined(self.each(function), combine).compute())
+        result: Result = aligned(combined(self.each(function), combine).compute())
         return result
 
     def collect(self, function: Callable[[Block], Any]) -> Any:
@@ -164,11 +164,11 @@ def _chunks(array: Any) -> Any:
 
 def call(work: Opaque, *args: Any) -> Any:
     """Call a `shared` function."""
-    return work.function(*args)
+    return work.function(*aligned(args))
 
 
-def _fold(combine: Opaque, *results: Any) -> Any:
-    return functools.reduce(combine.function, deepcopy(results))
+def _fold(combine: Callable[[Any, Any], Any], *results: Any) -> Any:
+    return functools.reduce(combine, results)
 
 
 def _measure(values: Any, first: int) -> float:
@@ -183,6 +183,5 @@ def _on_block(
     first: int,
     weights: Doubles | None,
 ) -> Any:
-    weights = deepcopy(weights)
     with serial_blas():
         return function(Block(as_floats(values, "X")[0], first, weights, columns, Team(threads)))

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 import dask
 
 from nnkit._estimators.protocol import Estimator
-from nnkit.cluster import _kmeans
+from nnkit._names import public
+from nnkit.cluster._kmeans import model as _kmeans
 from nnkit.decomposition import _pca
 from nnkit.distributed._blocks import DaskBlocks, require_open_client
 from nnkit.distributed._seeding import ParallelStart
@@ -16,8 +17,8 @@ if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
     from nnkit._streaming import Blocks
-    from nnkit.cluster._blockwise import Blockwise
-    from nnkit.cluster._data import Data
+    from nnkit.cluster._kmeans.blockwise import BlockwiseData
+    from nnkit.cluster._kmeans.data import KMeansData
 
 
 class _OnCluster(Estimator):
@@ -27,6 +28,7 @@ class _OnCluster(Estimator):
         return DaskBlocks(X, self._team(), keep=beside is None, beside=beside or 0)
 
 
+@public
 class KMeans(_OnCluster, _kmeans.KMeans):
     """`nnkit.KMeans` for a Dask array, with the same parameters.
 
@@ -53,14 +55,14 @@ class KMeans(_OnCluster, _kmeans.KMeans):
     def labels_(self, labels: Any) -> None:
         vars(self)["labels_"] = labels
 
-    def _training_data(self, X: ArrayLike, sample_weight: ArrayLike | None) -> Data:
+    def _training_data(self, X: ArrayLike, sample_weight: ArrayLike | None) -> KMeansData:
         if self._takes_medians() and dask.is_dask_collection(X):
             raise ValueError("metric must be 'euclidean' or 'cosine': medians need all their rows.")
         return super()._training_data(X, sample_weight)
 
-    def _blockwise(self, blocks: Blocks, sample_weight: ArrayLike | None) -> Blockwise:
+    def _blockwise(self, blocks: Blocks, sample_weight: ArrayLike | None) -> BlockwiseData:
         if isinstance(blocks, DaskBlocks):
-            return ParallelStart(blocks, self._objective, sample_weight)
+            return ParallelStart(blocks, self._metric, sample_weight)
         return super()._blockwise(blocks, sample_weight)
 
     def _warn_if_short(self, found: Any) -> None:
@@ -70,6 +72,7 @@ class KMeans(_OnCluster, _kmeans.KMeans):
         super()._warn_if_short(found)
 
 
+@public
 class PCA(_OnCluster, _pca.PCA):
     """`nnkit.PCA` for a Dask array, with the same parameters and, to rounding, the same answers.
 

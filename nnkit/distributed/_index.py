@@ -9,15 +9,16 @@ from typing import TYPE_CHECKING, Any
 import dask
 import numpy as np
 
-from nnkit._metric import Metric, check_place_order
+from nnkit._engines.blockwise import nearest_in_block
+from nnkit._engines.choice import lasting_engine
+from nnkit._engines.restoring import restore_engine
+from nnkit._engines.results import Neighbors, check_k, merged
+from nnkit._metrics.dataset import Dataset, check_queries
+from nnkit._metrics.metric import Metric, check_place_order
+from nnkit._names import public
 from nnkit._progress import counted
-from nnkit._validation import check_companion, check_real, check_team
+from nnkit._validation import check_real, check_team
 from nnkit.distributed._blocks import DaskBlocks, call, combined, require_open_client, shared, task
-from nnkit.index._auto import best_index
-from nnkit.index._one_off import drop_own
-from nnkit.index._results import Neighbors, merged
-from nnkit.index._searches import check_k, nearest
-from nnkit.index._source import Source
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
 _BATCH_BYTES = 1 << 23
 
 
+@public
 class ShardedIndex:
     """An exact index of a Dask array, with an index of each block kept on the workers.
 
@@ -55,7 +57,7 @@ class ShardedIndex:
         n_jobs: int | None = None,
         verbose: bool = False,
     ) -> None:
-        self._team = check_team(n_jobs, verbose)
+        self._team, self._verbose = check_team(n_jobs), verbose
         blocks = DaskBlocks(X, self._team, keep=True)
         self._columns, self._size = blocks.columns, blocks.n_rows
         self._metric = Metric(metric, p, blocks.columns.width)
@@ -92,11 +94,11 @@ class ShardedIndex:
         """
         max_distance = check_real(max_distance, "max_distance", 0)
         require_open_client(self._shards, "The shards", "Build the index again.")
-        magnitude, is_point, m = self._columns.magnitude, False, len(self)
+        is_point, m = False, len(self)
         if Q is not None:
-            check_place_order(self._metric.name, Q, "Q")
-            values, magnitude, is_point = check_companion(Q, "Q", self._columns, self._team)
-            points, m = self._metric.points(values, "Q", self._team), len(values)
+            asked = (Q, "Q", self._columns, self._metric, self._team)
+            points, _, is_point = check_queries(*asked, sparse=False)
+            m = len(points)
         k = check_k(k, len(self), m, Q is None)
         size = _BATCH_BYTES // max(8 * self._metric.n_coordinates, 16 * k) or 1
         if Q is None:
@@ -110,9 +112,9 @@ class ShardedIndex:
                 dask.delayed(points[i : i + size], traverse=False) for i in range(0, m, size)
             ]
 
-        search = shared(partial(_search, k, Q is None, magnitude, max_distance))
+        search = shared(partial(_search, k, Q is None, max_distance))
         found, done = Neighbors(np.empty((m, k)), np.empty((m, k), np.int64)), 0
-        for i in counted(range(len(batches)), self._team.verbose, "search"):
+        for i in counted(range(len(batches)), self._verbose, "search"):
             parts = [task(call, search, shard, batches[i], done) for shard in self._shards]
             distances, rows = combined(parts, partial(merged, k=k)).compute()
             found.distances[done : done + len(rows)] = distances[:, :k]
@@ -124,35 +126,31 @@ class ShardedIndex:
 class _Shard:
     def __init__(self, metric: Metric, block: Block) -> None:
         metric.check(block.values, "X", block.first)
-        source = Source(
-            block.team, metric, block.values, block.columns, False, not metric.is_angular
+        self.engine = lasting_engine(
+            Dataset(block.team, metric, block.values, block.columns, False)
         )
-        self.index, self.first = best_index(source), block.first
+        self.first = block.first
+
+    def __getstate__(self) -> tuple[dict[str, Any], int]:
+        return self.engine.state(), self.first
+
+    def __setstate__(self, state: tuple[dict[str, Any], int]) -> None:
+        self.engine, self.first = restore_engine(state[0]), state[1]
 
     def __len__(self) -> int:
-        return len(self.index)
+        return self.engine.size
 
     def __sizeof__(self) -> int:
         """Tell the scheduler that queries are cheaper to move than this."""
-        return len(self) * (8 * self.index.n_features + 16)
+        return len(self) * (8 * self.engine.columns.width + 16)
 
     def rows(self, first: int, size: int) -> Floats:
-        return self.index._contents.engine.points()[first : first + size].copy()
+        return self.engine.points()[first : first + size].copy()
 
 
 def _search(
-    k: int,
-    skip_own: bool,
-    magnitude: float,
-    max_distance: float,
-    shard: _Shard,
-    queries: Floats,
-    first: int,
+    k: int, skip_own: bool, max_distance: float, shard: _Shard, queries: Floats, first: int
 ) -> Neighbors:
-    width, queries = min(k + skip_own, len(shard)), np.require(queries, None, ["C", "A"])
-    found = nearest(shard.index._contents, queries, magnitude, False, width, max_distance, None)
-    np.add(found.indices, shard.first, out=found.indices, where=found.indices >= 0)
-    if not skip_own:
-        return found
-    drop_own(found, first)
+    queries, own = np.ascontiguousarray(queries), first if skip_own else None
+    found = nearest_in_block(shard.engine, shard.first, k, max_distance, queries, own)
     return merged(found, Neighbors(found.distances[:, :0], found.indices[:, :0]), k)

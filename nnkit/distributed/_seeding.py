@@ -12,9 +12,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from nnkit.cluster._blockwise import Blockwise, Reader, best_of
-from nnkit.cluster._lloyd import lloyd
-from nnkit.cluster._points import Points, Ranked
+from nnkit.cluster._kmeans.blockwise import BlockReader, BlockwiseData, best_of
+from nnkit.cluster._kmeans.data import RankedRows
+from nnkit.cluster._kmeans.dense import DenseData
+from nnkit.cluster._kmeans.lloyd import lloyd
 
 if TYPE_CHECKING:
     from nnkit._core.runtime.types import Doubles, Floats
@@ -25,8 +26,8 @@ _ROUNDS, _DRAWS_PER_CENTRE = 5, 2
 _LOCAL_STARTS, _LOCAL_ITERATIONS = 3, 100
 
 
-class ParallelStart(Blockwise):
-    """`Blockwise` data whose starts bring only their candidates to the client."""
+class ParallelStart(BlockwiseData):
+    """`BlockwiseData` data whose starts bring only their candidates to the client."""
 
     def start(self, k: int, spread: bool, rng: np.random.Generator) -> Floats:
         found = self._draw(None, 1 if spread else k, rng)
@@ -40,7 +41,7 @@ class ParallelStart(Blockwise):
             return found[np.arange(k) % len(found)]
 
         weights = self.blocks.reduce(partial(_weights, self.read, found), add)
-        points = Points(found, self.blocks.columns, self.metric, weights, self.team)
+        points = DenseData(found, self.blocks.columns, self.metric, weights, self.team)
         solutions = (
             lloyd(points, points.start(k, True, rng), "auto", range(_LOCAL_ITERATIONS), 0, 0)
             for _ in range(_LOCAL_STARTS)
@@ -49,11 +50,13 @@ class ParallelStart(Blockwise):
 
     def _draw(self, found: Floats | None, size: int, rng: np.random.Generator) -> Floats:
         draw = partial(_draw, self.read, found, size, int(rng.integers(2**63)))
-        drawn: Ranked = self.blocks.reduce(draw, partial(best_of, self.metric, size))
+        drawn: RankedRows = self.blocks.reduce(draw, partial(best_of, self.metric, size))
         return drawn.rows
 
 
-def _draw(read: Reader, found: Floats | None, size: int, seed: int, block: Block) -> Ranked:
+def _draw(
+    read: BlockReader, found: Floats | None, size: int, seed: int, block: Block
+) -> RankedRows:
     """Race the rows, each at a rate in proportion to its cost (Efraimidis and Spirakis 2006)."""
     points = read(block)
     costs = np.ones(points.n_rows) if points.weights is None else points.weights
@@ -65,6 +68,6 @@ def _draw(read: Reader, found: Floats | None, size: int, seed: int, block: Block
         return points.highest(rows, np.log(costs[rows]) - np.log(-np.log1p(-shares[rows])), size)
 
 
-def _weights(read: Reader, centres: Floats, block: Block) -> Doubles:
+def _weights(read: BlockReader, centres: Floats, block: Block) -> Doubles:
     points = read(block)
     return np.bincount(points.nearest(centres), points.weights, len(centres)).astype(np.float64)

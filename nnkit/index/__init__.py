@@ -1,1 +1,5 @@
-"""Exact indexes, and the choice between them."""
+"""Indexes, the choice between them, graphs of neighbours and files."""
+
+from nnkit._names import load_lazily
+
+__getattr__, __dir__ = load_lazily(__name__)

@@ -2,29 +2,28 @@
 
 from __future__ import annotations
 
-import math
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
-from nnkit._metric import POLES, SPARSE_METRICS, Metric, check_place_order
+from nnkit._engines.blockwise import nearest_by_blocks
+from nnkit._engines.choice import lasting_engine, one_off_engine
+from nnkit._engines.results import Neighbors, check_k
+from nnkit._metrics.dataset import check_dataset, check_queries
+from nnkit._metrics.metric import Metric, check_place_order
 from nnkit._streaming import ArrayBlocks, is_streamed, stream
 from nnkit._validation import as_sparse, check_companion, check_table, check_team, is_sparse
+from nnkit.index._base import Index
 from nnkit.index._brute import BruteForce
-from nnkit.index._choice import tree_is_faster
-from nnkit.index._contents import Contents
-from nnkit.index._kdtree import DEFAULT_SETTINGS, KDTree
-from nnkit.index._one_off import nearest_by_blocks, one_off_engine
-from nnkit.index._results import Neighbors
-from nnkit.index._searches import check_k, nearest
-from nnkit.index._source import check_source
+from nnkit.index._kdtree import KDTree
+from nnkit.index._lsh import LSHIndex
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
     from nnkit._core.runtime.team import Team
-    from nnkit.index._source import Source
+    from nnkit._engines.protocol import Engine
+    from nnkit.index._ids import RowIds
 
-# The search that an index is chosen for when its queries are not known: this k, at every point.
-_TYPICAL_K = 10
+_CLASSES: dict[str, type[Index]] = {"brute_force": BruteForce, "kd_tree": KDTree, "lsh": LSHIndex}
 
 
 def knn(
@@ -78,26 +77,22 @@ def knn(
     Neighbors(distances=array([3., 4.]), indices=array([0, 1]))
     """
     if (is_streamed(X) or is_streamed(Q)) and not is_sparse(X):
-        return _streamed_knn(X, Q, k, metric, p, check_team(n_jobs, verbose))
-    source = check_source(X, metric, p, n_jobs, verbose, sparse=True)
-    if is_sparse(Q) and not is_sparse(X) and source.metric.name in SPARSE_METRICS:
-        source = check_source(
-            as_sparse(source.values, "X"), metric, p, n_jobs, verbose, sparse=True
-        )
-    values, columns = source.values, source.columns
-    queries, magnitude, is_point = values, columns.magnitude, False
-    if Q is not None and Q is not X:
-        queries, magnitude, is_point = check_companion(Q, "Q", columns, source.team, sparse=True)
-        check_place_order(source.metric.name, Q, "Q")
-        source.metric.check(queries, "Q")
-    k = check_k(k, len(values), len(queries), Q is None)
-
-    points = None if Q is None else source.metric.points(queries, "Q", source.team)
-    contents = Contents.fresh(one_off_engine(source, queries, k), columns, len(values))
-    return nearest(contents, points, magnitude, is_point, k, math.inf, None)
+        return _streamed_knn(X, Q, k, metric, p, check_team(n_jobs), verbose)
+    data = check_dataset(X, metric, p, n_jobs, sparse=True)
+    if is_sparse(Q) and not is_sparse(X) and data.metric.record.takes_sparse:
+        data = check_dataset(as_sparse(data.values, "X"), metric, p, n_jobs, sparse=True)
+    queries, is_point = None, False
+    if Q is X:
+        queries = data.by_row(borrow=True)
+    elif Q is not None:
+        queries, _, is_point = check_queries(Q, "Q", data.columns, data.metric, data.team)
+    k = check_k(k, data.n_rows, data.n_rows if queries is None else len(queries), Q is None)
+    return one_off_engine(data, queries, k).nearest(queries, k, verbose=verbose, flat=is_point)
 
 
-def _streamed_knn(X: Any, Q: Any, k: int, metric: str, p: float, team: Team) -> Neighbors:
+def _streamed_knn(
+    X: Any, Q: Any, k: int, metric: str, p: float, team: Team, verbose: bool
+) -> Neighbors:
     data = (
         stream(X, "X", team)
         if is_streamed(X)
@@ -113,10 +108,10 @@ def _streamed_knn(X: Any, Q: Any, k: int, metric: str, p: float, team: Team) -> 
         values, magnitude, is_point = check_companion(Q, "Q", data.columns, team, sparse=True)
         queries = ArrayBlocks(values, data.columns._replace(magnitude=magnitude), team)
     for name, table in (("X", data), ("Q", queries)):
-        for block in table if table and rule.name in POLES else ():
+        for block in table if table and rule.pole else ():
             rule.check(block.values, name, block.first)
     k = check_k(k, data.n_rows, (queries or data).n_rows, Q is None)
-    found = nearest_by_blocks(data, queries, rule, k)
+    found = nearest_by_blocks(data, queries, rule, k, verbose)
     return Neighbors(found.distances[0], found.indices[0]) if is_point else found
 
 
@@ -149,11 +144,12 @@ def build_index(
     >>> build_index([[0, 0], [3, 4], [9, 9]]).query([3, 0], k=2).indices.tolist()
     [0, 1]
     """
-    return best_index(check_source(X, metric, p, n_jobs, verbose, sparse=True))
+    engine = lasting_engine(check_dataset(X, metric, p, n_jobs, sparse=True))
+    return cast("BruteForce | KDTree", index_of(engine, verbose))
 
 
-def best_index(source: Source) -> BruteForce | KDTree:
-    """Build the faster index of validated points."""
-    if tree_is_faster(source, None, _TYPICAL_K):
-        return KDTree._assemble(source, DEFAULT_SETTINGS)
-    return BruteForce._assemble(source, {})
+def index_of(engine: Engine, verbose: bool, ids: RowIds | None = None) -> Index:
+    """Return the kind of index that this engine belongs in."""
+    index = object.__new__(_CLASSES[engine.KIND])
+    Index.__init__(index, engine, verbose, ids)
+    return index

@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from functools import partial
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from nnkit._core.runtime.lock import SharedLock
-from nnkit._metric import check_place_order
-from nnkit._validation import check_companion, check_ids, check_radii, check_real
-from nnkit.index import _searches
-from nnkit.index._contents import Contents
-from nnkit.index._source import Source
+from nnkit._engines import radius
+from nnkit._engines.restoring import restore_engine
+from nnkit._engines.results import check_k
+from nnkit._metrics.dataset import check_queries
+from nnkit._names import public
+from nnkit._pickling import check_version, with_version
+from nnkit._validation import Names, check_ids, check_radii, check_real
+from nnkit.index._ids import RowIds
 
 if TYPE_CHECKING:
     from collections.abc import Iterator
@@ -22,14 +26,14 @@ if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
     from nnkit._core.runtime.types import Floats, Ids, Steps
-    from nnkit._validation import Columns
-    from nnkit.index._engine import Engine, Settings
-    from nnkit.index._results import Neighbors, RadiusNeighbors
+    from nnkit._engines.protocol import Engine, State
+    from nnkit._engines.results import Neighbors, RadiusNeighbors
 
 # `iter_nearest` fetches this many neighbours, and then this many times more whenever they run out.
 _FIRST_FETCH, _FETCH_GROWTH = 16, 4
 
 
+@public
 class Index:
     """The methods that `BruteForce`, `KDTree` and `LSHIndex` share.
 
@@ -48,40 +52,25 @@ class Index:
     (True, [2])
     """
 
-    _KIND: ClassVar[str]
-    """The name of this kind of index in saved files."""
+    def __init__(self, engine: Engine, verbose: bool, ids: RowIds | None = None) -> None:
+        self._engine, self._ids = engine, ids or RowIds(engine.n_rows)
+        self._lock, self._verbose = SharedLock(), bool(verbose)
 
-    def __init__(self, source: Source, settings: Settings, engine: Engine | None = None) -> None:
-        self._team, self._metric, self._settings = source.team, source.metric, settings
-        self._lock = SharedLock()
-        engine = engine or self._new_engine(source)
-        self._contents = Contents.fresh(engine, source.columns, len(source.values))
+    def __getstate__(self) -> dict[str, Any]:
+        return with_version(self._state() | {"verbose": self._verbose})
 
-    @classmethod
-    def _assemble(cls, source: Source, settings: Settings, engine: Engine | None = None) -> Self:
-        """Make an index from parts that are validated already."""
-        index = cls.__new__(cls)
-        Index.__init__(index, source, settings, engine)
-        return index
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        check_version(state)
+        engine, ids = restored_parts(state)
+        Index.__init__(self, engine, state["verbose"], ids)
 
-    @classmethod
-    def _restore(cls, source: Source, saved: Settings) -> Self:
-        """Make an index from the untrusted output of `_saved_settings`."""
-        raise NotImplementedError
-
-    def _saved_settings(self) -> Settings:
-        return self._settings
-
-    def _new_engine(self, source: Source) -> Engine:
-        raise NotImplementedError
+    def _state(self) -> State:
+        with self._lock:
+            ids = {"ids": self._ids.live(self._engine), "next_id": self._ids.next_id}
+            return self._engine.state() | ids
 
     def __len__(self) -> int:
-        return self._contents.size
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        from nnkit.index import _saving
-
-        return _saving.restore, (_saving.snapshot(self), self._team.n_jobs, self._team.verbose)
+        return self._engine.size
 
     def __repr__(self) -> str:
         shape = f"{len(self):,} points of {self.n_features} columns"
@@ -91,27 +80,27 @@ class Index:
     def ids(self) -> Ids:
         """The ids of the indexed points, ascending."""
         with self._lock:
-            return self._contents.live_ids()
+            return self._ids.live(self._engine)
 
     @property
     def next_id(self) -> int:
         """The id that the next inserted point will get, and the length of a mask over ids."""
-        return self._contents.next_id
+        return self._ids.next_id
 
     @property
     def n_features(self) -> int:
         """The number of columns."""
-        return self._contents.columns.width
+        return self._engine.columns.width
 
     @property
     def metric(self) -> str:
         """The metric's main name: ``"manhattan"`` for ``"l1"``, or for Minkowski with p=1."""
-        return self._metric.name
+        return self._engine.metric.name
 
     @property
     def p(self) -> float:
         """The power of the Minkowski metric; 2 for any other."""
-        return float(self._metric.options["p"])
+        return self._engine.metric.p
 
     def query(
         self,
@@ -144,12 +133,19 @@ class Index:
         if max_distance is not math.inf:
             max_distance = check_real(max_distance, "max_distance", 0)
         with self._lock:
-            contents = self._contents
-            if Q is None:
-                magnitude = contents.columns.magnitude
-                return _searches.nearest(contents, None, magnitude, False, k, max_distance, where)
-            queries, magnitude, is_point = self._check_points(Q, "Q")
-            return _searches.nearest(contents, queries, magnitude, is_point, k, max_distance, where)
+            engine, ids, queries, is_point = self._engine, self._ids, None, False
+            if Q is not None:
+                queries, _, is_point = check_queries(
+                    Q, "Q", engine.columns, engine.metric, engine.team
+                )
+            k = check_k(
+                k, engine.size, engine.n_rows if queries is None else len(queries), Q is None
+            )
+            allowed = None if where is None else ids.allowed_rows(where, engine)
+            found = engine.nearest(queries, k, max_distance, allowed, self._verbose, is_point)
+            if ids.of_rows is not None:
+                ids.name(found.indices)
+            return found
 
     def iter_nearest(self, q: ArrayLike) -> Iterator[tuple[float, int]]:
         """Yield the indexed points from the nearest outwards, searching only as far as is read.
@@ -168,32 +164,26 @@ class Index:
         RuntimeError
             If the index is updated during the iteration.
         """
-        contents = self._contents
-        query, magnitude, _ = self._check_points(q, "q")
+        query = self._check_points(q, "q")[0]
         if len(query) != 1:
             raise ValueError(f"q must be one point, but has {len(query)} rows.")
-        return self._outwards(contents, query.copy(), magnitude)
+        return self._outwards(self._ids, query.copy())
 
-    def _outwards(
-        self, contents: Contents, query: Floats, magnitude: float
-    ) -> Iterator[tuple[float, int]]:
+    def _outwards(self, ids: RowIds, query: Floats) -> Iterator[tuple[float, int]]:
         # The order is total, so each longer list of neighbours begins with the last one.
         found: list[tuple[float, int]] = []
-        for rank in range(contents.size + 1):
+        for rank in itertools.count():
             with self._lock:
-                if self._contents is not contents:
+                if self._ids is not ids:
                     raise RuntimeError("The index was updated during iteration.")
-                if rank == contents.size:
+                if rank == len(self):
                     return
                 if not found:
-                    k = min(max(_FIRST_FETCH, _FETCH_GROWTH * rank), contents.size)
-                    exact = contents._replace(engine=self._exact_engine())
-                    lists = _searches.nearest(exact, query, magnitude, True, k, math.inf, None)
-                    found = list(zip(*(part[rank:][::-1].tolist() for part in lists), strict=True))
+                    k = min(max(_FIRST_FETCH, _FETCH_GROWTH * rank), len(self))
+                    distances, rows = self._engine.nearest(query, k, flat=True, exact=True)
+                    lists = distances[rank:].tolist(), ids.name(rows[rank:]).tolist()
+                    found = list(zip(*lists, strict=True))[::-1]
             yield found.pop()
-
-    def _exact_engine(self) -> Engine:
-        return self._contents.engine
 
     def query_radius(
         self, Q: ArrayLike, r: ArrayLike, *, where: ArrayLike | None = None
@@ -220,20 +210,13 @@ class Index:
         """
         if Q is None:
             raise TypeError("Q must be points. For the indexed points themselves, use query_pairs.")
-        return self._query_radius(Q, r, where)
-
-    def _query_radius(
-        self, Q: ArrayLike | None, r: ArrayLike, where: ArrayLike | None
-    ) -> RadiusNeighbors:
-        """Search, with None for the points of an index that was never updated."""
         with self._lock:
-            contents = self._contents
-            if Q is None:
-                queries, magnitude = contents.engine.points(), contents.columns.magnitude
-            else:
-                queries, magnitude, _ = self._check_points(Q, "Q")
+            queries = self._check_points(Q, "Q")[0]
             radii = check_radii(r, len(queries))
-            return _searches.within(contents, queries, magnitude, radii, where, self._team)
+            allowed = None if where is None else self._ids.allowed_rows(where, self._engine)
+            found = radius.within(self._engine, queries, radii, allowed, self._verbose)
+            self._ids.name(found.indices)
+            return found
 
     def count_radius(self, Q: ArrayLike, r: ArrayLike) -> Ids:
         """Count the indexed points within ``r`` of each query, boundary included.
@@ -249,9 +232,9 @@ class Index:
         ndarray of int64, shape (m,)
         """
         with self._lock:
-            queries, magnitude, _ = self._check_points(Q, "Q")
+            queries = self._check_points(Q, "Q")[0]
             radii = check_radii(r, len(queries))
-            return _searches.count_within(self._contents, queries, magnitude, radii)
+            return radius.count_within(self._engine, queries, radii, self._verbose)
 
     def query_pairs(self, r: float) -> Ids:
         """Find the pairs of indexed points within ``r`` of each other, boundary included.
@@ -271,7 +254,7 @@ class Index:
             If the pairs would not fit.
         """
         with self._lock:
-            return _searches.pairs(self._contents, check_real(r, "r", 0), self._team)
+            return self._ids.name(radius.pairs(self._engine, check_real(r, "r", 0), self._verbose))
 
     def insert(self, X: ArrayLike) -> Ids:
         """Add points.
@@ -304,9 +287,7 @@ class Index:
         """
         doomed = check_ids(ids)
         if len(doomed):
-            self._lock.update(
-                lambda: (None, self._become(*self._contents.plan_delete(doomed, self._rebuild)))
-            )
+            self._lock.update(partial(self._plan_delete, doomed))
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the index to a file that `load_index` opens, on any machine.
@@ -321,29 +302,42 @@ class Index:
         OSError
             If the path cannot be written, or is not a regular file. It is then left as it was.
         """
-        from nnkit.index import _file, _saving
+        from nnkit.index import _file
 
-        _file.write(path, _saving.snapshot(self))
+        content = self._state()
+        del content["n_jobs"]
+        _file.write(path, content)
 
     def _check_points(self, data: ArrayLike, name: str) -> tuple[Floats, float, bool]:
-        if self._metric.is_angular:  # the call alone would slow a single query by a twentieth
-            check_place_order(self._metric.name, data, name)
-        values, magnitude, is_point = check_companion(
-            data, name, self._contents.columns, self._team, True
-        )
-        return self._metric.points(values, name, self._team), magnitude, is_point
+        engine = self._engine
+        return check_queries(data, name, engine.columns, engine.metric, engine.team)
 
     def _plan_insert(self, X: ArrayLike) -> tuple[Ids, Steps]:
-        contents = self._contents
         points, magnitude, _ = self._check_points(X, "X")
-        ids = np.arange(contents.next_id, contents.next_id + len(points), dtype=np.int64)
+        ids = np.arange(self.next_id, self.next_id + len(points), dtype=np.int64)
         if len(ids) == 0:
             return ids, []
-        columns = contents.columns._replace(magnitude=magnitude)
-        return ids, self._become(*contents.plan_insert(points, ids, columns, self._rebuild))
+        engine, steps = self._engine.plan_insert(points, magnitude)
+        return ids, self._become(engine, self._ids.after_insert(ids, self._engine, engine), steps)
 
-    def _rebuild(self, points: Floats, columns: Columns) -> Engine:
-        return self._new_engine(Source(self._team, self._metric, points, columns))
+    def _plan_delete(self, ids: Ids) -> tuple[None, Steps]:
+        engine, steps = self._engine.plan_delete(self._ids.rows_of(ids, self._engine))
+        return None, self._become(engine, self._ids.after_delete(ids, self._engine, engine), steps)
 
-    def _become(self, contents: Contents, steps: Steps) -> Steps:
-        return [*steps, partial(setattr, self, "_contents", contents)]
+    def _become(self, engine: Engine, ids: RowIds, steps: Steps) -> Steps:
+        return [*steps, partial(vars(self).update, _engine=engine, _ids=ids)]
+
+
+def restored_parts(state: State) -> tuple[Engine, RowIds]:
+    """Return the engine and the ids that an untrusted file or pickle describes."""
+    try:
+        engine = restore_engine(state)
+        return engine, RowIds.restore(state["ids"], state["next_id"], engine.n_rows)
+    except (KeyError, OverflowError, TypeError, ValueError) as error:
+        raise ValueError(f"The saved index is invalid: {error}") from None
+
+
+def points_of(index: Index) -> tuple[Floats, Names]:
+    """Return an index's points in the order of its ids, and the names of their columns."""
+    state = index._state()
+    return state["points"], state["column_names"]

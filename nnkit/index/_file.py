@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from nnkit.index._engine import Settings
+from nnkit._engines.protocol import State
 
 VERSION = 1
 
@@ -25,7 +25,7 @@ _CHECKSUM = struct.Struct("<I")
 _DTYPES = ("<f4", "<f8", "<i8", "|i1")
 
 
-def write(path: str | os.PathLike[str], content: Settings) -> None:
+def write(path: str | os.PathLike[str], content: State) -> None:
     """Write `content` under a temporary name, and then rename it."""
     arrays = {
         name: np.ascontiguousarray(item, item.dtype.newbyteorder("<"))
@@ -74,7 +74,7 @@ def _replace(target: Path, parts: list[Any]) -> None:
             os.close(folder)
 
 
-def read(path: str | os.PathLike[str]) -> Settings:
+def read(path: str | os.PathLike[str]) -> State:
     """Return what `write` was given, or raise a ValueError that says what is wrong."""
     with Path(path).open("rb") as file:
         size = os.fstat(file.fileno()).st_size
@@ -125,7 +125,7 @@ def _require_size(path: object, size: int, least: int) -> None:
         raise ValueError(f"{path} is truncated: it has {size:,} bytes of at least {least:,}.")
 
 
-def _parse(header: bytearray, array_bytes: int) -> tuple[Settings, Settings]:
+def _parse(header: bytearray, array_bytes: int) -> tuple[State, State]:
     """Return the values, and unfilled arrays that take no more than `array_bytes` in all."""
     parsed, arrays = json.loads(header), {}
     for name, dtype, shape in parsed["arrays"]:

@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
+from nnkit._engines.cells import approximate_graph
+from nnkit._engines.choice import one_off_engine
+from nnkit._engines.results import check_k
+from nnkit._metrics.dataset import Dataset, check_dataset
+from nnkit._names import public
 from nnkit._validation import check_choice, check_seed
-from nnkit.index._graph_cells import approximate
-from nnkit.index._one_off import one_off_engine
-from nnkit.index._searches import check_k
-from nnkit.index._source import Source, check_source
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from nnkit._core.runtime.types import Doubles, Ids, Seed
 
 
+@public
 @dataclass(frozen=True, eq=False)
 class KnnGraph:
     """Each row's k nearest among the other rows, nearest first.
@@ -103,21 +104,14 @@ def knn_graph(
     [[1], [0], [1]]
     """
     exact = check_choice(method, "method", ("exact", "approximate")) == "exact"
-    source, seed = (
-        check_source(X, metric, p, n_jobs, verbose, sparse=True),
-        check_seed(random_state),
-    )
-    return graph_of(source, k, None if exact else seed)
+    dataset, seed = check_dataset(X, metric, p, n_jobs, sparse=True), check_seed(random_state)
+    return graph_of(dataset, k, None if exact else seed, verbose)
 
 
-def graph_of(source: Source, k: int, seed: int | None) -> KnnGraph:
-    """Return the graph of validated points: the exact one, unless there is a seed."""
-    n, recall = source.n_rows, None
-    k = check_k(k, n, n, True)
-    distances, rows = np.empty((n, k)), np.empty((n, k), np.int64)
-    if seed is not None and not source.columns.is_sparse:
-        recall = approximate(source, distances, rows, np.random.default_rng(seed))
-    if recall is None:
-        engine = one_off_engine(source, source.values, k)
-        engine.nearest(None, source.columns.magnitude, None, math.inf, distances, rows)
-    return KnnGraph(distances, rows, source.metric.name, recall or 1.0, source.metric.p)
+def graph_of(dataset: Dataset, k: int, seed: int | None, verbose: bool) -> KnnGraph:
+    """Return the graph of validated rows: the exact one, unless there is a seed."""
+    k, graph = check_k(k, dataset.n_rows, dataset.n_rows, True), None
+    if seed is not None and not dataset.columns.is_sparse:
+        graph = approximate_graph(dataset, k, np.random.default_rng(seed), verbose)
+    found, recall = graph or (one_off_engine(dataset, None, k).nearest(None, k, verbose=verbose), 1)
+    return KnnGraph(*found, dataset.metric.name, float(recall), dataset.metric.p)

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, ClassVar, Self
 
 import numpy as np
 
 from nnkit._core.lsh.hyperplanes import project
 from nnkit._core.runtime.limits import require_memory
+from nnkit._names import public
+from nnkit._pickling import Parts, Pickled
 from nnkit._validation import (
     Columns,
     check_companion,
@@ -26,7 +28,8 @@ if TYPE_CHECKING:
 _MEDIAN_SAMPLE = 8192
 
 
-class HyperplaneHasher:
+@public
+class HyperplaneHasher(Pickled):
     """The signs of ``[1, X] @ planes_``, where a product of exactly 0 counts as +1.
 
     Parameters
@@ -55,6 +58,8 @@ class HyperplaneHasher:
     >>> hasher.signs([[0, 5], [1, -2]]).tolist()
     [[-1, 1], [1, -1]]
     """
+
+    _PARTS: ClassVar[Parts] = {"_columns": lambda state: Columns(**state)}
 
     planes_: Doubles
 

@@ -1,24 +1,21 @@
-"""The approximate index."""
+"""The index that hashes."""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, Self, cast
+from typing import TYPE_CHECKING
 
-from nnkit._validation import check_count, check_real, check_seed
+from nnkit._engines.lsh.engine import HashEngine
+from nnkit._metrics.dataset import check_dataset
+from nnkit._names import public
 from nnkit.index._base import Index
-from nnkit.index._brute import BruteEngine
-from nnkit.index._lsh_engine import MOST_BITS, MOST_TABLES, HashEngine
-from nnkit.index._source import Source, check_source
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
     from nnkit._core.runtime.types import Seed
-    from nnkit.index._engine import Settings
-
-_METRICS = ("euclidean", "sqeuclidean", "cosine")
 
 
+@public
 class LSHIndex(Index):
     """An approximate index that hashes points by random hyperplanes, and tunes itself.
 
@@ -52,7 +49,7 @@ class LSHIndex(Index):
     ([1], 1.0)
     """
 
-    _KIND = "lsh"
+    _engine: HashEngine
 
     def __init__(
         self,
@@ -66,9 +63,10 @@ class LSHIndex(Index):
         n_jobs: int | None = None,
         verbose: bool = False,
     ) -> None:
-        source = check_source(X, metric, 2, n_jobs, verbose)
-        settings = check_settings(source, target_recall, n_tables, n_bits, check_seed(random_state))
-        super().__init__(source, settings)
+        dataset = check_dataset(X, metric, 2, n_jobs)
+        super().__init__(
+            HashEngine(dataset, target_recall, n_tables, n_bits, random_state), verbose
+        )
 
     @property
     def recall(self) -> float:
@@ -76,52 +74,17 @@ class LSHIndex(Index):
 
         Each point leaves out its own copies, which a new query would not have.
         """
-        hashing = self._engine().hashing
+        hashing = self._engine.hashing
         return 1.0 if hashing is None else hashing.recall
 
     @property
     def n_tables(self) -> int | None:
         """The number of hash tables, or None if the index scans."""
-        hashing = self._engine().hashing
+        hashing = self._engine.hashing
         return None if hashing is None else hashing.tables.n_tables
 
     @property
     def n_bits(self) -> int | None:
         """The number of bits in a table's key, or None if the index scans."""
-        hashing = self._engine().hashing
+        hashing = self._engine.hashing
         return None if hashing is None else hashing.tables.n_bits
-
-    def _engine(self) -> HashEngine:
-        return cast(HashEngine, self._contents.engine)
-
-    def _exact_engine(self) -> BruteEngine:
-        return self._engine().scan
-
-    def _new_engine(self, source: Source) -> HashEngine:
-        return HashEngine(source, self._settings).tune()
-
-    def _saved_settings(self) -> Settings:
-        return {**self._settings, **self._engine().saved_hashing()}
-
-    @classmethod
-    def _restore(cls, source: Source, saved: Settings) -> Self:
-        given = (saved[name] for name in ("target_recall", "n_tables", "n_bits", "seed"))
-        settings = check_settings(source, *given)
-        return cls._assemble(source, settings, HashEngine(source, settings).restore(saved))
-
-
-def check_settings(source: Source, target: Any, n_tables: Any, n_bits: Any, seed: Any) -> Settings:
-    """Validate an `LSHIndex`'s own arguments."""
-    if source.metric.name not in _METRICS:
-        raise ValueError(
-            f"LSHIndex takes the metrics {', '.join(_METRICS)}, not {source.metric.name!r}. "
-            "build_index takes them all."
-        )
-    if not 0 < check_real(target, "target_recall", 0) <= 1:
-        raise ValueError(f"target_recall must be above 0 and at most 1, not {target}.")
-    return {
-        "target_recall": float(target),
-        "n_tables": None if n_tables is None else check_count(n_tables, "n_tables", MOST_TABLES),
-        "n_bits": None if n_bits is None else check_count(n_bits, "n_bits", MOST_BITS),
-        "seed": check_seed(seed),
-    }

@@ -1,1 +1,5 @@
 """Maps that keep neighbours together."""
+
+from nnkit._names import load_lazily
+
+__getattr__, __dir__ = load_lazily(__name__)

@@ -11,9 +11,9 @@ from sklearn.utils.validation import check_is_fitted
 from nnkit._estimators.distinct_graph import distinct_graph
 from nnkit._estimators.protocol import DistanceEstimator, all_or_nothing
 from nnkit._linalg.laplacian import renumbered
+from nnkit._metrics.dataset import Dataset
 from nnkit._validation import check_choice, check_count, check_seed, check_table
 from nnkit.index._auto import knn
-from nnkit.index._source import Source
 from nnkit.manifold._start import start_of
 
 if TYPE_CHECKING:
@@ -68,7 +68,7 @@ class NeighbourMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, DistanceEs
         data, rng = self._check_data(X, 2), np.random.default_rng(check_seed(self.random_state))
         n, seed = data.n_rows, int(rng.integers(2**63))
         k, given = self._count_neighbours(n, n), self._given_start(n)
-        found = distinct_graph(data, k, graph, self._team(), seed)
+        found = distinct_graph(data, k, graph, self._team(), seed, self._verbose())
         distinct = found.distinct
         self._k = self._count_neighbours(n, max(len(distinct.rows), 2))
         found = found.first(self._k)
@@ -86,9 +86,9 @@ class NeighbourMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, DistanceEs
         self.embedding_ = self._lay_out(links, start[order], rng)[
             np.argsort(order)[distinct.places]
         ]
-        self._training = None
-        if isinstance(data, Source):
-            self._training = data.kept(), data.metric
+        self._points, self._metric = None, None
+        if isinstance(data, Dataset):
+            self._points, self._metric = data.kept(), data.metric
         return self
 
     def fit_transform(self, X: Any, y: Any = None, *, graph: KnnGraph | None = None) -> Floats:
@@ -113,10 +113,10 @@ class NeighbourMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, DistanceEs
         equals a training row gets that row's place.
         """
         check_is_fitted(self)
-        if self._training is None:
+        if self._points is None or self._metric is None:
             matrix = self._check_new_distances(X)
             return self._place(*matrix.nearest(self._k, False, self._team()))
-        (values, metric), queries = self._training, self._check_new(X)[0]
+        values, metric, queries = self._points, self._metric, self._check_new(X)[0]
         size = max(16 * _BATCH_VALUES // self._k, 1)
         batches = (queries[first : first + size] for first in range(0, len(queries) or 1, size))
         searches = (

@@ -11,15 +11,15 @@ from nnkit._core.linalg.moments import project
 from nnkit._core.metric.distance import Distance
 from nnkit._linalg.laplacian import Laplacian, components_of
 from nnkit._linalg.principal import principal_axes
+from nnkit._metrics.dataset import Dataset
 from nnkit._streaming import ArrayBlocks
 from nnkit._validation import Columns
-from nnkit.index._source import Source
 
 if TYPE_CHECKING:
     from nnkit._core.runtime.team import Team
     from nnkit._core.runtime.types import Doubles, Floats
     from nnkit._estimators.copies import Distinct
-    from nnkit._estimators.precomputed import Precomputed
+    from nnkit._estimators.matrices import Precomputed
 
 _TOLERANCE = 0.03
 # Rows are drawn in to this many times the lower quartile of their distances from the middle.
@@ -32,7 +32,7 @@ _MOST_SPREAD, _MOST_PROJECTED = 1.5, 2.5
 def start_of(
     init: str,
     width: int,
-    data: Source | Precomputed,
+    data: Dataset | Precomputed,
     distinct: Distinct,
     links: Any,
     rng: np.random.Generator,
@@ -43,12 +43,12 @@ def start_of(
     noise, start = rng.standard_normal((n, width)), np.zeros((n, width))
     if init == "random" or n == 1:
         return noise
-    parts = components_of(links) if init == "spectral" or not isinstance(data, Source) else None
+    parts = components_of(links) if init == "spectral" or not isinstance(data, Dataset) else None
     if parts is not None and not parts.any():
         k = min(width, n - 1)
         laplacian = Laplacian(links.astype(np.float64), parts, True, team)
         start[:, :k] = _without_tails(laplacian.lowest(k, _TOLERANCE, rng)[1])
-    elif isinstance(data, Source):  # a graph in parts cannot say how they lie, but the data can
+    elif isinstance(data, Dataset):  # a graph in parts cannot say how they lie, but the data can
         points = data.by_row(borrow=True)
         points = _drawn_in(points[distinct.rows] if distinct.has_copies else points, team)
         magnitude = float(max(points.max(), -points.min()))
@@ -78,7 +78,9 @@ def _drawn_in(points: Floats, team: Team) -> Floats:
     n, d = points.shape
     sample = np.sort(points[:: n // 99 + 1], axis=0)
     middle = sample[None, len(sample) // 2].astype(np.float64)
-    radii = own_distances(Distance("euclidean", 2, d), points, middle, np.zeros(n, np.int64), team)
+    radii = own_distances(
+        Distance("squares", "root", d), points, middle, np.zeros(n, np.int64), team
+    )
     most = _MOST_RADIUS * np.quantile(radii, 0.25)
     if not 0 < most < radii.max():
         return points

@@ -11,6 +11,7 @@ from scipy.special import xlogy
 from nnkit._core.manifold.bandwidths import calibrate
 from nnkit._core.manifold.layout import TsneLayout
 from nnkit._core.manifold.repulsion import Repulsion
+from nnkit._names import public
 from nnkit._progress import counted
 from nnkit._validation import check_choice, check_count, check_positive, check_real, check_share
 from nnkit.manifold._map import NeighbourMap, scaled_down
@@ -29,6 +30,7 @@ _NEW_PERPLEXITY = 5
 _BATCH_VALUES = 1 << 20
 
 
+@public
 class TSNE(NeighbourMap):
     """Map rows to two or three dimensions, so that neighbours stay together.
 

@@ -10,6 +10,7 @@ from scipy.optimize import least_squares
 
 from nnkit._core.manifold.bandwidths import calibrate
 from nnkit._core.manifold.layout import UmapLayout
+from nnkit._names import public
 from nnkit._progress import counted
 from nnkit._validation import (
     check_count,
@@ -31,6 +32,7 @@ _START_SPREAD = 3
 _SHUFFLED_EVERY = 50
 
 
+@public
 class UMAP(NeighbourMap):
     """Map rows to a few dimensions, by laying out a fuzzy graph of their neighbours.
 

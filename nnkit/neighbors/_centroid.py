@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from scipy.special import log_softmax
@@ -14,20 +14,19 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d
 from nnkit._estimators.protocol import Estimator, all_or_nothing
 from nnkit._estimators.targets import check_labels
 from nnkit._linalg.origin import safe_origin
-from nnkit._metric import METRIC_NAMES, Metric
+from nnkit._metrics.metric import Metric
+from nnkit._metrics.table import CENTRE_METRICS, main_name
+from nnkit._names import public
+from nnkit._pickling import Parts
 from nnkit._validation import as_floats, check_choice, check_real
-from nnkit.distances import pairwise_distances
 from nnkit.index._auto import knn
+from nnkit.metrics._distances import pairwise_distances
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, NDArray
 
     from nnkit._core.runtime.types import Doubles, Floats, Ids
 
-_METRICS = [
-    name for name, main in METRIC_NAMES.items() if main in ("euclidean", "manhattan", "cosine")
-]
-# Values that are widened to float64 at once.
 _BATCH_VALUES = 1 << 18
 
 
@@ -39,17 +38,21 @@ class _Moments(NamedTuple):
     firsts: Ids
     squares: Doubles
 
+    def state(self) -> dict[str, Any]:
+        return self._asdict()
+
 
 def _is_euclidean(model: NearestCentroid) -> bool:
-    return model.metric in ("euclidean", "l2")
+    return main_name(model.metric) == "euclidean"
 
 
 def _can_stream(model: NearestCentroid) -> bool:
-    if model.metric in ("manhattan", "l1", "cityblock"):
+    if main_name(model.metric) == "manhattan":
         raise AttributeError("partial_fit cannot update the medians of metric='manhattan'.")
     return True
 
 
+@public
 class NearestCentroid(ClassifierMixin, Estimator):
     """Classify by the nearest class centroid. A tie goes to the class that came first in ``y``.
 
@@ -81,6 +84,11 @@ class NearestCentroid(ClassifierMixin, Estimator):
     >>> model.hyperplane("civil", "military")
     (array([ -4., -12.]), 228.0)
     """
+
+    _PARTS: ClassVar[Parts] = {
+        "_metric": Metric.restore,
+        "_moments": lambda state: _Moments(**state),
+    }
 
     def __init__(
         self,
@@ -121,7 +129,7 @@ class NearestCentroid(ClassifierMixin, Estimator):
         return self._learn(values, column_or_1d(check_labels(y, len(values)), warn=True))
 
     def _start(self, classes: NDArray[Any], d: int) -> None:
-        self._metric = Metric(check_choice(self.metric, "metric", _METRICS), 2, d)
+        self._metric = Metric(check_choice(self.metric, "metric", CENTRE_METRICS), 2, d)
         self.classes_, n = classes, len(classes)
         never = np.full(n, np.iinfo(np.int64).max)
         self._moments = _Moments(np.zeros(n, np.int64), np.zeros((n, d)), never, np.zeros(d))

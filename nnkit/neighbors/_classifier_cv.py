@@ -9,11 +9,12 @@ from scipy import sparse
 from sklearn.model_selection import LeaveOneOut, check_cv
 
 from nnkit._core.learners.votes import vote
+from nnkit._engines.results import Neighbors
 from nnkit._estimators.protocol import all_or_nothing
 from nnkit._estimators.search import KNeighborsSearch
+from nnkit._metrics.dataset import Dataset
+from nnkit._names import public
 from nnkit._validation import check_candidates, check_choice
-from nnkit.index._results import Neighbors
-from nnkit.index._source import Source
 from nnkit.neighbors._classifiers import Voter
 from nnkit.neighbors._unsupervised import NearestNeighbors
 from nnkit.neighbors._weights import Weights, weigh
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
 _ONE_TO_THIRTY = tuple(range(1, 31))
 
 
+@public
 class KNeighborsClassifierCV(Voter, KNeighborsSearch):
     """A `KNeighborsClassifier` that chooses its k, scoring every candidate from one search.
 
@@ -106,7 +108,7 @@ class KNeighborsClassifierCV(Voter, KNeighborsSearch):
             spreads = np.sqrt(means * (1 - means))
         else:
             ks, scores = self._score_folds(
-                data.values if isinstance(data, Source) else X, groups, ks
+                data.values if isinstance(data, Dataset) else X, groups, ks
             )
             means, spreads = scores.mean(axis=0), scores.std(axis=0)
             results = {f"split{fold}_test_score": row for fold, row in enumerate(scores)}

@@ -14,6 +14,7 @@ from nnkit._core.runtime.limits import require_memory
 from nnkit._estimators.protocol import all_or_nothing
 from nnkit._estimators.search import IndexedEstimator, KNeighborsSearch, RadiusSearch
 from nnkit._estimators.targets import check_labels
+from nnkit._names import public
 from nnkit.neighbors._weights import Weights, check_weighting, weigh
 
 if TYPE_CHECKING:
@@ -95,6 +96,7 @@ class Voter(ClassifierMixin, IndexedEstimator):
         return by_output if self.outputs_2d_ else by_output[0]
 
 
+@public
 class KNeighborsClassifier(Voter, KNeighborsSearch):
     """Classify by the vote of the k nearest training rows.
 
@@ -147,6 +149,7 @@ class KNeighborsClassifier(Voter, KNeighborsSearch):
         return self
 
 
+@public
 class RadiusNeighborsClassifier(Voter, RadiusSearch):
     """Classify by the vote of the training rows within a radius.
 

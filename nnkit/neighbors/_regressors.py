@@ -12,6 +12,7 @@ from nnkit._core.learners.votes import average
 from nnkit._estimators.protocol import all_or_nothing
 from nnkit._estimators.search import IndexedEstimator, KNeighborsSearch, RadiusSearch
 from nnkit._estimators.targets import check_responses
+from nnkit._names import public
 from nnkit.neighbors._weights import Weights, check_weighting, weigh
 
 if TYPE_CHECKING:
@@ -56,6 +57,7 @@ class Averager(RegressorMixin, IndexedEstimator):
         return means.reshape(len(means), *self._responses.shape[1:])
 
 
+@public
 class KNeighborsRegressor(Averager, KNeighborsSearch):
     """Predict the mean target of the k nearest training rows.
 
@@ -100,6 +102,7 @@ class KNeighborsRegressor(Averager, KNeighborsSearch):
         return self._fit_responses(X, y, self._default_k())
 
 
+@public
 class RadiusNeighborsRegressor(Averager, RadiusSearch):
     """Predict the mean target of the training rows within a radius, or NaN with a warning.
 

@@ -8,11 +8,13 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 from nnkit._estimators.protocol import all_or_nothing
 from nnkit._estimators.search import KNeighborsSearch, RadiusSearch, check_mode
+from nnkit._names import public
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
 
+@public
 class NearestNeighbors(KNeighborsSearch, RadiusSearch):
     """Find neighbours among the training rows.
 
@@ -77,6 +79,7 @@ class NearestNeighbors(KNeighborsSearch, RadiusSearch):
         return self
 
 
+@public
 class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KNeighborsSearch):
     """Turn rows into a sparse graph of their nearest training rows, for ``metric="precomputed"``.
 

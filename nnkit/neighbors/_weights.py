@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
+from nnkit._engines.results import Neighbors, RadiusNeighbors
 from nnkit._estimators.search import end_to_end, ragged
 from nnkit._validation import check_choice
-from nnkit.index._results import Neighbors, RadiusNeighbors
 
 if TYPE_CHECKING:
     from nnkit._core.runtime.types import Doubles, Ids

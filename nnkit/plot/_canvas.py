@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from matplotlib.colors import to_rgba_array
 
-from nnkit._metric import POLES
+from nnkit._metrics.table import pole_of
 from nnkit._validation import Names, are_positions
 
 if TYPE_CHECKING:
@@ -112,7 +112,7 @@ def show_box(ax: Axes, bounds: Doubles) -> None:
 def pixels(bounds: Doubles, size: int, metric: Any) -> Doubles:
     """Return the centres of a box's size x size pixels, row by row from the bottom."""
     x, y = (bounds[0] + np.outer(np.arange(0.5, size) / size, bounds[1] - bounds[0])).T
-    pole = POLES.get(metric, np.inf)
+    pole = pole_of(metric) or np.inf
     return np.stack(np.meshgrid(np.clip(x, -pole, pole), y), axis=-1).reshape(-1, 2)
 
 

@@ -8,9 +8,9 @@ import numpy as np
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from nnkit._validation import check_real
-from nnkit.cluster import _dbscan
-from nnkit.cluster._choose_k import KChoice
-from nnkit.cluster._silhouette import silhouette_samples
+from nnkit.cluster._density import dbscan
+from nnkit.cluster._kmeans.choose_k import KChoice
+from nnkit.metrics._silhouette import silhouette_samples
 from nnkit.plot import _canvas as canvas
 from nnkit.plot._inputs import fitted, fitted_or_given, metric_options
 
@@ -78,7 +78,7 @@ def k_distances(
     matplotlib.axes.Axes
     """
     eps = eps if eps is None else check_real(eps, "eps", 0)
-    distances = _dbscan.k_distances(X, k, metric=metric, p=p)
+    distances = dbscan.k_distances(X, k, metric=metric, p=p)
     ax = canvas.axes_for(ax, ("Rows, by ascending distance", f"Distance to neighbour {k}"))
     ax.plot(np.arange(1, len(distances) + 1), distances, color=canvas.PALETTE[0])
     if eps is not None:

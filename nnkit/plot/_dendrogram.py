@@ -9,7 +9,7 @@ from matplotlib.collections import LineCollection
 
 from nnkit._core.linkage.dendrogram import first_rows
 from nnkit._validation import check_count
-from nnkit.cluster._linkage import check_linkage, cut_tree
+from nnkit.cluster._hierarchy.linkage import check_linkage, cut_tree
 from nnkit.plot import _canvas as canvas
 from nnkit.plot._inputs import fitted_or_given
 

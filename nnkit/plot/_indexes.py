@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from matplotlib.collections import LineCollection
 
-from nnkit._metric import check_place_order
+from nnkit._metrics.metric import check_place_order
+from nnkit._metrics.table import METRICS
 from nnkit._validation import Columns, check_companion, check_count, check_team
-from nnkit.distances import pairwise_distances
 from nnkit.index._auto import knn
-from nnkit.index._base import Index
-from nnkit.index._kdtree import KDTree, TreeEngine
+from nnkit.index._base import Index, points_of
+from nnkit.index._kdtree import KDTree, nodes_of
+from nnkit.metrics._distances import pairwise_distances
 from nnkit.plot import _canvas as canvas
 from nnkit.plot._inputs import Plane, check_plane, metric_options, require_two
 
@@ -96,8 +97,7 @@ def kdtree(tree: KDTree, *, max_depth: int | None = None, ax: Axes | None = None
     if not isinstance(tree, KDTree):
         raise TypeError(f"tree must be a KDTree, not a {type(tree).__name__}.")
     deepest = np.inf if max_depth is None else check_count(max_depth, "max_depth")
-    with tree._lock:
-        nodes = cast(TreeEngine, tree._contents.engine).tree.nodes.tolist()
+    nodes = nodes_of(tree)
     points, names = _plane_of(tree)
     bounds, cuts, widths = canvas.bounds_of(points), [], []
     cells = [(0, 0, bounds)]
@@ -147,12 +147,10 @@ def hyperplanes(hasher: HyperplaneHasher, X: ArrayLike, *, ax: Axes | None = Non
 
 def _plane_of(index: Index) -> Plane:
     require_two(index.n_features, "the index")
-    if index._metric.is_angular:
+    if METRICS[index.metric].embedding:
         raise ValueError(
             f"An index with metric={index.metric!r} holds directions, not points in the plane. "
             "Give plot.neighbors the rows themselves, and the metric."
         )
-    with index._lock:
-        contents = index._contents
-        points = contents.engine.points()[contents.live_rows()]
-    return Plane(check_plane(points, "The index").points, contents.columns.names)
+    points, names = points_of(index)
+    return Plane(check_plane(points, "The index").points, names)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from nnkit._metric import check_place_order
+from nnkit._metrics.metric import check_place_order
 from nnkit._validation import check_names
 from nnkit.index._auto import knn
 from nnkit.neighbors._centroid import NearestCentroid

@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from nnkit import load_index
-from nnkit.index import _file, _saving
+from nnkit.index import _file, _loading
 
 FILES = sorted((Path(__file__).parents[1] / "index" / "saved").iterdir())
 each_file = pytest.mark.parametrize("file", FILES, ids=lambda path: path.stem)
@@ -48,7 +48,7 @@ class Forged:
         self.content = content
 
     def __reduce__(self):
-        return _saving.restore, (self.content, None, False)
+        return _loading.index_from, (self.content, None, False)
 
 
 @each_file

@@ -7,7 +7,7 @@ from samples import curved_sheet
 
 from nnkit import BruteForce, LSHIndex, knn, load_index, paired_distances
 from nnkit._core.runtime.team import supported_levels
-from nnkit.index import _saving
+from nnkit.index import _loading
 
 X, Q = np.split(curved_sheet(61_000), [60_000])
 
@@ -194,8 +194,10 @@ def test_a_query_that_is_scanned_still_skips_itself_and_keeps_its_limit():
 
 def test_an_index_that_0_1_0_tuned_on_copies_keeps_its_target(clustered):
     data, queries = clustered
-    content = _saving.snapshot(LSHIndex(data, random_state=0))
+    content = LSHIndex(data, random_state=0).__getstate__()
     for name in ("most_offset", "most_reach", "shortest"):
         del content[name]
-    index = _saving.restore(content | {"n_candidates": 100, "n_finalists": 11, "recall": 1}, 1, 0)
+    index = _loading.index_from(
+        content | {"n_candidates": 100, "n_finalists": 11, "recall": 1}, 1, 0
+    )
     assert recall(index.query(queries, 10), data, queries) >= index.recall == 0.9

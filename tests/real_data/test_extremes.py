@@ -10,7 +10,7 @@ from scipy.cluster import hierarchy
 from scipy.spatial.distance import squareform
 
 import nnkit
-from nnkit.cluster import _spanning
+from nnkit._core.linkage import boruvka_tree
 
 BLOBS, Y = blobs(4, n=400)
 LABELS = np.append(Y, np.full(500, 4))
@@ -67,13 +67,13 @@ def test_a_spanning_tree_crosses_a_huge_gap_without_the_usual_walk(
     rng = np.random.default_rng(0)
     X = rng.normal(size=(1500, 3))
     X[:, 0] = gap * rng.integers(n_groups, size=len(X))
-    search, walked = _spanning.boruvka_tree.search, []
+    search, walked = boruvka_tree.search, []
 
     def spy(forest, tree, distance, points, team):
         walked.append(forest.bounds[forest.components[points]].max())
         search(forest, tree, distance, points, team)
 
-    monkeypatch.setattr(_spanning.boruvka_tree, "search", spy)
+    monkeypatch.setattr(boruvka_tree, "search", spy)
     one, many = (nnkit.linkage(X, metric=metric, n_jobs=n) for n in (1, 5))
     assert max(walked) < gap  # across the gap, it would compare all the pairs
     assert_array_equal(one, many)

@@ -1,24 +1,25 @@
-from nnkit._core.brute.scan import Table
+from nnkit._core.brute.scan import ScanPoints
 from nnkit._core.runtime.team import Team
-from nnkit._core.runtime.types import Bits, Doubles, Floats, Ids
+from nnkit._core.runtime.types import BitMask, Doubles, Floats, Ids
 
 def nearest(
-    table: Table,
+    table: ScanPoints,
     queries: Floats,
-    magnitude: float,
-    allowed: Bits,
+    allowed: BitMask,
     skip_own: bool,
     max_distance: float,
     distances: Doubles,
     ids: Ids,
     team: Team,
+    verbose: bool,
 ) -> object: ...
 def nearest_symmetric(
-    table: Table,
-    everything: Bits,
+    table: ScanPoints,
+    everything: BitMask,
     skip_own: bool,
     max_distance: float,
     distances: Doubles,
     ids: Ids,
     team: Team,
+    verbose: bool,
 ) -> bool: ...

@@ -7,7 +7,7 @@ cimport numpy as cnp
 from libc.stdint cimport int64_t
 from libc.string cimport memcpy
 
-from nnkit._core.brute.scan cimport Block, Scan, Table, screen_bound
+from nnkit._core.brute.scan cimport QueryBlock, Scan, ScanPoints, screen_bound
 from nnkit._core.brute.screen cimport quantise_all, query_codes
 from nnkit._core.brute.shortlist cimport (
     Candidate, Shortlists, Tally, clear, evaluate, finish, finish_row, kth_distance, offer, prime,
@@ -29,20 +29,20 @@ cdef enum:
     LEAST_SYMMETRIC_BLOCKS = 8
 
 
-cdef class Nearest(Scan):
+cdef class BruteNearest(Scan):
     cdef Shortlists shared  # what is the same for every worker; the heaps are the output
     cdef Shortlists** lists
     cdef double max_distance
     cdef double* slice_distances  # the heaps instead, if the points are sliced: (m, n_slices, k)
     cdef int64_t* slice_ids
 
-    def __init__(self, Table table, cnp.ndarray queries, double magnitude, cnp.ndarray allowed,
-                 bint skip_own, double max_distance, cnp.ndarray distances, cnp.ndarray ids,
-                 Team team):
+    def __init__(self, ScanPoints table, cnp.ndarray queries, cnp.ndarray allowed, bint skip_own,
+                 double max_distance, cnp.ndarray distances, cnp.ndarray ids, Team team,
+                 bint verbose):
         cdef Py_ssize_t k = cnp.PyArray_DIM(distances, cnp.PyArray_NDIM(distances) - 1)
         # Where a large share of the points must be evaluated anyway, a screen saves nothing.
-        self.bind(table, queries, magnitude, allowed, 8 * k < len(table.points), team)
-        self.max_distance = max_distance
+        self.bind(table, queries, allowed, 8 * k < len(table.points), team)
+        self.max_distance, self.label = max_distance, "search" if verbose else None
         self.shared.metric, self.shared.frame = &self.metric, self.frame
         self.shared.data, self.shared.queries = &self.data, &self.queries
         self.shared.k = self.shared.heap_step = k
@@ -105,7 +105,7 @@ cdef class Nearest(Scan):
             memcpy(self.shared.distances + i * k, distances, k * sizeof(double))
             memcpy(self.shared.ids + i * k, ids, k * sizeof(int64_t))
 
-    cdef void begin(self, Block* block) noexcept nogil:
+    cdef void begin(self, QueryBlock* block) noexcept nogil:
         cdef Shortlists* lists = self.lists[block.worker]
         cdef Py_ssize_t i, at = (block.first * self.n_slices + block.slice) * lists.k
         lists.first, lists.heap_step = block.first, self.n_slices * lists.k
@@ -118,13 +118,13 @@ cdef class Nearest(Scan):
         for i in range(block.n):
             clear(lists, i, self.max_distance)
 
-    cdef double limit(self, Block* block, Py_ssize_t i) noexcept nogil:
+    cdef double limit(self, QueryBlock* block, Py_ssize_t i) noexcept nogil:
         return kth_distance(self.lists[block.worker], i)
 
-    cdef void look_ahead(self, Block* block, Py_ssize_t tile) noexcept nogil:
+    cdef void look_ahead(self, QueryBlock* block, Py_ssize_t tile) noexcept nogil:
         prime_tile(self.lists[block.worker], &block.codes, tile, self.codes, &block.sweep)
 
-    cdef void take_screened(self, Block* block, Py_ssize_t tile) noexcept nogil:
+    cdef void take_screened(self, QueryBlock* block, Py_ssize_t tile) noexcept nogil:
         cdef Shortlists* lists = self.lists[block.worker]
         cdef const Survivor* survivor
         cdef int s
@@ -133,15 +133,15 @@ cdef class Nearest(Scan):
             offer(lists, tile + survivor.row, survivor.point, <float>survivor.estimate)
         block.n_wasted = lists.n_settled_early
 
-    cdef void take(self, Block* block, Py_ssize_t i, Py_ssize_t n) noexcept nogil:
+    cdef void take(self, QueryBlock* block, Py_ssize_t i, Py_ssize_t n) noexcept nogil:
         evaluate(self.lists[block.worker], i, block.points, n, block.distances)
 
-    cdef void leave_screen(self, Block* block) noexcept nogil:
+    cdef void leave_screen(self, QueryBlock* block) noexcept nogil:
         cdef Py_ssize_t i
         for i in range(block.n):
             settle(self.lists[block.worker], i)
 
-    cdef void end(self, Block* block) noexcept nogil:
+    cdef void end(self, QueryBlock* block) noexcept nogil:
         finish(self.lists[block.worker], 0, block.n)
 
 
@@ -155,7 +155,7 @@ cdef inline void prime_tile(Shortlists* lists, const Codes* queries, Py_ssize_t 
 
 
 @cython.final
-cdef class Symmetric(Nearest):
+cdef class SymmetricNearest(BruteNearest):
     """A self-search that screens each pair once, for both of its points.
 
     Blocks meet as in a round-robin tournament, so that no two tasks of a round share a block.
@@ -196,7 +196,7 @@ cdef class Symmetric(Nearest):
         for i in range(self.n_workers):
             self.sweeps[i] = <Sweep*>self.allocate(sizeof(Sweep))
             self.sweeps[i].allowed = self.allowed
-        return team.run(self, self.n_blocks // 2, self.n_workers, "search", self.n_blocks + 1)
+        return team.run(self, self.n_blocks // 2, self.n_workers, self.n_blocks + 1)
 
     cdef int share_errors(self) except -1:
         """Give the lists errors that hold whichever point of a pair was coded as the query.
@@ -260,23 +260,23 @@ cdef class Symmetric(Nearest):
                 self.abandoned = True
 
 
-def nearest(Table table, cnp.ndarray queries, double magnitude, cnp.ndarray allowed,
-            bint skip_own, double max_distance, cnp.ndarray distances, cnp.ndarray ids, Team team):
+def nearest(ScanPoints table, cnp.ndarray queries, cnp.ndarray allowed, bint skip_own,
+            double max_distance, cnp.ndarray distances, cnp.ndarray ids, Team team, bint verbose):
     """Fill the (m, k) outputs, for m > 0, and return the finished job.
 
     With `skip_own`, query i is point i and skips it.
     """
-    cdef Nearest job = Nearest(table, queries, magnitude, allowed, skip_own, max_distance,
-                               distances, ids, team)
+    cdef BruteNearest job = BruteNearest(table, queries, allowed, skip_own, max_distance, distances,
+                                         ids, team, verbose)
     job.search(team)
     return job
 
 
-def nearest_symmetric(Table table, cnp.ndarray everything, bint skip_own, double max_distance,
-                      cnp.ndarray distances, cnp.ndarray ids, Team team):
+def nearest_symmetric(ScanPoints table, cnp.ndarray everything, bint skip_own, double max_distance,
+                      cnp.ndarray distances, cnp.ndarray ids, Team team, bint verbose):
     """Try to search the points against themselves in half the time; return whether it did."""
-    cdef Symmetric job = Symmetric(table, table.points, table.magnitude, everything, skip_own,
-                                   max_distance, distances, ids, team)
+    cdef SymmetricNearest job = SymmetricNearest(table, table.points, everything, skip_own,
+                                                 max_distance, distances, ids, team, verbose)
     if not job.pays():
         return False
     job.points = table.points

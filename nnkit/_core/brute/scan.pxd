@@ -3,19 +3,19 @@ from libc.math cimport sqrt
 from libc.stdint cimport int64_t, uint64_t
 
 from nnkit._core.brute.screen cimport Screen
-from nnkit._core.metric.distance cimport Metric, outer_key
+from nnkit._core.metric.distance cimport DistanceView, outer_key
 from nnkit._core.runtime.team cimport Job, Team
 from nnkit._core.runtime.tiles cimport MAX_SURVIVORS, Codes, Frame, Matrix, Sweep
 
 
-cdef class Table:
+cdef class ScanPoints:
     cdef readonly object points
     cdef readonly Screen screen
     cdef readonly double magnitude
-    cdef Metric metric
+    cdef DistanceView metric
 
 
-cdef struct Block:
+cdef struct QueryBlock:
     # The queries that a worker has in hand, which it numbers from 0, and its slice of the points.
     int worker
     Py_ssize_t first, n, slice, begin, end
@@ -32,41 +32,41 @@ cdef struct Block:
 
 
 cdef class Scan(Job):
-    cdef Metric metric
+    cdef DistanceView metric
     cdef Matrix data, queries
     cdef const Frame* frame
     cdef const Codes* codes  # NULL without a screen
     cdef const uint64_t* allowed
     cdef bint single, tiled, later_only
-    cdef Block** blocks
+    cdef QueryBlock** blocks
     cdef int n_workers
     cdef Py_ssize_t block_size, slice_size, chunk, panel_points
     cdef readonly Py_ssize_t n_slices
     cdef readonly bint left_screen  # whether any block did
     cdef double pair_cost, evaluation_cost
 
-    cdef int bind(self, Table table, cnp.ndarray queries, double magnitude, cnp.ndarray allowed,
-                  bint screened, Team team) except -1
+    cdef int bind(self, ScanPoints table, cnp.ndarray queries, cnp.ndarray allowed, bint screened,
+                  Team team) except -1
     cdef int plan(self, Py_ssize_t most_queries, Py_ssize_t least_points) except -1
     cdef int run(self, Team team) except -1
-    cdef void screen_tile(self, Block* block, Py_ssize_t tile, Py_ssize_t first,
+    cdef void screen_tile(self, QueryBlock* block, Py_ssize_t tile, Py_ssize_t first,
                           Py_ssize_t stop) noexcept nogil
-    cdef void compare_directly(self, Block* block, Py_ssize_t tile, Py_ssize_t first,
+    cdef void compare_directly(self, QueryBlock* block, Py_ssize_t tile, Py_ssize_t first,
                                Py_ssize_t stop) noexcept nogil
-    cdef void compare_pairs(self, Block* block, Py_ssize_t tile, Py_ssize_t first,
+    cdef void compare_pairs(self, QueryBlock* block, Py_ssize_t tile, Py_ssize_t first,
                             Py_ssize_t stop) noexcept nogil
-    cdef void start(self, Block* block, Py_ssize_t task) noexcept nogil
+    cdef void start(self, QueryBlock* block, Py_ssize_t task) noexcept nogil
 
-    cdef void begin(self, Block* block) noexcept nogil
-    cdef double limit(self, Block* block, Py_ssize_t i) noexcept nogil
-    cdef void look_ahead(self, Block* block, Py_ssize_t tile) noexcept nogil
-    cdef void take_screened(self, Block* block, Py_ssize_t tile) noexcept nogil
-    cdef void take(self, Block* block, Py_ssize_t i, Py_ssize_t n) noexcept nogil
-    cdef void leave_screen(self, Block* block) noexcept nogil
-    cdef void end(self, Block* block) noexcept nogil
+    cdef void begin(self, QueryBlock* block) noexcept nogil
+    cdef double limit(self, QueryBlock* block, Py_ssize_t i) noexcept nogil
+    cdef void look_ahead(self, QueryBlock* block, Py_ssize_t tile) noexcept nogil
+    cdef void take_screened(self, QueryBlock* block, Py_ssize_t tile) noexcept nogil
+    cdef void take(self, QueryBlock* block, Py_ssize_t i, Py_ssize_t n) noexcept nogil
+    cdef void leave_screen(self, QueryBlock* block) noexcept nogil
+    cdef void end(self, QueryBlock* block) noexcept nogil
 
 
-cdef inline float screen_bound(const Metric* metric, const Frame* frame,
+cdef inline float screen_bound(const DistanceView* metric, const Frame* frame,
                                double distance) noexcept nogil:
     """Return a reported distance as a bound in the screen's units, rounded up."""
     return <float>(sqrt(outer_key(metric, distance)) * frame.unit * (1 + 1e-6))

@@ -2,7 +2,7 @@ from nnkit._core.brute.screen import Screen
 from nnkit._core.metric.distance import Distance
 from nnkit._core.runtime.types import Floats
 
-class Table:
+class ScanPoints:
     points: Floats
     magnitude: float
     screen: Screen | None

@@ -1,7 +1,8 @@
 """The brute-force loop: blocks of queries pass over chunks of points, and nothing else is kept.
 
 Pairs are ruled out in the cheapest way that works: by the int8 screen; by direct tiles where
-there is no screen, or it lets too many through; or not at all, if queries are too few for tiles.
+there is no screen, or it lets too many through; or not at all, if queries are too few for tiles or
+the metric has none. That last is the plain scan, which serves any metric.
 Subclasses of `Scan` say how far each query reaches, and decide on what is left.
 """
 
@@ -10,12 +11,14 @@ from libc.float cimport FLT_MIN
 from libc.math cimport INFINITY
 
 from nnkit._core.brute.screen cimport Screen, query_codes
-from nnkit._core.metric.direct cimport chunk_points, repays_packing, suits_single, tile_of_rows
+from nnkit._core.metric.direct cimport (
+    chunk_points, is_slow, repays_packing, suits_single, tile_of_rows,
+)
 from nnkit._core.metric.distance cimport Distance, outer_key
 from nnkit._core.runtime.matrix cimport item_size
 from nnkit._core.runtime.team cimport Job, Team, ceil_div, clamp, is_set, round_up, tiles
 from nnkit._core.runtime.tiles cimport (
-    MAX_PANEL_WIDTH, MAX_SURVIVORS, MAX_TILE_ROWS, MINKOWSKI, VECTOR_PAD, Survivor, Sweep,
+    MAX_PANEL_WIDTH, MAX_SURVIVORS, MAX_TILE_ROWS, UNTILED, VECTOR_PAD, Survivor, Sweep,
 )
 
 cnp.import_array()
@@ -31,7 +34,7 @@ cdef enum:
     CHUNK_STRIDE = 1_000_000_007
 
 
-cdef class Table:
+cdef class ScanPoints:
     """C-contiguous points, their largest magnitude and their screen, which may be None."""
 
     def __init__(self, cnp.ndarray points, double magnitude, Distance distance, Screen screen):
@@ -42,8 +45,8 @@ cdef class Table:
 cdef class Scan(Job):
     """A task is a block of queries with a slice of the points, and a step is a chunk of those."""
 
-    cdef int bind(self, Table table, cnp.ndarray queries, double magnitude, cnp.ndarray allowed,
-                  bint screened, Team team) except -1:
+    cdef int bind(self, ScanPoints table, cnp.ndarray queries, cnp.ndarray allowed, bint screened,
+                  Team team) except -1:
         """Take the inputs. `allowed` has a bit for each point, and then zeros."""
         self.metric = table.metric
         self.hold_array(&self.allowed, allowed)
@@ -52,15 +55,16 @@ cdef class Scan(Job):
         if screened and table.screen is not None:
             self.hold(&self.codes, table.screen)
             self.frame, self.codes = &table.screen.frame, &table.screen.codes
-        self.single = suits_single(&self.metric.norm, &self.data, &self.queries,
-                                   max(magnitude, table.magnitude))
+        self.single = suits_single(&self.metric.norm, &self.data, &self.queries, table.magnitude)
         self.tiled = repays_packing(&self.metric.norm, self.queries.n, self.data.d)
 
         # Rough nanoseconds, for a pair in a direct tile and for a canonical distance.
         self.pair_cost = (self.data.d + 4) * 0.16 * item_size(self.single) / tiles.panel_width
         self.evaluation_cost = 20 + 0.15 * self.data.d
-        if self.metric.norm.kind == MINKOWSKI:
+        if is_slow(&self.metric.norm):
             self.pair_cost *= 16
+        if self.metric.norm.kind == UNTILED:
+            self.evaluation_cost *= 8
         self.n_workers = team.workers(
             self.pair_cost * self.data.n * (self.queries.n + 16) / (1 if self.codes == NULL else 4)
         )
@@ -89,11 +93,11 @@ cdef class Scan(Job):
         if self.block_size > tiles.tile_rows:
             self.block_size = round_up(self.block_size, tiles.tile_rows)
 
-        cdef Block* block
+        cdef QueryBlock* block
         cdef int worker
-        self.blocks = <Block**>self.allocate(self.n_workers * sizeof(Block*))
+        self.blocks = <QueryBlock**>self.allocate(self.n_workers * sizeof(QueryBlock*))
         for worker in range(self.n_workers):
-            block = self.blocks[worker] = <Block*>self.allocate(sizeof(Block))
+            block = self.blocks[worker] = <QueryBlock*>self.allocate(sizeof(QueryBlock))
             block.worker, block.sweep.allowed = worker, self.allowed
             if self.codes != NULL:
                 block.codes = query_codes(self, self.block_size, d)
@@ -106,10 +110,10 @@ cdef class Scan(Job):
 
     cdef int run(self, Team team) except -1:
         return team.run(self, ceil_div(self.queries.n, self.block_size) * self.n_slices,
-                        self.n_workers, "search")
+                        self.n_workers)
 
     cdef bint step(self, int worker, Py_ssize_t task, Py_ssize_t step) noexcept nogil:
-        cdef Block* block = self.blocks[worker]
+        cdef QueryBlock* block = self.blocks[worker]
         if step == 0:
             self.start(block, task)
         cdef Py_ssize_t n_chunks = ceil_div(block.end - block.begin, self.chunk)
@@ -139,7 +143,7 @@ cdef class Scan(Job):
             self.compare_pairs(block, tile, first, stop)
         return True
 
-    cdef void start(self, Block* block, Py_ssize_t task) noexcept nogil:
+    cdef void start(self, QueryBlock* block, Py_ssize_t task) noexcept nogil:
         cdef Py_ssize_t i
         block.first = task // self.n_slices * self.block_size
         block.n = min(self.block_size, self.queries.n - block.first)
@@ -156,7 +160,7 @@ cdef class Scan(Job):
                                block.scratch)
                 block.bounds[i] = screen_bound(&self.metric, self.frame, self.limit(block, i))
 
-    cdef void screen_tile(self, Block* block, Py_ssize_t tile, Py_ssize_t first,
+    cdef void screen_tile(self, QueryBlock* block, Py_ssize_t tile, Py_ssize_t first,
                           Py_ssize_t stop) noexcept nogil:
         block.sweep.next, block.sweep.stop = first, stop
         while block.sweep.next < stop:
@@ -164,7 +168,7 @@ cdef class Scan(Job):
                                &block.sweep)
             self.take_screened(block, tile)
 
-    cdef void compare_directly(self, Block* block, Py_ssize_t first_tile, Py_ssize_t first,
+    cdef void compare_directly(self, QueryBlock* block, Py_ssize_t first_tile, Py_ssize_t first,
                                Py_ssize_t stop) noexcept nogil:
         cdef double[MAX_TILE_ROWS] bounds
         cdef const Survivor* survivor
@@ -200,7 +204,7 @@ cdef class Scan(Job):
                 tile += tiles.tile_rows
             first = block.sweep.stop
 
-    cdef void compare_pairs(self, Block* block, Py_ssize_t first_query, Py_ssize_t first,
+    cdef void compare_pairs(self, QueryBlock* block, Py_ssize_t first_query, Py_ssize_t first,
                             Py_ssize_t stop) noexcept nogil:
         cdef Py_ssize_t i, point, n
         for i in range(first_query, block.n):
@@ -212,26 +216,26 @@ cdef class Scan(Job):
                     self.take(block, i, n)
                     n = 0
 
-    cdef void begin(self, Block* block) noexcept nogil:
+    cdef void begin(self, QueryBlock* block) noexcept nogil:
         """Get ready for a new block."""
 
-    cdef double limit(self, Block* block, Py_ssize_t i) noexcept nogil:
+    cdef double limit(self, QueryBlock* block, Py_ssize_t i) noexcept nogil:
         """Return the greatest reported distance that may still matter to query i."""
         return 0
 
-    cdef void look_ahead(self, Block* block, Py_ssize_t tile) noexcept nogil:
+    cdef void look_ahead(self, QueryBlock* block, Py_ssize_t tile) noexcept nogil:
         """Look ahead over the sweep's points, before a tile of queries meets its first."""
 
-    cdef void take_screened(self, Block* block, Py_ssize_t tile) noexcept nogil:
+    cdef void take_screened(self, QueryBlock* block, Py_ssize_t tile) noexcept nogil:
         """Deal with the sweep's survivors, for the queries from `tile` on."""
 
-    cdef void take(self, Block* block, Py_ssize_t i, Py_ssize_t n) noexcept nogil:
+    cdef void take(self, QueryBlock* block, Py_ssize_t i, Py_ssize_t n) noexcept nogil:
         """Evaluate the first n of `block.points` for query i, and keep those that qualify."""
 
-    cdef void leave_screen(self, Block* block) noexcept nogil:
+    cdef void leave_screen(self, QueryBlock* block) noexcept nogil:
         """Decide on any survivors of the screen that were put off."""
 
-    cdef void end(self, Block* block) noexcept nogil:
+    cdef void end(self, QueryBlock* block) noexcept nogil:
         """Finish a block."""
 
 

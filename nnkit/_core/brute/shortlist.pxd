@@ -11,7 +11,7 @@ from libc.stdint cimport INT64_MAX, int64_t, uint32_t
 from libc.string cimport memmove
 
 from nnkit._core.brute.scan cimport screen_bound
-from nnkit._core.metric.distance cimport Metric, canonical_distances
+from nnkit._core.metric.distance cimport DistanceView, canonical_distances
 from nnkit._core.runtime.order cimport precedes, sift_down, sort_hits
 from nnkit._core.runtime.team cimport tiles
 from nnkit._core.runtime.tiles cimport (
@@ -30,7 +30,7 @@ cdef struct Tally:
 
 cdef struct Shortlists:
     # One thread's access to the lists. Query i is row `first + i` of `queries`.
-    const Metric* metric
+    const DistanceView* metric
     const Frame* frame
     const Matrix* data
     const Matrix* queries

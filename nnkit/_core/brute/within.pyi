@@ -1,14 +1,14 @@
-from nnkit._core.brute.scan import Table
+from nnkit._core.brute.scan import ScanPoints
 from nnkit._core.runtime.hits import Hits
 from nnkit._core.runtime.team import Team
-from nnkit._core.runtime.types import Bits, Doubles, Floats
+from nnkit._core.runtime.types import BitMask, Doubles, Floats
 
 def within(
-    table: Table,
+    table: ScanPoints,
     queries: Floats,
-    magnitude: float,
-    allowed: Bits,
+    allowed: BitMask,
     radii: Doubles,
     hits: Hits,
     team: Team,
+    verbose: bool = False,
 ) -> None: ...

@@ -5,7 +5,7 @@ cimport numpy as cnp
 from libc.math cimport sqrt
 from libc.stdint cimport int64_t
 
-from nnkit._core.brute.scan cimport Block, Scan, Table
+from nnkit._core.brute.scan cimport QueryBlock, Scan, ScanPoints
 from nnkit._core.metric.distance cimport canonical_distances, inner_key
 from nnkit._core.runtime.hits cimport Hits
 from nnkit._core.runtime.team cimport Team
@@ -15,14 +15,14 @@ cnp.import_array()
 
 
 @cython.final
-cdef class Within(Scan):
+cdef class BruteWithin(Scan):
     cdef const double[:] radii
     cdef Hits hits
 
-    cdef double limit(self, Block* block, Py_ssize_t i) noexcept nogil:
+    cdef double limit(self, QueryBlock* block, Py_ssize_t i) noexcept nogil:
         return self.radii[block.first + i]
 
-    cdef void take_screened(self, Block* block, Py_ssize_t tile) noexcept nogil:
+    cdef void take_screened(self, QueryBlock* block, Py_ssize_t tile) noexcept nogil:
         cdef const Survivor* survivor
         cdef Py_ssize_t r, s, n, counted
         cdef double inner
@@ -49,7 +49,7 @@ cdef class Within(Scan):
     cdef inline bint wanted(self, int64_t query, int64_t point) noexcept nogil:
         return not self.later_only or point > query
 
-    cdef void take(self, Block* block, Py_ssize_t i, Py_ssize_t n) noexcept nogil:
+    cdef void take(self, QueryBlock* block, Py_ssize_t i, Py_ssize_t n) noexcept nogil:
         cdef Py_ssize_t s, kept = 0, query = block.first + i
         canonical_distances(&self.metric, &self.queries, query, &self.data, block.points, n,
                             block.distances)
@@ -61,12 +61,13 @@ cdef class Within(Scan):
             self.hits.add(block.worker, query, block.distances, block.points, kept)
 
 
-def within(Table table, cnp.ndarray queries, double magnitude, cnp.ndarray allowed,
-           const double[:] radii, Hits hits, Team team):
+def within(ScanPoints table, cnp.ndarray queries, cnp.ndarray allowed,
+           const double[:] radii, Hits hits, Team team, bint verbose=False):
     """Give `hits` the points within each query's radius. Neither side may be empty."""
-    cdef Within job = Within()
+    cdef BruteWithin job = BruteWithin()
     job.radii, job.hits, job.later_only = radii, hits, hits.pairs
-    job.bind(table, queries, magnitude, allowed, True, team)
+    job.bind(table, queries, allowed, True, team)
     job.plan(job.queries.n, 1)
     hits.open(job.n_workers)
+    job.label = "search" if verbose else None
     job.run(team)

@@ -1,8 +1,22 @@
-from nnkit._core.brute.scan import Table
+from nnkit._core.brute.scan import ScanPoints
 from nnkit._core.runtime.team import Team
-from nnkit._core.runtime.types import Bits, Ids, Mask
+from nnkit._core.runtime.types import BitMask, Ids, Mask
 
 def find_cores(
-    table: Table, everything: Bits, windows: Ids, eps: float, weights: Ids, needed: int, team: Team
+    table: ScanPoints,
+    everything: BitMask,
+    windows: Ids,
+    eps: float,
+    weights: Ids,
+    needed: int,
+    team: Team,
+    verbose: bool = False,
 ) -> Mask: ...
-def link_cores(table: Table, everything: Bits, windows: Ids, eps: float, team: Team) -> Ids: ...
+def link_cores(
+    table: ScanPoints,
+    everything: BitMask,
+    windows: Ids,
+    eps: float,
+    team: Team,
+    verbose: bool = False,
+) -> Ids: ...

@@ -10,36 +10,36 @@ cimport cython
 from libc.math cimport sqrt
 from libc.stdint cimport int64_t
 
-from nnkit._core.brute.scan cimport Block, Scan, Table
+from nnkit._core.brute.scan cimport QueryBlock, Scan, ScanPoints
 from nnkit._core.metric.distance cimport canonical_distances, inner_key
 from nnkit._core.runtime.sets cimport find, flatten, join
 from nnkit._core.runtime.team cimport Team
 from nnkit._core.runtime.tiles cimport MAX_PANEL_WIDTH, Survivor
 
 
-cdef class Neighbours(Scan):
+cdef class WindowScan(Scan):
     """Hands each pair within eps to `hit`, if it is `wanted`."""
 
     cdef const int64_t[:, ::1] windows
     cdef double eps, inner
 
-    cdef int search(self, Table table, everything, windows, double eps, Team team) except -1:
+    cdef int search(self, ScanPoints table, everything, windows, double eps, Team team) except -1:
         self.windows, self.eps = windows, eps
-        self.bind(table, table.points, table.magnitude, everything, True, team)
+        self.bind(table, table.points, everything, True, team)
         if self.codes != NULL:
             self.inner = sqrt(max(inner_key(&self.metric, eps), 0.0)) * self.frame.unit
         self.plan(self.queries.n, self.data.n)
         return self.run(team)
 
-    cdef void begin(self, Block* block) noexcept nogil:
+    cdef void begin(self, QueryBlock* block) noexcept nogil:
         cdef Py_ssize_t first = self.windows[block.first, 0]
         block.begin = max(block.begin, first - first % MAX_PANEL_WIDTH)
         block.end = self.windows[block.first + block.n - 1, 1]
 
-    cdef double limit(self, Block* block, Py_ssize_t i) noexcept nogil:
+    cdef double limit(self, QueryBlock* block, Py_ssize_t i) noexcept nogil:
         return self.eps
 
-    cdef void take_screened(self, Block* block, Py_ssize_t tile) noexcept nogil:
+    cdef void take_screened(self, QueryBlock* block, Py_ssize_t tile) noexcept nogil:
         cdef const Survivor* survivor
         cdef Py_ssize_t s, i
         for s in range(block.sweep.n_survivors):
@@ -54,7 +54,7 @@ cdef class Neighbours(Scan):
                 block.points[0] = survivor.point
                 self.take(block, i, 1)
 
-    cdef void take(self, Block* block, Py_ssize_t i, Py_ssize_t n) noexcept nogil:
+    cdef void take(self, QueryBlock* block, Py_ssize_t i, Py_ssize_t n) noexcept nogil:
         cdef Py_ssize_t s, query = block.first + i
         for s in range(n):
             if block.points[s] < block.end and self.wanted(query, block.points[s]):
@@ -73,14 +73,14 @@ cdef class Neighbours(Scan):
 
 
 @cython.final
-cdef class Cores(Neighbours):
+cdef class CoresByScan(WindowScan):
     cdef const int64_t[::1] weights
     cdef int64_t[::1] missing
 
-    cdef double limit(self, Block* block, Py_ssize_t i) noexcept nogil:
+    cdef double limit(self, QueryBlock* block, Py_ssize_t i) noexcept nogil:
         return self.eps if self.missing[block.first + i] > 0 else 0
 
-    cdef void screen_tile(self, Block* block, Py_ssize_t tile, Py_ssize_t first,
+    cdef void screen_tile(self, QueryBlock* block, Py_ssize_t tile, Py_ssize_t first,
                           Py_ssize_t stop) noexcept nogil:
         cdef Py_ssize_t i, n_open = 0
         for i in range(tile, tile + block.sweep.n_rows):
@@ -99,7 +99,7 @@ cdef class Cores(Neighbours):
 
 
 @cython.final
-cdef class Links(Neighbours):
+cdef class LinksByScan(WindowScan):
     cdef int64_t* parents
 
     cdef bint wanted(self, int64_t query, int64_t point) noexcept nogil:
@@ -109,21 +109,22 @@ cdef class Links(Neighbours):
         join(self.parents, query, point)
 
 
-def find_cores(Table table, everything, windows, double eps, weights, int64_t needed, Team team):
+def find_cores(ScanPoints table, everything, windows, double eps, weights, int64_t needed,
+               Team team, bint verbose=False):
     """Mark the points with `needed` weight within eps. `everything` has a bit for each point."""
-    cdef Cores job = Cores()
-    job.weights = weights
+    cdef CoresByScan job = CoresByScan()
+    job.weights, job.label = weights, "core points" if verbose else None
     job.missing = missing = np.full(len(weights), needed, dtype=np.int64)
     job.search(table, everything, windows, eps, team)
     return missing <= 0
 
 
-def link_cores(Table table, everything, windows, double eps, Team team):
+def link_cores(ScanPoints table, everything, windows, double eps, Team team, bint verbose=False):
     """Return the least row of each row's cluster, for a table of core points."""
     parents = np.arange(len(windows), dtype=np.int64)
-    cdef Links job = Links()
+    cdef LinksByScan job = LinksByScan()
     job.hold_array(&job.parents, parents)
-    job.later_only = True
+    job.later_only, job.label = True, "clusters" if verbose else None
     job.search(table, everything, windows, eps, team)
     flatten(job.parents, len(parents))
     return parents

@@ -11,8 +11,10 @@ cimport cython
 from libc.stdint cimport int64_t, uint8_t, uint32_t
 
 from nnkit._core.kdtree.build cimport MAX_DEPTH, PILE, Node, Tree, TreeView, fit_box, merge_boxes
-from nnkit._core.kdtree.search cimport Lane, Search, Worker, scan, slot_distance
-from nnkit._core.metric.distance cimport Distance, Metric, inner_key, keyed_distance, outer_key
+from nnkit._core.kdtree.search cimport Lane, TreeSearch, Worker, scan, slot_distance
+from nnkit._core.metric.distance cimport (
+    Distance, DistanceView, inner_key, keyed_distance, outer_key,
+)
 from nnkit._core.runtime.matrix cimport assign, read_row, value
 from nnkit._core.runtime.sets cimport find, flatten, join
 from nnkit._core.runtime.team cimport Job, Team, lowest_bit, tiles
@@ -28,7 +30,7 @@ cdef enum:
 
 
 @cython.final
-cdef class Cores(Search):
+cdef class CoresInTree(TreeSearch):
     """A lane has `settled` weight within reach so far."""
 
     cdef const int64_t[::1] weights
@@ -87,14 +89,16 @@ cdef inline Py_ssize_t distinct_points(const Node* leaf) noexcept nogil:
     return min(leaf.count, 1) if leaf.axis == PILE else leaf.count
 
 
-def find_cores(Tree tree, Distance distance, double eps, weights, int64_t needed, Team team):
+def find_cores(Tree tree, Distance distance, double eps, weights, int64_t needed, Team team,
+               bint verbose=False):
     """Mark the points with `needed` weight within eps. Leaves hold at most LEAF_RUN."""
-    cdef Cores job = Cores()
+    cdef CoresInTree job = CoresInTree()
     job.prepare_own(tree, distance, 8, LEAF_RUN, team)
     job.weights, job.needed, job.totals = weights, needed, np.empty(tree.n_nodes, dtype=np.int64)
     job.eps, job.outer, job.inner = eps, outer_key(&job.metric, eps), inner_key(&job.metric, eps)
     job.is_core = is_core = np.zeros(len(weights), dtype=np.uint8)
     job.weigh(0)
+    job.label = "core points" if verbose else None
     job.run(team)
     return is_core.view(np.bool)
 
@@ -133,11 +137,11 @@ cdef struct Linker:
 
 
 @cython.final
-cdef class Links(Job):
+cdef class LinksInTree(Job):
     """A task is a subtree. It is solved in the first round, and meets later ones in the second."""
 
     cdef TreeView tree
-    cdef Metric metric
+    cdef DistanceView metric
     cdef double eps, outer, inner
     cdef int64_t* parents  # by row
     cdef int64_t[::1] leaders  # a row of each node that is known to lie in one cluster, or -1
@@ -292,13 +296,14 @@ cdef list subtrees_of(const Node* nodes, Py_ssize_t at, Py_ssize_t most):
     return subtrees_of(nodes, nodes[at].link, most) + subtrees_of(nodes, nodes[at].link + 1, most)
 
 
-def link_cores(Tree tree, Distance distance, double eps, is_core, Team team):
+def link_cores(Tree tree, Distance distance, double eps, is_core, Team team,
+               bint verbose=False):
     """Drop all but the core points from the tree. Return the least row of each row's cluster."""
     cdef const uint8_t[::1] keep = is_core.view(np.uint8)
     parents = np.arange(len(keep), dtype=np.int64)
     with nogil:
         thin(&tree.view, 0, &keep[0])
-    cdef Links job = Links()
+    cdef LinksInTree job = LinksInTree()
     job.hold(&job.tree, tree)
     job.hold_array(&job.parents, parents)
     job.tree, job.metric = tree.view, distance.metric
@@ -311,6 +316,7 @@ def link_cores(Tree tree, Distance distance, double eps, is_core, Team team):
     for worker in range(n_workers):
         job.linkers[worker] = <Linker*>job.allocate(sizeof(Linker))
         job.linkers[worker].query = <double*>job.allocate(job.tree.points.d * sizeof(double))
-    team.run(job, len(job.subtrees), n_workers, "clusters", 2)
+    job.label = "clusters" if verbose else None
+    team.run(job, len(job.subtrees), n_workers, 2)
     flatten(job.parents, len(parents))
     return parents

@@ -1,10 +1,10 @@
-from nnkit._core.brute.scan import Table
+from nnkit._core.brute.scan import ScanPoints
 from nnkit._core.runtime.team import Team
-from nnkit._core.runtime.types import Bits, Doubles, Ids
+from nnkit._core.runtime.types import BitMask, Doubles, Ids
 
 def nearest_in_cells(
-    table: Table,
-    allowed: Bits,
+    table: ScanPoints,
+    allowed: BitMask,
     starts: Ids,
     first: int,
     probes: Ids,
@@ -12,4 +12,5 @@ def nearest_in_cells(
     distances: Doubles,
     rows: Ids,
     team: Team,
+    verbose: bool = False,
 ) -> None: ...

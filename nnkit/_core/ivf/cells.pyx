@@ -5,7 +5,7 @@ cimport numpy as cnp
 from libc.math cimport INFINITY
 from libc.stdint cimport int64_t, uint32_t, uint64_t
 
-from nnkit._core.brute.scan cimport Table
+from nnkit._core.brute.scan cimport ScanPoints
 from nnkit._core.brute.screen cimport query_codes
 from nnkit._core.brute.shortlist cimport (
     Candidate, Shortlists, Tally, clear, finish, offer, prime, shortlist_capacity,
@@ -38,7 +38,7 @@ cdef struct Worker:
 cdef class Probed(Job):
     """A task is a block of queries. They visit each cell together, a tile at a time."""
 
-    cdef Table table
+    cdef ScanPoints table
     cdef Matrix data
     cdef const uint64_t* allowed
     cdef const int64_t[::1] starts, names
@@ -151,8 +151,8 @@ cdef inline void seat(const Codes* block, Py_ssize_t i, const Codes* tile,
     tile.scale[r], tile.square[r], tile.error[r] = block.scale[i], block.square[i], block.error[i]
 
 
-def nearest_in_cells(Table table, allowed, starts, Py_ssize_t first, probes, names, distances, rows,
-                     Team team):
+def nearest_in_cells(ScanPoints table, allowed, starts, Py_ssize_t first, probes, names, distances,
+                     rows, Team team, bint verbose=False):
     """Search for the points from `first` on, each in the cells that its row of `probes` lists.
 
     Cell c is the points from `starts[c]` to `starts[c + 1]`. Point i is known as `names[i]`, both
@@ -169,4 +169,5 @@ def nearest_in_cells(Table table, allowed, starts, Py_ssize_t first, probes, nam
     job.workers = <Worker**>job.allocate(n_workers * sizeof(Worker*))
     for worker in range(n_workers):
         job.workers[worker] = job.new_worker()
-    team.run(job, ceil_div(len(probes), job.block_size), n_workers, "search")
+    job.label = "search" if verbose else None
+    team.run(job, ceil_div(len(probes), job.block_size), n_workers)

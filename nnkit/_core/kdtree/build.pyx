@@ -183,7 +183,7 @@ cdef class Splitter(Job):
         if length > self.scratch.shape[1] or self.n_shares > self.scratch.shape[0]:
             self.scratch = np.empty((self.n_shares, length + length // 8))
             self.marks = np.empty(self.scratch.shape[1], dtype=np.uint8)
-        team.run(self, len(roots) * self.n_shares, n_workers, None, 1 if small.all() else 2)
+        team.run(self, len(roots) * self.n_shares, n_workers, 1 if small.all() else 2)
         for i in np.flatnonzero(~small):
             self.end_split(self.roots[i])
         return 0

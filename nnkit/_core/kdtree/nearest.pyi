@@ -3,7 +3,7 @@ from nnkit._core.metric.distance import Distance
 from nnkit._core.runtime.team import Team
 from nnkit._core.runtime.types import Doubles, Floats, Ids, Mask
 
-class Nearest:
+class TreeNearest:
     n_scans: int
 
 def nearest(
@@ -16,4 +16,5 @@ def nearest(
     distances: Doubles,
     rows: Ids,
     team: Team,
-) -> Nearest: ...
+    verbose: bool = False,
+) -> TreeNearest: ...

@@ -7,7 +7,7 @@ from libc.stdint cimport int64_t, uint32_t
 from libc.string cimport memcpy
 
 from nnkit._core.kdtree.build cimport PILE, Node, Tree
-from nnkit._core.kdtree.search cimport Lane, Search, Worker, scan, slot_distance
+from nnkit._core.kdtree.search cimport Lane, TreeSearch, Worker, scan, slot_distance
 from nnkit._core.metric.distance cimport Distance, loosened, outer_key
 from nnkit._core.runtime.order cimport sort_hits
 from nnkit._core.runtime.team cimport Team, lowest_bit, prefetch, tiles
@@ -17,7 +17,7 @@ cnp.import_array()
 
 
 @cython.final
-cdef class Nearest(Search):
+cdef class TreeNearest(TreeSearch):
     """Each lane lists the points whose key is close to its k-th smallest or below it.
 
     The first `settled` entries hold a distance and a row, and the next `n` a key and a slot.
@@ -153,12 +153,12 @@ cdef class Nearest(Search):
 
 def nearest(Tree tree, Distance distance, cnp.ndarray queries, cnp.ndarray query_rows,
             cnp.ndarray allowed, double max_distance, cnp.ndarray distances, cnp.ndarray rows,
-            Team team):
+            Team team, bint verbose=False):
     """Fill the (m, k) outputs. Queries with `query_rows` answer in those rows, and skip them.
 
     Return the finished job.
     """
-    cdef Nearest job = Nearest.__new__(Nearest)
+    cdef TreeNearest job = TreeNearest.__new__(TreeNearest)
     job.k = cnp.PyArray_DIM(distances, cnp.PyArray_NDIM(distances) - 1)
     job.hold_array(&job.distances, distances)
     job.hold_array(&job.rows, rows)
@@ -166,5 +166,6 @@ def nearest(Tree tree, Distance distance, cnp.ndarray queries, cnp.ndarray query
     # k settled; 2 k + SHORT_LIST that tie; k / 4 since the last selection; and a run.
     job.prepare(tree, distance, queries, query_rows, allowed, job.k,
                 4 * job.k + SHORT_LIST + LEAF_RUN, team)
+    job.label = "search" if verbose else None
     job.run(team)
     return job

@@ -3,7 +3,7 @@ from libc.stdint cimport int64_t, uint8_t, uint32_t
 
 from nnkit._core.kdtree.build cimport Node, Tree, TreeView
 from nnkit._core.kdtree.walk cimport Walk, lane_query
-from nnkit._core.metric.distance cimport Distance, Metric, keyed_distance
+from nnkit._core.metric.distance cimport Distance, DistanceView, keyed_distance
 from nnkit._core.runtime.team cimport Job, Team, tiles
 from nnkit._core.runtime.tiles cimport PACKET, Matrix
 
@@ -24,9 +24,9 @@ cdef struct Worker:
     int index
 
 
-cdef class Search(Job):
+cdef class TreeSearch(Job):
     cdef TreeView tree
-    cdef Metric metric
+    cdef DistanceView metric
     cdef Matrix queries
     cdef const int64_t* query_rows  # NULL unless the queries are indexed points
     cdef const int64_t* order  # NULL for the order given
@@ -53,7 +53,7 @@ cdef class Search(Job):
     cdef void end(self, Worker* worker) noexcept nogil
 
 
-cdef inline Py_ssize_t scan(const Metric* metric, Worker* worker, int lane, Py_ssize_t first,
+cdef inline Py_ssize_t scan(const DistanceView* metric, Worker* worker, int lane, Py_ssize_t first,
                             Py_ssize_t n, Py_ssize_t at) noexcept nogil:
     """Put the slots that are within a lane's bound in its list from `at`; return how many."""
     return tiles.scan_leaf(&metric.norm, lane_query(&worker.walk, lane), &worker.walk.tree.points,
@@ -61,7 +61,7 @@ cdef inline Py_ssize_t scan(const Metric* metric, Worker* worker, int lane, Py_s
                            worker.lanes[lane].keys + at, worker.lanes[lane].slots + at)
 
 
-cdef inline double slot_distance(const Metric* metric, const Walk* walk, int lane, double key,
+cdef inline double slot_distance(const DistanceView* metric, const Walk* walk, int lane, double key,
                                  int64_t slot) noexcept nogil:
     """Return the canonical distance to a slot that a scan gave this key."""
     return keyed_distance(metric, key, &walk.queries, lane, &walk.tree.points, slot)

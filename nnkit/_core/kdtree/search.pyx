@@ -49,13 +49,15 @@ cdef class Homes(Job):
         return False
 
 
-cdef class Search(Job):
+cdef class TreeSearch(Job):
     """A task is a run of queries. Subclasses say what each lane does with the nodes it reaches."""
 
     cdef int prepare(self, Tree tree, Distance distance, cnp.ndarray queries,
                      cnp.ndarray query_rows, cnp.ndarray allowed, Py_ssize_t k,
                      Py_ssize_t capacity, Team team) except -1:
         """Get ready to find about k points for each query, in lists of this capacity."""
+        if not distance.has_tree_bounds:
+            raise SystemError("A tree has no bounds for this distance.")
         self.hold(&self.tree, tree)
         self.tree, self.metric = tree.view, distance.metric
         self.hold_matrix(&self.queries, queries)
@@ -133,7 +135,7 @@ cdef class Search(Job):
         return 0
 
     cdef int run(self, Team team) except -1:
-        return team.run(self, ceil_div(self.queries.n, self.task_queries), self.n_workers, "search")
+        return team.run(self, ceil_div(self.queries.n, self.task_queries), self.n_workers)
 
     cdef int run_listed(self, const int64_t* slots, Py_ssize_t n, Team team) except -1:
         """After `prepare_own`, search for only these n > 0 slots."""

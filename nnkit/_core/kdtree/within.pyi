@@ -13,4 +13,5 @@ def within(
     radii: Doubles,
     hits: Hits,
     team: Team,
+    verbose: bool = False,
 ) -> None: ...

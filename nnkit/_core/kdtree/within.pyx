@@ -5,7 +5,7 @@ cimport numpy as cnp
 from libc.stdint cimport int64_t, uint32_t
 
 from nnkit._core.kdtree.build cimport PILE, Node, Tree
-from nnkit._core.kdtree.search cimport Lane, Search, Worker, scan, slot_distance
+from nnkit._core.kdtree.search cimport Lane, TreeSearch, Worker, scan, slot_distance
 from nnkit._core.metric.distance cimport Distance, inner_key, outer_key
 from nnkit._core.runtime.hits cimport Hits
 from nnkit._core.runtime.team cimport Team, lowest_bit
@@ -15,7 +15,7 @@ cnp.import_array()
 
 
 @cython.final
-cdef class Within(Search):
+cdef class TreeWithin(TreeSearch):
     """A lane lists `n` hits that it has yet to hand over, or has counted `settled` of them."""
 
     cdef const double[:] radii
@@ -92,10 +92,11 @@ cdef class Within(Search):
 
 
 def within(Tree tree, Distance distance, cnp.ndarray queries, cnp.ndarray query_rows,
-           cnp.ndarray allowed, const double[:] radii, Hits hits, Team team):
+           cnp.ndarray allowed, const double[:] radii, Hits hits, Team team, bint verbose=False):
     """Give `hits` the points within each query's radius."""
-    cdef Within job = Within()
+    cdef TreeWithin job = TreeWithin()
     job.radii, job.hits = radii, hits
     job.prepare(tree, distance, queries, query_rows, allowed, 32, 2 * LEAF_RUN, team)
     hits.open(job.n_workers)
+    job.label = "search" if verbose else None
     job.run(team)

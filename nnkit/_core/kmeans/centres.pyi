@@ -1,11 +1,11 @@
 from nnkit._core.metric.distance import Distance
 from nnkit._core.runtime.team import Team
 from nnkit._core.runtime.types import Doubles, Floats, Ids
-from nnkit._core.sparse.rows import Rows
+from nnkit._core.sparse.rows import CsrRows
 
 class Means:
     def __init__(
-        self, points: Floats | Rows, weights: Doubles | None, k: int, team: Team
+        self, points: Floats | CsrRows, weights: Doubles | None, k: int, team: Team
     ) -> None: ...
     def update(self, labels: Ids) -> int: ...
     def centres(self) -> tuple[Doubles, Doubles]: ...

@@ -11,12 +11,12 @@ cimport numpy as cnp
 from libc.math cimport fma
 from libc.stdint cimport int64_t
 
-from nnkit._core.metric.distance cimport Distance, Metric, canonical_distances
+from nnkit._core.metric.distance cimport Distance, DistanceView, canonical_distances
 from nnkit._core.runtime.matrix cimport address, value
 from nnkit._core.runtime.order cimport sort_hits
 from nnkit._core.runtime.team cimport Job, Team, ceil_div, prefetch, round_up, tiles
 from nnkit._core.runtime.tiles cimport VECTOR_PAD, Matrix
-from nnkit._core.sparse.rows cimport Csr, Rows, add_unrounded
+from nnkit._core.sparse.rows cimport Csr, CsrRows, add_unrounded
 
 cnp.import_array()
 
@@ -28,7 +28,7 @@ cdef enum:
 
 @cython.final
 cdef class Means(Job):
-    """The weighted means of k clusters of C-contiguous points or `Rows`. `weights` may be None.
+    """The weighted means of k clusters of C-contiguous points or `CsrRows`. `weights` may be None.
 
     A task owns every n-th cluster and takes their moves in order, whatever n is.
     """
@@ -44,9 +44,9 @@ cdef class Means(Job):
 
     def __init__(self, points, weights, Py_ssize_t k, Team team):
         self.weights, self.team = weights, team
-        if isinstance(points, Rows):
+        if isinstance(points, CsrRows):
             self.hold(&self.sparse, points)
-            self.sparse = (<Rows>points).csr
+            self.sparse = (<CsrRows>points).csr
             self.data.n, self.data.d = self.sparse.n, self.sparse.d
             self.row_values = 16 * ceil_div(self.sparse.offsets[self.sparse.n], self.sparse.n + 1)
         else:
@@ -226,7 +226,7 @@ def medians(cnp.ndarray points, weights, order, starts, clusters, out, Team team
 
 @cython.final
 cdef class OwnDistances(Job):
-    cdef Metric metric
+    cdef DistanceView metric
     cdef Matrix data, centres
     cdef const int64_t[::1] labels
     cdef double[::1] out

@@ -3,6 +3,6 @@ from nnkit._core.metric.distance import Distance
 from nnkit._core.runtime.team import Team
 from nnkit._core.runtime.types import Floats, Ids
 
-class Filter:
+class TreeAssigner:
     def __init__(self, tree: Tree, k: int, distance: Distance, team: Team) -> None: ...
     def assign(self, centres: Floats, labels: Ids) -> None: ...

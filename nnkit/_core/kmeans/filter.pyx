@@ -25,7 +25,7 @@ cdef enum:
 
 
 @cython.final
-cdef class Filter(Job):
+cdef class TreeAssigner(Job):
     """Labels the points of a tree that has had no updates. A task is a subtree."""
 
     cdef Tree owner

@@ -3,7 +3,7 @@ from nnkit._core.metric.distance import Distance
 from nnkit._core.runtime.team import Team
 from nnkit._core.runtime.types import Floats, Ids
 
-class Screened:
+class ScreenedAssigner:
     def __init__(
         self, points: Floats, screen: Screen, distance: Distance, keeps_bounds: bool, team: Team
     ) -> None: ...

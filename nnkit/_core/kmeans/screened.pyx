@@ -12,7 +12,7 @@ from libc.math cimport sqrt
 from libc.stdint cimport int64_t
 
 from nnkit._core.brute.screen cimport Screen
-from nnkit._core.metric.distance cimport Distance, Metric, canonical_distances, nominal_key
+from nnkit._core.metric.distance cimport Distance, DistanceView, canonical_distances, nominal_key
 from nnkit._core.runtime.matrix cimport address, item_size
 from nnkit._core.runtime.order cimport precedes
 from nnkit._core.runtime.team cimport Job, Team, ceil_div, clamp, prefetch, round_up, tiles
@@ -38,7 +38,7 @@ cdef struct Worker:
 
 
 @cython.final
-cdef class Screened:
+cdef class ScreenedAssigner:
     """Labels the rows of C-contiguous `points`, whose row-wise codes are in `screen`."""
 
     cdef object points, previous
@@ -93,8 +93,8 @@ cdef class Screened:
 
 @cython.final
 cdef class Assign(Job):
-    cdef Screened owner
-    cdef Metric metric
+    cdef ScreenedAssigner owner
+    cdef DistanceView metric
     cdef Matrix data, centres, previous
     cdef const Codes* points
     cdef const Codes* codes  # of the centres
@@ -139,13 +139,13 @@ cdef class Assign(Job):
         while i < n:
             tiles.estimate_centres(self.points, rows + i, self.codes, self.padded, worker.squares)
             for r in range(min(tiles.tile_rows, n - i)):
-                self.label(worker, rows[i + r], worker.squares + r * self.padded)
+                self.label_row(worker, rows[i + r], worker.squares + r * self.padded)
             i += tiles.tile_rows
         self.settle(worker)
         return False
 
-    cdef inline void label(self, Worker* worker, Py_ssize_t row,
-                           const float* squares) noexcept nogil:
+    cdef inline void label_row(self, Worker* worker, Py_ssize_t row,
+                               const float* squares) noexcept nogil:
         cdef float* lowers = &self.owner.lowers[row * N_GROUPS]
         cdef float least_lower, error = self.points.error[row]
         cdef Py_ssize_t best = tiles.split_off_best(squares, self.padded, self.group_errors, error,

@@ -1,7 +1,22 @@
-from nnkit._core.brute.scan import Table
-from nnkit._core.runtime.team import Team
-from nnkit._core.runtime.types import Bits, Doubles
+from collections.abc import Callable, Iterable
 
-def seed(
-    table: Table, everything: Bits, weights: Doubles, first_row: int, shares: Doubles, team: Team
-) -> list[int]: ...
+from nnkit._core.brute.scan import ScanPoints
+from nnkit._core.runtime.team import Team
+from nnkit._core.runtime.types import BitMask, Doubles, Ids
+
+class Seeding:
+    def choose(self, first_row: int, shares: Doubles) -> list[int]: ...
+
+class GivenSeeding(Seeding):
+    def __init__(
+        self,
+        distances_from: Callable[[Ids], Iterable[tuple[int, Doubles]]],
+        weights: Doubles,
+        d: int,
+        n_trials: int,
+    ) -> None: ...
+
+class ScreenedSeeding(Seeding):
+    def __init__(
+        self, table: ScanPoints, everything: BitMask, weights: Doubles, n_trials: int, team: Team
+    ) -> None: ...

@@ -12,7 +12,7 @@ from libc.math cimport INFINITY
 from libc.stdint cimport int64_t, uint64_t
 from libc.string cimport memset
 
-from nnkit._core.brute.scan cimport Table, screen_bound
+from nnkit._core.brute.scan cimport ScanPoints, screen_bound
 from nnkit._core.brute.screen cimport query_codes
 from nnkit._core.metric.distance cimport canonical_distances
 from nnkit._core.runtime.team cimport Job, Team, ceil_div, clamp, lowest_bit, round_up, tiles
@@ -26,30 +26,185 @@ cdef enum:
     BLOCK_VALUES = 1 << 19
 
 
-@cython.final
 cdef class Seeding(Job):
-    """A task is a block of rows. It adopts the last round's winner, or weighs this one's trials."""
+    """The rounds, on the cost of each row. Subclasses supply the distances to the trials."""
 
-    cdef Table table
-    cdef Matrix data
     cdef const double[::1] weights
-    cdef const uint64_t* everything
     cdef double[::1] costs, block_costs
-    cdef float[::1] bounds
     cdef double[:, ::1] gains  # of each block and trial
-    cdef uint64_t[:, ::1] closer  # for each trial, a bit for each row that may gain
     cdef int64_t[::1] trials
+    cdef Py_ssize_t n, block
+
+    def __init__(self, weights, Py_ssize_t d, Py_ssize_t n_trials):
+        self.n, self.block = len(weights), 64 * clamp(BLOCK_VALUES // (64 * d), 1, BLOCK_ROWS // 64)
+        padding = np.zeros(round_up(self.n, 64) - self.n)
+        self.weights = np.append(weights, padding)
+        self.costs = np.append(np.full(self.n, INFINITY), padding)
+        self.block_costs = np.empty(ceil_div(self.n, self.block))
+        self.gains = np.empty((len(self.block_costs), n_trials))
+        self.trials = np.empty(n_trials, dtype=np.int64)
+
+    def choose(self, Py_ssize_t first_row, const double[:, ::1] shares):
+        """Return `first_row` and one more for each round, while any cost is left.
+
+        `shares` are uniform random numbers, of shape (n_rounds, n_trials).
+        """
+        cdef Py_ssize_t i, t, winner = 0
+        chosen, self.trials[0] = [first_row], first_row
+        for i in range(len(shares)):
+            self.adopt(winner)
+            for t in range(len(self.trials)):
+                self.trials[t] = self.draw(shares[i, t])
+                if self.trials[t] < 0:
+                    return chosen
+            self.weigh()
+            winner = self.best_trial()
+            chosen.append(self.trials[winner])
+        return chosen
+
+    cdef int adopt(self, Py_ssize_t trial) except -1:
+        """Lower `costs` to the distances from this trial, and set `block_costs`."""
+        raise NotImplementedError
+
+    cdef int weigh(self) except -1:
+        """Set `gains`."""
+        raise NotImplementedError
+
+    cdef inline double saving(self, Py_ssize_t row, double distance) noexcept nogil:
+        return self.weights[row] * max(self.costs[row] - distance, 0.0)
+
+    cdef double total(self, Py_ssize_t block) noexcept nogil:
+        cdef double[4] sums = [0, 0, 0, 0]
+        cdef Py_ssize_t i, j, first = block * self.block
+        for i in range(first >> 2, ceil_div(min(first + self.block, self.n), 4)):
+            for j in range(4):
+                sums[j] += self.weights[4 * i + j] * self.costs[4 * i + j]
+        return (sums[0] + sums[1]) + (sums[2] + sums[3])
+
+    cdef Py_ssize_t draw(self, double share) noexcept:
+        """Return the row at this share of the total cost, or -1 if there is no cost."""
+        cdef Py_ssize_t i, block = -1, row = -1
+        cdef double left = 0
+        for i in range(len(self.block_costs)):
+            left += self.block_costs[i]
+        left *= share
+        for i in range(len(self.block_costs)):
+            if self.block_costs[i] > 0:
+                block = i
+                if left < self.block_costs[i]:
+                    break
+                left -= self.block_costs[i]
+        if block < 0:
+            return -1
+        for i in range(block * self.block, min((block + 1) * self.block, self.n)):
+            if self.weights[i] * self.costs[i] > 0:
+                row, left = i, left - self.weights[i] * self.costs[i]
+                if left < 0:
+                    break
+        return row
+
+    cdef Py_ssize_t best_trial(self) noexcept:
+        cdef Py_ssize_t trial, i, best = 0
+        cdef double gain, most = -1
+        for trial in range(len(self.trials)):
+            gain = 0
+            for i in range(len(self.block_costs)):
+                gain += self.gains[i, trial]
+            if gain > most:
+                best, most = trial, gain
+        return best
+
+
+@cython.final
+cdef class GivenSeeding(Seeding):
+    """For rows that are sparse, or not all in memory. `weights` are at most 1.
+
+    `distances_from(rows)` yields, part by part, the first row of a part of m and the
+    (len(rows), m) distances to it.
+    """
+
+    cdef object distances_from
+
+    def __init__(self, distances_from, weights, Py_ssize_t d, Py_ssize_t n_trials):
+        super().__init__(weights, d, n_trials)
+        self.distances_from = distances_from
+
+    cdef int adopt(self, Py_ssize_t trial) except -1:
+        cdef const double[:, ::1] distances
+        cdef Py_ssize_t i, first
+        for first, distances in self.distances_from(np.array([self.trials[trial]])):
+            for i in range(distances.shape[1]):
+                self.costs[first + i] = min(self.costs[first + i], distances[0, i])
+        for i in range(len(self.block_costs)):
+            self.block_costs[i] = self.total(i)
+        return 0
+
+    cdef int weigh(self) except -1:
+        cdef const double[:, ::1] distances
+        cdef Py_ssize_t row, first, trial
+        self.gains[:] = 0
+        for first, distances in self.distances_from(np.array(self.trials)):
+            with nogil:
+                for row in range(first, first + distances.shape[1]):
+                    for trial in range(distances.shape[0]):
+                        self.gains[row // self.block, trial] += self.saving(
+                            row, distances[trial, row - first]
+                        )
+        return 0
+
+
+@cython.final
+cdef class ScreenedSeeding(Seeding):
+    """For dense rows in memory. `everything` has a bit for each, and `weights` are at most 1.
+
+    A task is a block of rows. It adopts the last round's winner, or weighs this one's trials.
+    """
+
+    cdef ScanPoints table
+    cdef Matrix data
+    cdef const uint64_t* everything
+    cdef float[::1] bounds
+    cdef uint64_t[:, ::1] closer  # for each trial, a bit for each row that may gain
     cdef Codes codes
     cdef Sweep** sweeps
     cdef float* scratch
-    cdef Py_ssize_t block, winner
+    cdef Py_ssize_t winner  # -1 while weighing
+    cdef Team team
+    cdef int n_workers
+
+    def __init__(self, ScanPoints table, everything, weights, Py_ssize_t n_trials, Team team):
+        cdef Py_ssize_t worker, d = table.points.shape[1]
+        super().__init__(weights, d, n_trials)
+        self.table, self.team, self.n_workers = table, team, team.workers(self.n * (3 + 0.03 * d))
+        self.hold_matrix(&self.data, table.points)
+        self.hold_array(&self.everything, everything)
+        self.bounds = np.zeros(len(self.costs), dtype=np.float32)
+        self.closer = np.tile(everything, (n_trials, 1))
+        self.codes = query_codes(self, n_trials, d)
+        self.scratch = <float*>self.allocate((d + VECTOR_PAD) * sizeof(float))
+        self.sweeps = <Sweep**>self.allocate(self.n_workers * sizeof(Sweep*))
+        for worker in range(self.n_workers):
+            self.sweeps[worker] = <Sweep*>self.allocate(sizeof(Sweep))
+            self.sweeps[worker].allowed = self.everything
+
+    cdef int adopt(self, Py_ssize_t trial) except -1:
+        self.winner = trial
+        return self.team.run(self, len(self.block_costs), self.n_workers)
+
+    cdef int weigh(self) except -1:
+        cdef Py_ssize_t t
+        for t in range(0 if self.table.screen is None else len(self.trials)):
+            tiles.quantise(&self.table.screen.frame, &self.data, self.trials[t], &self.codes, t,
+                           self.scratch)
+        self.winner = -1
+        return self.team.run(self, len(self.block_costs), self.n_workers)
 
     cdef bint step(self, int worker, Py_ssize_t task, Py_ssize_t step) noexcept nogil:
         cdef Py_ssize_t trial, first = task * self.block
         cdef Py_ssize_t stop = min(first + self.block, self.data.n)
         if self.winner >= 0:
             self.gain(self.winner, first, stop, True)
-            self.block_costs[task] = self.total(first, stop)
+            self.block_costs[task] = self.total(task)
             return False
         if self.table.screen is not None:
             self.screen(self.sweeps[worker], first, stop)
@@ -78,8 +233,8 @@ cdef class Seeding(Job):
             tile += tiles.tile_rows
 
     cdef double gain(self, Py_ssize_t trial, Py_ssize_t first, Py_ssize_t stop,
-                     bint adopt) noexcept nogil:
-        """Return how much a trial lowers the cost of these rows and, to `adopt` it, do so."""
+                     bint is_winner) noexcept nogil:
+        """Return how much a trial lowers the cost of these rows. The winner does lower it."""
         cdef int64_t[BLOCK_ROWS] rows
         cdef double[BLOCK_ROWS] distances
         cdef Py_ssize_t i, row, n = 0
@@ -95,94 +250,10 @@ cdef class Seeding(Job):
                             distances)
         for i in range(n):
             row = rows[i]
-            total += self.weights[row] * max(self.costs[row] - distances[i], 0.0)
-            if adopt and distances[i] < self.costs[row]:
+            total += self.saving(row, distances[i])
+            if is_winner and distances[i] < self.costs[row]:
                 self.costs[row] = distances[i]
                 if self.table.screen is not None:
                     self.bounds[row] = screen_bound(&self.table.metric, &self.table.screen.frame,
                                                     distances[i])
         return total
-
-    cdef double total(self, Py_ssize_t first, Py_ssize_t stop) noexcept nogil:
-        cdef double[4] sums = [0, 0, 0, 0]
-        cdef Py_ssize_t i, j
-        for i in range(first >> 2, ceil_div(stop, 4)):
-            for j in range(4):
-                sums[j] += self.weights[4 * i + j] * self.costs[4 * i + j]
-        return (sums[0] + sums[1]) + (sums[2] + sums[3])
-
-    cdef Py_ssize_t draw(self, double share) noexcept:
-        """Return the row at this share of the total cost, or -1 if there is no cost."""
-        cdef Py_ssize_t i, block = -1, row = -1
-        cdef double left = 0
-        for i in range(len(self.block_costs)):
-            left += self.block_costs[i]
-        left *= share
-        for i in range(len(self.block_costs)):
-            if self.block_costs[i] > 0:
-                block = i
-                if left < self.block_costs[i]:
-                    break
-                left -= self.block_costs[i]
-        if block < 0:
-            return -1
-        for i in range(block * self.block, min((block + 1) * self.block, self.data.n)):
-            if self.weights[i] * self.costs[i] > 0:
-                row, left = i, left - self.weights[i] * self.costs[i]
-                if left < 0:
-                    break
-        return row
-
-    cdef Py_ssize_t best_trial(self) noexcept:
-        cdef Py_ssize_t trial, i, best = 0
-        cdef double gain, most = -1
-        for trial in range(len(self.trials)):
-            gain = 0
-            for i in range(len(self.block_costs)):
-                gain += self.gains[i, trial]
-            if gain > most:
-                best, most = trial, gain
-        return best
-
-
-def seed(Table table, everything, weights, Py_ssize_t first_row, const double[:, ::1] shares,
-         Team team):
-    """Return `first_row` and one more for each row of uniform `shares`, while any cost is left.
-
-    `everything` has a bit for each point, and `weights` are at most 1.
-    """
-    cdef Seeding job = Seeding()
-    job.table = table
-    job.hold_matrix(&job.data, table.points)
-    job.hold_array(&job.everything, everything)
-    cdef Py_ssize_t i, t, n = job.data.n, d = job.data.d, n_trials = shares.shape[1]
-    job.block = 64 * clamp(BLOCK_VALUES // (64 * d), 1, BLOCK_ROWS // 64)
-    cdef Py_ssize_t n_blocks = ceil_div(n, job.block), padded = round_up(n, 64)
-    cdef int n_workers = team.workers(n * (3 + 0.03 * d))
-    job.weights = np.append(weights, np.zeros(padded - n))
-    job.costs = np.append(np.full(n, INFINITY), np.zeros(padded - n))
-    job.bounds, job.block_costs = np.zeros(padded, dtype=np.float32), np.empty(n_blocks)
-    job.gains, job.closer = np.empty((n_blocks, n_trials)), np.tile(everything, (n_trials, 1))
-    job.trials = np.full(n_trials, first_row, dtype=np.int64)
-    job.codes = query_codes(job, n_trials, d)
-    job.scratch = <float*>job.allocate((d + VECTOR_PAD) * sizeof(float))
-    job.sweeps = <Sweep**>job.allocate(n_workers * sizeof(Sweep*))
-    for i in range(n_workers):
-        job.sweeps[i] = <Sweep*>job.allocate(sizeof(Sweep))
-        job.sweeps[i].allowed = job.everything
-
-    chosen = [first_row]
-    for i in range(len(shares)):
-        team.run(job, n_blocks, n_workers)
-        for t in range(n_trials):
-            job.trials[t] = job.draw(shares[i, t])
-            if job.trials[t] < 0:
-                return chosen
-            if table.screen is not None:
-                tiles.quantise(&table.screen.frame, &job.data, job.trials[t], &job.codes, t,
-                               job.scratch)
-        job.winner = -1
-        team.run(job, n_blocks, n_workers)
-        job.winner = job.best_trial()
-        chosen.append(job.trials[job.winner])
-    return chosen

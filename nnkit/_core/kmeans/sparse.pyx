@@ -7,10 +7,10 @@ cimport numpy as cnp
 from libc.math cimport INFINITY
 from libc.stdint cimport int64_t
 
-from nnkit._core.metric.distance cimport HALF, Distance, Metric, loosened, report
+from nnkit._core.metric.distance cimport HALF, Distance, DistanceView, loosened, report
 from nnkit._core.runtime.team cimport Job, Team, ceil_div, tiles
 from nnkit._core.runtime.tiles cimport Matrix, SparseRows
-from nnkit._core.sparse.rows cimport Csr, Rows, add_unrounded, for_tiles, marks_zero
+from nnkit._core.sparse.rows cimport Csr, CsrRows, add_unrounded, for_tiles, marks_zero
 
 from nnkit._core.runtime.team import aligned_zeros
 
@@ -24,11 +24,11 @@ cdef enum:
 
 
 @cython.final
-cdef class Assignment(Job):
+cdef class SparseAssigner(Job):
     """By turns, transposes the centres and labels the points that products can decide."""
 
-    cdef Rows rows
-    cdef Metric metric
+    cdef CsrRows rows
+    cdef DistanceView metric
     cdef Team team
     cdef const double[:, ::1] centres
     cdef double[:, ::1] transposed, part_squares
@@ -37,7 +37,7 @@ cdef class Assignment(Job):
     cdef int64_t[::1] labels
     cdef bint transposing
 
-    def __init__(self, Rows rows, Distance distance, Py_ssize_t k, Team team):
+    def __init__(self, CsrRows rows, Distance distance, Py_ssize_t k, Team team):
         self.rows, self.metric, self.team = rows, distance.metric, team
         width = LINE * ceil_div(k, LINE)
         self.transposed = aligned_zeros(rows.csr.d * width, np.float64).reshape(-1, width)
@@ -100,7 +100,7 @@ cdef class Assignment(Job):
 
 
 @cython.final
-cdef class OwnDistances(Job):
+cdef class SparseOwnDistances(Job):
     """The columns that a point lacks add the centre's squares, less those of the other columns.
 
     That difference cancels, so it is taken at twice float64's precision.
@@ -108,7 +108,7 @@ cdef class OwnDistances(Job):
     """
 
     cdef Csr points
-    cdef Metric metric
+    cdef DistanceView metric
     cdef const double[:, ::1] centres
     cdef const int64_t[::1] labels
     cdef double[:, ::1] squares
@@ -136,9 +136,9 @@ cdef class OwnDistances(Job):
         return near + max((self.squares[c, 0] - high) + (self.squares[c, 1] - low), 0.0)
 
 
-def own_distances(Distance distance, Rows rows, centres, labels, Team team):
+def own_distances(Distance distance, CsrRows rows, centres, labels, Team team):
     """Return the distance from each point to the centre that its label names."""
-    cdef OwnDistances job = OwnDistances()
+    cdef SparseOwnDistances job = SparseOwnDistances()
     job.hold(&job.points, rows)
     job.points, job.metric, job.centres, job.labels = rows.csr, distance.metric, centres, None
     job.squares = np.empty((len(centres), 2))

@@ -7,7 +7,7 @@ cimport numpy as cnp
 from libc.math cimport INFINITY
 from libc.stdint cimport UINT64_MAX, int64_t, uint64_t
 
-from nnkit._core.learners.forest_node cimport Node, ordered
+from nnkit._core.learners.forest_node cimport IsolationNode, ordered
 from nnkit._core.runtime.matrix cimport value
 from nnkit._core.runtime.random cimport stream, uniform
 from nnkit._core.runtime.team cimport Job, Team
@@ -19,7 +19,7 @@ NODE = np.dtype([("threshold", "u8"), ("column", "u4"), ("link", "u4")])
 
 
 cdef struct Sapling:
-    Node* nodes
+    IsolationNode* nodes
     double* lengths
     int64_t* columns
     double* scratch
@@ -31,7 +31,7 @@ cdef struct Sapling:
 cdef class Grow(Job):
     cdef Matrix data
     cdef int64_t[:, ::1] samples, columns
-    cdef Node[:, ::1] nodes
+    cdef IsolationNode[:, ::1] nodes
     cdef double[:, ::1] lengths, scratch
     cdef int64_t[::1] sizes
     cdef const double[::1] average_lengths
@@ -63,7 +63,7 @@ cdef class Grow(Job):
                 n_columns -= 1
                 columns[pick], columns[n_columns] = columns[n_columns], column
         if low == high:
-            tree.nodes[at] = Node(UINT64_MAX, columns[0], at)
+            tree.nodes[at] = IsolationNode(UINT64_MAX, columns[0], at)
             tree.lengths[at] = depth + self.average_lengths[n]
             return
 
@@ -73,7 +73,8 @@ cdef class Grow(Job):
             rows[i], rows[n_left] = rows[n_left], rows[i]
             n_left += tree.scratch[i] <= cut
         cdef Py_ssize_t left = tree.size
-        tree.nodes[at], tree.lengths[at], tree.size = Node(ordered(cut), column, left), 0, left + 2
+        tree.nodes[at], tree.lengths[at], tree.size = IsolationNode(ordered(cut), column,
+                                                                    left), 0, left + 2
         self.split(tree, left, rows, n_left, n_columns, depth + 1)
         self.split(tree, left + 1, rows + n_left, n - n_left, n_columns, depth + 1)
 

@@ -4,7 +4,7 @@ from libc.stdint cimport int64_t, uint32_t, uint64_t
 from libc.string cimport memcpy
 
 
-cdef struct Node:
+cdef struct IsolationNode:
     uint64_t threshold  # greater values go right
     uint32_t column
     uint32_t link  # the left child, with the right one after it; a leaf links to itself

@@ -5,5 +5,11 @@ from nnkit._core.runtime.team import Team
 from nnkit._core.runtime.types import Doubles, Floats, Ids
 
 def score(
-    data: Floats, nodes: NDArray[np.void], lengths: Doubles, sizes: Ids, depth: int, team: Team
+    data: Floats,
+    nodes: NDArray[np.void],
+    lengths: Doubles,
+    sizes: Ids,
+    depth: int,
+    team: Team,
+    verbose: bool,
 ) -> Doubles: ...

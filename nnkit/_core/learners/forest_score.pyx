@@ -11,7 +11,7 @@ cimport numpy as cnp
 from libc.math cimport exp2
 from libc.stdint cimport int16_t, int64_t, uint32_t, uint64_t
 
-from nnkit._core.learners.forest_node cimport Node, ordered
+from nnkit._core.learners.forest_node cimport IsolationNode, ordered
 from nnkit._core.runtime.matrix cimport value
 from nnkit._core.runtime.team cimport Job, Team, ceil_div, tiles
 from nnkit._core.runtime.tiles cimport CUT_BLOCK, Cut, Matrix
@@ -78,7 +78,7 @@ cdef class Score(Job):
 
 
 @cython.final
-cdef class Descend(Score):
+cdef class ScoreByDescent(Score):
     cdef const uint64_t[::1] thresholds
     cdef const uint32_t[::1] links
     cdef int depth
@@ -103,7 +103,7 @@ cdef class Descend(Score):
 
 
 @cython.final
-cdef class Ranked(Score):
+cdef class ScoreByRanks(Score):
     """A tree of s nodes has s // 2 cuts and one more leaf. Both are listed from its start."""
 
     cdef const uint64_t[::1] sorted_thresholds
@@ -128,7 +128,7 @@ cdef class Ranked(Score):
         self.cuts = <Cut*>self.allocate(len(nodes) * sizeof(Cut))
         self.leaf_lengths = <double*>self.allocate(len(nodes) * sizeof(double))
         cdef Py_ssize_t i, n_cuts
-        cdef const Node[::1] node_view = nodes
+        cdef const IsolationNode[::1] node_view = nodes
         cdef const int16_t[::1] rank_view = node_ranks
         for i in range(len(self.starts) - 1):
             n_cuts = 0
@@ -138,7 +138,7 @@ cdef class Ranked(Score):
             self.ranks[i] = <int16_t*>self.allocate(CUT_BLOCK * len(self.columns) * sizeof(int16_t))
         return True
 
-    cdef int list_cuts(self, const Node* nodes, const int16_t* ranks, Py_ssize_t start,
+    cdef int list_cuts(self, const IsolationNode* nodes, const int16_t* ranks, Py_ssize_t start,
                        Py_ssize_t at, int first_leaf, Py_ssize_t* n_cuts) noexcept:
         """List a subtree, parents first, and return its number of leaves."""
         cdef Py_ssize_t left = nodes[start + at].link
@@ -183,7 +183,7 @@ cdef class Ranked(Score):
             totals[i] += lengths[leaves[i]]
 
 
-def score(cnp.ndarray data, nodes, lengths, sizes, int depth, Team team):
+def score(cnp.ndarray data, nodes, lengths, sizes, int depth, Team team, bint verbose):
     """Return 2 ** -(the mean of `lengths` over the leaves that each row reaches)."""
     cdef int n_workers = team.workers(0.5 * len(data) * len(sizes) * (depth + 2))
     scores = np.empty(len(data))
@@ -192,12 +192,13 @@ def score(cnp.ndarray data, nodes, lengths, sizes, int depth, Team team):
     ranked_steps = len(nodes) / (tiles.panel_width + 8) + 10 * min(data.shape[1], len(nodes))
     if (len(data) >= LEAST_RANKED_ROWS and 1 < sizes.max() < 1 << 15
             and ranked_steps < 0.8 * depth * len(sizes)):
-        job = Ranked(data, nodes, lengths, sizes, scores, n_workers)
-        if not (<Ranked>job).prepare(nodes, n_workers):
+        job = ScoreByRanks(data, nodes, lengths, sizes, scores, n_workers)
+        if not (<ScoreByRanks>job).prepare(nodes, n_workers):
             job = None
     if job is None:
-        job = Descend(data, nodes, lengths, sizes, scores, n_workers)
-        (<Descend>job).thresholds = nodes["threshold"].copy()
-        (<Descend>job).links, (<Descend>job).depth = nodes["link"].copy(), depth
-    team.run(job, ceil_div(len(data), CUT_BLOCK), n_workers, "score")
+        job = ScoreByDescent(data, nodes, lengths, sizes, scores, n_workers)
+        (<ScoreByDescent>job).thresholds = nodes["threshold"].copy()
+        (<ScoreByDescent>job).links, (<ScoreByDescent>job).depth = nodes["link"].copy(), depth
+    job.label = "score" if verbose else None
+    team.run(job, ceil_div(len(data), CUT_BLOCK), n_workers)
     return scores

@@ -13,13 +13,13 @@ cdef struct Edges:
     double* bounds  # of each component: the weight of some edge out
 
 
-cdef struct Probe:
+cdef struct EdgeSearch:
     # One point's search for its lightest edge out, and of equals the one to the least point.
     int64_t point, component, target
     double weight, limit
 
 
-cdef class Forest(Job):
+cdef class SpanningForest(Job):
     cdef Edges edges
     cdef readonly object components, targets, bounds, ends, heights
     cdef readonly Py_ssize_t n_missing
@@ -49,12 +49,12 @@ cdef inline int64_t mark_components(const Edges* edges, const Node* nodes, int64
     return marks[at]
 
 
-cdef inline Probe begin_probe(const Edges* edges, int64_t point) noexcept nogil:
+cdef inline EdgeSearch begin_probe(const Edges* edges, int64_t point) noexcept nogil:
     cdef int64_t component = edges.components[point]
-    return Probe(point, component, -1, 0, edges.bounds[component])
+    return EdgeSearch(point, component, -1, 0, edges.bounds[component])
 
 
-cdef inline void offer(const Edges* edges, Probe* probe, int64_t target,
+cdef inline void offer(const Edges* edges, EdgeSearch* probe, int64_t target,
                        double length) noexcept nogil:
     """Consider an edge to another component."""
     cdef double weight = max(length, edges.cores[probe.point], edges.cores[target])
@@ -71,7 +71,7 @@ cdef inline void lower_bound(const Edges* edges, int64_t component, double weigh
         edges.bounds[component] = weight
 
 
-cdef inline void end_probe(const Edges* edges, const Probe* probe) noexcept nogil:
+cdef inline void end_probe(const Edges* edges, const EdgeSearch* probe) noexcept nogil:
     if probe.target >= 0 and probe.weight <= probe.limit:
         edges.targets[probe.point] = probe.target
     edges.weights[probe.point] = max(edges.weights[probe.point], probe.limit)

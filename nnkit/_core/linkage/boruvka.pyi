@@ -1,7 +1,7 @@
 from nnkit._core.runtime.team import Team
 from nnkit._core.runtime.types import Doubles, Ids
 
-class Forest:
+class SpanningForest:
     components: Ids
     ends: Ids
     heights: Doubles

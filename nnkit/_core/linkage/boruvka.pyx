@@ -18,7 +18,7 @@ cdef enum:
 
 
 @cython.final
-cdef class Forest(Job):
+cdef class SpanningForest(Job):
     """A spanning tree as it grows, given each point's nearest `neighbours` and their `lengths`."""
 
     def __init__(self, cores, lengths, neighbours, Team team):
@@ -78,7 +78,7 @@ cdef class Forest(Job):
         """Return the points that must search, ascending."""
         cdef Py_ssize_t i, m = 0, n = len(self.spent)
         cdef Edges edges = self.edges
-        self.team.run(self, ceil_div(n, TASK_POINTS), self.team.workers(10.0 * n), None, 2)
+        self.team.run(self, ceil_div(n, TASK_POINTS), self.team.workers(10.0 * n), 2)
         cdef int64_t[::1] listed = np.empty(n, dtype=np.int64)
         with nogil:
             for i in range(n):

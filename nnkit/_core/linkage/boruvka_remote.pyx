@@ -13,8 +13,8 @@ from libc.math cimport INFINITY
 from libc.stdint cimport int64_t, uint8_t
 
 from nnkit._core.kdtree.build cimport Node, Tree, TreeView
-from nnkit._core.linkage.boruvka cimport Edges, Forest, Probe, mark_components
-from nnkit._core.metric.distance cimport Distance, Metric, canonical_distances
+from nnkit._core.linkage.boruvka cimport EdgeSearch, Edges, SpanningForest, mark_components
+from nnkit._core.metric.distance cimport Distance, DistanceView, canonical_distances
 from nnkit._core.runtime.matrix cimport read_row
 from nnkit._core.runtime.team cimport Job, Team
 from nnkit._core.runtime.tiles cimport VECTOR_PAD, Matrix
@@ -29,7 +29,7 @@ cdef class Remote(Job):
 
     cdef Edges edges
     cdef TreeView tree
-    cdef Metric metric
+    cdef DistanceView metric
     cdef int64_t[::1] marks
     cdef const int64_t[::1] points, starts
     cdef double[:, :, ::1] scratch
@@ -40,10 +40,10 @@ cdef class Remote(Job):
         cdef Matrix pair = Matrix(&self.scratch[worker, 0, 0], 2, self.tree.points.d,
                                   self.scratch.shape[2], 1, False)
         cdef int64_t component = self.edges.components[self.points[first]]
-        cdef Probe probe
+        cdef EdgeSearch probe
         for i in range(first, stop):
             point = self.points[i]
-            probe = Probe(point, component, -1, 0, self.edges.bounds[component])
+            probe = EdgeSearch(point, component, -1, 0, self.edges.bounds[component])
             if self.edges.weights[point] < probe.limit:
                 read_row(&self.tree.points, point, <double*>pair.data)
                 self.visit(&pair, &probe, 0)
@@ -51,7 +51,7 @@ cdef class Remote(Job):
                 self.edges.weights[point] = self.edges.bounds[component] = probe.limit
         return stop < self.starts[task + 1]
 
-    cdef void visit(self, const Matrix* pair, Probe* probe, Py_ssize_t at) noexcept nogil:
+    cdef void visit(self, const Matrix* pair, EdgeSearch* probe, Py_ssize_t at) noexcept nogil:
         cdef const Node* node = self.tree.nodes + at
         cdef const double* box = self.tree.boxes + 2 * pair.d * at
         cdef const double* own = <double*>pair.data
@@ -76,14 +76,14 @@ cdef class Remote(Job):
                 if weight < probe.limit:
                     probe.target, probe.limit = slot, weight
 
-    cdef inline double weigh(self, const Matrix* pair, const Probe* probe) noexcept nogil:
+    cdef inline double weigh(self, const Matrix* pair, const EdgeSearch* probe) noexcept nogil:
         cdef int64_t second = 1
         cdef double[VECTOR_PAD] length
         canonical_distances(&self.metric, pair, 0, pair, &second, 1, length)
         return max(length[0], self.edges.cores[probe.point])
 
 
-cdef object find_isolated(Forest forest, double reach):
+cdef object find_isolated(SpanningForest forest, double reach):
     """Mark the points of each component that lists no edge out within reach, but the largest.
 
     What else the forest knows of its edges has come from races, and must not decide this.
@@ -100,7 +100,7 @@ cdef object find_isolated(Forest forest, double reach):
     return isolated.base.view(np.bool)[forest.components]
 
 
-def search(Forest forest, Tree tree, Distance distance, points, double reach, Team team):
+def search(SpanningForest forest, Tree tree, Distance distance, points, double reach, Team team):
     """Serve the components that list no edge out within reach. Return the other `points`."""
     cdef Remote job = Remote()
     is_isolated = find_isolated(forest, reach)

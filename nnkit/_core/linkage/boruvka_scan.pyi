@@ -1,6 +1,8 @@
-from nnkit._core.brute.scan import Table
-from nnkit._core.linkage.boruvka import Forest
+from nnkit._core.brute.scan import ScanPoints
+from nnkit._core.linkage.boruvka import SpanningForest
 from nnkit._core.runtime.team import Team
-from nnkit._core.runtime.types import Bits, Ids
+from nnkit._core.runtime.types import BitMask, Ids
 
-def search(forest: Forest, table: Table, allowed: Bits, points: Ids, team: Team) -> None: ...
+def search(
+    forest: SpanningForest, table: ScanPoints, allowed: BitMask, points: Ids, team: Team
+) -> None: ...

@@ -3,30 +3,32 @@
 cimport cython
 from libc.stdint cimport int64_t
 
-from nnkit._core.brute.scan cimport Block, Scan, Table, screen_bound
-from nnkit._core.linkage.boruvka cimport Edges, Forest, Probe, begin_probe, end_probe, offer
+from nnkit._core.brute.scan cimport QueryBlock, Scan, ScanPoints, screen_bound
+from nnkit._core.linkage.boruvka cimport (
+    EdgeSearch, Edges, SpanningForest, begin_probe, end_probe, offer,
+)
 from nnkit._core.metric.distance cimport canonical_distances
 from nnkit._core.runtime.team cimport Team
 from nnkit._core.runtime.tiles cimport Survivor
 
 
 @cython.final
-cdef class Lightest(Scan):
+cdef class LightestByScan(Scan):
     cdef Edges edges
     cdef const int64_t[::1] points
-    cdef Probe* probes  # of each query
+    cdef EdgeSearch* probes  # of each query
 
-    cdef void begin(self, Block* block) noexcept nogil:
+    cdef void begin(self, QueryBlock* block) noexcept nogil:
         cdef Py_ssize_t i
         for i in range(block.first, block.first + block.n):
             self.probes[i] = begin_probe(&self.edges, self.points[i])
 
-    cdef double limit(self, Block* block, Py_ssize_t i) noexcept nogil:
-        cdef Probe* probe = self.probes + block.first + i
+    cdef double limit(self, QueryBlock* block, Py_ssize_t i) noexcept nogil:
+        cdef EdgeSearch* probe = self.probes + block.first + i
         probe.limit = min(probe.limit, self.edges.bounds[probe.component])
         return probe.limit
 
-    cdef void screen_tile(self, Block* block, Py_ssize_t tile, Py_ssize_t first,
+    cdef void screen_tile(self, QueryBlock* block, Py_ssize_t tile, Py_ssize_t first,
                           Py_ssize_t stop) noexcept nogil:
         cdef Py_ssize_t i, n_open = 0
         for i in range(tile, tile + block.sweep.n_rows):
@@ -36,7 +38,7 @@ cdef class Lightest(Scan):
         if n_open:
             Scan.screen_tile(self, block, tile, first, stop)
 
-    cdef void take_screened(self, Block* block, Py_ssize_t tile) noexcept nogil:
+    cdef void take_screened(self, QueryBlock* block, Py_ssize_t tile) noexcept nogil:
         cdef const Survivor* survivor
         cdef Py_ssize_t s, i
         for s in range(block.sweep.n_survivors):
@@ -47,8 +49,8 @@ cdef class Lightest(Scan):
                 block.points[0] = survivor.point
                 self.take(block, i, 1)
 
-    cdef void take(self, Block* block, Py_ssize_t i, Py_ssize_t n) noexcept nogil:
-        cdef Probe* probe = self.probes + block.first + i
+    cdef void take(self, QueryBlock* block, Py_ssize_t i, Py_ssize_t n) noexcept nogil:
+        cdef EdgeSearch* probe = self.probes + block.first + i
         cdef Py_ssize_t s
         for s in range(n):
             if (self.edges.components[block.points[s]] == probe.component
@@ -61,18 +63,18 @@ cdef class Lightest(Scan):
             if block.screening:
                 block.bounds[i] = screen_bound(&self.metric, self.frame, probe.limit)
 
-    cdef void end(self, Block* block) noexcept nogil:
+    cdef void end(self, QueryBlock* block) noexcept nogil:
         cdef Py_ssize_t i
         for i in range(block.first, block.first + block.n):
             end_probe(&self.edges, self.probes + i)
 
 
-def search(Forest forest, Table table, allowed, points, Team team):
+def search(SpanningForest forest, ScanPoints table, allowed, points, Team team):
     """Find the lightest edges out from these points. `allowed` need not mask their components."""
-    cdef Lightest job = Lightest()
+    cdef LightestByScan job = LightestByScan()
     job.hold(&job.edges, forest)
     job.edges, job.points = forest.edges, points
-    job.probes = <Probe*>job.allocate(len(points) * sizeof(Probe))
-    job.bind(table, table.points[points], table.magnitude, allowed, True, team)
+    job.probes = <EdgeSearch*>job.allocate(len(points) * sizeof(EdgeSearch))
+    job.bind(table, table.points[points], allowed, True, team)
     job.plan(job.queries.n, job.data.n)
     job.run(team)

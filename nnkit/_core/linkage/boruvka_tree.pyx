@@ -8,25 +8,25 @@ from libc.math cimport INFINITY
 from libc.stdint cimport int64_t, uint32_t
 
 from nnkit._core.kdtree.build cimport Node, Tree
-from nnkit._core.kdtree.search cimport Lane, Search, Worker, scan, slot_distance
+from nnkit._core.kdtree.search cimport Lane, TreeSearch, Worker, scan, slot_distance
 from nnkit._core.kdtree.walk cimport Walk
 from nnkit._core.linkage.boruvka cimport (
-    Edges, Forest, Probe, begin_probe, end_probe, mark_components, offer,
+    EdgeSearch, Edges, SpanningForest, begin_probe, end_probe, mark_components, offer,
 )
 from nnkit._core.metric.distance cimport Distance, outer_key
 from nnkit._core.runtime.team cimport Team, lowest_bit
 from nnkit._core.runtime.tiles cimport LEAF_RUN, PACKET
 
 
-cdef struct Probes:
-    Probe[PACKET] lanes
+cdef struct EdgeSearches:
+    EdgeSearch[PACKET] lanes
     uint32_t[PACKET] mates  # the lanes in the same component
     const int64_t* marks
     int64_t least, greatest  # of the components
 
 
 cdef uint32_t leave_own(Walk* walk, int64_t node, uint32_t lanes) noexcept nogil:
-    cdef const Probes* probes = <Probes*>walk.context
+    cdef const EdgeSearches* probes = <EdgeSearches*>walk.context
     cdef int64_t mark = probes.marks[node]
     cdef uint32_t left = lanes if probes.least <= mark <= probes.greatest else 0
     while left:
@@ -37,12 +37,12 @@ cdef uint32_t leave_own(Walk* walk, int64_t node, uint32_t lanes) noexcept nogil
 
 
 @cython.final
-cdef class Lightest(Search):
+cdef class LightestInTree(TreeSearch):
     cdef Edges edges
     cdef int64_t* marks  # of each node: its one component, or -1
 
     cdef void begin(self, Worker* worker) noexcept nogil:
-        cdef Probes* probes = <Probes*>worker.walk.context
+        cdef EdgeSearches* probes = <EdgeSearches*>worker.walk.context
         cdef int lane, other, n = worker.walk.queries.n
         cdef uint32_t mates, left = (1ULL << n) - 1
         cdef int64_t component
@@ -64,7 +64,7 @@ cdef class Lightest(Search):
 
     cdef void tighten(self, Worker* worker, uint32_t lanes, double limit) noexcept nogil:
         """Give the lanes of one component a new limit, and stop those that cannot meet it."""
-        cdef Probe* probes = (<Probes*>worker.walk.context).lanes
+        cdef EdgeSearch* probes = (<EdgeSearches*>worker.walk.context).lanes
         cdef double bound = outer_key(&self.metric, limit)
         cdef int lane
         if limit < INFINITY:
@@ -77,10 +77,10 @@ cdef class Lightest(Search):
             )
 
     cdef Py_ssize_t visit(self, Worker* worker, const Node* leaf, uint32_t lanes) noexcept nogil:
-        cdef Probes* probes = <Probes*>worker.walk.context
+        cdef EdgeSearches* probes = <EdgeSearches*>worker.walk.context
         cdef Py_ssize_t i, first, stop = leaf.link + leaf.count, n_read = 0
         cdef const Lane* lane
-        cdef Probe* probe
+        cdef EdgeSearch* probe
         cdef double limit
         cdef int index
         while lanes:
@@ -103,19 +103,20 @@ cdef class Lightest(Search):
     cdef void end(self, Worker* worker) noexcept nogil:
         cdef int lane
         for lane in range(worker.walk.queries.n):
-            end_probe(&self.edges, (<Probes*>worker.walk.context).lanes + lane)
+            end_probe(&self.edges, (<EdgeSearches*>worker.walk.context).lanes + lane)
 
 
-def search(Forest forest, Tree tree, Distance distance, const int64_t[::1] points, Team team):
+def search(SpanningForest forest, Tree tree, Distance distance, const int64_t[::1] points,
+           Team team):
     """Find the lightest edges out from these ascending points."""
-    cdef Lightest job = Lightest()
-    cdef Probes* probes
+    cdef LightestInTree job = LightestInTree()
+    cdef EdgeSearches* probes
     cdef int worker
     job.prepare_own(tree, distance, 1, LEAF_RUN, team)
     job.hold(&job.edges, forest)
     job.edges, job.marks = forest.edges, <int64_t*>job.allocate(tree.n_nodes * sizeof(int64_t))
     for worker in range(job.n_workers):
-        probes = <Probes*>job.allocate(sizeof(Probes))
+        probes = <EdgeSearches*>job.allocate(sizeof(EdgeSearches))
         probes.marks = job.marks
         job.workers[worker].walk.narrow, job.workers[worker].walk.context = leave_own, probes
     with nogil:

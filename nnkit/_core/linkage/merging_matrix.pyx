@@ -25,7 +25,7 @@ cdef struct Merge:
 
 
 @cython.final
-cdef class Rows(Job):
+cdef class RowUpdates(Job):
     cdef double[:, ::1] distances
     cdef bint complete
     cdef Merge* log
@@ -93,14 +93,14 @@ cdef class Rows(Job):
 cdef class MatrixClusters(Clusters):
     """Takes over a symmetric float64 matrix. Costs are distances."""
 
-    cdef Rows rows
+    cdef RowUpdates rows
     cdef bint by_size
     cdef Team team
 
     def __init__(self, distances, sizes, str method, Team team):
         super().__init__(sizes)
         np.fill_diagonal(distances, INFINITY)
-        self.rows, self.by_size, self.team = Rows(), method == "average", team
+        self.rows, self.by_size, self.team = RowUpdates(), method == "average", team
         self.rows.distances, self.rows.complete = distances, method == "complete"
         self.rows.log = <Merge*>self.rows.allocate(self.n * sizeof(Merge))
         self.rows.n_applied = np.zeros(self.n, dtype=np.int64)

@@ -10,10 +10,10 @@ cimport cython
 from libc.math cimport INFINITY
 from libc.stdint cimport int64_t, uint64_t
 
-from nnkit._core.brute.scan cimport Block, Scan, Table, screen_bound
+from nnkit._core.brute.scan cimport QueryBlock, Scan, ScanPoints, screen_bound
 from nnkit._core.brute.screen cimport Screen
 from nnkit._core.linkage.merging cimport CentreClusters, is_better
-from nnkit._core.metric.distance cimport Distance, canonical_distances, loosened
+from nnkit._core.metric.distance cimport canonical_distances, loosened, squared_euclidean
 from nnkit._core.runtime.team cimport Team, tiles
 from nnkit._core.runtime.tiles cimport VECTOR_PAD, Survivor
 
@@ -34,33 +34,33 @@ cdef struct Seeker:
 
 
 @cython.final
-cdef class Nearest(Scan):
+cdef class CheapestByScan(Scan):
     cdef const int64_t[::1] clusters  # of each slot
     cdef const double[::1] lightness
     cdef const double[::1] lightest  # from each slot on
     cdef Seeker* seekers  # of each query, for each slice
 
-    cdef inline Seeker* seeker(self, Block* block, Py_ssize_t i) noexcept nogil:
+    cdef inline Seeker* seeker(self, QueryBlock* block, Py_ssize_t i) noexcept nogil:
         return self.seekers + block.slice * self.queries.n + block.first + i
 
     cdef inline double reach(self, const Seeker* seeker, double lightness) noexcept nogil:
         return loosened(&self.metric, seeker.upper * (self.lightness[seeker.slot] + lightness))
 
-    cdef double limit(self, Block* block, Py_ssize_t i) noexcept nogil:
+    cdef double limit(self, QueryBlock* block, Py_ssize_t i) noexcept nogil:
         return self.reach(self.seeker(block, i), self.lightest[0])
 
-    cdef void screen_tile(self, Block* block, Py_ssize_t tile, Py_ssize_t first,
+    cdef void screen_tile(self, QueryBlock* block, Py_ssize_t tile, Py_ssize_t first,
                           Py_ssize_t stop) noexcept nogil:
         self.set_bounds(block, tile, first)
         Scan.screen_tile(self, block, tile, first, stop)
 
-    cdef void set_bounds(self, Block* block, Py_ssize_t tile, Py_ssize_t first) noexcept nogil:
+    cdef void set_bounds(self, QueryBlock* block, Py_ssize_t tile, Py_ssize_t first) noexcept nogil:
         cdef Py_ssize_t i
         for i in range(tile, tile + block.sweep.n_rows):
             block.bounds[i] = screen_bound(&self.metric, self.frame,
                                            self.reach(self.seeker(block, i), self.lightest[first]))
 
-    cdef void take_screened(self, Block* block, Py_ssize_t tile) noexcept nogil:
+    cdef void take_screened(self, QueryBlock* block, Py_ssize_t tile) noexcept nogil:
         cdef const Survivor* survivor
         cdef Seeker* seeker
         cdef Py_ssize_t s, i
@@ -92,15 +92,15 @@ cdef class Nearest(Scan):
         seeker.n_waiting = n
         return n
 
-    cdef void settle(self, Block* block, Py_ssize_t i) noexcept nogil:
+    cdef void settle(self, QueryBlock* block, Py_ssize_t i) noexcept nogil:
         cdef Seeker* seeker = self.seeker(block, i)
         self.evaluate(block, i, seeker.waiting, self.prune(seeker))
         seeker.n_waiting = 0
 
-    cdef void take(self, Block* block, Py_ssize_t i, Py_ssize_t n) noexcept nogil:
+    cdef void take(self, QueryBlock* block, Py_ssize_t i, Py_ssize_t n) noexcept nogil:
         self.evaluate(block, i, block.points, n)
 
-    cdef void evaluate(self, Block* block, Py_ssize_t i, const int64_t* slots,
+    cdef void evaluate(self, QueryBlock* block, Py_ssize_t i, const int64_t* slots,
                        Py_ssize_t n) noexcept nogil:
         cdef Seeker* seeker = self.seeker(block, i)
         cdef Py_ssize_t s
@@ -114,7 +114,7 @@ cdef class Nearest(Scan):
                 seeker.cost, seeker.nearest = cost, self.clusters[slots[s]]
         seeker.upper = min(seeker.upper, seeker.cost)
 
-    cdef void end(self, Block* block) noexcept nogil:
+    cdef void end(self, QueryBlock* block) noexcept nogil:
         cdef Py_ssize_t i
         for i in range(block.n):
             self.settle(block, i)
@@ -124,7 +124,7 @@ cdef class Nearest(Scan):
 cdef class ScanClusters(CentreClusters):
     """Takes over C-contiguous float64 centres of at most 1, which can be screened."""
 
-    cdef Table table
+    cdef ScanPoints table
     cdef int64_t[::1] clusters
     cdef uint64_t[::1] live
     cdef double[::1] lightness, lightest
@@ -140,7 +140,7 @@ cdef class ScanClusters(CentreClusters):
         order = np.argsort(np.take(self.sizes, clusters), kind="stable")
         points, self.clusters = points.take(slots[order], axis=0), clusters[order]
         screen = Screen(*choose_frame(points)).write(points, 0, self.team)
-        self.table = Table(points, 1, Distance("sqeuclidean", 2, points.shape[1]), screen)
+        self.table = ScanPoints(points, 1, squared_euclidean(points.shape[1]), screen)
         self.hold_matrix(&self.centres, points)
         self.live, self.lightness = np.zeros(n // 64 + 1, dtype=np.uint64), np.empty(n)
         for slot in range(n):
@@ -161,11 +161,11 @@ cdef class ScanClusters(CentreClusters):
         return 0
 
     cdef int search_batch(self, const int64_t* clusters, Py_ssize_t n) except -1:
-        cdef Nearest job = Nearest()
+        cdef CheapestByScan job = CheapestByScan()
         cdef Seeker* seeker
         cdef Py_ssize_t i, a
         queries = self.table.points.take([self.slots[clusters[i]] for i in range(n)], axis=0)
-        job.bind(self.table, queries, 1, self.live.base, True, self.team)
+        job.bind(self.table, queries, self.live.base, True, self.team)
         job.plan(n, 1)
         job.clusters, job.lightness, job.lightest = self.clusters, self.lightness, self.lightest
         job.seekers = <Seeker*>job.allocate(n * job.n_slices * sizeof(Seeker))

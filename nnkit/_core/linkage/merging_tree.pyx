@@ -11,10 +11,10 @@ from libc.math cimport INFINITY
 from libc.stdint cimport int64_t, uint8_t, uint32_t
 
 from nnkit._core.kdtree.build cimport Node, Tree, TreeView, fit_box, merge_boxes
-from nnkit._core.kdtree.search cimport Lane, Search, Worker, scan
+from nnkit._core.kdtree.search cimport Lane, TreeSearch, Worker, scan
 from nnkit._core.kdtree.walk cimport Walk
 from nnkit._core.linkage.merging cimport CentreClusters, is_better
-from nnkit._core.metric.distance cimport Distance, loosened
+from nnkit._core.metric.distance cimport loosened, squared_euclidean
 from nnkit._core.runtime.matrix cimport assign, value
 from nnkit._core.runtime.team cimport Team, lowest_bit, tiles
 from nnkit._core.runtime.tiles cimport LEAF_RUN, PACKET
@@ -39,7 +39,7 @@ cdef uint32_t set_bounds(Walk* walk, int64_t node, uint32_t lanes) noexcept nogi
 
 
 @cython.final
-cdef class Nearest(Search):
+cdef class CheapestInTree(TreeSearch):
     cdef double[::1] lightness  # of each slot
     cdef double* lightest  # of each node
     cdef int64_t[::1] nearest
@@ -94,7 +94,7 @@ cdef class TreeClusters(CentreClusters):
     """Takes over a float64 tree whose rows are its slots."""
 
     cdef Tree tree
-    cdef Nearest job
+    cdef CheapestInTree job
     cdef int64_t[::1] leaves  # of each cluster
     cdef int64_t[::1] parents  # of each node
     cdef uint8_t[::1] stale
@@ -105,11 +105,11 @@ cdef class TreeClusters(CentreClusters):
         self.adopt(tree)
 
     cdef int adopt(self, Tree tree) except -1:
-        cdef Nearest job = Nearest()
+        cdef CheapestInTree job = CheapestInTree()
         cdef Seekers* seekers
         cdef int worker
         self.tree, self.job, self.centres = tree, job, tree.view.points
-        job.prepare_own(tree, Distance("sqeuclidean", 2, tree.view.points.d), 1, LEAF_RUN,
+        job.prepare_own(tree, squared_euclidean(tree.view.points.d), 1, LEAF_RUN,
                         self.team)
         job.nearest, job.gaps = self.nearest, self.gaps
         job.lightness = np.ones(len(tree.rows))

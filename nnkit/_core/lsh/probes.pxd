@@ -9,7 +9,7 @@ from libc.math cimport fabs
 from libc.stdint cimport int32_t, int64_t, uint32_t
 from libc.string cimport memcpy, memset
 
-from nnkit._core.lsh.tables cimport BUCKET_PAD, Tables, bucket_of, table_key
+from nnkit._core.lsh.tables cimport BUCKET_PAD, HashTables, bucket_of, table_key
 from nnkit._core.runtime.team cimport prefetch, tiles
 from nnkit._core.runtime.tiles cimport VECTOR_PAD, Sketch
 
@@ -36,7 +36,7 @@ cdef struct Tail:
     float same, odds  # that a plane leaves two points on one side, and against that
 
 
-cdef struct Bits:
+cdef struct RankedBits:
     # A table's bits, the least certain first.
     double[MAX_BITS + VECTOR_PAD] margins
     int64_t[MAX_BITS + VECTOR_PAD] masks
@@ -45,7 +45,7 @@ cdef struct Bits:
 cdef struct Probes:
     # Probe i of a table is its probe flips[2 i], with the bit of rank flips[2 i + 1] flipped.
     const int64_t* flips
-    Bits* bits  # of each table
+    RankedBits* bits  # of each table
     Probe* probes  # the first of every table, then the second, and so on
     Probe** chosen
     float* chances
@@ -63,10 +63,10 @@ cdef inline int64_t place(int64_t level, int64_t index) noexcept nogil:
     return level << 32 | index
 
 
-cdef inline void begin_probes(Probes* self, Tables tables, const Sketch* sketch,
+cdef inline void begin_probes(Probes* self, HashTables tables, const Sketch* sketch,
                               const int32_t* products, double to_margins) noexcept nogil:
     """Start on a query, whose products with the planes are margins when scaled."""
-    cdef Bits unsorted
+    cdef RankedBits unsorted
     cdef const int64_t* picks
     cdef Py_ssize_t table, b
     memset(unsorted.margins, 0, sizeof(unsorted.margins))
@@ -82,7 +82,7 @@ cdef inline void begin_probes(Probes* self, Tables tables, const Sketch* sketch,
     self.n_listed = 0
 
 
-cdef inline void list_probes(Probes* self, Tables tables, Py_ssize_t n) noexcept nogil:
+cdef inline void list_probes(Probes* self, HashTables tables, Py_ssize_t n) noexcept nogil:
     """Extend each table's list to its n likeliest buckets, and look up their rows."""
     cdef Py_ssize_t table, i, rank, n_tables = self.n_tables
     cdef const uint32_t* span

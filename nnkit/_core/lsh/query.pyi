@@ -1,15 +1,15 @@
-from nnkit._core.brute.scan import Table
-from nnkit._core.lsh.tables import Sketches, Tables
+from nnkit._core.brute.scan import ScanPoints
+from nnkit._core.lsh.tables import HashTables, Sketches
 from nnkit._core.runtime.team import Team
-from nnkit._core.runtime.types import Bits, Doubles, Floats, Ids
+from nnkit._core.runtime.types import BitMask, Doubles, Floats, Ids
 
 UNANSWERED: int
 
 def nearest(
-    table: Table,
-    live: Bits,
+    table: ScanPoints,
+    live: BitMask,
     sketches: Sketches,
-    tables: Tables,
+    tables: HashTables,
     plan: dict[str, float],
     flips: Ids,
     cosines: Floats,
@@ -20,4 +20,5 @@ def nearest(
     rows: Ids,
     strangeness: Doubles | None,
     team: Team,
+    verbose: bool = False,
 ) -> int: ...

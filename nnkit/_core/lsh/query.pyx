@@ -16,14 +16,14 @@ from libc.math cimport INFINITY, M_SQRT1_2, erfc, log, sqrt
 from libc.stdint cimport int8_t, int32_t, int64_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memcpy, memset
 
-from nnkit._core.brute.scan cimport Table
+from nnkit._core.brute.scan cimport ScanPoints
 from nnkit._core.brute.screen cimport query_codes
 from nnkit._core.lsh.probes cimport (
-    N_TAILS, TAIL_STEPS, Bits, Probe, Probes, Tail, begin_probes, list_probes, miss_chance,
+    N_TAILS, TAIL_STEPS, Probe, Probes, RankedBits, Tail, begin_probes, list_probes, miss_chance,
     read_buckets,
 )
-from nnkit._core.lsh.tables cimport BUCKET_PAD, PLANE_SPREAD, Sketches, Tables
-from nnkit._core.metric.distance cimport Metric, canonical_distances
+from nnkit._core.lsh.tables cimport BUCKET_PAD, PLANE_SPREAD, HashTables, Sketches
+from nnkit._core.metric.distance cimport DistanceView, canonical_distances
 from nnkit._core.runtime.matrix cimport address
 from nnkit._core.runtime.order cimport sort_hits
 from nnkit._core.runtime.team cimport Job, Team, ceil_div, is_set, prefetch, tiles
@@ -87,12 +87,12 @@ cdef struct Worker:
 
 
 @cython.final
-cdef class Search(Job):
+cdef class HashSearch(Job):
     """A task is a tile of queries, which are hashed together, and a step is one of them."""
 
     cdef Sketches sketches
-    cdef Tables tables
-    cdef Metric metric
+    cdef HashTables tables
+    cdef DistanceView metric
     cdef Matrix data, queries
     cdef const uint64_t* live
     cdef const int64_t[:, ::1] skipped  # for each query, padded with -1; or None
@@ -116,7 +116,7 @@ cdef class Search(Job):
         worker.query.width, worker.query.limit, worker.query.bias = 1, QUERY_LIMIT, 0
         worker.products = <int32_t*>self.allocate(4 * (tiles.tile_rows * SKETCH_PLANES + d + 64))
         worker.probes = Probes(
-            self.flips, <Bits*>self.allocate(n_tables * sizeof(Bits)),
+            self.flips, <RankedBits*>self.allocate(n_tables * sizeof(RankedBits)),
             <Probe*>self.allocate(n_tables * self.n_flips * sizeof(Probe)),
             <Probe**>self.allocate((n_tables * self.n_flips + 1) * sizeof(Probe*)),
             <float*>self.allocate(self.n_flips * sizeof(float)), n_tables, 0, 0,
@@ -360,16 +360,16 @@ cdef class Search(Job):
             self.rows[first + i] = worker.rows[i] if i < n else -1
 
 
-def nearest(Table table, cnp.ndarray live, Sketches sketches, Tables tables, Plan plan,
+def nearest(ScanPoints table, cnp.ndarray live, Sketches sketches, HashTables tables, Plan plan,
             cnp.ndarray flips, cosines, cnp.ndarray queries, skipped, double max_distance,
-            cnp.ndarray distances, cnp.ndarray rows, strangeness, Team team):
+            cnp.ndarray distances, cnp.ndarray rows, strangeness, Team team, bint verbose=False):
     """Fill the (m, k) outputs, but for queries that are `UNANSWERED`.
 
     `flips` is (n_probes, 2). For each Hamming distance, `cosines` has the expected one and below
     it the greatest likely one. `strangeness` is an (m, 2) output, or None. Return the number of
     sketches that were compared.
     """
-    cdef Search job = Search()
+    cdef HashSearch job = HashSearch()
     job.sketches, job.tables, job.metric, job.skipped = sketches, tables, table.metric, skipped
     job.hold_array(&job.live, live)
     job.hold_matrix(&job.data, table.points)
@@ -387,5 +387,6 @@ def nearest(Table table, cnp.ndarray live, Sketches sketches, Tables tables, Pla
     job.workers = <Worker**>job.allocate(n_workers * sizeof(Worker*))
     for worker in range(n_workers):
         job.workers[worker] = job.new_worker()
-    team.run(job, n_tasks, n_workers, "search")
+    job.label = "search" if verbose else None
+    team.run(job, n_tasks, n_workers)
     return sum([job.workers[worker].n_compared for worker in range(n_workers)])

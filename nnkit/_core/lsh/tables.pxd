@@ -22,7 +22,7 @@ cdef class Sketches(Arena):
                         const Codes* codes, int32_t* products, Sketch* out) noexcept nogil
 
 
-cdef class Tables:
+cdef class HashTables:
     cdef readonly Py_ssize_t n_tables, n_bits, n_rows
     cdef readonly int slot_bits
     cdef Sketches sketches

@@ -102,7 +102,7 @@ cdef class Hash(Job):
         return step + 1 < TASK_TILES and first + n < self.points.n
 
 
-cdef class Tables:
+cdef class HashTables:
     """The live ones of the first `n_rows` rows, ascending within each of 2 ** slot_bits buckets.
 
     Row t of `picks` names the bits that make up table t's key.
@@ -140,7 +140,7 @@ cdef class Tables:
                 self.spans[table, bucket_for(self, table, dead[i]), 1] &= ~FLAG
 
 
-cdef inline uint32_t bucket_for(Tables tables, Py_ssize_t table, Py_ssize_t row) noexcept nogil:
+cdef inline uint32_t bucket_for(HashTables tables, Py_ssize_t table, Py_ssize_t row) noexcept nogil:
     return bucket_of(
         table_key(tables.sketches.sketches + row, &tables.picks[table, 0], tables.n_bits),
         tables.n_bits, tables.slot_bits,
@@ -150,7 +150,7 @@ cdef inline uint32_t bucket_for(Tables tables, Py_ssize_t table, Py_ssize_t row)
 cdef class Fill(Job):
     """A task is a counting sort of one table: its first steps count, and the rest place."""
 
-    cdef Tables tables
+    cdef HashTables tables
     cdef const uint64_t* live
     cdef uint32_t* buckets
 

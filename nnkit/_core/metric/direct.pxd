@@ -4,7 +4,7 @@ from libc.string cimport memset
 
 from nnkit._core.runtime.matrix cimport address, assign, item_size, value
 from nnkit._core.runtime.team cimport clamp, tiles
-from nnkit._core.runtime.tiles cimport MAX_PANEL_WIDTH, MINKOWSKI, Matrix, Norm
+from nnkit._core.runtime.tiles cimport MAX_PANEL_WIDTH, MINKOWSKI, UNTILED, Matrix, Norm
 
 cdef enum:
     # Longer rows are evaluated pair by pair. A panel of them would dwarf a table of few rows,
@@ -14,14 +14,21 @@ cdef enum:
     CHUNK_BYTES = 1 << 18
 
 
+cdef inline bint is_slow(const Norm* norm) noexcept nogil:
+    """Say whether a column costs a power or a call, which is 16 to 32 times a difference."""
+    return norm.kind == MINKOWSKI or norm.kind == UNTILED
+
+
 cdef inline bint suits_single(const Norm* norm, const Matrix* a, const Matrix* b,
                               double magnitude) noexcept nogil:
     """Say whether to use float32 tiles. Far from 1, their squares would leave its range."""
-    return a.single and b.single and norm.kind != MINKOWSKI and 1e-10 < magnitude < 1e15
+    return a.single and b.single and not is_slow(norm) and 1e-10 < magnitude < 1e15
 
 
 cdef inline bint repays_packing(const Norm* norm, Py_ssize_t n_rows, Py_ssize_t d) noexcept nogil:
     """Say whether tiles beat evaluating this many rows against every point, pair by pair."""
+    if norm.kind == UNTILED:
+        return False
     # A pair alone costs as much as 100 more columns; packing a column, as much as reading 8.
     return d <= MAX_TILE_COLUMNS and (norm.kind == MINKOWSKI or n_rows * (d + 100) > 8 * d)
 

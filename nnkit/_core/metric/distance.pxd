@@ -8,6 +8,7 @@ from libc.float cimport DBL_MIN
 from libc.math cimport INFINITY, M_PI, asin, fabs, sin, sqrt
 from libc.stdint cimport int64_t
 
+from nnkit._core.metric.formulas cimport Formula, minkowski
 from nnkit._core.runtime.matrix cimport value
 from nnkit._core.runtime.tiles cimport MINKOWSKI, Matrix, Norm
 
@@ -19,25 +20,26 @@ cdef enum Report:
     ARC  # great circle, from a squared chord
 
 
-cdef struct Metric:
+cdef struct DistanceView:
     Norm norm
+    Formula formula  # NULL if the tiles give canonical keys
     Report report
     double radius  # of the sphere
     double slack
 
 
 cdef class Distance:
-    cdef Metric metric
+    cdef DistanceView metric
+    cdef readonly bint has_tree_bounds
 
 
-cdef double minkowski(double p, const Matrix* a, Py_ssize_t i, const Matrix* b,
-                      Py_ssize_t j) noexcept nogil
-cdef void canonical_distances(const Metric* metric, const Matrix* queries, Py_ssize_t query,
+cpdef Distance squared_euclidean(Py_ssize_t d)
+cdef void canonical_distances(const DistanceView* metric, const Matrix* queries, Py_ssize_t query,
                               const Matrix* data, const int64_t* points, Py_ssize_t n,
                               double* out) noexcept nogil
 
 
-cdef inline double report(const Metric* metric, double key) noexcept nogil:
+cdef inline double report(const DistanceView* metric, double key) noexcept nogil:
     if metric.report == ROOT:
         return sqrt(key)
     if metric.report == KEY:
@@ -47,7 +49,7 @@ cdef inline double report(const Metric* metric, double key) noexcept nogil:
     return 2 * asin(min(0.5 * sqrt(key), 1.0)) * metric.radius
 
 
-cdef inline double settle_zero_rows(const Metric* metric, double key, const Matrix* a,
+cdef inline double settle_zero_rows(const DistanceView* metric, double key, const Matrix* a,
                                     Py_ssize_t i, const Matrix* b, Py_ssize_t j) noexcept nogil:
     """Make the cosine key between a zero row and any other exactly 2.
 
@@ -59,20 +61,20 @@ cdef inline double settle_zero_rows(const Metric* metric, double key, const Matr
     return key
 
 
-cdef inline double keyed_distance(const Metric* metric, double key, const Matrix* a, Py_ssize_t i,
-                                  const Matrix* b, Py_ssize_t j) noexcept nogil:
+cdef inline double keyed_distance(const DistanceView* metric, double key, const Matrix* a,
+                                  Py_ssize_t i, const Matrix* b, Py_ssize_t j) noexcept nogil:
     """Return the canonical distance of a pair to which a leaf scan gave this key."""
     if metric.norm.kind == MINKOWSKI:
         return minkowski(metric.norm.p, a, i, b, j)
     return report(metric, settle_zero_rows(metric, key, a, i, b, j))
 
 
-cdef inline double loosened(const Metric* metric, double key) noexcept nogil:
+cdef inline double loosened(const DistanceView* metric, double key) noexcept nogil:
     """Return a key above which every point reports a greater distance than this key does."""
     return key * (1 + metric.slack) + DBL_MIN
 
 
-cdef inline double nominal_key(const Metric* metric, double distance) noexcept nogil:
+cdef inline double nominal_key(const DistanceView* metric, double distance) noexcept nogil:
     cdef double chord
     if metric.report == ROOT:
         return distance * distance
@@ -86,11 +88,11 @@ cdef inline double nominal_key(const Metric* metric, double distance) noexcept n
     return chord * chord
 
 
-cdef inline double outer_key(const Metric* metric, double distance) noexcept nogil:
+cdef inline double outer_key(const DistanceView* metric, double distance) noexcept nogil:
     """Return a key above which every point is further than `distance`."""
     return loosened(metric, nominal_key(metric, distance))
 
 
-cdef inline double inner_key(const Metric* metric, double distance) noexcept nogil:
+cdef inline double inner_key(const DistanceView* metric, double distance) noexcept nogil:
     """Return a key up to which every point is within `distance`. It may be negative."""
     return nominal_key(metric, distance) * (1 - metric.slack) - DBL_MIN

@@ -108,22 +108,24 @@ cdef class Sphere(Copy):
             assign(&self.out, i, 2, sin(latitude))
 
 
-def embed(cnp.ndarray values, str metric, cnp.ndarray out, Team team):
-    """Write the points that stand for C-contiguous `values` under `metric` into `out`.
+def embed(cnp.ndarray values, str embedding, cnp.ndarray out, Team team):
+    """Write the points that stand for C-contiguous (n, d) `values` into the n rows of `out`.
 
-    With no metric they are copied. `out` may be stored by row or by column.
+    With no `embedding` they are copied. `out` may be stored by row or by column.
     """
     cdef Copy job
     cdef double nanoseconds_per_value = 0.5
-    if metric == "cosine":
+    if embedding == "directions":
         job = Directions()
         nanoseconds_per_value = 2
-    elif metric == "haversine" or metric == "geo_km":
+    elif embedding == "radians" or embedding == "degrees":
         job = Sphere()
-        (<Sphere>job).to_radians = M_PI / 180 if metric == "geo_km" else 1
+        (<Sphere>job).to_radians = M_PI / 180 if embedding == "degrees" else 1
         nanoseconds_per_value = 20
-    else:
+    elif embedding is None:
         job = Copy()
+    else:
+        raise ValueError(f"There is no embedding named {embedding!r}.")
     job.hold_matrix(&job.source, values)
     job.hold_matrix(&job.out, out)
     job.task_rows = ceil_div(<Py_ssize_t>(TASK_VALUES / 2 / nanoseconds_per_value), job.source.d)

@@ -3,6 +3,12 @@ from nnkit._core.runtime.team import Team
 from nnkit._core.runtime.types import Floats
 
 def pairwise(
-    distance: Distance, x: Floats, y: Floats, magnitude: float, out: Floats, team: Team
+    distance: Distance,
+    x: Floats,
+    y: Floats,
+    magnitude: float,
+    out: Floats,
+    team: Team,
+    verbose: bool = False,
 ) -> bool: ...
 def paired(distance: Distance, x: Floats, y: Floats, out: Floats, team: Team) -> bool: ...

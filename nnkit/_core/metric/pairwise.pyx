@@ -5,38 +5,34 @@ import numpy as np
 cimport numpy as cnp
 from libc.float cimport DBL_MAX, FLT_MAX, FLT_MIN
 from libc.math cimport exp2, fabs, floor, log2
-from libc.stdint cimport int32_t, int64_t, uint64_t
+from libc.stdint cimport int32_t, int64_t
 
-from nnkit._core.metric.direct cimport chunk_points, repays_packing, suits_single, tile_of_rows
-from nnkit._core.metric.distance cimport (
-    ARC, HALF, KEY, ROOT, Distance, Metric, canonical_distances, minkowski, report,
-    settle_zero_rows,
+from nnkit._core.metric.direct cimport (
+    chunk_points, is_slow, repays_packing, suits_single, tile_of_rows,
 )
-from nnkit._core.runtime.matrix cimport address, assign, item_size, part, value
-from nnkit._core.runtime.team cimport Job, Team, ceil_div, clamp, lowest_bit, round_up, tiles
+from nnkit._core.metric.distance cimport (
+    ARC, HALF, KEY, ROOT, Distance, DistanceView, canonical_distances, report, settle_zero_rows,
+)
+from nnkit._core.metric.formulas cimport minkowski
+from nnkit._core.runtime.matrix cimport address, assign, item_size, value
+from nnkit._core.runtime.team cimport Job, Team, ceil_div, clamp, round_up, tiles
 from nnkit._core.runtime.tiles cimport (
-    BLOCK_ROWS, MAX_ABSOLUTE, MAX_PANEL_WIDTH, MINKOWSKI, SUM_ABSOLUTE, SUM_SQUARES, Finish, Frame,
-    Matrix,
+    MAX_ABSOLUTE, MAX_PANEL_WIDTH, SUM_ABSOLUTE, SUM_SQUARES, Finish, Frame, Matrix,
 )
 
 cnp.import_array()
 
 cdef enum:
-    # Columns of the output that a task covers, at most: a tile's keys stay in the level-1 cache.
-    MAX_CHUNK = 512
     # Differences that a step takes, about 1 ms of them.
     STEP_VALUES = 1 << 25
     # Rows that share one packing of a chunk, at most. Fewer balance the threads better.
     TASK_ROWS = 2048
     # A mirror image costs about as much as computing this many columns again.
     MIRROR_COLUMNS = 48
-    # Products that an expansion sums in one run, which bounds their rounding.
-    PRODUCT_RUN = 64
-    # The fewest columns, and rows on each side, that repay planning a shortcut.
-    LEAST_SHORTCUT_COLUMNS = 24
-    LEAST_SHORTCUT_ROWS = 256
+    # The fewest columns, and rows on each side, that repay choosing a fixed point.
+    LEAST_FIXED_COLUMNS = 24
     LEAST_FIXED_ROWS = 512
-    # Pairs that are tried first. A shortcut loses if more than one in 128 needs a second look.
+    # Pairs that are tried first. Fixed point loses if more than one in 128 needs a second look.
     TRIAL_PAIRS = 512
 
 # Sums of squares below these have lost accuracy to underflow.
@@ -46,10 +42,6 @@ cdef double LEAST_DOUBLE_KEY = 1e-290
 
 cdef class Entries(Job):
     """The careful evaluation of one entry, which both kinds of output fall back on."""
-
-    cdef Metric metric
-    cdef Matrix x, y, out
-    cdef bint unrepresentable
 
     def __init__(self, Distance distance, cnp.ndarray x, cnp.ndarray y, cnp.ndarray out):
         self.metric = distance.metric
@@ -78,29 +70,34 @@ cdef class Entries(Job):
             self.unrepresentable = True
 
 
-cdef struct Scratch:
-    void* rows
-    void* panels
-    double* keys
-    int32_t[MAX_CHUNK] totals  # of each point in the panels, in fixed point
-
-
 cdef class Pairwise(Entries):
     """A task covers a band of rows and a chunk of columns."""
 
-    cdef Finish finish
-    cdef Matrix packed  # y, as the panels hold it
-    cdef Scratch* scratch
-    cdef bint single, tiled, mirrored
-    cdef Py_ssize_t chunk, band, n_bands, step_rows
+    cdef int run(self, Team team) except -1:
+        """Fill the output, once `single`, `tiled` and `mirrored` are set."""
+        cdef Py_ssize_t n = self.x.n, m = self.y.n, d = self.x.d, cost = self.pair_cost()
+        cdef int worker, n_workers = team.workers(0.02 * cost * m * (n + 16))
+        cdef Scratch* scratch
+        if n == 0 or m == 0:
+            return 0
+        self.chunk = chunk_points(d * item_size(self.single), MAX_CHUNK)
+        self.step_rows = tiles.tile_rows * clamp(
+            STEP_VALUES // (cost * self.chunk * tiles.tile_rows), 1, 16
+        )
+        self.n_bands = max(ceil_div(n, TASK_ROWS), ceil_div(4 * n_workers, ceil_div(m, self.chunk)))
+        self.band = round_up(ceil_div(n, self.n_bands), tiles.tile_rows)
+        self.scratch = <Scratch*>self.allocate(n_workers * sizeof(Scratch))
+        for worker in range(n_workers if self.tiled else 0):
+            scratch = self.scratch + worker
+            scratch.rows = self.allocate(tiles.tile_rows * d * sizeof(double))
+            scratch.panels = self.allocate(min(self.chunk, round_up(m, MAX_PANEL_WIDTH)) * d
+                                           * sizeof(double))
+            scratch.keys = <double*>self.allocate(tiles.tile_rows * self.chunk * sizeof(double))
+        return team.run(self, self.n_bands * ceil_div(m, self.chunk), n_workers)
 
-    def __init__(self, Distance distance, cnp.ndarray x, cnp.ndarray y, cnp.ndarray out):
-        super().__init__(distance, x, y, out)
-        self.packed = self.y
-
-    cdef bint suits(self, x, y, Team team) except -1:
-        """Get ready, or return False if a shortcut would not pay on this data."""
-        return True
+    cdef Py_ssize_t pair_cost(self) noexcept:
+        """Return the time for one entry, in differences."""
+        return (self.x.d + 16) * (32 if is_slow(&self.metric.norm) else 1)
 
     cdef bint step(self, int worker, Py_ssize_t task, Py_ssize_t step) noexcept nogil:
         cdef Scratch* scratch = self.scratch + worker
@@ -129,7 +126,7 @@ cdef class Pairwise(Entries):
         return stop < bottom
 
     cdef void pack(self, Scratch* scratch, Py_ssize_t column, Py_ssize_t n) noexcept nogil:
-        tiles.pack_panels(&self.packed, column, n, self.single, scratch.panels)
+        tiles.pack_panels(&self.y, column, n, self.single, scratch.panels)
 
     cdef void fill(self, Scratch* scratch, Py_ssize_t first, Py_ssize_t stop, Py_ssize_t column,
                    Py_ssize_t n_columns) noexcept nogil:
@@ -144,7 +141,7 @@ cdef class Pairwise(Entries):
 
     cdef void store(self, double* keys, Py_ssize_t i, Py_ssize_t column,
                     Py_ssize_t n) noexcept nogil:
-        cdef Metric metric = self.metric
+        cdef DistanceView metric = self.metric
         cdef Py_ssize_t j
         if metric.report == HALF or metric.report == ARC:
             for j in range(n):
@@ -174,80 +171,29 @@ cdef class Pairwise(Entries):
             self.finish.low = LEAST_SINGLE_KEY if self.out.single else LEAST_DOUBLE_KEY
 
 
-cdef class Expanded(Pairwise):
-    """Float32 Euclidean distances from products, which take half the arithmetic of differences.
-
-    A key's error is a share of |x|^2 + |y|^2, so the keys that are small beside that are evaluated
-    again. The data is centred first if that makes them rare.
-    """
-
-    cdef Matrix centred_x
-    cdef const float[::1] x_squares, y_squares
-    cdef float share
-
-    cdef bint suits(self, x, y, Team team) except -1:
-        cdef Py_ssize_t d = self.x.d
-        cdef double error = (PRODUCT_RUN + ceil_div(d, PRODUCT_RUN) + 6) * 2.0 ** -24
-        self.share = error / (1.9e-5 if self.metric.report == ROOT else 0.9e-5)
-        a, b = trial_pairs(x, y)
-        keys = np.vecdot(a - b, a - b)
-        for centre in (0, b.mean(axis=0)):
-            totals = np.vecdot(a - centre, a - centre) + np.vecdot(b - centre, b - centre)
-            if are_few(keys <= self.share * totals):
-                break
-        else:
-            return False
-        if np.any(centre):
-            x, y = (x - centre,) * 2 if x is y else (x - centre, y - centre)
-        self.hold_matrix(&self.centred_x, x)
-        self.hold_matrix(&self.packed, y)
-        squared, origin = Distance("sqeuclidean", 2, d), np.zeros(d, np.float32)
-        self.x_squares = lengths(squared, x, origin, team).astype(np.float32)
-        self.y_squares = lengths(squared, y, origin, team).astype(np.float32)
-        return True
-
-    cdef void fill(self, Scratch* scratch, Py_ssize_t first, Py_ssize_t stop, Py_ssize_t column,
-                   Py_ssize_t n_columns) noexcept nogil:
-        cdef Py_ssize_t i, j, run, width = tiles.panel_width, d = self.x.d, end = column + n_columns
-        cdef Matrix a, b, dots = Matrix(scratch.keys, stop - first, width, width, 1, True)
-        cdef Matrix panel = Matrix(scratch.panels, d, width, width, 1, True)
-        cdef uint64_t doubtful
-        while column < end:
-            for run in range(ceil_div(d, PRODUCT_RUN)):
-                j = run * PRODUCT_RUN
-                a = part(&self.centred_x, first, dots.n, j, min(d - j, PRODUCT_RUN))
-                b = part(&panel, j, a.d, 0, width)
-                tiles.multiply(&a, &b, &dots, run > 0)
-            for i in range(first, stop):
-                doubtful = tiles.finish_expansion(
-                    <float*>address(&dots, i - first, 0), &self.y_squares[column],
-                    self.x_squares[i], self.share, self.finish.root, min(end - column, width),
-                    <float*>address(&self.out, i, column),
-                )
-                while doubtful:
-                    j, doubtful = column + lowest_bit(doubtful), doubtful & (doubtful - 1)
-                    self.evaluate(i, j, i, j)
-            column, panel.data = column + width, address(&panel, d, 0)
-
-
 cdef class FixedPoint(Pairwise):
     """Float32 Manhattan distances in integers. Those of too few units are evaluated again."""
 
     cdef Frame frame
     cdef double least_key
 
-    cdef bint suits(self, x, y, Team team) except -1:
-        cdef Distance manhattan = Distance("manhattan", 1, self.x.d)
-        a, b = trial_pairs(x, y)
+    cdef bint suits(self, Distance manhattan, x, y, Team team) except -1:
+        """Choose the units, or return False if too many pairs would need a second look."""
+        places = np.arange(1, TRIAL_PAIRS + 1) * np.array([[0.7548776662], [0.5698402910]]) % 1
+        a, b = x[(places[0] * len(x)).astype(np.intp)], y[(places[1] * len(y)).astype(np.intp)]
         # With a value from each column, and a power of two, whole numbers stay exact.
         centre = np.partition(b[:31], 15, axis=0)[15]
-        cdef double radius = max([lengths(manhattan, z, centre, team).max() for z in (x, y)])
+        cdef double radius = 0
+        for side in (x, y):
+            lengths = np.empty((len(side), 1))
+            paired(manhattan, side, centre[None], lengths, team)
+            radius = max(radius, lengths.max())
         if radius == 0:
             return False
         self.hold_array(&self.frame.centre, centre.astype(np.float64))
         self.frame.unit = exp2(floor(log2(0.99 * 2.0 ** 31 / radius)))
         self.least_key = self.x.d / self.frame.unit / 0.9e-5
-        return are_few(np.abs(a - b).sum(axis=1) < self.least_key)
+        return 128 * np.count_nonzero(np.abs(a - b).sum(axis=1) < self.least_key) <= TRIAL_PAIRS
 
     cdef void pack(self, Scratch* scratch, Py_ssize_t column, Py_ssize_t n) noexcept nogil:
         Pairwise.pack(self, scratch, column, n)
@@ -269,62 +215,25 @@ cdef class FixedPoint(Pairwise):
         self.finish = Finish(True, False, max(self.least_key, FLT_MIN), FLT_MAX)
 
 
-cdef tuple trial_pairs(x, y):
-    places = np.arange(1, TRIAL_PAIRS + 1) * np.array([[0.7548776662], [0.5698402910]]) % 1
-    return x[(places[0] * len(x)).astype(np.intp)], y[(places[1] * len(y)).astype(np.intp)]
-
-
-cdef bint are_few(doubtful) except -1:
-    return 128 * np.count_nonzero(doubtful) <= len(doubtful)
-
-
-cdef object lengths(Distance distance, cnp.ndarray x, origin, Team team):
-    """Return each row's distance from the origin, and then a panel of zeros."""
-    found = np.zeros((len(x) + MAX_PANEL_WIDTH, 1))
-    paired(distance, x, origin[None], found[:len(x)], team)
-    return found[:, 0]
-
-
 def pairwise(Distance distance, cnp.ndarray x, cnp.ndarray y, double magnitude, cnp.ndarray out,
-             Team team):
-    """Fill `out` with all distances; return whether its dtype held them. All are C-contiguous."""
-    cdef Pairwise shortcut = None, job = Pairwise(distance, x, y, out)
-    cdef Py_ssize_t n = job.x.n, m = job.y.n, d = job.x.d
-    cdef Py_ssize_t pair_cost = (d + 16) * (32 if job.metric.norm.kind == MINKOWSKI else 1)
-    cdef int worker, n_workers = team.workers(0.02 * pair_cost * m * (n + 16))
-    if n == 0 or m == 0:
-        return True
+             Team team, bint verbose=False):
+    """Fill the (n, m) `out` from (n, d) and (m, d) points; return whether its dtype held them.
 
+    All are C-contiguous, and `magnitude` is the largest coordinate on either side.
+    """
+    cdef Pairwise job = Pairwise(distance, x, y, out)
+    cdef FixedPoint fixed
     cdef bint single = job.out.single and suits_single(&job.metric.norm, &job.x, &job.y, magnitude)
-    cdef bint tiled = repays_packing(&job.metric.norm, n, d)
-    cdef Py_ssize_t chunk = chunk_points(d * item_size(single), MAX_CHUNK)
-    if single and tiled and d >= LEAST_SHORTCUT_COLUMNS and min(n, m) >= LEAST_SHORTCUT_ROWS:
-        if job.metric.norm.kind == SUM_SQUARES:
-            shortcut = Expanded(distance, x, y, out)
-        elif job.metric.norm.kind == SUM_ABSOLUTE and min(n, m) >= LEAST_FIXED_ROWS:
-            shortcut = FixedPoint(distance, x, y, out)
-    if shortcut is not None and shortcut.suits(x, y, team):
-        job = shortcut
-    job.step_rows = BLOCK_ROWS if isinstance(job, Expanded) else tiles.tile_rows * clamp(
-        STEP_VALUES // (pair_cost * chunk * tiles.tile_rows), 1, 16
-    )
-    job.single, job.tiled, job.chunk = single, tiled, chunk
-    job.mirrored = x is y and pair_cost >= MIRROR_COLUMNS + 16
+    cdef bint tiled = repays_packing(&job.metric.norm, job.x.n, job.x.d)
+    if (single and tiled and job.metric.norm.kind == SUM_ABSOLUTE
+            and job.x.d >= LEAST_FIXED_COLUMNS and min(job.x.n, job.y.n) >= LEAST_FIXED_ROWS):
+        fixed = FixedPoint(distance, x, y, out)
+        if fixed.suits(distance, x, y, team):
+            job = fixed
+    job.single, job.tiled, job.label = single, tiled, "distances" if verbose else None
+    job.mirrored = x is y and job.pair_cost() >= MIRROR_COLUMNS + 16
     job.plan_finish()
-    job.n_bands = max(ceil_div(n, TASK_ROWS), ceil_div(4 * n_workers, ceil_div(m, job.chunk)))
-    job.band = round_up(ceil_div(n, job.n_bands), tiles.tile_rows)
-    cdef Scratch* scratch
-    if job.tiled:
-        job.scratch = <Scratch*>job.allocate(n_workers * sizeof(Scratch))
-        for worker in range(n_workers):
-            scratch = job.scratch + worker
-            scratch.rows = job.allocate(tiles.tile_rows * d * sizeof(double))
-            scratch.panels = job.allocate(min(chunk, round_up(m, MAX_PANEL_WIDTH)) * d
-                                          * sizeof(double))
-            scratch.keys = <double*>job.allocate(
-                max(tiles.tile_rows * chunk, BLOCK_ROWS * MAX_PANEL_WIDTH) * sizeof(double)
-            )
-    team.run(job, job.n_bands * ceil_div(m, job.chunk), n_workers, "distances")
+    job.run(team)
     return not job.unrepresentable
 
 

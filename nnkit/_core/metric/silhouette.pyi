@@ -13,4 +13,5 @@ def mean_distances(
     own: Doubles,
     other: Doubles,
     team: Team,
+    verbose: bool = False,
 ) -> None: ...

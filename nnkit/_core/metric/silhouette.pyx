@@ -6,11 +6,13 @@ from libc.math cimport INFINITY
 from libc.stdint cimport int64_t, uint8_t
 from libc.string cimport memset
 
-from nnkit._core.metric.direct cimport chunk_points
-from nnkit._core.metric.distance cimport ARC, ROOT, Distance, Metric, report
+from nnkit._core.metric.direct cimport chunk_points, is_slow
+from nnkit._core.metric.distance cimport (
+    KEY, ROOT, Distance, DistanceView, canonical_distances, report,
+)
 from nnkit._core.runtime.matrix cimport read_row
 from nnkit._core.runtime.team cimport Job, Team, ceil_div, clamp, tiles
-from nnkit._core.runtime.tiles cimport MAX_TILE_ROWS, MINKOWSKI, Finish, Matrix
+from nnkit._core.runtime.tiles cimport MAX_TILE_ROWS, UNTILED, Finish, Matrix
 
 cnp.import_array()
 
@@ -32,7 +34,7 @@ cdef struct Worker:
 cdef class MeanDistances(Job):
     """A task is a block of rows, and a step is a chunk of one span."""
 
-    cdef Metric metric
+    cdef DistanceView metric
     cdef Matrix data
     cdef const int64_t[::1] starts, spans, labels
     cdef const uint8_t[:, ::1] wanted
@@ -53,7 +55,10 @@ cdef class MeanDistances(Job):
         cdef Py_ssize_t stop = self.starts[self.spans[worker.span + 1]]
         if n > 0:
             stop = min(stop, worker.point + self.chunk)
-            self.sweep(worker, listed, n, top, stop)
+            if self.metric.norm.kind == UNTILED:
+                self.sweep_plainly(worker, listed, n, top, stop)
+            else:
+                self.sweep(worker, listed, n, top, stop)
         worker.point = stop
         if stop == self.data.n:
             return False
@@ -61,6 +66,18 @@ cdef class MeanDistances(Job):
             worker.cluster += 1
         worker.span += worker.cluster == self.spans[worker.span + 1]
         return True
+
+    cdef void sweep_plainly(self, Worker* worker, const Py_ssize_t* listed, Py_ssize_t n,
+                            Py_ssize_t top, Py_ssize_t stop) noexcept nogil:
+        cdef int64_t[MAX_CHUNK] points
+        cdef Py_ssize_t i, width = stop - worker.point
+        for i in range(width):
+            points[i] = worker.point + i
+        for i in range(n):
+            canonical_distances(&self.metric, &self.data, self.first + listed[i], &self.data,
+                                points, width, worker.keys)
+            self.add(worker, self.first + listed[i], worker.sums + (listed[i] - top),
+                     worker.keys - worker.point, stop)
 
     cdef void sweep(self, Worker* worker, const Py_ssize_t* listed, Py_ssize_t n, Py_ssize_t top,
                     Py_ssize_t stop) noexcept nogil:
@@ -77,8 +94,9 @@ cdef class MeanDistances(Job):
                 keys = worker.keys + r * self.chunk
                 if self.metric.report == ROOT:
                     tiles.store_distances(&root, keys, width, keys)
-                for j in range(width if self.metric.report == ARC else 0):
-                    keys[j] = report(&self.metric, keys[j])
+                elif self.metric.report != KEY:
+                    for j in range(width):
+                        keys[j] = report(&self.metric, keys[j])
                 self.add(worker, self.first + listed[done + r],
                          worker.sums + (listed[done + r] - top), keys - worker.point, stop)
             done += tiles.tile_rows
@@ -114,7 +132,7 @@ cdef inline double total(const double* values, Py_ssize_t n) noexcept nogil:
 
 
 def mean_distances(Distance distance, cnp.ndarray points, labels, starts, spans, Py_ssize_t first,
-                   wanted, own, other, Team team):
+                   wanted, own, other, Team team, bint verbose=False):
     """Find mean distances to the rest of their own cluster and the nearest other, for some rows.
 
     Points are sorted by label, and cluster c begins at `starts[c]`. Span s is the clusters from
@@ -126,7 +144,7 @@ def mean_distances(Distance distance, cnp.ndarray points, labels, starts, spans,
     job.metric, job.first = distance.metric, first
     job.labels, job.starts, job.spans = labels, starts, spans
     job.wanted, job.own, job.other = wanted.view("u1"), own, other
-    cdef Py_ssize_t d = job.data.d, pair_cost = d * (32 if job.metric.norm.kind == MINKOWSKI else 1)
+    cdef Py_ssize_t d = job.data.d, pair_cost = d * (32 if is_slow(&job.metric.norm) else 1)
     cdef int worker, n_workers = team.workers(0.02 * (pair_cost + 16) * len(wanted) * job.data.n)
     job.chunk = chunk_points(d * sizeof(double), MAX_CHUNK)
     job.block = clamp(min(len(wanted) // (4 * n_workers), (1 << 29) // (job.chunk * pair_cost)),
@@ -137,4 +155,5 @@ def mean_distances(Distance distance, cnp.ndarray points, labels, starts, spans,
         job.workers[worker].panels = <double*>job.allocate(job.chunk * d * sizeof(double))
         job.workers[worker].rows = <double*>job.allocate(MAX_TILE_ROWS * d * sizeof(double))
         job.workers[worker].keys = <double*>job.allocate(MAX_TILE_ROWS * job.chunk * sizeof(double))
-    team.run(job, ceil_div(len(wanted), job.block), n_workers, "silhouette")
+    job.label = "silhouette" if verbose else None
+    team.run(job, ceil_div(len(wanted), job.block), n_workers)

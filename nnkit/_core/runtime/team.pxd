@@ -38,19 +38,18 @@ cdef class Arena:
 
 cdef class Job(Arena):
     cdef Py_ssize_t round
+    cdef str label  # of its progress bar, or None for no bar
 
     cdef bint step(self, int worker, Py_ssize_t task, Py_ssize_t step) noexcept nogil
 
 
 cdef class Team:
     cdef public Py_ssize_t n_jobs
-    cdef readonly bint verbose
 
     cpdef int size(self) except -1
     cdef int workers(self, double nanoseconds) except -1
     cdef void run_whole(self, Job job, Py_ssize_t n_tasks, int n_workers) noexcept
-    cdef int run(self, Job job, Py_ssize_t n_tasks, int n_workers, str label=*,
-                 Py_ssize_t n_rounds=*) except -1
+    cdef int run(self, Job job, Py_ssize_t n_tasks, int n_workers, Py_ssize_t n_rounds=*) except -1
 
 
 cdef inline bint is_set(const uint64_t* bits, Py_ssize_t i) noexcept nogil:

@@ -96,8 +96,8 @@ cdef class Arena:
 
     cdef int hold_array(self, void* pointer, cnp.ndarray array) except -1:
         """Point `*pointer` at the items of a C-contiguous array, or for None at nothing."""
-        if array is not None and not cnp.PyArray_IS_C_CONTIGUOUS(array):
-            raise SystemError(f"{type(self).__name__} was given an array that is not contiguous.")
+        if array is not None and not cnp.PyArray_ISCARRAY_RO(array):
+            raise SystemError(f"{type(self).__name__} needs a contiguous and aligned array.")
         self.hold(pointer, array)
         (<void**>pointer)[0] = NULL if array is None else cnp.PyArray_DATA(array)
         return 0
@@ -105,6 +105,8 @@ cdef class Arena:
     cdef int hold_matrix(self, Matrix* matrix, cnp.ndarray array) except -1:
         """Point `matrix` at an aligned, native, 2-D float32 or float64 array."""
         cdef Py_ssize_t size = cnp.PyArray_ITEMSIZE(array)
+        if not cnp.PyArray_ISALIGNED(array):
+            raise SystemError(f"{type(self).__name__} needs an aligned array.")
         self.hold(matrix, array)
         matrix[0] = Matrix(
             cnp.PyArray_DATA(array), cnp.PyArray_DIM(array, 0), cnp.PyArray_DIM(array, 1),
@@ -163,14 +165,13 @@ cdef void one_step(void* job, Py_ssize_t task) noexcept nogil:
 
 
 cdef class Team:
-    """The threads that a call may use, and whether it shows its progress.
+    """The threads that a call may use.
 
     A positive `n_jobs` counts threads; -1 is every usable core, -2 all but one, and so on.
     """
 
-    def __init__(self, Py_ssize_t n_jobs=-1, bint verbose=False):
+    def __init__(self, Py_ssize_t n_jobs=-1):
         self.n_jobs = n_jobs
-        self.verbose = verbose
 
     cpdef int size(self) except -1:
         """Return the number of threads, as affinity and thread limits stand now."""
@@ -191,9 +192,8 @@ cdef class Team:
         """Run one-step tasks that need no scratch. No error, Ctrl-C or fork can come between."""
         each_task(one_step, <void*>job, n_tasks, n_workers)
 
-    cdef int run(self, Job job, Py_ssize_t n_tasks, int n_workers, str label=None,
-                 Py_ssize_t n_rounds=1) except -1:
-        """Run all the tasks, once for each `job.round`. Only labelled work has a progress bar."""
+    cdef int run(self, Job job, Py_ssize_t n_tasks, int n_workers, Py_ssize_t n_rounds=1) except -1:
+        """Run all the tasks, once for each `job.round`."""
         cdef Arena arena = Arena.__new__(Arena)
         cdef Place* places = <Place*>arena.allocate(n_workers * sizeof(Place))
         cdef int64_t next_task, deadline
@@ -204,9 +204,9 @@ cdef class Team:
             places[worker].step = 0
 
         bar = None
-        if self.verbose and label is not None:
+        if job.label is not None:
             from tqdm import tqdm
-            bar = tqdm(total=n_tasks * n_rounds, desc=label, unit="block")
+            bar = tqdm(total=n_tasks * n_rounds, desc=job.label, unit="block")
         try:
             for job.round in range(n_rounds):
                 next_task = done = 0

@@ -31,6 +31,7 @@ cdef extern from "simd/tiles.h" nogil:
         MAX_ABSOLUTE
         MINKOWSKI
         PRODUCT
+        UNTILED
 
     ctypedef struct Norm:
         NormKind kind
@@ -168,9 +169,6 @@ cdef extern from "simd/tiles.h" nogil:
         void (*add_row)(const void*, Py_ssize_t, bint, double, double*, double*) noexcept nogil
 
         void (*multiply)(const Matrix*, const Matrix*, const Matrix*, bint) noexcept nogil
-        uint64_t (*finish_expansion)(const float*, const float*, float, float, bint, Py_ssize_t,
-                                     float*) noexcept nogil
-
         void (*multiply_sparse)(const SparseRows*, Py_ssize_t, Py_ssize_t, const Matrix*, double,
                                 double, const Matrix*) noexcept nogil
         void (*spread_terms)(Term*, Py_ssize_t, const SparseRows*, Py_ssize_t, Py_ssize_t,

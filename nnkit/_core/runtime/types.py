@@ -12,4 +12,4 @@ Mask: TypeAlias = np.ndarray[Any, np.dtype[np.bool]]
 Sparse: TypeAlias = Any  # compressed sparse rows, from SciPy, which ships no types
 Seed: TypeAlias = "int | np.random.Generator | np.random.RandomState | None"
 Steps: TypeAlias = list[Callable[[], object]]
-Bits: TypeAlias = np.ndarray[Any, np.dtype[np.uint64]]
+BitMask: TypeAlias = np.ndarray[Any, np.dtype[np.uint64]]

@@ -52,19 +52,3 @@ static void multiply(const Matrix *a, const Matrix *b, const Matrix *out, int ad
 {
     a->single ? multiply32(a, b, out, add) : multiply64(a, b, out, add);
 }
-
-static uint64_t finish_expansion(const float *dots, const float *squares, float square, float share,
-                                 int root, ptrdiff_t n, float *out)
-{
-    uint64_t doubtful = 0;
-    for (ptrdiff_t i = 0; i < n; i += LANES32) {
-        f32v total = load32(squares + i) + square, key = total - 2 * load32(dots + i);
-        doubtful |= (uint64_t)at_most32(key, share * total + 1e-28f) << i;
-        key = root ? sqrt32(key) : key;
-        if (i + LANES32 <= n)
-            store32(out + i, key);
-        else
-            memcpy(out + i, &key, (n - i) * sizeof *out);
-    }
-    return doubtful & ~(uint64_t)0 >> (64 - n);
-}

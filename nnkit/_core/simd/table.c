@@ -54,7 +54,6 @@ const Tiles TABLE = {
     .label_leaf = label_leaf,
     .add_row = add_row,
     .multiply = multiply,
-    .finish_expansion = finish_expansion,
     .multiply_sparse = multiply_sparse,
     .spread_terms = spread_terms,
     .sift_dots = sift_dots,

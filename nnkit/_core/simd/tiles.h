@@ -34,8 +34,8 @@ enum {
 };
 
 /* What is summed over columns. The sum, a "key", rises with the reported distance.
- * PRODUCT is the dot product, which only `direct_keys` takes, in float64. */
-typedef enum { SUM_SQUARES, SUM_ABSOLUTE, MAX_ABSOLUTE, MINKOWSKI, PRODUCT } NormKind;
+ * PRODUCT is the dot product, which only `direct_keys` takes, in float64. No tile takes UNTILED. */
+typedef enum { SUM_SQUARES, SUM_ABSOLUTE, MAX_ABSOLUTE, MINKOWSKI, PRODUCT, UNTILED } NormKind;
 
 typedef struct {
     NormKind kind;
@@ -262,10 +262,6 @@ typedef struct {
     /* Sets `out` to a b, or adds that. All have one precision, and `a` has columns and any steps.
      * Rows of `b` and `out` are contiguous, and padded to whole cache lines. */
     void (*multiply)(const Matrix *a, const Matrix *b, const Matrix *out, int add);
-    /* Distances from |x|^2 + |y|^2 - 2 x.y, for up to 64 points; the inputs are padded. Returns a
-     * bit for each whose key is not above this share of |x|^2 + |y|^2, and cannot be trusted. */
-    uint64_t (*finish_expansion)(const float *dots, const float *squares, float square,
-                                 float share, int root, ptrdiff_t n, float *out);
 
     /* sparse.c */
     /* Sets some rows of `out` to scale a b + keep out, where `a` has the same precision. */

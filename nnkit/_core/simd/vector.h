@@ -147,11 +147,13 @@ INLINE f64v canonical_add(NormKind kind, f64v total, f64v term)
     return kind == MAX_ABSOLUTE ? max64(total, term) : total + term;
 }
 
-/* Expands `call(kind, ...)` once for each kind but MINKOWSKI, with the kind a constant. */
-#define FOR_KIND(kind, call, ...)                             \
+/* Expands `call(kind, ...)` once for each of the three plain norms, with the kind a constant.
+ * Any other kind stops the program, since it would get a wrong answer. */
+#define FOR_KIND(kind, call, ...)                               \
     ((kind) == SUM_SQUARES    ? call(SUM_SQUARES, __VA_ARGS__)  \
      : (kind) == SUM_ABSOLUTE ? call(SUM_ABSOLUTE, __VA_ARGS__) \
-                              : call(MAX_ABSOLUTE, __VA_ARGS__))
+                              : ((kind) == MAX_ABSOLUTE ? (void)0 : __builtin_trap(), \
+                                 call(MAX_ABSOLUTE, __VA_ARGS__)))
 
 /* The `allowed` bits of the panel that begins at `point`. Widths divide 64. */
 INLINE uint64_t allowed_in_panel(const Sweep *sweep, ptrdiff_t point, int width)

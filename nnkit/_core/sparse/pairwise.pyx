@@ -10,7 +10,7 @@ from nnkit._core.runtime.matrix cimport address, assign, value
 from nnkit._core.runtime.team cimport Team, tiles
 from nnkit._core.runtime.tiles cimport TERM_LANES, Finish, Matrix
 from nnkit._core.sparse.rows cimport marks_zero, sparse_key
-from nnkit._core.sparse.scan cimport CHUNK, Group, Postings, Scan
+from nnkit._core.sparse.scan cimport CHUNK, Postings, QueryGroup, SparseScan
 
 cnp.import_array()
 
@@ -19,20 +19,20 @@ cdef double LEAST_KEY = 1e-290, MAGNIFIED = 2.0 ** 600
 
 
 @cython.final
-cdef class Pairwise(Scan):
+cdef class SparsePairwise(SparseScan):
     cdef Matrix out
     cdef Finish trusted
     cdef double share
     cdef bint* zero_points
     cdef bint unrepresentable
 
-    cdef void begin(self, Group* group) noexcept nogil:
+    cdef void begin(self, QueryGroup* group) noexcept nogil:
         cdef Py_ssize_t lane
         group.share = self.share
         for lane in range(group.n_queries):
             group.bounds[lane] = LEAST_KEY
 
-    cdef void take(self, Group* group, Py_ssize_t first, Py_ssize_t n,
+    cdef void take(self, QueryGroup* group, Py_ssize_t first, Py_ssize_t n,
                    Py_ssize_t n_found) noexcept nogil:
         cdef double[CHUNK] line
         cdef Py_ssize_t s, j, lane, query
@@ -71,11 +71,11 @@ cdef class Pairwise(Scan):
             self.unrepresentable = True
 
 
-def pairwise(Postings postings, queries, cnp.ndarray out, Team team):
+def pairwise(Postings postings, queries, cnp.ndarray out, Team team, bint verbose=False):
     """Fill `out`, a row for each query, and return whether its dtype holds every distance."""
     if out.size == 0:
         return True
-    cdef Pairwise job = Pairwise()
+    cdef SparsePairwise job = SparsePairwise()
     cdef Py_ssize_t j
     job.bind(postings, queries, team)
     job.hold_matrix(&job.out, out)
@@ -89,5 +89,6 @@ def pairwise(Postings postings, queries, cnp.ndarray out, Team team):
         job.zero_points = <bint*>job.allocate(job.points.n * sizeof(bint))
         for j in range(job.points.n):
             job.zero_points[j] = marks_zero(&job.points, j)
-    job.run(team, "distances")
+    job.label = "distances" if verbose else None
+    job.run(team)
     return not job.unrepresentable

@@ -1,6 +1,6 @@
 from libc.stdint cimport int32_t, int64_t
 
-from nnkit._core.metric.distance cimport Metric
+from nnkit._core.metric.distance cimport DistanceView
 from nnkit._core.runtime.team cimport Arena
 from nnkit._core.runtime.tiles cimport SparseRows
 
@@ -13,14 +13,14 @@ cdef struct Csr:
     Py_ssize_t n, d
 
 
-cdef class Rows(Arena):
+cdef class CsrRows(Arena):
     cdef object arrays
     cdef Csr csr
     cdef Py_ssize_t longest
 
 
-cdef double sparse_key(const Metric* metric, const Csr* a, Py_ssize_t i, const Csr* b, Py_ssize_t j,
-                       double scale) noexcept nogil
+cdef double sparse_key(const DistanceView* metric, const Csr* a, Py_ssize_t i, const Csr* b,
+                       Py_ssize_t j, double scale) noexcept nogil
 
 
 cdef inline SparseRows for_tiles(const Csr* csr) noexcept nogil:

@@ -1,6 +1,6 @@
 from nnkit._core.runtime.types import Sparse
 
-class Rows:
+class CsrRows:
     def __init__(self, matrix: Sparse) -> None: ...
 
 def directions(matrix: Sparse) -> Sparse: ...

@@ -9,13 +9,13 @@ cimport numpy as cnp
 from libc.math cimport fabs, sqrt
 from libc.stdint cimport int32_t, int64_t
 
-from nnkit._core.metric.distance cimport HALF, Metric
+from nnkit._core.metric.distance cimport HALF, DistanceView
 from nnkit._core.runtime.team cimport Arena
 
 cnp.import_array()
 
 
-cdef class Rows(Arena):
+cdef class CsrRows(Arena):
     """A valid CSR matrix, with ascending columns, as kernels read it."""
 
     def __init__(self, matrix):
@@ -45,8 +45,8 @@ cdef inline double in_order(const double* sums) noexcept nogil:
     return sums[0] + sums[1] + sums[2] + sums[3] + sums[4] + sums[5] + sums[6] + sums[7]
 
 
-cdef double sparse_key(const Metric* metric, const Csr* a, Py_ssize_t i, const Csr* b, Py_ssize_t j,
-                       double scale) noexcept nogil:
+cdef double sparse_key(const DistanceView* metric, const Csr* a, Py_ssize_t i, const Csr* b,
+                       Py_ssize_t j, double scale) noexcept nogil:
     """Return the canonical sum of squares, of differences that are first multiplied by `scale`."""
     cdef Py_ssize_t s = a.offsets[i], a_end = a.offsets[i + 1]
     cdef Py_ssize_t t = b.offsets[j], b_end = b.offsets[j + 1]

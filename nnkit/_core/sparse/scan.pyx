@@ -14,7 +14,7 @@ from libc.stdint cimport INT32_MAX, int64_t
 from nnkit._core.metric.distance cimport Distance, report
 from nnkit._core.runtime.team cimport Arena, Job, Team, ceil_div, tiles
 from nnkit._core.runtime.tiles cimport TERM_LANES, Term
-from nnkit._core.sparse.rows cimport Rows, sparse_key
+from nnkit._core.sparse.rows cimport CsrRows, sparse_key
 
 cnp.import_array()
 
@@ -23,7 +23,7 @@ cdef class Postings(Arena):
     """Embedded sparse points, by row and by column."""
 
     def __init__(self, points, Distance distance):
-        self.rows, self.metric = Rows(points), distance.metric
+        self.rows, self.metric = CsrRows(points), distance.metric
         offsets, columns, values = self.rows.arrays
         n, d = points.shape
         if d > len(columns):  # hashed features leave most columns unused
@@ -43,32 +43,32 @@ cdef class Postings(Arena):
         return slots
 
 
-cdef class Scan(Job):
+cdef class SparseScan(Job):
     """A task is a group of queries, and a step a chunk of points. Neither side may be empty."""
 
     cdef int bind(self, Postings postings, queries, Team team) except -1:
         """Prepare for these embedded queries, or with None for the points themselves."""
         self.postings, self.metric = postings, postings.metric
-        self.rows = postings.rows if queries is None else Rows(queries)
+        self.rows = postings.rows if queries is None else CsrRows(queries)
         self.queries, self.points = self.rows.csr, postings.rows.csr
         self.slots = postings.slots(self.rows.arrays[1])
         cdef Py_ssize_t n_groups = ceil_div(self.queries.n, TERM_LANES)
         cdef double group_cost = 4.0 * self.points.n + 0.5 * self.points.offsets[self.points.n]
         self.n_workers = min(team.workers(n_groups * group_cost), n_groups)
-        self.groups = <Group**>self.allocate(self.n_workers * sizeof(Group*))
+        self.groups = <QueryGroup**>self.allocate(self.n_workers * sizeof(QueryGroup*))
         for worker in range(self.n_workers):
-            self.groups[worker] = <Group*>self.allocate(sizeof(Group))
+            self.groups[worker] = <QueryGroup*>self.allocate(sizeof(QueryGroup))
             self.groups[worker].worker = worker
             self.groups[worker].terms = <Term*>self.allocate(
                 TERM_LANES * self.rows.longest * sizeof(Term)
             )
         return 0
 
-    cdef int run(self, Team team, str label) except -1:
-        return team.run(self, ceil_div(self.queries.n, TERM_LANES), self.n_workers, label)
+    cdef int run(self, Team team) except -1:
+        return team.run(self, ceil_div(self.queries.n, TERM_LANES), self.n_workers)
 
     cdef bint step(self, int worker, Py_ssize_t task, Py_ssize_t step) noexcept nogil:
-        cdef Group* group = self.groups[worker]
+        cdef QueryGroup* group = self.groups[worker]
         cdef Py_ssize_t lane, first = step * CHUNK, n = min(CHUNK, self.points.n - first)
         if step == 0:
             group.first, group.share = task * TERM_LANES, self.metric.slack
@@ -88,7 +88,7 @@ cdef class Scan(Job):
         self.finish(group)
         return False
 
-    cdef void list_terms(self, Group* group) noexcept nogil:
+    cdef void list_terms(self, QueryGroup* group) noexcept nogil:
         """Merge the queries' columns in ascending order, so that q.x and x.q have the same bits."""
         cdef const int64_t* offsets = self.queries.offsets + group.first
         cdef int64_t[TERM_LANES] at
@@ -118,14 +118,14 @@ cdef class Scan(Job):
             term.end = self.postings.lists.offsets[slot + 1]
             group.n_terms += term.next < term.end
 
-    cdef void begin(self, Group* group) noexcept nogil:
+    cdef void begin(self, QueryGroup* group) noexcept nogil:
         """Set the group's bounds."""
 
-    cdef void take(self, Group* group, Py_ssize_t first, Py_ssize_t n,
+    cdef void take(self, QueryGroup* group, Py_ssize_t first, Py_ssize_t n,
                    Py_ssize_t n_found) noexcept nogil:
         """Use the keys of n points from `first`. Those `found` may be within their bounds."""
 
-    cdef void finish(self, Group* group) noexcept nogil:
+    cdef void finish(self, QueryGroup* group) noexcept nogil:
         pass
 
     cdef double distance(self, Py_ssize_t query, int64_t point) noexcept nogil:

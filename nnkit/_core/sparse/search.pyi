@@ -11,6 +11,7 @@ def nearest(
     distances: Doubles,
     ids: Ids,
     team: Team,
+    verbose: bool = False,
 ) -> None: ...
 def within(
     postings: Postings,
@@ -19,4 +20,5 @@ def within(
     radii: Doubles,
     hits: Hits,
     team: Team,
+    verbose: bool = False,
 ) -> None: ...

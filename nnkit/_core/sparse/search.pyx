@@ -9,7 +9,7 @@ from nnkit._core.runtime.hits cimport Hits
 from nnkit._core.runtime.order cimport precedes, sift_down, sort_hits
 from nnkit._core.runtime.team cimport Team, tiles
 from nnkit._core.runtime.tiles cimport TERM_LANES, VECTOR_PAD
-from nnkit._core.sparse.scan cimport Group, Postings, Scan
+from nnkit._core.sparse.scan cimport Postings, QueryGroup, SparseScan
 
 
 cdef struct Waiting:  # a query's candidates, with bounds on their keys
@@ -20,7 +20,7 @@ cdef struct Waiting:  # a query's candidates, with bounds on their keys
 
 
 @cython.final
-cdef class Nearest(Scan):
+cdef class SparseNearest(SparseScan):
     """Each query's output is a heap. Candidates wait, since most are soon ruled out for free."""
 
     cdef const uint8_t[::1] allowed
@@ -32,7 +32,7 @@ cdef class Nearest(Scan):
     cdef Waiting** waiting
     cdef double** scratch
 
-    cdef void begin(self, Group* group) noexcept nogil:
+    cdef void begin(self, QueryGroup* group) noexcept nogil:
         cdef Py_ssize_t lane, i
         for lane in range(group.n_queries):
             group.bounds[lane] = outer_key(&self.metric, self.max_distance)
@@ -41,7 +41,7 @@ cdef class Nearest(Scan):
                 self.distances[group.first + lane, i] = self.max_distance
                 self.ids[group.first + lane, i] = INT64_MAX - i
 
-    cdef void take(self, Group* group, Py_ssize_t first, Py_ssize_t n,
+    cdef void take(self, QueryGroup* group, Py_ssize_t first, Py_ssize_t n,
                    Py_ssize_t n_found) noexcept nogil:
         cdef Py_ssize_t s, lane, point
         cdef double key, error
@@ -62,7 +62,7 @@ cdef class Nearest(Scan):
                 if 4 * waiting.size > 3 * self.capacity:  # they tie, or nearly
                     self.settle(group, lane)
 
-    cdef void prune(self, Group* group, Py_ssize_t lane) noexcept nogil:
+    cdef void prune(self, QueryGroup* group, Py_ssize_t lane) noexcept nogil:
         cdef Waiting* waiting = self.waiting[group.worker] + lane
         cdef Py_ssize_t s, kept = 0
         if waiting.size < self.k:
@@ -77,7 +77,7 @@ cdef class Nearest(Scan):
             kept += waiting.lowers[kept] <= group.bounds[lane]
         waiting.size = kept
 
-    cdef void settle(self, Group* group, Py_ssize_t lane) noexcept nogil:
+    cdef void settle(self, QueryGroup* group, Py_ssize_t lane) noexcept nogil:
         cdef Waiting* waiting = self.waiting[group.worker] + lane
         cdef double* distances = &self.distances[group.first + lane, 0]
         cdef int64_t* ids = &self.ids[group.first + lane, 0]
@@ -92,7 +92,7 @@ cdef class Nearest(Scan):
         if distances[0] == 0 and ids[0] < self.points.n:  # later copies can only tie, and lose
             group.bounds[lane] = -INFINITY
 
-    cdef void finish(self, Group* group) noexcept nogil:
+    cdef void finish(self, QueryGroup* group) noexcept nogil:
         cdef Py_ssize_t lane, i, query
         for lane in range(group.n_queries):
             self.prune(group, lane)
@@ -104,9 +104,10 @@ cdef class Nearest(Scan):
                     self.distances[query, i], self.ids[query, i] = INFINITY, -1
 
 
-def nearest(Postings postings, queries, allowed, double max_distance, distances, ids, Team team):
+def nearest(Postings postings, queries, allowed, double max_distance, distances, ids, Team team,
+            bint verbose=False):
     """Fill the (m, k) outputs. `queries` of None are the points, which each skip their own row."""
-    cdef Nearest job = Nearest()
+    cdef SparseNearest job = SparseNearest()
     job.bind(postings, queries, team)
     job.allowed, job.skip_own, job.max_distance = allowed.view("u1"), queries is None, max_distance
     job.distances, job.ids, job.k = distances, ids, ids.shape[1]
@@ -121,21 +122,22 @@ def nearest(Postings postings, queries, allowed, double max_distance, distances,
             job.waiting[worker][lane] = Waiting(<double*>job.allocate(n_bytes),
                                                 <double*>job.allocate(n_bytes),
                                                 <int64_t*>job.allocate(n_bytes), 0)
-    job.run(team, "search")
+    job.label = "search" if verbose else None
+    job.run(team)
 
 
 @cython.final
-cdef class Within(Scan):
+cdef class SparseWithin(SparseScan):
     cdef const uint8_t[::1] allowed
     cdef const double[:] radii
     cdef Hits hits
 
-    cdef void begin(self, Group* group) noexcept nogil:
+    cdef void begin(self, QueryGroup* group) noexcept nogil:
         cdef Py_ssize_t lane
         for lane in range(group.n_queries):
             group.bounds[lane] = outer_key(&self.metric, self.radii[group.first + lane])
 
-    cdef void take(self, Group* group, Py_ssize_t first, Py_ssize_t n,
+    cdef void take(self, QueryGroup* group, Py_ssize_t first, Py_ssize_t n,
                    Py_ssize_t n_found) noexcept nogil:
         cdef Py_ssize_t s, lane
         cdef int64_t query, point
@@ -155,10 +157,11 @@ cdef class Within(Scan):
                 self.hits.add(group.worker, query, &distance, &point, 1)
 
 
-def within(Postings postings, queries, allowed, radii, Hits hits, Team team):
+def within(Postings postings, queries, allowed, radii, Hits hits, Team team, bint verbose=False):
     """Give `hits` the points within each query's radius."""
-    cdef Within job = Within()
+    cdef SparseWithin job = SparseWithin()
     job.bind(postings, queries, team)
     job.allowed, job.radii, job.hits = allowed.view("u1"), radii, hits
     hits.open(job.n_workers)
-    job.run(team, "search")
+    job.label = "search" if verbose else None
+    job.run(team)

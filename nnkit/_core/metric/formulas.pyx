@@ -1,0 +1,44 @@
+"""The canonical form of each distance that `row_keys` has no tile for.
+
+A formula is all that a metric needs: every search and matrix can fall back on it. It must be
+symmetric, and add the term for column j to accumulator j mod 8, as docs/exactness.md says.
+"""
+
+from libc.math cimport fabs, pow
+from libc.stdint cimport int64_t
+
+from nnkit._core.runtime.matrix cimport value
+from nnkit._core.runtime.tiles cimport Matrix, Norm
+
+
+cdef Formula find_formula(str name) except NULL:
+    if name == "minkowski":
+        return minkowski_keys
+    raise ValueError(f"There is no formula named {name!r}.")
+
+
+cdef double minkowski(double p, const Matrix* a, Py_ssize_t i, const Matrix* b,
+                      Py_ssize_t j) noexcept nogil:
+    """Return the canonical Minkowski distance, scaled so that no power overflows."""
+    cdef double largest = 0, total = 0
+    cdef double[8] sums
+    cdef Py_ssize_t c
+    for c in range(a.d):
+        largest = max(largest, fabs(value(a, i, c) - value(b, j, c)))
+    if largest == 0:
+        return 0
+    for c in range(8):
+        sums[c] = 0
+    for c in range(a.d):
+        sums[c & 7] += pow(fabs(value(a, i, c) - value(b, j, c)) / largest, p)
+    for c in range(8):
+        total += sums[c]
+    return largest * pow(total, 1 / p)
+
+
+cdef void minkowski_keys(const Norm* norm, const Matrix* queries, Py_ssize_t query,
+                         const Matrix* data, const int64_t* points, Py_ssize_t n,
+                         double* keys) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(n):
+        keys[i] = minkowski(norm.p, queries, query, data, points[i])

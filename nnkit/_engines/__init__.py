@@ -1,0 +1,1 @@
+"""Data structures that search rows. They know nothing of ids, locks or the user's containers."""

@@ -1,0 +1,151 @@
+"""The KD-tree."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from nnkit._core.kdtree.build import Tree, empty_points
+from nnkit._core.kdtree.nearest import nearest
+from nnkit._core.kdtree.points import live_slots, points_by_row
+from nnkit._core.kdtree.update import Ledger, Update
+from nnkit._core.kdtree.within import within
+from nnkit._engines.protocol import Engine
+from nnkit._validation import check_choice, check_count
+
+if TYPE_CHECKING:
+    from nnkit._core.runtime.hits import Hits
+    from nnkit._core.runtime.types import Doubles, Floats, Ids, Mask, Steps
+    from nnkit._engines.results import Neighbors
+    from nnkit._metrics.dataset import Dataset
+
+# Putting a point in a new tree costs about as much as passing over this many that are masked.
+_REBUILD_COST = 8
+# Updates leave slots and nodes behind. Beyond this many slots for each row, a new tree is built.
+_MOST_SLOTS = 3
+# In few coordinates, points that search among themselves prefer smaller leaves than an index has.
+_NARROW_LEAF_SIZE = 32
+
+
+def default_leaf_size(n_coordinates: int) -> int:
+    """Balance boxes to test against points to scan. Boxes rule out less in more dimensions."""
+    return 64 if n_coordinates <= 4 else 128
+
+
+class TreeEngine(Engine):
+    """Points by column in the order of a tree's leaves. A place in that order is a slot."""
+
+    KIND = "kd_tree"
+    SETTINGS = ("leaf_size", "split")
+    MOST_DELETED = 0.5  # they cost no time, and only a few bytes each
+
+    def __init__(
+        self, dataset: Dataset, leaf_size: int | None = None, split: str = "midpoint"
+    ) -> None:
+        if not dataset.metric.allows_tree:
+            raise ValueError(
+                f"A KDTree has no bounds for metric={dataset.metric.name!r}. Use BruteForce."
+            )
+        if leaf_size is not None:
+            leaf_size = min(check_count(leaf_size, "leaf_size"), 2**48)
+        check_choice(split, "split", ("midpoint", "median"))
+        super().__init__(dataset, leaf_size=leaf_size, split=split)
+        self._shape = leaf_size or default_leaf_size(self.metric.n_coordinates), split == "midpoint"
+        rows = np.arange(self.n_rows, dtype=np.int64)
+        self.tree = Tree(dataset.by_column(), rows, *self._shape, self.team)
+        self.dtype = self.tree.points.dtype
+        self._ledger: Ledger | None = None
+
+    def points(self) -> Floats:
+        return points_by_row(self.tree, self.n_rows)
+
+    def _search(
+        self,
+        queries: Floats | None,
+        allowed: Mask | None,
+        max_distance: float,
+        found: Neighbors,
+        verbose: bool,
+    ) -> None:
+        tree, query_rows = self.tree, None
+        if queries is None:
+            queries, query_rows = self._own_points()
+        if allowed is not None:
+            # Each query passes over the masked points that are nearer than its k-th neighbour.
+            n_kept = np.count_nonzero(allowed)
+            share_seen = min(found.indices.shape[-1] / (n_kept + 1), 1)
+            passed_over = len(queries) * share_seen * (len(allowed) - n_kept)
+            if passed_over > _REBUILD_COST * n_kept + len(allowed):
+                slots = live_slots(tree)
+                slots = slots[allowed[tree.rows[slots]]]
+                points, kept = self._take(slots[np.argsort(tree.rows[slots])])
+                tree, allowed = Tree(points, kept, *self._shape, self.team), None
+        distance, (distances, rows), team = self.metric.distance, found, self.team
+        nearest(
+            tree,
+            distance,
+            queries,
+            query_rows,
+            allowed,
+            max_distance,
+            distances,
+            rows,
+            team,
+            verbose,
+        )
+
+    def collect(
+        self,
+        queries: Floats | None,
+        allowed: Mask | None,
+        radii: Doubles,
+        verbose: bool,
+        hits: Hits,
+    ) -> None:
+        distance, query_rows = self.metric.distance, None
+        if queries is None:
+            queries, query_rows = self._own_points()
+        within(self.tree, distance, queries, query_rows, allowed, radii, hits, self.team, verbose)
+
+    def _plan_insert(self, points: Floats, magnitude: float) -> Steps | None:
+        n_rows = self.n_rows + len(points)
+        return self._plan(points, np.arange(self.n_rows, n_rows, dtype=np.int64), n_rows)
+
+    def _plan_delete(self, rows: Ids) -> Steps | None:
+        return self._plan(None, rows, self.n_rows)
+
+    def _plan(self, points: Floats | None, rows: Ids, n_rows: int) -> Steps | None:
+        if self.tree.n_slots > _MOST_SLOTS * n_rows:
+            return None
+        self._ledger = self._ledger or Ledger(self.tree)
+        return [Update(self._ledger, points, rows, self.team).commit]
+
+    def _own_points(self) -> tuple[Floats, Ids]:
+        """Return the points in the tree's order, and their rows."""
+        if self._ledger is None:
+            return self.tree.points, self.tree.rows
+        return self._take(live_slots(self.tree))
+
+    def _take(self, slots: Ids) -> tuple[Floats, Ids]:
+        points = empty_points(len(slots), self.tree.points.shape[1], self.dtype)
+        for column, source in zip(points.T, self.tree.points.T, strict=True):
+            source.take(slots, out=column, mode="clip")
+        return points, self.tree.rows[slots]
+
+
+class SlotTree(TreeEngine):
+    """A tree for one job among its own points, whose rows are its slots.
+
+    Row i is the dataset's row `order[i]`.
+    """
+
+    def __init__(self, dataset: Dataset, leaf_size: int | None = None) -> None:
+        if leaf_size is None and dataset.metric.n_coordinates <= 4:
+            leaf_size = _NARROW_LEAF_SIZE
+        super().__init__(dataset, leaf_size)
+        self.order = self.tree.rows.copy()
+        self.tree.rows[:] = np.arange(self.n_rows)
+
+    def points(self) -> Floats:
+        return self.tree.points

@@ -1,0 +1,1 @@
+"""Locality-sensitive hashing: the `engine`, and the `search` with its tuning."""

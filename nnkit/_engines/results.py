@@ -1,0 +1,101 @@
+"""What searches return."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from nnkit._core.runtime.limits import fits, require_memory
+from nnkit._core.runtime.types import Doubles, Ids
+from nnkit._names import public
+from nnkit._validation import check_count
+
+# A distance and an id, or a pair of ids.
+HIT_BYTES = 16
+
+
+@public
+class Neighbors(NamedTuple):
+    """Neighbours, nearest first and then by id.
+
+    Attributes
+    ----------
+    distances : ndarray of float64
+        ``inf`` where a neighbour is missing.
+    indices : ndarray of int64
+        Their ids; -1 where a neighbour is missing.
+
+    Examples
+    --------
+    >>> from nnkit import knn
+    >>> distances, indices = knn([[0], [1], [5]], [[4]], k=2)
+    >>> distances.tolist(), indices.tolist()
+    ([[1.0, 3.0]], [[2, 1]])
+    """
+
+    distances: Doubles
+    indices: Ids
+
+
+def check_k(k: int, n_points: int, n_queries: int, skips_own: bool) -> int:
+    """Validate a number of neighbours, and the size of the output that it asks for."""
+    k = check_count(k, "k")
+    if k > n_points - skips_own:
+        others = ", and each leaves itself out" if skips_own else ""
+        raise ValueError(f"k is {k}, but there are only {n_points} points{others}.")
+    if not fits(HIT_BYTES * n_queries * k):
+        require_memory(
+            HIT_BYTES * n_queries * k,
+            f"{k:,} neighbours for each of {n_queries:,} queries",
+            "Lower k, or query in batches.",
+        )
+    return k
+
+
+def merged(earlier: Neighbors, later: Neighbors, k: int) -> Neighbors:
+    """Return up to k of two lists for the same queries, where `later` has the greater ids."""
+    distances = np.hstack([earlier.distances, later.distances])
+    order = np.argsort(distances, axis=1, kind="stable")[:, :k]
+    indices = np.hstack([earlier.indices, later.indices])
+    return Neighbors(np.take_along_axis(distances, order, 1), np.take_along_axis(indices, order, 1))
+
+
+@public
+class RadiusNeighbors:
+    """The neighbours of several queries, end to end. Item ``i`` is query i's `Neighbors`.
+
+    Attributes
+    ----------
+    offsets : ndarray of int64, shape (m + 1,)
+        Query i owns the entries from ``offsets[i]`` to ``offsets[i + 1]``.
+    distances : ndarray of float64, shape (offsets[-1],)
+    indices : ndarray of int64, shape (offsets[-1],)
+
+    Examples
+    --------
+    >>> from nnkit import KDTree
+    >>> found = KDTree([[0], [1], [5]]).query_radius([[0], [4]], 1)
+    >>> found.offsets.tolist(), found[1].indices.tolist()
+    ([0, 2, 3], [2])
+    """
+
+    def __init__(self, offsets: Ids, distances: Doubles, indices: Ids) -> None:
+        self.offsets = offsets
+        self.distances = distances
+        self.indices = indices
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    def __getitem__(self, query: int) -> Neighbors:
+        if not -len(self) <= query < len(self):
+            raise IndexError(f"There is no query {query} among {len(self)}.")
+        first = query % len(self)
+        own = slice(self.offsets[first], self.offsets[first + 1])
+        return Neighbors(self.distances[own], self.indices[own])
+
+    def __iter__(self) -> Iterator[Neighbors]:
+        return (self[query] for query in range(len(self)))
+
+    def __repr__(self) -> str:
+        return f"<RadiusNeighbors: {len(self.indices):,} neighbours of {len(self):,} queries>"

@@ -1,0 +1,1 @@
+"""The `table` of metrics, a validated `metric`, and a `dataset` of rows under one."""

@@ -1,0 +1,82 @@
+"""Validated rows under a metric: what engines and clusterings are built from."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, NamedTuple
+
+from nnkit._core.kdtree.build import empty_points
+from nnkit._core.metric.embed import embed
+from nnkit._metrics.metric import Metric, check_place_order
+from nnkit._validation import check_companion, check_table, check_team
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+
+    from nnkit._core.runtime.team import Team
+    from nnkit._core.runtime.types import Floats
+    from nnkit._validation import Columns
+
+
+class Dataset(NamedTuple):
+    """Validated rows, with their metric and the threads to use."""
+
+    team: Team
+    metric: Metric
+    values: Floats
+    columns: Columns
+    is_ours: bool
+    """Whether `values` may be kept; otherwise it may be the user's memory."""
+    is_embedded: bool = False
+    """Whether `values` has been through the metric's embedding already, if it has one."""
+
+    @property
+    def n_rows(self) -> int:
+        """The number of points."""
+        return len(self.values)
+
+    def with_points(self, points: Floats) -> Dataset:
+        """Return a dataset of these embedded points, which it may keep."""
+        return self._replace(values=points, is_ours=True, is_embedded=True)
+
+    def kept(self) -> Floats:
+        """Return `values`, not embedded any further, in memory that is ours."""
+        return self.values if self.is_ours else self.values.copy()
+
+    def by_row(self, *, borrow: bool = False) -> Floats:
+        """Return the embedded points, in memory that is ours unless it may be borrowed."""
+        if (self.is_embedded or not self.metric.embedding) and (self.is_ours or borrow):
+            return self.values
+        if self.columns.is_sparse:
+            return self.metric.points(self.values, "X", self.team)
+        return self.metric.new_points(self.values, self.team)
+
+    def by_column(self) -> Floats:
+        """Return the embedded points in new memory, laid out for a tree."""
+        if not self.is_embedded:
+            return self.metric.new_points(self.values, self.team, empty_points)
+        points = empty_points(len(self.values), self.values.shape[1], self.values.dtype)
+        embed(self.values, None, points, self.team)
+        return points
+
+
+def check_dataset(
+    X: ArrayLike, metric: str, p: float, n_jobs: int | None, *, sparse: bool = False
+) -> Dataset:
+    """Validate the rows to search or to cluster. They may be sparse only if `sparse`."""
+    team = check_team(n_jobs)
+    values, columns, is_copy = check_table(X, "X", team, sparse=sparse)
+    rule = Metric(metric, p, columns.width)
+    check_place_order(rule.name, X, "X")
+    rule.check(values, "X")
+    return Dataset(team, rule, values, columns, is_copy)
+
+
+def check_queries(
+    data: ArrayLike, name: str, columns: Columns, metric: Metric, team: Team, sparse: bool = True
+) -> tuple[Floats, float, bool]:
+    """Do as `check_companion` does, for rows that a metric will compare, and embed them."""
+    values, magnitude, is_point = check_companion(data, name, columns, team, sparse)
+    if metric.embedding:
+        check_place_order(metric.name, data, name)
+        values = metric.points(values, name, team)
+    return values, magnitude, is_point

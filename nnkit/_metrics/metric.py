@@ -1,0 +1,127 @@
+"""A metric with its parameters, and the points that kernels compare under it."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from nnkit._core.brute.screen import can_screen
+from nnkit._core.metric.distance import Distance
+from nnkit._core.metric.embed import embed
+from nnkit._core.sparse.rows import directions
+from nnkit._metrics.table import MAIN_NAMES, METRICS, pole_of
+from nnkit._validation import check_choice, check_latitude_first, check_real, is_sparse
+
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    from nnkit._core.runtime.team import Team
+    from nnkit._core.runtime.types import Floats
+
+# Minkowski's powers that have a metric of their own.
+_NAMED_POWERS = {record.power: name for name, record in METRICS.items() if record.is_norm}
+
+
+def check_place_order(metric: Any, data: Any, name: str) -> None:
+    """Refuse a frame of longitudes and latitudes, if `metric` would read them the other way."""
+    if pole_of(metric):
+        check_latitude_first(data, name)
+
+
+def is_precomputed(metric: Any) -> bool:
+    """Validate the name of a metric, which may be "precomputed", and say whether it is."""
+    return check_choice(metric, "metric", [*MAIN_NAMES, "precomputed"]) == "precomputed"
+
+
+def _empty_rows(n: int, d: int, dtype: np.dtype[Any]) -> Floats:
+    return np.empty((n, d), dtype=dtype)
+
+
+class Metric:
+    """A validated metric, for rows of `n_features` columns."""
+
+    def __init__(self, metric: Any, p: Any, n_features: int) -> None:
+        self.name = MAIN_NAMES[check_choice(metric, "metric", MAIN_NAMES)]
+        power = check_real(p, "p", 1)
+        if METRICS[self.name].takes_p:
+            self.name = _NAMED_POWERS.get(power, self.name)
+        elif power != 2 and _NAMED_POWERS.get(power) != self.name:
+            raise ValueError(f"p={p} needs metric='minkowski'; metric={metric!r} has no power.")
+        self.record = record = METRICS[self.name]
+        self.p = power if record.takes_p else 2.0
+        self.power = power if record.takes_p else record.power
+        self.embedding, self.pole = record.embedding, pole_of(self.name)
+        if self.pole and n_features != 2:
+            raise ValueError(
+                f"metric={metric!r} needs 2 columns, latitude and longitude, not {n_features}."
+            )
+        self.n_features, self.n_coordinates = n_features, n_features + bool(self.embedding)
+        self.distance = Distance(
+            record.formula, record.report, self.n_coordinates, self.p, record.radius
+        )
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """The keywords that name this metric to a public function."""
+        return {"metric": self.name, "p": self.p}
+
+    @property
+    def allows_tree(self) -> bool:
+        """Whether a box bounds the distances to the points within it."""
+        return self.distance.has_tree_bounds
+
+    @property
+    def allows_screen(self) -> bool:
+        """Whether int8 codes bound its distances."""
+        return can_screen(self.distance, self.n_coordinates)
+
+    def state(self) -> dict[str, Any]:
+        """Return what a pickle or a file holds of it."""
+        return {**self.options, "n_features": self.n_features}
+
+    @staticmethod
+    def restore(state: dict[str, Any]) -> Metric:
+        """Return the metric that a `state` describes."""
+        return Metric(state["metric"], state["p"], state["n_features"])
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Metric.restore, (self.state(),)  # for Dask's tasks
+
+    def extent(self, magnitude: float) -> float:
+        """Return the largest coordinate of the points, given that of the rows."""
+        return 1 if self.embedding else magnitude
+
+    def check(self, values: Floats, name: str, first_row: int = 0) -> None:
+        """Refuse rows that the metric has no meaning for."""
+        if not self.record.takes_sparse and is_sparse(values):
+            *others, last = (repr(x) for x, record in METRICS.items() if record.takes_sparse)
+            raise ValueError(
+                f"{name} is sparse, which needs metric={', '.join(others)} or {last}. "
+                f"For {self.name!r}, pass dense arrays."
+            )
+        if self.embedding and self.pole and (beyond := np.abs(values[:, 0]) > self.pole).any():
+            row = np.argmax(beyond)
+            raise ValueError(
+                f"{name} has latitude {values[row, 0]:g} at row {first_row + row}, column 0, "
+                f"outside {self.embedding.advice}"
+            )
+
+    def points(self, values: Floats, name: str, team: Team) -> Floats:
+        """Return the points that kernels compare: `values` itself, unless the metric embeds it."""
+        if self.embedding is None:
+            return values
+        self.check(values, name)
+        return directions(values) if is_sparse(values) else self.new_points(values, team)
+
+    def new_points(
+        self,
+        values: Floats,
+        team: Team,
+        allocate: Callable[[int, int, np.dtype[Any]], Floats] = _empty_rows,
+    ) -> Floats:
+        """Return the points for checked `values` in new memory, laid out by `allocate`."""
+        dtype = np.dtype(np.float64) if self.embedding else values.dtype
+        points = allocate(len(values), self.n_coordinates, dtype)
+        embed(values, self.embedding.kernel if self.embedding else None, points, team)
+        return points

@@ -1,0 +1,98 @@
+"""The table of metrics. Every caller asks it what a metric allows, through `Metric`."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+
+class Embedding(NamedTuple):
+    """A map from rows to unit vectors in float64, with one more coordinate than there are columns.
+
+    A direction uses that coordinate to mark zero rows.
+    """
+
+    kernel: str
+    """Its name in `_core.metric.embed`."""
+    pole: float | None = None
+    """The greatest latitude, if rows are places."""
+    advice: str = ""
+    """What to say of a latitude beyond that."""
+
+
+class MetricRecord(NamedTuple):
+    """How a metric is computed, and which faster methods hold for it. By default, none does."""
+
+    formula: str
+    """The key of two points, by its name in `_core.metric.distance` or `.formulas`."""
+    report: str = "key"
+    """How a key becomes the distance: as it is, or by its "root", "half" or "arc"."""
+    aliases: tuple[str, ...] = ()
+    power: float | None = None
+    """The p of the Minkowski norm that the distance rises with. Trees and projections need one."""
+    takes_p: bool = False
+    """Whether the user gives that power."""
+    is_norm: bool = False
+    """Whether the distance is that norm itself, and so convex in each point."""
+    is_squared: bool = False
+    """Whether it is a multiple of the squared Euclidean distance between the points."""
+    takes_sparse: bool = False
+    embedding: Embedding | None = None
+    radius: float = 1
+    """Of the sphere that arcs lie on."""
+    objective: str | None = None
+    """The metric whose sum a centre minimises, if it has centres."""
+
+
+_DIRECTIONS = Embedding("directions")
+_DEGREES = Embedding(
+    "degrees", 90.0, "-90 to 90 degrees. Are the columns swapped? Latitude comes first."
+)
+_RADIANS = Embedding(
+    "radians",
+    float(np.float32(math.pi / 2)),  # a little beyond the pole in float64
+    "-pi/2 to pi/2 radians. For degrees, use metric='geo_km'. "
+    "If the columns are swapped, put latitude first.",
+)
+_EARTH_RADIUS_KM = 6371.0088
+
+METRICS = {
+    "euclidean": MetricRecord(
+        "squares", "root", ("l2",), 2, is_norm=True, takes_sparse=True, objective="sqeuclidean"
+    ),
+    "sqeuclidean": MetricRecord("squares", power=2, is_squared=True, takes_sparse=True),
+    "manhattan": MetricRecord(
+        "absolute", aliases=("l1", "cityblock"), power=1, is_norm=True, objective="manhattan"
+    ),
+    "chebyshev": MetricRecord("largest", power=math.inf, is_norm=True),
+    "minkowski": MetricRecord("minkowski", takes_p=True, is_norm=True),
+    "cosine": MetricRecord(
+        "squares",
+        "half",
+        power=2,
+        is_squared=True,
+        takes_sparse=True,
+        embedding=_DIRECTIONS,
+        objective="cosine",
+    ),
+    "haversine": MetricRecord("squares", "arc", power=2, embedding=_RADIANS),
+    "geo_km": MetricRecord("squares", "arc", power=2, embedding=_DEGREES, radius=_EARTH_RADIUS_KM),
+}
+
+MAIN_NAMES = {name: main for main, record in METRICS.items() for name in (main, *record.aliases)}
+"""Every name that a user may give, with the metric's own."""
+
+CENTRE_METRICS = [name for name, main in MAIN_NAMES.items() if METRICS[main].objective]
+"""The names under which rows have a centre."""
+
+
+def main_name(metric: object) -> str | None:
+    """Return a metric's own name, or None for anything that is not in the table."""
+    return MAIN_NAMES.get(metric) if isinstance(metric, str) else None
+
+
+def pole_of(metric: object) -> float | None:
+    """Return the greatest latitude, if this names a metric of places."""
+    name = main_name(metric)
+    embedding = METRICS[name].embedding if name else None
+    return embedding.pole if embedding else None

@@ -1,0 +1,111 @@
+"""Opening what earlier releases stored. No other module knows their names or their forms.
+
+A pickle from 0.1.0 names each class by the private module that held it. Its private classes come
+back here as the plain values that `_pickling` now stores in their place.
+"""
+
+import sys
+from collections.abc import Callable
+from importlib import import_module
+from importlib.machinery import ModuleSpec
+from types import ModuleType, SimpleNamespace
+from typing import Any
+
+# The modules that pickles from 0.1.0 name and that have moved, with their parent if it has gone.
+_MOVED = {
+    "nnkit._estimators.precomputed",
+    "nnkit._metric",
+    *(f"nnkit.cluster._{x}" for x in ("agglomerative", "choose_k", "dbscan", "hdbscan")),
+    *(f"nnkit.cluster._{x}" for x in ("members", "minibatch")),
+    *(f"nnkit.index._{x}" for x in ("results", "saving")),
+    *(f"nnkit.outliers{x}" for x in ("", "._forest", "._lof")),
+}
+# Above this, a recall from 0.1.0 was measured on the rows' own copies.
+_RECALL_OF_COPIES = 0.99
+
+
+def _metric(name: str, p: float, n_features: int) -> dict[str, Any]:
+    return {"metric": name, "p": p, "n_features": n_features}
+
+
+def _members(values: Any, metric: dict[str, Any], n_jobs: int | None) -> dict[str, Any]:
+    return {"values": values, "metric": metric, "n_jobs": n_jobs}
+
+
+def _restore(content: dict[str, Any], n_jobs: int | None, verbose: bool) -> Any:
+    return import_module("nnkit.index._loading").index_from(content, n_jobs, verbose)
+
+
+_PRIVATE = {
+    "Members": _members,
+    "Metric": _metric,
+    "Precomputed": SimpleNamespace,
+    "restore": _restore,
+}
+
+
+def moved_names(module: str) -> Callable[[str], object]:
+    """Return a `__getattr__` that finds the names which this module had in 0.1.0."""
+
+    def find(name: str) -> object:
+        if name in _PRIVATE:
+            return _PRIVATE[name]
+        if name[:1].isupper():
+            return getattr(sys.modules["nnkit"], name)
+        raise AttributeError(f"module {module!r} has no attribute {name!r}")
+
+    return find
+
+
+class _MovedModules:
+    """Python asks this finder last, about modules that it has failed to find."""
+
+    def find_spec(self, name: str, path: object, target: object = None) -> ModuleSpec | None:
+        loader: Any = self
+        return ModuleSpec(name, loader, is_package=True) if name in _MOVED else None
+
+    def create_module(self, spec: ModuleSpec) -> None:
+        return None
+
+    def exec_module(self, module: ModuleType) -> None:
+        vars(module)["__getattr__"] = moved_names(module.__name__)
+
+
+def find_moved_modules() -> None:
+    """Let `pickle` import the modules that have moved."""
+    sys.meta_path.append(_MovedModules())
+
+
+def upgrade_model(state: dict[str, Any]) -> dict[str, Any]:
+    """Return the attributes of a model from 0.1.0, as they are stored today."""
+    state = dict(state)
+    if "n_features_in_" in state:
+        state["_column_names"] = tuple(state.get("feature_names_in_", ())) or None
+    if "_objective" in state:
+        state["_metric"] = state.pop("_objective")
+    if "_training" in state:
+        state["_points"], state["_metric"] = state.pop("_training") or (None, None)
+    if "_members" in state:
+        state["_training"] = state.pop("_members")
+    if "_index" in state:
+        index = state.pop("_index")
+        is_matrix = isinstance(index, SimpleNamespace)
+        state["_distances"] = vars(index) if is_matrix else None
+        state["_engine"] = None if is_matrix else index.__getstate__()
+    for name in state.keys() & {"_columns", "_moments"}:
+        state[name] = state[name]._asdict()
+    return state
+
+
+def upgrade_index(content: dict[str, Any]) -> dict[str, Any]:
+    """Return the content of an index from any release, as it is stored today."""
+    if "planes" not in content or "most_reach" in content:
+        return content
+    # 0.1.0 stored no limits to the queries that suit its hashing, so it is trusted for none.
+    recall = content["recall"]
+    return content | {
+        "most_reach": 0,
+        "most_offset": 0,
+        "shortest": 1e300,
+        "recall": content["target_recall"] if _RECALL_OF_COPIES < recall <= 1 else recall,
+    }

@@ -1,0 +1,50 @@
+"""The public names. Each is listed once, in its module's `__init__.pyi`, and loads on first use.
+
+Editors and type checkers read those stubs too. A program pays only for what it calls.
+"""
+
+import sys
+from collections.abc import Callable
+from functools import cache
+from importlib import import_module
+from typing import TypeVar
+
+_Class = TypeVar("_Class", bound=type)
+
+
+@cache
+def homes(package: str) -> dict[str, str]:
+    """Return the module that defines each name in a package's stub."""
+    import ast
+
+    with open(f"{import_module(package).__file__}i", "rb") as stub:
+        statements = ast.parse(stub.read()).body
+    found: dict[str, str] = {}
+    for statement in statements:
+        if isinstance(statement, ast.ImportFrom) and statement.module:
+            name = statement.names[0].name
+            found |= homes(statement.module) if name == "*" else {name: statement.module}
+    return found
+
+
+def load_lazily(package: str) -> tuple[Callable[[str], object], Callable[[], list[str]]]:
+    """Return a package's `__getattr__` and `__dir__`."""
+
+    def find(name: str) -> object:
+        if name == "__all__":
+            return sorted(key for key, home in homes(package).items() if home != package)
+        if name.startswith("_") or name not in homes(package):
+            raise AttributeError(f"module {package!r} has no attribute {name!r}")
+        home = homes(package)[name]
+        if home == package:
+            return import_module(f"{package}.{name}")
+        value = vars(sys.modules[package])[name] = getattr(import_module(home), name)
+        return value
+
+    return find, lambda: sorted(homes(package))
+
+
+def public(kind: _Class) -> _Class:
+    """Have pickles name a class as users import it, so that its own module is free to move."""
+    kind.__module__ = "nnkit.distributed" if ".distributed." in kind.__module__ else "nnkit"
+    return kind

@@ -1,0 +1,159 @@
+"""DBSCAN's three steps (Ester and others 1996): core points, their clusters, and border points.
+
+Each function returns a mask of the core rows, and a name below n for each row's cluster, or -1.
+"""
+
+from __future__ import annotations
+
+import math
+import sys
+from functools import partial
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from nnkit._core.density import scan as dbscan_scan
+from nnkit._core.density import tree as dbscan_tree
+from nnkit._core.linkage.dendrogram import join_edges
+from nnkit._engines.brute import BruteEngine
+from nnkit._engines.kdtree import SlotTree
+from nnkit._estimators.copies import Distinct
+from nnkit.cluster._density.training import nearest_by_coordinates
+
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+
+    from nnkit._core.runtime.types import Doubles, Floats, Ids, Mask
+    from nnkit._estimators.matrices import Precomputed
+    from nnkit._metrics.dataset import Dataset
+
+_LEAF_SIZE = 32
+# Rows and iterations that find a direction along which the points are spread.
+_AXIS_SAMPLE, _AXIS_ITERATIONS = 256, 6
+_BATCH_ENTRIES = 1 << 20
+
+
+class IntegerWeights(NamedTuple):
+    """Weights as integers, whose sums do not depend on their order, and what a core point needs."""
+
+    weights: Ids
+    needed: int
+
+    @classmethod
+    def of(cls, weights: Doubles | None, n: int, min_samples: int) -> IntegerWeights:
+        """Scale by a power of two, and round up: ten weights of 0.1 make 1."""
+        if weights is None:
+            return cls(np.ones(n, np.int64), min(min_samples, n + 1))
+        shift = 62 - (n * min_samples).bit_length()
+        scaled = np.ceil(np.ldexp(np.minimum(weights, min_samples), shift))
+        return cls(scaled.astype(np.int64), math.ceil(math.ldexp(min_samples, shift)))
+
+
+def in_tree(
+    dataset: Dataset, eps: float, counted: IntegerWeights, verbose: bool
+) -> tuple[Mask, Ids]:
+    """Cluster in a KD-tree."""
+    engine = SlotTree(dataset, _LEAF_SIZE)
+    tree, order, distance, team = engine.tree, engine.order, dataset.metric.distance, dataset.team
+    cores = dbscan_tree.find_cores(
+        tree, distance, eps, counted.weights[order], counted.needed, team, verbose
+    )
+    others = np.flatnonzero(~cores)
+    queries = np.ascontiguousarray(tree.points.T.take(others, axis=1).T)
+    roots = np.append(dbscan_tree.link_cores(tree, distance, eps, cores, team, verbose), -1)
+
+    def coordinates(slots: Ids) -> Floats:
+        return dataset.metric.new_points(dataset.values[order[slots]], team)
+
+    search, n_cores = partial(engine.nearest, max_distance=eps), len(order) - len(others)
+    roots[others] = roots[nearest_by_coordinates(search, coordinates, n_cores, queries)[1]]
+    is_core, names = np.empty_like(cores), np.empty_like(order)
+    is_core[order], names[order] = cores, roots[:-1]
+    return is_core, names
+
+
+def by_scan(
+    dataset: Dataset, eps: float, counted: IntegerWeights, verbose: bool
+) -> tuple[Mask, Ids]:
+    """Cluster by brute force, between rows that are within reach along one line."""
+    points, team = dataset.by_row(borrow=True), dataset.team
+    distinct = Distinct.of(points, team)
+    line, reach = _project(points, dataset, eps)
+    distinct = distinct.reordered(np.argsort(line[distinct.rows]))
+    weights = np.zeros(len(distinct.rows), np.int64)
+    np.add.at(weights, distinct.places, counted.weights)
+
+    def prepare(rows: Ids) -> tuple[BruteEngine, Ids]:
+        along = line[rows]
+        ends = np.searchsorted(along, along - reach), np.searchsorted(along, along + reach, "right")
+        return BruteEngine(dataset.with_points(points[rows])), np.column_stack(ends)
+
+    engine, windows = prepare(distinct.rows)
+    cores = dbscan_scan.find_cores(
+        engine.table, engine.live_bits, windows, eps, weights, counted.needed, team, verbose
+    )
+    names = np.full(len(cores), -1)
+    if cores.any():
+        del engine
+        engine, windows = prepare(distinct.rows[cores])
+        names[cores] = roots = dbscan_scan.link_cores(
+            engine.table, engine.live_bits, windows, eps, team, verbose
+        )
+        queries, coordinates = points[distinct.rows[~cores]], engine.points().__getitem__
+        search = partial(engine.nearest, max_distance=eps)
+        nearest = nearest_by_coordinates(search, coordinates, len(roots), queries)[1]
+        names[~cores] = np.append(roots, -1)[nearest]
+    return cores[distinct.places], names[distinct.places]
+
+
+def _project(points: Floats, dataset: Dataset, eps: float) -> tuple[Doubles, float]:
+    """Return the points' places along a line, and how far apart neighbours can be on it."""
+    if dataset.metric.power is None:  # no line bounds such a distance
+        return np.arange(len(points), dtype=np.float64), math.inf
+    sample = points[:: len(points) // _AXIS_SAMPLE + 1].astype(np.float64)
+    sample -= sample.mean(axis=0)
+    sample /= np.abs(sample).max() or 1
+    d = points.shape[1]
+    axis = np.eye(1, d, int(np.argmax(np.square(sample).sum(axis=0))))[0]
+    # Up to p = 2, a distance is at least the Euclidean one, so any direction will do.
+    if dataset.metric.power <= 2 and sample.any():
+        for _ in range(_AXIS_ITERATIONS):
+            axis = np.einsum("ij,i", sample, np.einsum("ij,j", sample, axis))
+            axis /= np.linalg.norm(axis)
+    magnitude = dataset.metric.extent(dataset.columns.magnitude)
+    rounding = (d + 4) * math.sqrt(d) * 2.0**-50 * magnitude + 1e-150
+    return np.einsum("ij,j", points, axis), dataset.metric.distance.span(eps) + rounding
+
+
+def from_matrix(matrix: Precomputed, eps: float, counted: IntegerWeights) -> tuple[Mask, Ids]:
+    """Cluster by given distances. A row is its own neighbour, whatever the diagonal holds."""
+    totals = counted.weights.copy()
+    for rows, columns, _ in _entries(matrix, eps):
+        np.add.at(totals, rows, np.where(rows == columns, 0, counted.weights[columns]))
+    cores, roots = totals >= counted.needed, np.arange(len(totals))
+    for rows, columns, _ in _entries(matrix, eps):
+        both = cores[rows] & cores[columns]
+        join_edges(roots, rows[both], columns[both])
+    return cores, np.where(cores, roots, np.append(roots, -1)[nearest_marked(matrix, eps, cores)])
+
+
+def nearest_marked(matrix: Precomputed, eps: float, marked: Mask) -> Ids:
+    """Return each row's nearest marked column within eps, and of equals the first; or -1."""
+    nearest = np.full(matrix.shape[0], -1)
+    for rows, columns, distances in _entries(matrix, eps):
+        kept = np.flatnonzero(marked[columns])
+        kept = kept[np.lexsort((distances[kept], rows[kept]))]
+        found, firsts = np.unique(rows[kept], return_index=True)
+        nearest[found] = columns[kept[firsts]]
+    return nearest
+
+
+def _entries(matrix: Precomputed, eps: float) -> Iterator[tuple[Ids, Ids, Floats]]:
+    """Yield the rows, columns and values of the entries up to eps, some whole rows at a time."""
+    offsets, eps = matrix.offsets, min(eps, sys.float_info.max)  # infinity is never within reach
+    starts = offsets[np.searchsorted(offsets, np.arange(0, offsets[-1], _BATCH_ENTRIES))]
+    for start, stop in zip(starts, [*starts[1:], offsets[-1]], strict=False):
+        places = start + np.flatnonzero(matrix.values[start:stop] <= np.float64(eps))
+        rows = np.searchsorted(offsets, places, side="right") - 1
+        columns = places - offsets[rows] if matrix.columns is None else matrix.columns[places]
+        yield rows, columns, matrix.values[places]

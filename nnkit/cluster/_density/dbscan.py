@@ -1,0 +1,164 @@
+"""DBSCAN."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import ClusterMixin
+from sklearn.utils.validation import check_is_fitted
+
+from nnkit._core.linkage.dendrogram import by_first_row
+from nnkit._engines.choice import wants_tree
+from nnkit._engines.results import check_k
+from nnkit._estimators.protocol import DistanceEstimator, all_or_nothing, check_weights
+from nnkit._metrics.dataset import Dataset, check_dataset
+from nnkit._names import public
+from nnkit._pickling import Parts
+from nnkit._validation import check_count, check_positive
+from nnkit.cluster._density.cores import (
+    IntegerWeights,
+    by_scan,
+    from_matrix,
+    in_tree,
+    nearest_marked,
+)
+from nnkit.cluster._density.training import TrainingIndex
+from nnkit.cluster._hierarchy.spanning import core_distances
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+
+    from nnkit._core.runtime.types import Doubles, Ids
+
+
+@public
+class DBSCAN(ClusterMixin, DistanceEstimator):
+    """Find clusters as regions of at least a given density, in linear memory.
+
+    A core point has ``min_samples`` points within ``eps``. Core points within ``eps`` of each other
+    share a cluster. Any other point joins its nearest core point within ``eps``, or is noise.
+
+    Parameters
+    ----------
+    eps : float, default 0.5
+        The radius, boundary included. `k_distances` helps to choose it.
+    min_samples : int, default 5
+        It counts the point itself. With ``sample_weight``, it is a total weight.
+    metric : str, default "euclidean"
+        Any of `knn`'s, or ``"precomputed"`` for a dense or sparse matrix.
+    p : float, optional
+        The power of ``metric="minkowski"``, which may also be in ``metric_params``.
+    metric_params : dict, optional
+    algorithm : {"auto", "brute", "kd_tree", "ball_tree"}, default "auto"
+        It affects only speed.
+    leaf_size : int, default 30
+        Accepted for scikit-learn's sake.
+    n_jobs : int, optional
+        The number of threads; by default, every usable core.
+    verbose : bool, default False
+        Show progress bars.
+
+    Attributes
+    ----------
+    labels_ : ndarray of shape (n,)
+        -1 for noise. Clusters are numbered in the order of their first core rows.
+    core_sample_indices_ : ndarray of int64
+    components_ : ndarray
+        The core rows.
+
+    Examples
+    --------
+    >>> DBSCAN(1.5, min_samples=2).fit_predict([[0], [1], [5], [8], [9]]).tolist()
+    [0, 0, -1, 1, 1]
+    """
+
+    _TAKES_INFINITY = True
+    _PARTS: ClassVar[Parts] = {"_training": TrainingIndex.restore}
+
+    def __init__(
+        self,
+        eps: float = 0.5,
+        *,
+        min_samples: int = 5,
+        metric: str = "euclidean",
+        p: float | None = None,
+        metric_params: dict[str, float] | None = None,
+        algorithm: str = "auto",
+        leaf_size: int = 30,
+        n_jobs: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self.eps = eps
+        self.min_samples = min_samples
+        self.metric = metric
+        self.p = p
+        self.metric_params = metric_params
+        self.algorithm = algorithm
+        self.leaf_size = leaf_size
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    @all_or_nothing
+    def fit(self, X: Any, y: None = None, sample_weight: ArrayLike | None = None) -> Self:
+        """Cluster the rows of ``X``. The partition does not depend on their order."""
+        self._eps = eps = check_positive(self.eps, "eps")
+        min_samples = check_count(self.min_samples, "min_samples", 2**62)
+        check_count(self.leaf_size, "leaf_size")
+        data = self._check_data(X)
+        n = data.n_rows
+        counted = IntegerWeights.of(check_weights(sample_weight, n), n, min_samples)
+        self._training = None
+        if isinstance(data, Dataset):
+            tree = wants_tree(self.algorithm, data, min_samples)
+            cores, names = (in_tree if tree else by_scan)(data, eps, counted, self._verbose())
+            self.components_ = data.values.compress(cores, axis=0)
+            self._training = TrainingIndex(self.components_, data.metric, self.n_jobs)
+        else:
+            cores, names = from_matrix(data, eps, counted)
+            self.components_ = data.matrix()[cores]
+        self.core_sample_indices_ = np.flatnonzero(cores)
+        self.labels_ = by_first_row(names[cores], n)[names]
+        return self
+
+    def predict(self, X: Any) -> Ids:
+        """Return the cluster of each row's nearest core point within ``eps``, or -1."""
+        check_is_fitted(self)
+        cores = self.core_sample_indices_
+        if self._training is None:
+            marked = np.isin(np.arange(len(self.labels_)), cores)
+            nearest = nearest_marked(self._check_new_distances(X), self._eps, marked)
+        else:
+            nearest = np.append(cores, -1)[
+                self._training.nearest(self._check_new(X)[0], self._eps)[1]
+            ]
+        return np.where(nearest >= 0, self.labels_[nearest], -1)
+
+
+def k_distances(
+    X: ArrayLike, k: int, *, metric: str = "euclidean", p: float = 2, n_jobs: int | None = None
+) -> Doubles:
+    """Return every row's distance to its k-th nearest other row, ascending.
+
+    With ``k = min_samples - 1``, the rows at up to ``eps`` are `DBSCAN`'s core points. A good
+    ``eps`` is where the curve turns upward.
+
+    Parameters
+    ----------
+    X : array-like of shape (n, d)
+    k : int
+        At most n - 1.
+    metric, p, n_jobs
+        As for `knn`.
+
+    Returns
+    -------
+    ndarray of float64, shape (n,)
+
+    Examples
+    --------
+    >>> k_distances([[0], [1], [5]], 1).tolist()
+    [1.0, 1.0, 4.0]
+    """
+    dataset = check_dataset(X, metric, p, n_jobs)
+    return np.sort(core_distances(dataset, check_k(k, dataset.n_rows, 0, True) + 1))

@@ -1,0 +1,214 @@
+"""HDBSCAN (Campello, Moulavi, Zimek and Sander 2015)."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import ClusterMixin
+from sklearn.utils.validation import check_is_fitted
+
+from nnkit._core.linkage.dendrogram import by_first_row, cut
+from nnkit._core.runtime.copies import reach_of
+from nnkit._estimators.protocol import DistanceEstimator, all_or_nothing
+from nnkit._metrics.dataset import Dataset
+from nnkit._names import public
+from nnkit._pickling import Parts
+from nnkit._validation import check_choice, check_count, check_flag, check_positive, check_real
+from nnkit.cluster._density.piles import Piles
+from nnkit.cluster._density.training import TrainingIndex
+from nnkit.cluster._hierarchy.spanning import spanning_tree, spanning_tree_of_matrix
+from nnkit.metrics._distances import pairwise_distances
+
+if TYPE_CHECKING:
+    from nnkit._core.runtime.types import Doubles, Floats, Ids
+
+_BATCH_ENTRIES = 1 << 22
+
+
+@public
+class HDBSCAN(ClusterMixin, DistanceEstimator):
+    """Find clusters of varying density: those that last longest as DBSCAN's radius shrinks.
+
+    Parameters
+    ----------
+    min_cluster_size : int, default 5
+    min_samples : int, optional
+        The neighbours that measure a point's density, itself included; by default
+        ``min_cluster_size``. More gives smoother clusters and more noise.
+    cluster_selection_epsilon : float, default 0
+        Clusters that part below this distance stay together.
+    max_cluster_size : int, optional
+        Larger clusters are passed over by ``"eom"``.
+    metric, metric_params, algorithm, leaf_size, n_jobs, verbose
+        As for `DBSCAN`. Precomputed distances must be symmetric. Points that only infinite or
+        unstored distances connect are never joined.
+    alpha : float, default 1
+        Distances, but not core distances, are divided by this.
+    cluster_selection_method : {"eom", "leaf"}, default "eom"
+        The most stable clusters (excess of mass), or the smallest.
+    allow_single_cluster : bool, default False
+    store_centers : {None, "centroid", "medoid", "both"}, default None
+        Set ``centroids_`` or ``medoids_``, weighted by ``probabilities_``. The centroid of places
+        is taken on the sphere.
+    copy : bool, default True
+        Accepted for scikit-learn's sake. ``X`` is never changed.
+
+    Attributes
+    ----------
+    labels_ : ndarray of shape (n,)
+        -1 for noise. Clusters are numbered in the order of their first rows.
+    probabilities_ : ndarray of shape (n,)
+        From 0, for noise, to 1 at the heart of a cluster.
+    outlier_scores_ : ndarray of shape (n,)
+        GLOSH, from 0 to 1; higher is stranger.
+    linkage_matrix_ : ndarray of shape (n - 1, 4)
+        Single linkage under mutual reachability.
+
+    Examples
+    --------
+    >>> HDBSCAN(3, min_samples=1).fit_predict([[0], [1], [2], [4], [6], [7], [8]]).tolist()
+    [0, 0, 0, -1, 1, 1, 1]
+    """
+
+    _TAKES_INFINITY = True
+    _PARTS: ClassVar[Parts] = {"_training": TrainingIndex.restore}
+
+    def __init__(
+        self,
+        min_cluster_size: int = 5,
+        min_samples: int | None = None,
+        cluster_selection_epsilon: float = 0.0,
+        max_cluster_size: int | None = None,
+        metric: str = "euclidean",
+        metric_params: dict[str, float] | None = None,
+        alpha: float = 1.0,
+        algorithm: str = "auto",
+        leaf_size: int = 40,
+        n_jobs: int | None = None,
+        cluster_selection_method: str = "eom",
+        allow_single_cluster: bool = False,
+        store_centers: str | None = None,
+        copy: bool = True,
+        verbose: bool = False,
+    ) -> None:
+        self.min_cluster_size = min_cluster_size
+        self.min_samples = min_samples
+        self.cluster_selection_epsilon = cluster_selection_epsilon
+        self.max_cluster_size = max_cluster_size
+        self.metric = metric
+        self.metric_params = metric_params
+        self.alpha = alpha
+        self.algorithm = algorithm
+        self.leaf_size = leaf_size
+        self.n_jobs = n_jobs
+        self.cluster_selection_method = cluster_selection_method
+        self.allow_single_cluster = allow_single_cluster
+        self.store_centers = store_centers
+        self.copy = copy
+        self.verbose = verbose
+
+    @all_or_nothing
+    def fit(self, X: Any, y: None = None) -> Self:
+        """Cluster the rows of ``X``. The partition does not depend on their order."""
+        size = check_count(self.min_cluster_size, "min_cluster_size")
+        if size < 2:
+            raise ValueError("min_cluster_size must be at least 2, not 1.")
+        k = size if self.min_samples is None else check_count(self.min_samples, "min_samples")
+        most = self.max_cluster_size
+        most_points = math.inf if most is None else check_count(most, "max_cluster_size")
+        epsilon = check_real(self.cluster_selection_epsilon, "cluster_selection_epsilon", 0)
+        check_choice(self.cluster_selection_method, "cluster_selection_method", ("eom", "leaf"))
+        single = check_flag(self.allow_single_cluster, "allow_single_cluster")
+        self._min_samples, self._alpha = k, check_positive(self.alpha, "alpha", 1e-6, 1e6)
+        check_count(self.leaf_size, "leaf_size")
+        check_flag(self.copy, "copy")
+        if self.store_centers is not None:
+            check_choice(self.store_centers, "store_centers", ("centroid", "medoid", "both"))
+            if self.metric == "precomputed":
+                raise ValueError("store_centers needs coordinates, not precomputed distances.")
+
+        data = self._check_data(X, max(k, 2), symmetric=True)
+        self._training: TrainingIndex | None = None
+        if isinstance(data, Dataset):
+            spanning = spanning_tree(data, k, self._alpha, self.algorithm, self._verbose())
+            self._training = TrainingIndex(data.kept(), data.metric, self.n_jobs)
+        else:
+            spanning = spanning_tree_of_matrix(data, self._team(), k, self._alpha)
+        self.linkage_matrix_, self._cores = spanning.Z, spanning.cores
+
+        tree = Piles(spanning, data, self._team()).condense(size, k, self._alpha, single)
+        by_mass = self.cluster_selection_method
+        single &= tree.is_connected
+        marks = tree.most_stable(most_points, single) if by_mass == "eom" else tree.leaves(single)
+        owners = tree.select(marks, epsilon, single)
+        self.labels_, self.probabilities_, self._limits = tree.flatten(owners, epsilon)
+        self.outlier_scores_ = tree.outlier_scores()
+        for name in ("centroids_", "medoids_"):
+            vars(self).pop(name, None)
+        if self.store_centers is not None and isinstance(data, Dataset):
+            self._store_centres(data)
+        return self
+
+    def _store_centres(self, dataset: Dataset) -> None:
+        order = np.argsort(self.labels_, kind="stable")
+        groups = np.split(order, np.searchsorted(self.labels_[order], range(len(self._limits))))[1:]
+        clusters = [(dataset.values[rows], self.probabilities_[rows]) for rows in groups]
+        shape = (len(clusters), dataset.values.shape[1])
+        if self.store_centers != "medoid":
+            self.centroids_ = np.reshape([_centroid(*each, dataset) for each in clusters], shape)
+        if self.store_centers != "centroid":
+            self.medoids_ = np.reshape([_medoid(*cluster, dataset) for cluster in clusters], shape)
+
+    def predict(self, X: Any) -> Ids:
+        """Return the cluster of each row's nearest training row, if it would reach it; else -1."""
+        check_is_fitted(self)
+        k, training = self._min_samples - 1, self._training
+        if training is None:
+            found = self._check_new_distances(X).nearest(max(k, 1), False, self._team())
+            lengths, nearest = found.distances[:, 0], found.indices[:, 0]
+            cores = found.distances[:, -1] * (k > 0)
+        else:
+            queries, counts = self._check_new(X)[0], training.distinct.counts
+            lengths, nearest = training.nearest(queries, math.inf)
+            batches = np.array_split(queries, len(queries) * k // _BATCH_ENTRIES + 1)
+            searches = (training.index.query(Q, min(max(k, 1), len(counts))) for Q in batches)
+            cores = np.concatenate(
+                [reach_of(far, rows, counts, np.full(len(rows), k)) for far, rows in searches]
+            )
+        reach = np.maximum.reduce([lengths / self._alpha, cores, self._cores[nearest]])
+        labels = self.labels_[nearest]
+        return np.where(reach <= np.append(self._limits, 0)[labels], labels, -1)
+
+    def dbscan_clustering(self, cut_distance: float, min_cluster_size: int = 5) -> Ids:
+        """Return DBSCAN's clusters of core points, for a radius just below ``cut_distance``.
+
+        Clusters of fewer than ``min_cluster_size`` points are noise.
+        """
+        check_is_fitted(self)
+        Z = self.linkage_matrix_
+        tops = cut(Z, Z[:, 2] < check_real(cut_distance, "cut_distance", 0))
+        tops[np.bincount(tops)[tops] < check_count(min_cluster_size, "min_cluster_size")] = -1
+        return by_first_row(tops, 2 * len(tops))[tops]
+
+
+def _centroid(X: Floats, shares: Doubles, dataset: Dataset) -> Doubles:
+    """Return the weighted mean, which for places is taken on the sphere."""
+    if dataset.metric.pole is None:
+        return np.asarray(np.average(X, 0, shares))
+    unit = math.radians(1) if dataset.metric.pole == 90 else 1
+    latitude, longitude = unit * X.T.astype(np.float64)
+    # As complex numbers, the places' projections on the plane of the equator.
+    across = np.average(np.cos(latitude) * np.exp(1j * longitude), weights=shares)
+    up = np.average(np.sin(latitude), weights=shares)
+    return np.array([math.atan2(up, abs(across)) / unit, np.angle(across) / unit])
+
+
+def _medoid(X: Floats, shares: Doubles, dataset: Dataset) -> Floats:
+    options = {**dataset.metric.options, "n_jobs": dataset.team.n_jobs}
+    totals = [
+        np.einsum("ij,j", pairwise_distances(rows, X, **options), shares)
+        for rows in np.array_split(X, len(X) ** 2 // _BATCH_ENTRIES + 1)
+    ]
+    return np.array(X[np.argmin(np.concatenate(totals))], np.float64)

@@ -1,0 +1,86 @@
+"""The nearest of a clustering's points, chosen so that the order of rows cannot matter."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from nnkit._core.runtime.team import Team
+from nnkit._estimators.copies import Distinct
+from nnkit._metrics.metric import Metric
+from nnkit.index._auto import build_index
+
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    from nnkit._core.runtime.types import Doubles, Floats, Ids
+    from nnkit.index._base import Index
+
+_BATCH_NEIGHBOURS = 1 << 20
+
+
+def nearest_by_coordinates(
+    search: Callable[[Floats, int], tuple[Doubles, Ids]],
+    coordinates: Callable[[Ids], Floats],
+    n_points: int,
+    queries: Floats,
+) -> tuple[Doubles, Ids]:
+    """Return each query's nearest point, or -1. Of equals, the one whose coordinates sort first."""
+    lengths, nearest = np.full(len(queries), np.inf), np.full(len(queries), -1)
+    pending, k = np.arange(len(queries) if n_points else 0), min(2, n_points)
+    while len(pending):
+        unsure = []
+        for batch in np.array_split(pending, len(pending) * k // _BATCH_NEIGHBOURS + 1):
+            distances, rows = search(queries[batch], k)
+            lengths[batch], nearest[batch] = distances[:, 0], rows[:, 0]
+            tied = np.flatnonzero(
+                (distances[:, 0] == distances[:, min(1, k - 1)]) & (rows[:, 0] >= 0)
+            )
+            equal, rows = distances[tied] == distances[tied, :1], rows[tied]
+            candidates, places = np.unique(rows[equal], return_inverse=True)
+            ranks = np.full(rows.shape, len(candidates))
+            ranks[equal] = np.argsort(np.lexsort(coordinates(candidates).T[::-1]))[places]
+            nearest[batch[tied]] = rows[np.arange(len(tied)), ranks.argmin(axis=1)]
+            unsure.append(batch[tied[equal[:, -1] & (k < n_points)]])
+        pending, k = np.concatenate(unsure), min(4 * k, n_points)
+    return lengths, nearest
+
+
+class TrainingIndex:
+    """Points that a model keeps for `predict`. They are indexed when it is first called."""
+
+    def __init__(self, values: Floats, metric: Metric, n_jobs: int | None) -> None:
+        self._values, self._metric, self._n_jobs = values, metric, n_jobs
+
+    def state(self) -> dict[str, Any]:
+        """Return what a pickle holds of it."""
+        return {"values": self._values, "metric": self._metric.state(), "n_jobs": self._n_jobs}
+
+    @staticmethod
+    def restore(state: dict[str, Any]) -> TrainingIndex:
+        """Return the rows that a `state` describes."""
+        return TrainingIndex(state["values"], Metric.restore(state["metric"]), state["n_jobs"])
+
+    @cached_property
+    def distinct(self) -> Distinct:
+        """The points that `index` holds."""
+        return Distinct.of(self._values, Team(1))
+
+    @cached_property
+    def index(self) -> Index:
+        """An index of the distinct points."""
+        points = self._values[self.distinct.rows]
+        return build_index(points, **self._metric.options, n_jobs=self._n_jobs)
+
+    def nearest(self, queries: Floats, max_distance: float) -> tuple[Doubles, Ids]:
+        """Return the distance to each query's nearest point and its row, or -1."""
+        rows = self.distinct.rows
+        distances, found = nearest_by_coordinates(
+            lambda batch, k: self.index.query(batch, k, max_distance=max_distance),
+            lambda listed: self._metric.points(self._values[rows[listed]], "X", Team(1)),
+            len(rows),
+            queries,
+        )
+        return distances, np.append(rows, -1)[found]

@@ -1,0 +1,95 @@
+"""Agglomerative clustering as an estimator."""
+
+from __future__ import annotations
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import ClusterMixin
+
+from nnkit._core.linkage.dendrogram import peaks
+from nnkit._estimators.protocol import DistanceEstimator, all_or_nothing
+from nnkit._names import public
+from nnkit._validation import check_choice, check_count, check_flag, check_real
+from nnkit.cluster._hierarchy.linkage import METHODS, label_merged, merge_all
+
+
+@public
+class AgglomerativeClustering(ClusterMixin, DistanceEstimator):
+    """Merge the nearest clusters until a given number is left, or they are too far apart.
+
+    Parameters
+    ----------
+    n_clusters : int or None, default 2
+    distance_threshold : float, optional
+        Clusters at this distance or more are not merged. It needs ``n_clusters=None``.
+    linkage : {"ward", "single", "complete", "average", "weighted", "centroid", "median"}
+        As for `linkage`; by default ``"ward"``.
+    metric, p, n_jobs
+        As for `linkage`.
+    connectivity : None
+        Not supported.
+    memory, compute_full_tree, compute_distances
+        Accepted for scikit-learn's sake. The whole tree is always built, with its distances.
+
+    Attributes
+    ----------
+    labels_ : ndarray of shape (n,)
+        Clusters are numbered in the order of their first rows.
+    linkage_matrix_ : ndarray of shape (n - 1, 4)
+        For `cut_tree`, or SciPy's ``dendrogram``.
+    children_, distances_
+        Its first two columns, and its third.
+    n_clusters_, n_leaves_, n_connected_components_ : int
+
+    Examples
+    --------
+    >>> AgglomerativeClustering(2).fit_predict([[0], [1], [5]]).tolist()
+    [0, 0, 1]
+    """
+
+    def __init__(
+        self,
+        n_clusters: int | None = 2,
+        *,
+        distance_threshold: float | None = None,
+        linkage: str = "ward",
+        metric: str = "euclidean",
+        p: float | None = None,
+        n_jobs: int | None = None,
+        connectivity: None = None,
+        memory: Any = None,
+        compute_full_tree: str | bool = "auto",
+        compute_distances: bool = False,
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.distance_threshold = distance_threshold
+        self.linkage = linkage
+        self.metric = metric
+        self.p = p
+        self.n_jobs = n_jobs
+        self.connectivity = connectivity
+        self.memory = memory
+        self.compute_full_tree = compute_full_tree
+        self.compute_distances = compute_distances
+
+    @all_or_nothing
+    def fit(self, X: Any, y: None = None) -> Self:
+        """Cluster the rows of ``X``."""
+        self._refuse("connectivity", "any two clusters may merge.")
+        method = check_choice(self.linkage, "linkage", METHODS)
+        check_flag(self.compute_distances, "compute_distances")
+        if self.compute_full_tree != "auto":
+            check_flag(self.compute_full_tree, "compute_full_tree")
+        if (self.n_clusters is None) == (self.distance_threshold is None):
+            raise ValueError("Exactly one of n_clusters and distance_threshold must be None.")
+        k = 0 if self.n_clusters is None else check_count(self.n_clusters, "n_clusters")
+        threshold = 0 if k else check_real(self.distance_threshold, "distance_threshold", 0)
+
+        Z = merge_all(self._check_data(X, max(k, 2), symmetric=True), method, self.n_jobs)
+        n = self.n_leaves_ = len(Z) + 1
+        made = np.arange(n - 1) < n - k if k else peaks(Z) < threshold
+        self.labels_, self.n_clusters_ = label_merged(Z, made), n - int(np.count_nonzero(made))
+        self.linkage_matrix_, self.n_connected_components_ = Z, 1
+        self.children_, self.distances_ = Z[:, :2].astype(np.int64), Z[:, 2]
+        return self

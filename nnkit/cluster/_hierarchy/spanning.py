@@ -1,0 +1,209 @@
+"""Exact minimum spanning trees, under mutual reachability (Campello, Moulavi and Sander 2013).
+
+A point's core distance is that to its `min_samples`-th nearest, counting itself. An edge weighs
+the greatest of its ends' core distances and its length over `alpha`.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from nnkit._core.linkage import boruvka_remote, boruvka_scan, boruvka_tree
+from nnkit._core.linkage.boruvka import SpanningForest
+from nnkit._core.linkage.dendrogram import from_edges
+from nnkit._core.runtime.copies import reach_of
+from nnkit._core.runtime.team import Team
+from nnkit._engines.brute import BruteEngine, pack
+from nnkit._engines.choice import wants_tree
+from nnkit._engines.kdtree import SlotTree
+from nnkit._engines.results import Neighbors
+from nnkit._estimators.copies import Distinct, listed_copies
+from nnkit._progress import progress
+
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+
+    from nnkit._core.metric.distance import Distance
+    from nnkit._core.runtime.types import Doubles, Ids
+    from nnkit._estimators.matrices import Precomputed
+    from nnkit._metrics.dataset import Dataset
+
+# The least and most neighbours listed for each point. A scan costs more than a walk to repeat.
+_TREE_LIST, _SCAN_LIST = (4, 8), (16, 16)
+# A component with this many searching points gets a scan of its own, which masks it out.
+_OWN_SCAN = 96
+# Across this many times the points' spacing, the slack of a tree's bounds hides that spacing.
+_REMOTE = 1e5
+# Neighbours that are held at once.
+_BATCH_NEIGHBOURS = 1 << 22
+
+
+class Spanning(NamedTuple):
+    """A tree as a linkage matrix, with each row's core distance and the copy that stands for it.
+
+    Copies with a core distance above 0 merge at that height, so the tree alone does not show them.
+    """
+
+    Z: Doubles
+    cores: Doubles
+    leaders: Ids
+
+
+class _Neighbourhoods:
+    """The distinct points in an engine's order, with their core distances and nearest others."""
+
+    engine: SlotTree | BruteEngine
+
+    def __init__(self, dataset: Dataset, min_samples: int, algorithm: str) -> None:
+        points = dataset.by_row(borrow=True)
+        distinct = Distinct.of(points, dataset.team)
+        n = len(distinct.rows)
+        dataset = dataset.with_points(points if n == len(points) else points.take(distinct.rows, 0))
+        if wants_tree(algorithm, dataset, max(min_samples, _TREE_LIST[1])):
+            self.engine = SlotTree(dataset)
+            distinct, (least, most) = distinct.reordered(self.engine.order), _TREE_LIST
+        else:
+            self.engine, (least, most) = BruteEngine(dataset, n), _SCAN_LIST
+        k = min(max(min_samples - 1, least), n - 1)
+        self.distinct, self.cores = distinct, np.zeros(n)
+        self.lengths = np.empty((n, min(k, most)))
+        self.neighbours = np.empty(self.lengths.shape, np.int64)
+        for batch, distances, rows in _own_neighbours(self.engine, k) if k else ():
+            self.lengths[batch], self.neighbours[batch] = distances[:, :most], rows[:, :most]
+            if min_samples > 1:
+                needed = min_samples - distinct.counts[batch]
+                self.cores[batch] = reach_of(distances, rows, distinct.counts, needed)
+
+
+def _own_neighbours(engine: SlotTree | BruteEngine, k: int) -> Iterator[tuple[slice, Doubles, Ids]]:
+    """Yield each point's k nearest other points, a batch at a time."""
+    points = engine.points()
+    size = max(_BATCH_NEIGHBOURS, points.size) // k + 1
+    if size >= len(points):
+        yield slice(None), *engine.nearest(None, k)
+        return
+    for first in range(0, len(points), size):
+        distances, rows = engine.nearest(points[first : first + size], k + 1)
+        # Each point found itself: first, unless another is also at 0.
+        own = np.arange(first, first + len(rows))[:, None]
+        np.copyto(rows, rows[:, :1].copy(), where=rows == own)
+        yield slice(first, first + size), distances[:, 1:], rows[:, 1:]
+
+
+def core_distances(dataset: Dataset, min_samples: int) -> Doubles:
+    """Return each row's core distance."""
+    found = _Neighbourhoods(dataset, min_samples, "auto")
+    return found.cores[found.distinct.places]
+
+
+def spanning_tree(
+    dataset: Dataset,
+    min_samples: int = 1,
+    alpha: float = 1,
+    algorithm: str = "auto",
+    verbose: bool = False,
+) -> Spanning:
+    """Return the tree of some points."""
+    found, team = _Neighbourhoods(dataset, min_samples, algorithm), dataset.team
+    distinct, cores, engine = found.distinct, found.cores, found.engine
+    forest = SpanningForest(alpha * cores, found.lengths, found.neighbours, team)
+    distance = dataset.metric.distance
+    remote = _remote_length(found, distance)
+    with progress(forest.n_missing, verbose, "spanning tree") as show:
+        while forest.n_missing:
+            points = forest.begin_round()
+            if isinstance(engine, SlotTree):
+                _walk(forest, engine, distance, points, remote, team)
+            else:
+                _scan(forest, engine, points, team)
+            forest.end_round()
+            show(len(cores) - 1 - forest.n_missing)
+    ends, heights = forest.ends, forest.heights
+    leaders = distinct.rows
+    if min_samples > 1 and len(leaders) > 1:
+        leaders = leaders[listed_copies(dataset, Neighbors(found.lengths, found.neighbours))]
+    del found, engine, forest
+    ends, heights = distinct.with_copies(ends, heights, alpha * cores)
+    Z = sorted_merges(len(distinct.places), ends, heights / alpha)
+    return Spanning(Z, cores[distinct.places], leaders[distinct.places])
+
+
+def _remote_length(found: _Neighbourhoods, distance: Distance) -> float:
+    """Return a length up to which edges do not tie, or infinity if the points span no more."""
+    engine, lengths = found.engine, found.lengths
+    if not isinstance(engine, SlotTree) or lengths.size == 0:
+        return np.inf
+    sample = np.sort(lengths[:: len(lengths) // 99 + 1, -1])
+    spacing, (low, high) = sample[len(sample) // 10], engine.tree.boxes[0].reshape(2, -1)
+    return _REMOTE * spacing if (high - low).max() > _REMOTE * distance.span(spacing) else np.inf
+
+
+def _walk(
+    forest: SpanningForest,
+    engine: SlotTree,
+    distance: Distance,
+    points: Ids,
+    remote: float,
+    team: Team,
+) -> None:
+    if remote < np.inf:
+        points = boruvka_remote.search(forest, engine.tree, distance, points, remote, team)
+    if len(points):
+        boruvka_tree.search(forest, engine.tree, distance, points, team)
+
+
+def _scan(forest: SpanningForest, engine: BruteEngine, points: Ids, team: Team) -> None:
+    owners = forest.components[points]
+    crowded = np.bincount(owners) >= _OWN_SCAN
+    for component in np.flatnonzero(crowded):
+        others = pack(forest.components != component)
+        boruvka_scan.search(forest, engine.table, others, points[owners == component], team)
+    if len(rest := points[~crowded[owners]]):
+        boruvka_scan.search(forest, engine.table, engine.live_bits, rest, team)
+
+
+def sorted_merges(n: int, ends: Ids, heights: Doubles) -> Doubles:
+    """Return the linkage matrix of these edges, lightest first, and equal ones in their order."""
+    order = np.argsort(heights)  # several times as fast as a stable sort
+    ascending = heights[order]
+    ranks = np.cumsum(ascending > np.append(0, ascending[:-1]))
+    order = np.sort(ranks * len(order) + order) % len(order)
+    return from_edges(n, ends.take(order, axis=0), ascending)
+
+
+def spanning_tree_of_matrix(
+    matrix: Precomputed, team: Team, min_samples: int = 1, alpha: float = 1
+) -> Spanning:
+    """Do the same for symmetric distances: by Prim's method if dense, and Kruskal's if sparse.
+
+    Parts that no finite distance connects are merged at a height of infinity.
+    """
+    n = matrix.shape[0]
+    cores, leaders = np.zeros(n), np.arange(n)
+    if min_samples > 1:
+        # A row that stores too few distances is noise, but if all do, that is the user's mistake.
+        search = matrix.smallest if np.diff(matrix.offsets).max() >= min_samples else matrix.nearest
+        found = search(min_samples - 1, True, team)
+        cores, leaders = found.distances[:, -1].copy(), listed_copies(matrix, found)
+    if matrix.columns is not None:
+        ends = np.column_stack([np.repeat(np.arange(n), np.diff(matrix.offsets)), matrix.columns])
+        heights = np.maximum(matrix.values / np.float64(alpha), cores[ends].max(axis=1))
+        chain = np.arange(n - 1)[:, None] + [0, 1]
+        heights = np.append(heights, np.full(n - 1, np.inf))
+        return Spanning(sorted_merges(n, np.vstack([ends, chain]), heights), cores, leaders)
+
+    ends, heights = np.empty((n - 1, 2), np.int64), np.empty(n - 1)
+    floors, best, origins, point = cores.copy(), np.full(n, np.inf), np.zeros(n, np.int64), 0
+    outside = np.ones(n, np.bool)
+    for i in range(n - 1):
+        floors[point], best[point], outside[point] = np.inf, np.inf, False
+        weights = np.maximum(matrix.values[point * n : (point + 1) * n] / np.float64(alpha), floors)
+        better = np.maximum(weights, cores[point], out=weights) < best
+        best[better], origins[better] = weights[better], point
+        point = int(np.argmin(best))
+        if best[point] == np.inf:
+            point = int(np.argmax(outside))
+        ends[i], heights[i] = (origins[point], point), best[point]
+    return Spanning(sorted_merges(n, ends, heights), cores, leaders)

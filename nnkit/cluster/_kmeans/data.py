@@ -1,0 +1,155 @@
+"""What k-means needs of its rows, wherever they are, and the starts that need no more than that."""
+
+from __future__ import annotations
+
+import math
+from abc import ABC, abstractmethod
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+
+import numpy as np
+
+from nnkit._core.runtime.copies import first_copies
+from nnkit._metrics.metric import Metric
+from nnkit._metrics.table import CENTRE_METRICS, MAIN_NAMES, METRICS
+from nnkit._validation import check_choice
+
+if TYPE_CHECKING:
+    from nnkit._core.kmeans.seed import Seeding
+    from nnkit._core.runtime.team import Team
+    from nnkit._core.runtime.types import Doubles, Floats, Ids, Mask
+
+
+def check_objective(metric: str, n_features: int) -> Metric:
+    """Validate a k-means metric, and return the distance whose sum it minimises."""
+    name = MAIN_NAMES[check_choice(metric, "metric", CENTRE_METRICS)]
+    return Metric(METRICS[name].objective, 2, n_features)
+
+
+def root_of(objective: Metric) -> str:
+    """Return the name of the metric whose centres minimise this objective."""
+    return next(name for name, record in METRICS.items() if record.objective == objective.name)
+
+
+class ClusterExamples(NamedTuple):
+    """For each cluster, one of its rows if it has any, and whether it has others unlike that."""
+
+    examples: Floats
+    is_filled: Mask
+    is_varied: Mask
+
+
+class RankedRows(NamedTuple):
+    """Rows, by descending score."""
+
+    scores: Doubles
+    rows: Floats
+
+
+def distinct_rows(rows: Floats, metric: Metric, team: Team) -> Ids:
+    """Return the first of each set of rows that the metric cannot tell apart."""
+    return np.unique(first_copies(metric.points(rows, "X", team) + 0.0, team))  # -0 is 0
+
+
+class Run(Protocol):
+    """The labels of one run of Lloyd's iterations."""
+
+    def assign(self, centres: Doubles) -> None:
+        """Label each row with its nearest centre, and of equals the first."""
+
+    def update(self) -> int:
+        """Follow the labels. Return an upper bound on those that changed, or 0 if none did."""
+
+    def centres(self) -> tuple[Doubles, Doubles]:
+        """Return the clusters' middles and weights."""
+
+    def farthest(self, centres: Doubles, most: int) -> Floats:
+        """Return the distinct rows that are farthest from the centres that their labels name.
+
+        A cluster of equal rows has none to give, even if rounding keeps its centre off them.
+        """
+
+    def finish(self) -> tuple[Any, float]:
+        """Return the labels, and the objective."""
+
+
+class KMeansData(ABC):
+    """Rows to cluster."""
+
+    values: Any
+    metric: Metric
+    team: Team
+    n_rows: int
+
+    @property
+    @abstractmethod
+    def variance(self) -> float:
+        """The mean of the columns' variances, against which a centre's movement is judged."""
+
+    @abstractmethod
+    def run(self, algorithm: str, k: int, counts_moves: bool) -> Run:
+        """Begin a run. It must count the labels that change exactly only if it `counts_moves`."""
+
+    @abstractmethod
+    def start(self, k: int, spread: bool, rng: np.random.Generator) -> Floats:
+        """Return k centres to begin from: random rows, or ones that are `spread` out."""
+
+    def embed(self, centres: Floats) -> Floats:
+        """Return centres in the form that is compared with the points."""
+        return self.metric.points(centres, "centres", self.team)
+
+    def as_centres(self, rows: Floats) -> Doubles:
+        """Return rows as float64 in the data's columns: for cosine, as unit vectors."""
+        d = self.values.shape[1]
+        return np.ascontiguousarray(
+            self.embed(np.ascontiguousarray(rows[:, :d]))[:, :d], np.float64
+        )
+
+
+class LocalData(KMeansData):
+    """Rows that this process can read. Weights are scaled by a power of two to be at most 1."""
+
+    weights: Doubles | None
+
+    @cached_property
+    def is_evenly_weighted(self) -> bool:
+        """Whether rows are drawn as they would be without weights."""
+        return self.weights is None or bool(np.ptp(self.weights) == 0)
+
+    def counted_rows(self) -> Ids:
+        """Return the rows that have any weight."""
+        return np.arange(self.n_rows) if self.weights is None else np.flatnonzero(self.weights)
+
+    @abstractmethod
+    def take(self, rows: Ids) -> Floats:
+        """Return a few rows, dense."""
+
+    @abstractmethod
+    def seeding(self, weights: Doubles, n_trials: int) -> Seeding:
+        """Return the kernel of k-means++ for these rows."""
+
+    def start(self, k: int, spread: bool, rng: np.random.Generator) -> Floats:
+        return self.take(self.plus_plus(k, None, rng) if spread else self._random_rows(k, rng))
+
+    def plus_plus(self, k: int, n_trials: int | None, rng: np.random.Generator) -> Ids:
+        """Return the k distinct rows that greedy k-means++ picks."""
+        weights = np.ones(self.n_rows) if self.weights is None else self.weights
+        first = int(rng.choice(self.n_rows, p=weights / weights.sum()))
+        shares = rng.random((k - 1, n_trials or 2 + int(math.log(k))))
+        chosen = self.seeding(weights, shares.shape[1]).choose(first, shares)
+        return _completed(np.array(chosen, np.int64), k)
+
+    def _random_rows(self, k: int, rng: np.random.Generator) -> Ids:
+        if self.weights is None or self.is_evenly_weighted:
+            return rng.choice(self.n_rows, k, replace=False)
+        odds = self.weights / self.weights.sum()
+        return _completed(
+            rng.choice(len(odds), min(k, int(np.count_nonzero(odds))), False, odds), k
+        )
+
+
+def _completed(rows: Ids, k: int) -> Ids:
+    """Add other rows, if there were fewer than k worth choosing."""
+    if len(rows) == k:
+        return rows
+    return np.append(rows, np.setdiff1d(np.arange(k), rows)[: k - len(rows)])

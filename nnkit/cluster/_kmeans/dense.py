@@ -1,0 +1,242 @@
+"""Rows in memory, ready for k-means: what is worked out for one fit serves any later one."""
+
+from __future__ import annotations
+
+import math
+from functools import cached_property
+from typing import TYPE_CHECKING, Protocol
+
+import numpy as np
+
+from nnkit._core.brute.scan import ScanPoints
+from nnkit._core.brute.screen import Screen, choose_frame
+from nnkit._core.kdtree.build import Tree
+from nnkit._core.kmeans.centres import Means, own_distances
+from nnkit._core.kmeans.filter import TreeAssigner
+from nnkit._core.kmeans.screened import ScreenedAssigner
+from nnkit._core.kmeans.seed import ScreenedSeeding, Seeding
+from nnkit._core.metric.distance import Distance, squared_euclidean
+from nnkit._core.metric.pairwise import pairwise
+from nnkit._core.runtime.team import Team
+from nnkit._engines.brute import BruteEngine, pack
+from nnkit._metrics.dataset import Dataset
+from nnkit.cluster._kmeans.data import ClusterExamples, LocalData, RankedRows, distinct_rows
+from nnkit.cluster._kmeans.medians import Medians
+
+if TYPE_CHECKING:
+    from nnkit._core.runtime.types import Doubles, Floats, Ids, Mask
+    from nnkit._metrics.metric import Metric
+    from nnkit._validation import Columns
+
+# The tree wins up to this many columns, given enough rows for each centre.
+_TREE_COLUMNS, _TREE_ROWS_PER_CENTRE = 5, 60
+_LEAF_SIZE = 64
+# Values that are looked through at once for distinct rows, at most.
+WINDOW_VALUES = 1 << 20
+
+
+class Assigner(Protocol):
+    """Labels points with their nearest centre, and of equals the first."""
+
+    def assign(self, centres: Floats, labels: Ids) -> None:
+        """Update `labels`, which must be as the last call left them, for embedded centres."""
+
+
+class DenseData(LocalData):
+    """Borrowed dense rows. A part of a larger table is given that table's `weight_exponent`."""
+
+    def __init__(
+        self,
+        values: Floats,
+        columns: Columns,
+        metric: Metric,
+        weights: Doubles | None,
+        team: Team,
+        weight_exponent: int | None = None,
+    ) -> None:
+        self.values, self.metric, self.team = values, metric, team
+        self.n_rows, self.embedded = len(values), metric.points(values, "X", team)
+        self._dataset = Dataset(self.team, metric, self.embedded, columns, True, True)
+        self._screens = metric.allows_screen
+        if weight_exponent is None:
+            weight_exponent = 0 if weights is None else math.frexp(weights.max())[1]
+        self.weights = None if weights is None else np.ldexp(weights, -weight_exponent)
+        self.weight_exponent = weight_exponent
+
+    def run(self, algorithm: str, k: int, counts_moves: bool) -> _InMemoryRun:
+        return _InMemoryRun(self, algorithm, k)
+
+    def take(self, rows: Ids) -> Floats:
+        return np.asarray(self.values[rows])
+
+    def like(self, values: Floats) -> DenseData:
+        """Return other rows, unweighted, under the same metric."""
+        return DenseData(values, self._dataset.columns, self.metric, None, self.team)
+
+    def sample(self, size: int, rng: np.random.Generator) -> DenseData:
+        """Draw rows with replacement, in proportion to their weights."""
+        if self.is_evenly_weighted:
+            return self.like(self.values[rng.integers(len(self.values), size=size)])
+        cumulative = self._cumulative_weights
+        return self.like(self.values[np.searchsorted(cumulative, rng.random(size), side="right")])
+
+    @cached_property
+    def _cumulative_weights(self) -> Doubles:
+        sums = np.cumsum(np.asarray(self.weights))
+        return np.asarray(sums / sums[-1])
+
+    def gaps(self, centres: Floats, which: Ids) -> Doubles:
+        """Return what it would cost to move each of these centres to the nearest other."""
+        embedded = self.embed(centres)
+        engine = BruteEngine(self._dataset.with_points(embedded), len(which))
+        return engine.nearest(embedded[which], 2).distances[:, 1]
+
+    def distances(self, centres: Floats, labels: Ids) -> Doubles:
+        """Return each point's term of the objective, before weighting."""
+        return self._own_distances(self.metric.distance, self.embed(centres), labels)
+
+    def _own_distances(self, distance: Distance, embedded: Floats, labels: Ids) -> Doubles:
+        return own_distances(distance, self.embedded, embedded, labels, self.team)
+
+    def distances_from(self, rows: Floats) -> Doubles:
+        """Return the terms that each of a few rows would give as the only centre."""
+        out, magnitude = np.empty((len(rows), self.n_rows)), self._dataset.columns.magnitude
+        pairwise(self.metric.distance, self.embed(rows), self.embedded, magnitude, out, self.team)
+        return out
+
+    def means(self, k: int) -> Means:
+        """Return a new follower of k clusters' means."""
+        return Means(self.embedded, self.weights, k, self.team)
+
+    def examples(self, labels: Ids, k: int) -> ClusterExamples:
+        """Say which clusters hold more than copies of one row."""
+        rows, members = self.counted_rows(), np.full(k, -1)
+        members[labels[rows]] = rows
+        examples = self.take(members)
+        apart = self.distances(examples, labels)[rows] > 0
+        return ClusterExamples(examples, members >= 0, np.bincount(labels[rows], apart, k) > 0)
+
+    def farthest(self, centres: Floats, labels: Ids, giving: Mask, most: int) -> RankedRows:
+        """Return the farthest distinct rows of the clusters that are `giving`."""
+        distances, rows = self.distances(centres, labels), self.counted_rows()
+        rows = rows[giving[labels[rows]] & (distances[rows] > 0)]
+        return self._farthest_of(rows, distances[rows], centres, labels, most)
+
+    def _farthest_of(
+        self, rows: Ids, distances: Doubles, centres: Floats, labels: Ids, most: int
+    ) -> RankedRows:
+        return self.highest(rows, distances, most)
+
+    def highest(self, rows: Ids, scores: Doubles, most: int) -> RankedRows:
+        """Return the distinct ones of these rows that score highest, and of equals the earlier."""
+        left, kept = np.argsort(-scores, kind="stable"), rows[:0]
+        window = max(most, min(64 * most, WINDOW_VALUES // self.values.shape[1]))
+        while len(left) and len(kept) < most:
+            kept, left = np.append(kept, left[:window]), left[window:]
+            kept = kept[distinct_rows(self.take(rows[kept]), self.metric, self.team)][:most]
+        return RankedRows(scores[kept], self.take(rows[kept]))
+
+    def inertia(self, centres: Floats, labels: Ids) -> float:
+        """Return the objective."""
+        terms = self.distances(centres, labels)
+        total = terms.sum() if self.weights is None else (terms * self.weights).sum()
+        return float(total) * math.ldexp(1, self.weight_exponent)
+
+    def nearest(self, centres: Floats) -> Ids:
+        """Label the points once."""
+        return _Search(self._dataset).nearest(self.embed(centres))
+
+    @cached_property
+    def variance(self) -> float:
+        return self.moments()[2] / int(self.values.shape[1])
+
+    def moments(self) -> tuple[float, Doubles, float]:
+        """Return the embedded points' weight, their mean, and their mean squared distance to it."""
+        together, means = np.zeros(self.n_rows, np.int64), self.means(1)
+        means.update(together)
+        mean, (weight,) = means.centres()
+        squared = squared_euclidean(self.metric.n_coordinates)
+        terms = self._own_distances(squared, mean, together)
+        return weight, mean[0], weight and float(np.average(terms, weights=self.weights))
+
+    def assigner(self, algorithm: str, k: int) -> Assigner:
+        """Return a new assigner for one run."""
+        n, d = self.embedded.shape
+        if algorithm == "auto" and self.metric.name == "sqeuclidean":
+            few_columns = d <= _TREE_COLUMNS and n >= _TREE_ROWS_PER_CENTRE * k
+            algorithm = "kdtree" if few_columns else "elkan"
+        if algorithm == "kdtree":
+            return TreeAssigner(self._tree, k, self.metric.distance, self.team)
+        if not self._screens:
+            return _Search(self._dataset)
+        bounded = algorithm != "lloyd"
+        return ScreenedAssigner(
+            self.embedded, self._row_codes, self.metric.distance, bounded, self.team
+        )
+
+    def seeding(self, weights: Doubles, n_trials: int) -> Seeding:
+        everything = pack(np.ones(self.n_rows, np.bool))
+        return ScreenedSeeding(self._table, everything, weights, n_trials, self.team)
+
+    @cached_property
+    def _frame(self) -> tuple[Doubles, float]:
+        return choose_frame(self.embedded)
+
+    @cached_property
+    def _row_codes(self) -> Screen:
+        return Screen(*self._frame, True, False).write(self.embedded, 0, self.team)
+
+    @cached_property
+    def _table(self) -> ScanPoints:
+        screen = None
+        if self._screens:
+            screen = Screen(*self._frame).write(self.embedded, 0, self.team)
+        return ScanPoints(
+            self.embedded, self._dataset.columns.magnitude, self.metric.distance, screen
+        )
+
+    @cached_property
+    def _tree(self) -> Tree:
+        rows = np.arange(len(self.values), dtype=np.int64)
+        return Tree(self._dataset.by_column(), rows, _LEAF_SIZE, True, self.team)
+
+
+class _Search:
+    """Assigns by an ordinary search, which keeps nothing between calls."""
+
+    def __init__(self, dataset: Dataset) -> None:
+        self._dataset = dataset
+
+    def assign(self, centres: Floats, labels: Ids) -> None:
+        labels[:] = self.nearest(centres)
+
+    def nearest(self, centres: Floats) -> Ids:
+        points = self._dataset.values
+        engine = BruteEngine(self._dataset.with_points(centres), len(points))
+        return engine.nearest(points, 1).indices.ravel()
+
+
+class _InMemoryRun:
+    """A `Run` whose sums follow only the labels that change."""
+
+    def __init__(self, points: DenseData, algorithm: str, k: int) -> None:
+        self._points, self._labels = points, np.empty(points.n_rows, np.int64)
+        self._assigner = points.assigner(algorithm, k)
+        self._middles = Medians(points, k) if points.metric.name == "manhattan" else points.means(k)
+
+    def assign(self, centres: Doubles) -> None:
+        self._centres = centres
+        self._assigner.assign(self._points.embed(centres), self._labels)
+
+    def update(self) -> int:
+        return self._middles.update(self._labels)
+
+    def centres(self) -> tuple[Doubles, Doubles]:
+        return self._middles.centres()
+
+    def farthest(self, centres: Doubles, most: int) -> Floats:
+        giving = self._points.examples(self._labels, len(centres)).is_varied
+        return self._points.farthest(centres, self._labels, giving, most).rows
+
+    def finish(self) -> tuple[Ids, float]:
+        return self._labels, self._points.inertia(self._centres, self._labels)

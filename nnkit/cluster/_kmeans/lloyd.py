@@ -1,0 +1,84 @@
+"""Lloyd's iterations (1982), from one start."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from nnkit._core.kmeans.centres import own_distances
+from nnkit._core.metric.distance import squared_euclidean
+from nnkit._core.metric.pairwise import pairwise
+
+if TYPE_CHECKING:
+    from collections.abc import Iterable
+
+    from nnkit._core.runtime.types import Doubles, Floats
+    from nnkit.cluster._kmeans.data import KMeansData
+
+_WATCHED_CENTRES = 32
+# Ordinary data's variance is within this factor of the squared distances among its centres.
+_MOST_INFLATION = 20
+
+
+class Solution(NamedTuple):
+    """Centres, the labels that they give, and their objective."""
+
+    centres: Doubles
+    labels: Any
+    inertia: float
+    n_iter: int
+
+
+def lloyd(
+    data: KMeansData,
+    start: Floats,
+    algorithm: str,
+    iterations: Iterable[int],
+    tol: float,
+    label_tol: float,
+) -> Solution:
+    """Iterate until the centres or the labels have settled, or `iterations` runs out."""
+    run = data.run(algorithm, len(start), label_tol > 0)
+    centres, n_iter = data.as_centres(start), 0
+    run.assign(centres)
+    for _ in iterations:
+        n_iter += 1
+        n_moved = run.update()
+        if n_moved == 0:
+            break
+        middles, weights = run.centres()
+        previous, centres = centres, data.as_centres(middles)
+        empty = np.flatnonzero(weights <= 0)
+        centres[empty] = previous[empty]
+        fresh = run.farthest(centres, len(empty)) if len(empty) else centres[:0]
+        if len(fresh):
+            centres[empty[: len(fresh)]] = data.as_centres(fresh)
+        run.assign(centres)
+        labels_settled = n_iter > 1 and n_moved <= label_tol * data.n_rows
+        if len(fresh) == 0 and (labels_settled or have_settled(data, previous, centres, tol)):
+            break
+    return Solution(centres, *run.finish(), n_iter)
+
+
+def have_settled(data: KMeansData, previous: Doubles, centres: Doubles, tol: float) -> bool:
+    """Say whether the centres have moved by little, beside the spread of the data.
+
+    A few far rows can make up nearly all of the variance. It then dwarfs the distances between
+    most centres, and each centre's movement is also judged against its distance to the next.
+    """
+    if tol == 0:
+        return False
+    (k, d), team = centres.shape, data.team
+    squared = squared_euclidean(d)
+    shifts = own_distances(squared, centres, previous, np.arange(k), team)
+    if not shifts.sum() <= tol * data.variance:
+        return False
+    if k < 3:
+        return True
+    fastest = np.argsort(-shifts, kind="stable")[:_WATCHED_CENTRES]
+    gaps = np.empty((len(fastest), k))
+    pairwise(squared, centres[fastest], centres, np.abs(centres).max(), gaps, team)
+    gaps.sort(axis=1)
+    is_inflated = d * data.variance > _MOST_INFLATION * gaps[:, 1 + k // 4].min()
+    return not is_inflated or bool((shifts[fastest] <= 0.1 * tol * gaps[:, 1]).all())

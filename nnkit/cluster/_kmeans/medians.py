@@ -1,0 +1,39 @@
+"""The centres of k-medians."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from nnkit._core.kmeans.centres import medians
+
+if TYPE_CHECKING:
+    from nnkit._core.runtime.types import Doubles, Ids
+    from nnkit.cluster._kmeans.data import LocalData
+
+
+class Medians:
+    """Follows labels as `Means` does, with each column's weighted median."""
+
+    def __init__(self, points: LocalData, k: int) -> None:
+        self._points, self._labels = points, np.full(len(points.values), -1)
+        self._medians, self._sizes = np.zeros((k, points.values.shape[1])), np.zeros(k)
+
+    def update(self, labels: Ids) -> int:
+        points, moved = self._points, labels != self._labels
+        weights, counted = points.weights, points.counted_rows()
+        sizes = np.bincount(labels[counted], minlength=len(self._sizes))
+        changed = np.intersect1d(
+            np.append(labels[moved], self._labels[moved]), np.flatnonzero(sizes)
+        )
+        order, starts = (
+            counted[np.argsort(labels[counted], kind="stable")],
+            np.append(0, np.cumsum(sizes)),
+        )
+        medians(points.values, weights, order, starts, changed, self._medians, points.team)
+        self._labels, self._sizes = labels.copy(), sizes.astype(np.float64)
+        return int(np.count_nonzero(moved))
+
+    def centres(self) -> tuple[Doubles, Doubles]:
+        return self._medians.copy(), self._sizes

@@ -1,0 +1,79 @@
+"""Symmetric matrices of similarity, for spectral clustering."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from scipy import sparse
+
+from nnkit._core.runtime.limits import require_memory
+from nnkit._estimators.distinct_graph import DistinctGraph, distinct_graph
+from nnkit.metrics._distances import pairwise_distances
+
+if TYPE_CHECKING:
+    from nnkit._core.runtime.types import Doubles
+    from nnkit._metrics.dataset import Dataset
+
+# Weights below this share of a typical row's greatest are lost in rounding, and count as no edge.
+_FAINT = 1e-12
+# A row's scale is its mean distance to this many.
+_SCALE_NEIGHBOURS = 5
+# A listed row's scale counts as at least this share of the lister's. Without that, a few outliers
+# would be cut off more cheaply than any cluster.
+_LEAST_SCALE_SHARE = 0.25
+
+
+def from_neighbours(graph: DistinctGraph, locally_scaled: bool) -> Any:
+    """Return the mean of the weights that two distinct rows give each other.
+
+    A row gives those that it lists 1 or, if `locally_scaled`, exp(-d² / (s s')) for the two rows'
+    scales (Zelnik-Manor and Perona 2004). An edge counts once for each pair of copies at its ends.
+    """
+    distances, counts = graph.distances, graph.distinct.counts
+    weights = np.ones(distances.shape)
+    if locally_scaled:
+        scales = distances[:, :_SCALE_NEIGHBOURS].mean(axis=1, keepdims=True)
+        theirs = np.maximum(scales[graph.indices, 0], _LEAST_SCALE_SHARE * scales)
+        with np.errstate(over="ignore", under="ignore"):
+            weights = np.exp(-(distances / scales) * (distances / theirs))
+    if graph.distinct.has_copies:
+        weights *= np.minimum(counts[:, None], counts[graph.indices])
+    half = graph.weighted(weights / 2)
+    half.sort_indices()
+    return half + half.T + sparse.eye_array(len(counts), format="csr")
+
+
+def gaussian(dataset: Dataset, gamma: float | None, k: int) -> tuple[Doubles, float]:
+    """Return exp(-gamma d²), and gamma: by default 1 / r² for a typical k-th neighbour at r."""
+    values, n, metric = dataset.values, len(dataset.values), dataset.metric
+    options: dict[str, Any] = {**metric.options, "n_jobs": dataset.team.n_jobs}
+    advice = "Use affinity='nearest_neighbors'."
+    require_memory(17 * n * n, f"The {n:,} x {n:,} affinities and their Laplacian", advice)
+    if gamma is None:
+        distances = distinct_graph(dataset, k, None, dataset.team).distances
+        gamma = float(np.median(distances[:, -1])) ** -2
+    matrix = np.empty((n, n))
+    pairwise_distances(values, out=matrix, **options)
+    with np.errstate(over="ignore", under="ignore"):
+        matrix *= np.sqrt(gamma)
+        np.exp(np.negative(np.square(matrix, out=matrix), out=matrix), out=matrix)
+    return matrix, gamma
+
+
+def edges_of(affinity: Any) -> tuple[Any, float]:
+    """Return a float64 copy without loops or faint edges, over its greatest weight; and that."""
+    if sparse.issparse(affinity):
+        weights = (affinity - sparse.diags_array(affinity.diagonal())).tocsr().astype(np.float64)
+        entries = weights.data
+    else:
+        weights = entries = np.array(affinity, np.float64)
+        np.fill_diagonal(weights, 0)
+    greatest = float(entries.max(initial=0)) or 1
+    entries /= greatest
+    peaks = weights.max(axis=1)
+    peaks = peaks.data if sparse.issparse(peaks) else peaks
+    entries[entries < _FAINT * np.median(peaks[peaks > 0] if peaks.any() else 1)] = 0
+    if sparse.issparse(weights):
+        weights.eliminate_zeros()
+    return weights, greatest

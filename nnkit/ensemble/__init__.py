@@ -1,0 +1,5 @@
+"""The isolation forest."""
+
+from nnkit._names import load_lazily
+
+__getattr__, __dir__ = load_lazily(__name__)

@@ -1,0 +1,1 @@
+from nnkit.ensemble._forest import IsolationForest as IsolationForest

@@ -1,0 +1,201 @@
+"""The isolation forest (Liu, Ting and Zhou 2008)."""
+
+from __future__ import annotations
+
+import warnings
+from numbers import Integral
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+from sklearn.base import OutlierMixin
+
+from nnkit._core.learners.forest_grow import grow
+from nnkit._core.learners.forest_score import score
+from nnkit._core.runtime.limits import require_memory
+from nnkit._estimators.contamination import check_contamination, offset, verdicts
+from nnkit._estimators.protocol import Estimator, all_or_nothing, check_weights
+from nnkit._names import public
+from nnkit._validation import check_choice, check_count, check_flag, check_real, check_seed
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+
+    from nnkit._core.runtime.types import Doubles, Floats, Ids, Seed
+
+_USUAL_SAMPLES, _USUAL_LIMIT = 256, 0.5
+# Sampled rows and columns whose trees are grown at once, which bounds the working memory.
+_BATCH_SAMPLES = 1 << 20
+# A share of weighted rows is taken of at most this many copies, unless X has more rows.
+_MOST_WEIGHTED_ROWS = 1 << 16
+# Nodes hold 32-bit links, and 32-bit places in a block of rows.
+_MOST_SAMPLES, _MOST_COLUMNS = 2**30, 2**23
+
+
+@public
+class IsolationForest(OutlierMixin, Estimator):
+    """Score rows by how few random cuts isolate them: ``2 ** (-E[h] / c(max_samples))``.
+
+    Parameters
+    ----------
+    n_estimators : int, default 100
+        The number of trees.
+    max_samples : "auto", int or float, default "auto"
+        The rows for each tree, as a count or a share. ``"auto"`` is 256, or all if fewer.
+    contamination : "auto" or float, default "auto"
+        The share of the training rows to call outliers. ``"auto"`` calls those above 0.5.
+    max_features : int or float, default 1.0
+        The columns for each tree, as a count or a share.
+    bootstrap : bool, default False
+        Draw rows with replacement.
+    n_jobs : int, optional
+        The number of threads; by default, every usable core. It changes no result.
+    random_state : None, int, Generator or RandomState
+    verbose : bool, default False
+        Show a progress bar while scoring.
+    warm_start : False
+        Not supported.
+
+    Attributes
+    ----------
+    outlier_scores_ : ndarray of shape (n,)
+        The training rows' scores, from 0 to 1: higher is stranger.
+    offset_ : float
+        A negated score below this is an outlier.
+    max_samples_ : int
+    estimators_samples_, estimators_features_ : list of ndarray
+        The rows and the columns that each tree was given.
+
+    Examples
+    --------
+    >>> forest = IsolationForest(random_state=0).fit([[0], [1], [2], [3], [50]])
+    >>> int(forest.outlier_scores_.argmax()), forest.predict([[2], [60]]).tolist()
+    (4, [1, -1])
+    """
+
+    def __init__(
+        self,
+        *,
+        n_estimators: int = 100,
+        max_samples: str | float = "auto",
+        contamination: str | float = "auto",
+        max_features: float = 1.0,
+        bootstrap: bool = False,
+        n_jobs: int | None = None,
+        random_state: Seed = None,
+        verbose: int = 0,
+        warm_start: bool = False,
+    ) -> None:
+        self.n_estimators = n_estimators
+        self.max_samples = max_samples
+        self.contamination = contamination
+        self.max_features = max_features
+        self.bootstrap = bootstrap
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
+        self.warm_start = warm_start
+
+    @all_or_nothing
+    def fit(self, X: ArrayLike, y: None = None, sample_weight: ArrayLike | None = None) -> Self:
+        """Grow the trees and score ``X``. A row of weight w counts as w copies of it.
+
+        Weights that average below 1, among those that are not 0, are first scaled up to that.
+        """
+        self._refuse("warm_start", "a new forest takes milliseconds to grow.")
+        contamination = check_contamination(self.contamination)
+        n_trees = check_count(self.n_estimators, "n_estimators")
+        values = self._check_training(X).values
+        n, d = values.shape
+        check_count(d, "The number of columns", _MOST_COLUMNS)
+        counts = _as_counts(check_weights(sample_weight, n))
+        total = n if counts is None else round(counts.sum())
+        self.max_samples_ = size = self._check_max_samples(total, max(n, _MOST_WEIGHTED_ROWS))
+        n_columns = _count_or_share(self.max_features, "max_features", d)
+        check_count(n_columns, "max_features", d)
+        n_bytes = n_trees * (200 + 16 * (size + n_columns))
+        require_memory(n_bytes, f"{n_trees:,} trees", "Lower n_estimators or max_samples.")
+
+        rng, replace = np.random.default_rng(check_seed(self.random_state)), self.bootstrap
+        check_flag(replace, "bootstrap")
+        samples = [rng.choice(total, size, replace) for _ in range(n_trees)]
+        self.estimators_samples_ = samples if counts is None else _rows_at(samples, counts, rng)
+        self.estimators_features_ = [np.arange(d)] * n_trees
+        if n_columns < d:
+            self.estimators_features_ = [rng.choice(d, n_columns, False) for _ in range(n_trees)]
+        self._grow(values, rng)
+        self.outlier_scores_ = self._score(values)
+        self.offset_ = offset(self.outlier_scores_, contamination, _USUAL_LIMIT, counts)
+        return self
+
+    def _check_max_samples(self, n: int, most_whole: int) -> int:
+        if isinstance(self.max_samples, str):
+            check_choice(self.max_samples, "max_samples", ("auto",))
+            return min(_USUAL_SAMPLES, n)
+        size = _count_or_share(self.max_samples, "max_samples", min(n, most_whole))
+        if size > n:
+            warnings.warn(f"max_samples is {size}, but there are only {n} rows.", stacklevel=4)
+        return check_count(min(size, n), "max_samples", _MOST_SAMPLES)
+
+    def _grow(self, values: Floats, rng: np.random.Generator) -> None:
+        size, team = self.max_samples_, self._team()
+        samples, columns = self.estimators_samples_, self.estimators_features_
+        # c(n), the mean path length among n rows, is 2 H(n - 1) - 2 (n - 1) / n = 2 (H(n) - 1).
+        averages = np.append([0, 0], np.cumsum(2 / np.arange(2, size + 1)))
+        depth, batch = (size - 1).bit_length(), max(_BATCH_SAMPLES // (size + len(columns[0])), 4)
+        parts = []
+        for first in range(0, len(samples), batch):
+            given = (np.array(lists[first : first + batch]) for lists in (samples, columns))
+            parts.append(
+                grow(values, next(given), next(given), averages, depth, check_seed(rng), team)
+            )
+        nodes, lengths, sizes = map(np.concatenate, zip(*parts, strict=True))
+        # Dividing first makes an uncut tree count exactly 1, so that constant data scores 0.5.
+        lengths = lengths / averages[size] if size > 1 else np.ones_like(lengths)
+        self._trees = (nodes, lengths, sizes, depth)
+
+    def _score(self, values: Floats) -> Doubles:
+        return score(values, *self._trees, self._team(), self._verbose())
+
+    def score_samples(self, X: ArrayLike) -> Doubles:
+        """Return the negated score of each row: lower is stranger."""
+        return -self._score(self._check_new(X)[0])
+
+    def decision_function(self, X: ArrayLike) -> Doubles:
+        """Return `score_samples` less ``offset_``: negative for outliers."""
+        return self.score_samples(X) - self.offset_
+
+    def predict(self, X: ArrayLike) -> Ids:
+        """Return -1 for each outlier and 1 for each other row."""
+        return verdicts(self.decision_function(X))
+
+    def fit_predict(
+        self, X: ArrayLike, y: None = None, sample_weight: ArrayLike | None = None
+    ) -> Ids:
+        """Fit, and return `predict` for the training rows."""
+        self.fit(X, sample_weight=sample_weight)
+        return verdicts(-self.outlier_scores_ - self.offset_)
+
+
+def _as_counts(weights: Doubles | None) -> Doubles | None:
+    """Scale weights so that there is a copy for each row, and few enough to number exactly."""
+    if weights is None:
+        return None
+    total = float(weights.sum())
+    wanted = min(max(total, int(np.count_nonzero(weights))), 2.0**52)
+    return weights if wanted == total else weights / total * wanted
+
+
+def _rows_at(samples: list[Ids], counts: Doubles, rng: np.random.Generator) -> list[Ids]:
+    """Turn the numbers of copies into their rows. Fractions of a copy are drawn in proportion."""
+    ends, places = np.cumsum(counts), np.array(samples, np.float64)
+    if (counts % 1).any():
+        places = (places + rng.random((len(samples), 1))) * (ends[-1] / round(ends[-1]))
+    return list(np.searchsorted(ends, np.minimum(places, np.nextafter(ends[-1], 0)), "right"))
+
+
+def _count_or_share(value: Any, name: str, whole: int) -> int:
+    if isinstance(value, Integral):
+        return check_count(value, name)
+    if not 0 < check_real(value, name, 0) <= 1:
+        raise ValueError(f"{name} must be a count, or a share above 0 and at most 1, not {value}.")
+    return max(int(value * whole), 1)

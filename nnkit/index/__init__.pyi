@@ -1,0 +1,12 @@
+from nnkit._engines.results import Neighbors as Neighbors
+from nnkit._engines.results import RadiusNeighbors as RadiusNeighbors
+from nnkit.index._auto import build_index as build_index
+from nnkit.index._auto import knn as knn
+from nnkit.index._base import Index as Index
+from nnkit.index._brute import BruteForce as BruteForce
+from nnkit.index._graph import KnnGraph as KnnGraph
+from nnkit.index._graph import knn_graph as knn_graph
+from nnkit.index._hasher import HyperplaneHasher as HyperplaneHasher
+from nnkit.index._kdtree import KDTree as KDTree
+from nnkit.index._loading import load_index as load_index
+from nnkit.index._lsh import LSHIndex as LSHIndex

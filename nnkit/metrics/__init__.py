@@ -1,0 +1,5 @@
+"""Matrices of distances, and the silhouette."""
+
+from nnkit._names import load_lazily
+
+__getattr__, __dir__ = load_lazily(__name__)

@@ -1,0 +1,167 @@
+"""Distances between the rows of two tables."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, cast
+
+import numpy as np
+
+from nnkit._core.metric.pairwise import paired, pairwise
+from nnkit._core.runtime.limits import require_memory
+from nnkit._core.sparse.pairwise import pairwise as sparse_pairwise
+from nnkit._core.sparse.scan import Postings
+from nnkit._metrics.dataset import check_dataset
+from nnkit._metrics.metric import Metric, check_place_order
+from nnkit._validation import as_sparse, check_companion, check_table, check_team, is_sparse
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+
+    from nnkit._core.runtime.types import Floats
+
+
+def pairwise_distances(
+    X: ArrayLike,
+    Y: ArrayLike | None = None,
+    *,
+    metric: str = "euclidean",
+    p: float = 2,
+    out: Floats | None = None,
+    n_jobs: int | None = None,
+    verbose: bool = False,
+) -> Floats:
+    """Compute the distance from every row of ``X`` to every row of ``Y``.
+
+    Each entry is within 1e-5 (float32) or 1e-12 (float64) of the true distance, relatively.
+    Equal rows give exactly 0.
+
+    Parameters
+    ----------
+    X : array-like or sparse matrix of shape (n, d)
+    Y : array-like or sparse matrix of shape (m, d), optional
+        By default ``X`` itself, and the matrix is exactly symmetric.
+    metric : str, default "euclidean"
+        As for `knn`.
+    p : float, default 2
+        The power of ``metric="minkowski"``, at least 1.
+    out : ndarray of shape (n, m), optional
+        A float32 or float64 array to fill. Its dtype sets the accuracy.
+    n_jobs : int, optional
+        The number of threads; by default, every core that the process may use.
+    verbose : bool, default False
+        Show a progress bar.
+
+    Returns
+    -------
+    ndarray of shape (n, m)
+        ``out`` if given. Otherwise float32 if both inputs are stored as float32, else float64.
+
+    Raises
+    ------
+    MemoryError
+        If the matrix would not fit.
+    ValueError
+        If its dtype cannot hold one of the distances.
+
+    Examples
+    --------
+    >>> pairwise_distances([[0, 0], [3, 4]]).tolist()
+    [[0.0, 5.0], [5.0, 0.0]]
+    """
+    data = check_dataset(X, metric, p, n_jobs, sparse=True)
+    if is_sparse(Y) and not data.columns.is_sparse:
+        data.metric.check(cast("Floats", Y), "Y")
+        data = check_dataset(as_sparse(data.values, "X"), metric, p, n_jobs, sparse=True)
+    team, rule, columns = data.team, data.metric, data.columns
+    x = y = data.by_row(borrow=True)
+    magnitude, y_dtype = columns.magnitude, data.values.dtype
+    if Y is not None and Y is not X:
+        check_place_order(rule.name, Y, "Y")
+        y, magnitude, is_point = check_companion(Y, "Y", columns, team, sparse=True)
+        if is_point:
+            raise ValueError("Y must be 2-D, a row for each point: use reshape(1, -1) for one.")
+        y, y_dtype = rule.points(y, "Y", team), y.dtype
+    shape = (len(x), len(y))
+    dtype = np.result_type(data.values.dtype, y_dtype) if out is None else _check_out(out, shape)
+
+    if out is not None and out.flags.carray and (columns.is_sparse or not _overlaps(out, x, y)):
+        matrix = out
+    else:
+        require_memory(
+            shape[0] * shape[1] * dtype.itemsize,
+            f"A {shape[0]:,} x {shape[1]:,} matrix of distances",
+            "Use knn or query_radius, or pass a memory-mapped array as out.",
+        )
+        matrix = np.empty(shape, dtype)
+    if columns.is_sparse:
+        postings = Postings(y, rule.distance)
+        held = sparse_pairwise(postings, None if y is x else x, matrix, team, verbose)
+    else:
+        held = pairwise(rule.distance, x, y, magnitude, matrix, team, verbose)
+    if not held:
+        raise _out_of_range(dtype)
+    if out is None or out is matrix:
+        return matrix
+    out[...] = matrix
+    return out
+
+
+def paired_distances(
+    X: ArrayLike,
+    Y: ArrayLike,
+    *,
+    metric: str = "euclidean",
+    p: float = 2,
+    n_jobs: int | None = None,
+) -> Floats:
+    """Compute the distance from each row of ``X`` to the matching row of ``Y``.
+
+    Parameters
+    ----------
+    X, Y : array-like of shape (n, d), (1, d) or (d,)
+        A single point, on either side, is paired with every row of the other.
+    metric, p, n_jobs
+        As for `pairwise_distances`.
+
+    Returns
+    -------
+    ndarray of shape (n,)
+        float32 if both inputs are stored as float32, else float64.
+
+    Examples
+    --------
+    >>> paired_distances([[0, 0], [1, 1]], [[3, 4], [1, 2]]).tolist()
+    [5.0, 1.0]
+    """
+    team = check_team(n_jobs)
+    x, columns, _ = check_table(X, "X", team, accept_point=True)
+    y, _, _ = check_companion(Y, "Y", columns, team)
+    if len(x) != len(y) and 1 not in (len(x), len(y)):
+        raise ValueError(f"X has {len(x)} rows and Y has {len(y)}: they must match, or one be 1.")
+    rule = Metric(metric, p, columns.width)
+    check_place_order(rule.name, X, "X")
+    check_place_order(rule.name, Y, "Y")
+    out = np.empty(len(y) if len(x) == 1 else len(x), np.result_type(x, y))
+    x_points, y_points = rule.points(x, "X", team), rule.points(y, "Y", team)
+    if not paired(rule.distance, x_points, y_points, out[:, None], team):
+        raise _out_of_range(out.dtype)
+    return out
+
+
+def _check_out(out: Any, shape: tuple[int, int]) -> np.dtype[Any]:
+    if not isinstance(out, np.ndarray) or out.dtype not in (np.float32, np.float64):
+        raise TypeError("out must be a NumPy array of dtype float32 or float64.")
+    if out.shape != shape:
+        raise ValueError(f"out must have shape {shape}, not {out.shape}.")
+    if not out.flags.writeable:
+        raise ValueError("out is read-only.")
+    return np.dtype(out.dtype)
+
+
+def _overlaps(out: Floats, *inputs: Floats) -> bool:
+    return any(np.may_share_memory(out, values) for values in inputs)
+
+
+def _out_of_range(dtype: np.dtype[Any]) -> ValueError:
+    advice = "Convert the data to float64, or rescale it." if dtype == np.float32 else "Rescale it."
+    return ValueError(f"The data has a distance too large or too small for {dtype}. {advice}")

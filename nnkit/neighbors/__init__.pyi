@@ -1,0 +1,9 @@
+from nnkit.neighbors._centroid import NearestCentroid as NearestCentroid
+from nnkit.neighbors._classifier_cv import KNeighborsClassifierCV as KNeighborsClassifierCV
+from nnkit.neighbors._classifiers import KNeighborsClassifier as KNeighborsClassifier
+from nnkit.neighbors._classifiers import RadiusNeighborsClassifier as RadiusNeighborsClassifier
+from nnkit.neighbors._lof import LocalOutlierFactor as LocalOutlierFactor
+from nnkit.neighbors._regressors import KNeighborsRegressor as KNeighborsRegressor
+from nnkit.neighbors._regressors import RadiusNeighborsRegressor as RadiusNeighborsRegressor
+from nnkit.neighbors._unsupervised import KNeighborsTransformer as KNeighborsTransformer
+from nnkit.neighbors._unsupervised import NearestNeighbors as NearestNeighbors

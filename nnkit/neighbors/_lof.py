@@ -1,0 +1,187 @@
+"""The local outlier factor (Breunig, Kriegel, Ng and Sander 2000)."""
+
+from __future__ import annotations
+
+import warnings
+from typing import TYPE_CHECKING, Self
+
+import numpy as np
+from sklearn.base import OutlierMixin
+from sklearn.utils.metaestimators import available_if
+
+from nnkit._estimators.contamination import check_contamination, offset, verdicts
+from nnkit._estimators.copies import copy_leaders, noise_limit
+from nnkit._estimators.graphs import check_graph
+from nnkit._estimators.matrices import Precomputed
+from nnkit._estimators.protocol import all_or_nothing
+from nnkit._estimators.search import KNeighborsSearch
+from nnkit._names import public
+from nnkit._validation import check_count, check_flag
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+
+    from nnkit._core.runtime.types import Doubles, Ids
+    from nnkit._engines.results import Neighbors
+    from nnkit._metrics.dataset import Dataset
+    from nnkit.index._graph import KnnGraph
+
+_USUAL_LIMIT = 1.5
+
+
+def _judges_new_rows(model: LocalOutlierFactor) -> bool:
+    if not model.novelty:
+        raise AttributeError("New rows need novelty=True. For the training rows, use fit_predict.")
+    return True
+
+
+def _judges_training_rows(model: LocalOutlierFactor) -> bool:
+    if model.novelty:
+        raise AttributeError("fit_predict needs novelty=False. For new rows, use predict.")
+    return True
+
+
+@public
+class LocalOutlierFactor(OutlierMixin, KNeighborsSearch):
+    """Score rows by how much sparser their surroundings are than their neighbours'.
+
+    A row with ``n_neighbors`` or more copies, equal or apart only by rounding, reaches as far as
+    the nearest distinct row. So scores beside a pile stay finite and do not depend on units.
+
+    Parameters
+    ----------
+    n_neighbors : int, default 20
+    contamination : "auto" or float, default "auto"
+        The share of the training rows to call outliers. ``"auto"`` calls those above 1.5.
+    novelty : bool, default False
+        Judge new rows with `predict`, rather than the training rows with `fit_predict`.
+    algorithm, leaf_size, metric, p, metric_params, n_jobs
+        As for `NearestNeighbors`.
+
+    Attributes
+    ----------
+    outlier_scores_ : ndarray of shape (n,)
+        About 1 for an ordinary training row, and higher for a stranger one.
+    negative_outlier_factor_ : ndarray of shape (n,)
+        Those scores, negated.
+    n_neighbors_ : int
+    offset_ : float
+        A negated score below this is an outlier.
+
+    Examples
+    --------
+    >>> LocalOutlierFactor(2).fit_predict([[0], [1], [2], [3], [50]]).tolist()
+    [1, 1, 1, 1, -1]
+    """
+
+    def __init__(
+        self,
+        n_neighbors: int = 20,
+        *,
+        contamination: str | float = "auto",
+        novelty: bool = False,
+        algorithm: str = "auto",
+        leaf_size: int = 30,
+        metric: str = "minkowski",
+        p: float = 2,
+        metric_params: dict[str, float] | None = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.n_neighbors = n_neighbors
+        self.contamination = contamination
+        self.novelty = novelty
+        self.algorithm = algorithm
+        self.leaf_size = leaf_size
+        self.metric = metric
+        self.p = p
+        self.metric_params = metric_params
+        self.n_jobs = n_jobs
+
+    @all_or_nothing
+    def fit(self, X: ArrayLike, y: None = None, *, graph: KnnGraph | None = None) -> Self:
+        """Score the rows of ``X``. A ``graph`` of them from `knn_graph` spares the search."""
+        contamination = check_contamination(self.contamination)
+        check_flag(self.novelty, "novelty")
+        wanted = check_count(self.n_neighbors, "n_neighbors")
+        data = self._fit_index(X, wanted, least_rows=2)
+        self.n_neighbors_ = k = min(wanted, self.n_samples_fit_ - 1)
+        if wanted > self.n_samples_fit_:
+            warnings.warn(
+                f"n_neighbors is {wanted}, but there are only {k} other rows.", stacklevel=3
+            )
+        if graph is None:
+            found = self._nearest(None, k)
+        elif isinstance(data, Precomputed):
+            raise ValueError("graph cannot be used with metric='precomputed'.")
+        else:
+            found = check_graph(graph, data.values, data.metric, k)
+
+        self._reaches = found.distances[:, -1].copy()
+        limit = noise_limit(data, self._reaches.min())
+        if self._reaches.min() <= limit:
+            self._reach_beyond_piles(data, found, limit)
+        self._sparseness = self._mean_reach(found)
+        self.outlier_scores_ = self._factors(found, self._sparseness)
+        self.negative_outlier_factor_ = -self.outlier_scores_
+        self.offset_ = offset(self.outlier_scores_, contamination, _USUAL_LIMIT)
+        return self
+
+    def _default_k(self) -> int:
+        return self.n_neighbors_
+
+    def _reach_beyond_piles(
+        self, data: Dataset | Precomputed, found: Neighbors, limit: float
+    ) -> None:
+        leaders = copy_leaders(found, limit)
+        piled = np.flatnonzero(leaders[found.indices[:, -1]] == leaders)
+        if isinstance(data, Precomputed):
+            gaps = data.least_above(limit, piled)
+        else:
+            assert self._engine is not None
+            # The first of each set of copies stands for it, on both sides of the search.
+            leads = leaders == np.arange(len(leaders))
+            asking, pile_of = np.unique(leaders[piled], return_inverse=True)
+            gaps, k = np.full(len(asking), np.inf), 1
+            while k < np.count_nonzero(leads) and (unmet := np.isinf(gaps)).any():
+                k = min(2 * k, len(leads))
+                points = data.metric.points(data.values[asking[unmet]], "X", data.team)
+                near = self._engine.nearest(points, k, allowed=leads).distances
+                gaps[unmet] = near.min(axis=1, where=near > limit, initial=np.inf)
+            gaps = gaps[pile_of]
+        # With no distinct row in sight, any other is as strange as can be.
+        least = found.distances.min(where=found.distances > limit, initial=np.inf)
+        least = least if least < np.inf else max(limit, 2.0**-500)
+        self._reaches[piled] = np.where(gaps < np.inf, gaps, least)
+
+    def _mean_reach(self, found: Neighbors) -> Doubles:
+        """Return the inverse of each row's local reachability density."""
+        reaches = self._reaches[found.indices]
+        return np.asarray(np.maximum(reaches, found.distances, out=reaches).mean(axis=1))
+
+    def _factors(self, found: Neighbors, sparseness: Doubles) -> Doubles:
+        ratios = self._sparseness[found.indices]
+        with np.errstate(over="ignore"):
+            factors = np.divide(sparseness[:, None], ratios, out=ratios).mean(axis=1)
+        return np.asarray(np.minimum(factors, np.finfo(np.float64).max))
+
+    @available_if(_judges_training_rows)
+    def fit_predict(self, X: ArrayLike, y: None = None, *, graph: KnnGraph | None = None) -> Ids:
+        """Fit, and return -1 for each outlier in ``X`` and 1 for each other row."""
+        self.fit(X, graph=graph)
+        return verdicts(self.negative_outlier_factor_ - self.offset_)
+
+    @available_if(_judges_new_rows)
+    def score_samples(self, X: ArrayLike) -> Doubles:
+        """Return the negated factor of each new row: lower is stranger."""
+        found = self.kneighbors(X)
+        return -self._factors(found, self._mean_reach(found))
+
+    @available_if(_judges_new_rows)
+    def decision_function(self, X: ArrayLike) -> Doubles:
+        """Return `score_samples` less ``offset_``: negative for outliers."""
+        return self.score_samples(X) - self.offset_
+
+    @available_if(_judges_new_rows)
+    def predict(self, X: ArrayLike) -> Ids:
+        """Return -1 for each new row that is an outlier, and 1 for each other."""
+        return verdicts(self.decision_function(X))

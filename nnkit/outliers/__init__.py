@@ -1,1 +1,0 @@
-"""Outlier detectors."""
