@@ -201,8 +201,9 @@ cdef class SymmetricNearest(BruteNearest):
     cdef int share_errors(self) except -1:
         """Give the lists errors that hold whichever point of a pair was coded as the query.
 
-        Queries may have finer codes than points. Any shift is valid, and the usual gap between
-        a point's two errors is the tightest.
+        Queries may have finer codes than points. Only the sum of a pair's errors is used, so any
+        shift from one side to the other is valid. The median gap between a point's two errors keeps
+        the sums tight.
         """
         cdef float[:, ::1] errors = np.empty((2, self.data.n), dtype=np.float32)
         memcpy(&errors[0, 0], self.own_codes.error, self.data.n * sizeof(float))
@@ -239,7 +240,8 @@ cdef class SymmetricNearest(BruteNearest):
         cdef const Survivor* survivor
         cdef Py_ssize_t s, n = self.data.n
         cdef Py_ssize_t tile = a * self.block_size, stop = min(tile + self.block_size, n)
-        # As in `Scan.step`, but an ordinary search starts over, so the screen gets less leeway.
+        # As in `Scan.step`, but giving up here means starting again with an ordinary search, so a
+        # screen that wastes evaluations must be dropped sooner.
         cdef double allowance = (self.pair_cost * n * n / self.n_workers
                                  * (0.02 + 0.3 * self.round / self.n_blocks))
         sweep.stop = min((b + 1) * self.block_size, n)
@@ -262,9 +264,10 @@ cdef class SymmetricNearest(BruteNearest):
 
 def nearest(ScanPoints table, cnp.ndarray queries, cnp.ndarray allowed, bint skip_own,
             double max_distance, cnp.ndarray distances, cnp.ndarray ids, Team team, bint verbose):
-    """Fill the (m, k) outputs, for m > 0, and return the finished job.
+    """Fill the (m, k) outputs for (m, d) `queries`, with m > 0, and return the finished job.
 
-    With `skip_own`, query i is point i and skips it.
+    `allowed` has a bit for each of the n points. For one query, the outputs may be (k,). With
+    `skip_own`, query i is point i and skips it.
     """
     cdef BruteNearest job = BruteNearest(table, queries, allowed, skip_own, max_distance, distances,
                                          ids, team, verbose)
@@ -274,7 +277,11 @@ def nearest(ScanPoints table, cnp.ndarray queries, cnp.ndarray allowed, bint ski
 
 def nearest_symmetric(ScanPoints table, cnp.ndarray everything, bint skip_own, double max_distance,
                       cnp.ndarray distances, cnp.ndarray ids, Team team, bint verbose):
-    """Try to search the points against themselves in half the time; return whether it did."""
+    """Try to search the points against themselves in half the time; return whether it did.
+
+    The outputs are (n, k), and hold no answer if it did not. `everything` has a set bit for each of
+    the n points.
+    """
     cdef SymmetricNearest job = SymmetricNearest(table, table.points, everything, skip_own,
                                                  max_distance, distances, ids, team, verbose)
     if not job.pays():

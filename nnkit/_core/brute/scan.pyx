@@ -30,12 +30,13 @@ cdef enum:
     LEAST_BLOCK_QUERIES = 48
     # Points in a step, at most. Even if all of them tie, a step then takes tens of milliseconds.
     MAX_CHUNK = 2048
-    # Chunks are visited this prime apart, so that sorted data does not keep beating the bounds.
+    # Chunks are visited this prime apart. Taken in order, sorted data could bring ever nearer
+    # points, which no bound found so far would rule out.
     CHUNK_STRIDE = 1_000_000_007
 
 
 cdef class ScanPoints:
-    """C-contiguous points, their largest magnitude and their screen, which may be None."""
+    """C-contiguous (n, d) points, their largest magnitude and their screen, which may be None."""
 
     def __init__(self, cnp.ndarray points, double magnitude, Distance distance, Screen screen):
         self.points, self.magnitude, self.screen = points, magnitude, screen
@@ -174,7 +175,8 @@ cdef class Scan(Job):
         cdef const Survivor* survivor
         cdef const void* rows
         cdef Py_ssize_t tile, r, s, d = self.data.d
-        # A float32 sum of d positive terms, each from a rounded difference, and its underflow.
+        # Bounds are widened by the error of a float32 key: `margin` covers the rounding of d
+        # differences and their sum, and `floor` covers underflow.
         cdef double margin = 1 + (d + 8) * 2.0 ** -23 if self.single else 1
         cdef double floor = FLT_MIN if self.single else 0
         while first < stop:
@@ -224,7 +226,7 @@ cdef class Scan(Job):
         return 0
 
     cdef void look_ahead(self, QueryBlock* block, Py_ssize_t tile) noexcept nogil:
-        """Look ahead over the sweep's points, before a tile of queries meets its first."""
+        """Tighten a tile's first bounds from the sweep's points, before it screens any."""
 
     cdef void take_screened(self, QueryBlock* block, Py_ssize_t tile) noexcept nogil:
         """Deal with the sweep's survivors, for the queries from `tile` on."""

@@ -39,7 +39,7 @@ def can_screen(Distance distance, Py_ssize_t d):
 
 
 def choose_frame(cnp.ndarray points):
-    """Return a centre and a unit that suit one or more points."""
+    """Return a (d,) centre and a unit that suit (n, d) points, for n > 0."""
     cdef int exponent
     sample = points[::ceil_div(len(points), FRAME_SAMPLE)]
     if len(points) >= LEAST_GUARDED_POINTS:
@@ -52,7 +52,7 @@ def choose_frame(cnp.ndarray points):
 
 
 cdef object _bulk_of(sample):
-    """Return the distinct rows that are near their median: no fill value, however common."""
+    """Return the distinct rows near their median, which drops even a common far-off fill value."""
     sample = sample[np.unique(first_copies(sample, Team(1)))]
     middle = np.sort(sample, axis=0)[len(sample) // 2].astype(np.float64)
     radii = np.abs(sample - middle).max(axis=1)
@@ -62,7 +62,7 @@ cdef object _bulk_of(sample):
 cdef class Screen(Arena):
     """The codes of points: in panels for sweeps or, `by_row`, for fetching one at a time.
 
-    `screen_rows` needs rows that are `aligned`.
+    `centre` is (d,). `screen_rows` needs rows that are `aligned`.
     """
 
     def __init__(self, cnp.ndarray centre, double unit, bint by_row=False, bint aligned=True):
@@ -80,7 +80,7 @@ cdef class Screen(Arena):
         self.terms = [np.zeros(0, dtype=np.float32)] * 4
 
     def write(self, cnp.ndarray points, Py_ssize_t first, Team team):
-        """Quantise C-contiguous points into the places from `first` on."""
+        """Quantise C-contiguous (m, d) points into the places from `first` on."""
         cdef Py_ssize_t capacity = round_up(first + len(points), MAX_PANEL_WIDTH)
         self.groups, self.terms = (with_room(self.groups, capacity),
                                    [with_room(term, capacity) for term in self.terms])
@@ -93,7 +93,10 @@ cdef class Screen(Arena):
         return self
 
     def errors(self):
-        """Return how far each point may be from its code, in the data's units."""
+        """Return how far each point may be from its code, in the data's units.
+
+        The result is (capacity,): an entry for each point written, and then spare room.
+        """
         return self.terms[2] / np.float64(self.frame.unit)
 
 

@@ -133,8 +133,9 @@ cdef inline void prime(Shortlists* lists, const Py_ssize_t* queries, const Codes
                        Py_ssize_t first_query, const Codes* points, Sweep* sweep) noexcept nogil:
     """Give a tile of empty lists their first bounds, from whole panels of the sweep's range.
 
-    Each group of points has one within its upper bound, so k groups have k points within theirs.
-    That is nearly as tight as the k-th upper bound itself, and no survivor has to be listed.
+    The points are split into groups. Each group's least upper bound covers one of its points, so
+    the k-th smallest of those bounds covers k points. That is nearly as tight as the k-th upper
+    bound of all, and no survivor has to be listed.
     """
     cdef double[MAX_TILE_ROWS * PRIME_GROUPS + VECTOR_PAD] uppers
     cdef Py_ssize_t r, i, k = lists.k + lists.skip_own

@@ -63,7 +63,10 @@ cdef class BruteWithin(Scan):
 
 def within(ScanPoints table, cnp.ndarray queries, cnp.ndarray allowed,
            const double[:] radii, Hits hits, Team team, bint verbose=False):
-    """Give `hits` the points within each query's radius. Neither side may be empty."""
+    """Give `hits` the points within each query's radius. Neither side may be empty.
+
+    `queries` is (m, d) and `radii` is (m,). `allowed` has a bit for each of the n points.
+    """
     cdef BruteWithin job = BruteWithin()
     job.radii, job.hits, job.later_only = radii, hits, hits.pairs
     job.bind(table, queries, allowed, True, team)

@@ -111,7 +111,10 @@ cdef class LinksByScan(WindowScan):
 
 def find_cores(ScanPoints table, everything, windows, double eps, weights, int64_t needed,
                Team team, bint verbose=False):
-    """Mark the points with `needed` weight within eps. `everything` has a bit for each point."""
+    """Return an (n,) mask of the points with `needed` weight within eps.
+
+    `windows` is (n, 2) and `weights` is (n,). `everything` has a set bit for each point.
+    """
     cdef CoresByScan job = CoresByScan()
     job.weights, job.label = weights, "core points" if verbose else None
     job.missing = missing = np.full(len(weights), needed, dtype=np.int64)
@@ -120,7 +123,10 @@ def find_cores(ScanPoints table, everything, windows, double eps, weights, int64
 
 
 def link_cores(ScanPoints table, everything, windows, double eps, Team team, bint verbose=False):
-    """Return the least row of each row's cluster, for a table of core points."""
+    """Return the (n,) least row of each row's cluster, for a table of n core points.
+
+    `windows` is (n, 2). `everything` has a set bit for each point.
+    """
     parents = np.arange(len(windows), dtype=np.int64)
     cdef LinksByScan job = LinksByScan()
     job.hold_array(&job.parents, parents)

@@ -31,7 +31,7 @@ cdef enum:
 
 @cython.final
 cdef class CoresInTree(TreeSearch):
-    """A lane has `settled` weight within reach so far."""
+    """Finds core points. A lane's `settled` is the weight found within eps so far."""
 
     cdef const int64_t[::1] weights
     cdef int64_t[::1] totals  # of each node
@@ -91,7 +91,10 @@ cdef inline Py_ssize_t distinct_points(const Node* leaf) noexcept nogil:
 
 def find_cores(Tree tree, Distance distance, double eps, weights, int64_t needed, Team team,
                bint verbose=False):
-    """Mark the points with `needed` weight within eps. Leaves hold at most LEAF_RUN."""
+    """Return an (n,) mask of the points with `needed` weight within eps.
+
+    `weights` is (n,). Leaves other than piles hold at most LEAF_RUN points.
+    """
     cdef CoresInTree job = CoresInTree()
     job.prepare_own(tree, distance, 8, LEAF_RUN, team)
     job.weights, job.needed, job.totals = weights, needed, np.empty(tree.n_nodes, dtype=np.int64)
@@ -138,7 +141,10 @@ cdef struct Linker:
 
 @cython.final
 cdef class LinksInTree(Job):
-    """A task is a subtree. It is solved in the first round, and meets later ones in the second."""
+    """Joins core points that are within eps. A task is a subtree.
+
+    The first round finds the clusters within it, and the second links it to each later subtree.
+    """
 
     cdef TreeView tree
     cdef DistanceView metric
@@ -298,7 +304,10 @@ cdef list subtrees_of(const Node* nodes, Py_ssize_t at, Py_ssize_t most):
 
 def link_cores(Tree tree, Distance distance, double eps, is_core, Team team,
                bint verbose=False):
-    """Drop all but the core points from the tree. Return the least row of each row's cluster."""
+    """Drop all but the core points from the tree. Return the least row of each row's cluster.
+
+    The mask `is_core` and the result are (n,).
+    """
     cdef const uint8_t[::1] keep = is_core.view(np.uint8)
     parents = np.arange(len(keep), dtype=np.int64)
     with nogil:

@@ -155,6 +155,9 @@ def nearest_in_cells(ScanPoints table, allowed, starts, Py_ssize_t first, probes
                      rows, Team team, bint verbose=False):
     """Search for the points from `first` on, each in the cells that its row of `probes` lists.
 
+    `probes` is (m, n_probes), with each point's own cell first, and the outputs are (n, k).
+    `starts` is (n_cells + 1,), `names` is (n,), and `allowed` has a bit for each of the n points.
+
     Cell c is the points from `starts[c]` to `starts[c + 1]`. Point i is known as `names[i]`, both
     in the outputs and as their row.
     """

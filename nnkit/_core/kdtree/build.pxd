@@ -42,7 +42,10 @@ cdef class Tree(Arena):
 
 
 cdef inline void fit_box(const TreeView* tree, Py_ssize_t node, Py_ssize_t j) noexcept nogil:
-    """Fit one side of a box to a run of slots. An empty box is inside out, and far from all."""
+    """Fit a leaf's box to its points along axis j.
+
+    An empty leaf gets a low of infinity and a high of minus infinity, so no query reaches it.
+    """
     cdef double* low = tree.boxes + 2 * node * tree.points.d + j
     if tree.nodes[node].count == 0:
         low[0], low[tree.points.d] = INFINITY, -INFINITY

@@ -37,7 +37,7 @@ def empty_points(Py_ssize_t n, Py_ssize_t d, dtype):
 
 
 cdef class Tree(Arena):
-    """A KD-tree that takes over `points`, from `empty_points`, and their ascending `rows`."""
+    """A KD-tree that takes over (n, d) `points`, from `empty_points`, and ascending (n,) `rows`."""
 
     def __init__(self, cnp.ndarray points, cnp.ndarray rows, Py_ssize_t leaf_size, bint midpoint,
                  Team team):

@@ -63,7 +63,7 @@ cdef class TreeNearest(TreeSearch):
         return leaf.count
 
     cdef Py_ssize_t read_pile(self, Worker* worker, int lane, const Node* pile) noexcept nogil:
-        """Read only until k have been taken: the rest tie with those, and have higher ids."""
+        """Read a pile until k points are taken: the rest tie with those, and have higher ids."""
         cdef Py_ssize_t run, found, done = 0, taken = 0
         while done < pile.count and taken < self.k:
             run = min(pile.count - done, LEAF_RUN, LEAF_RUN if self.allowed else self.k)
@@ -154,16 +154,19 @@ cdef class TreeNearest(TreeSearch):
 def nearest(Tree tree, Distance distance, cnp.ndarray queries, cnp.ndarray query_rows,
             cnp.ndarray allowed, double max_distance, cnp.ndarray distances, cnp.ndarray rows,
             Team team, bint verbose=False):
-    """Fill the (m, k) outputs. Queries with `query_rows` answer in those rows, and skip them.
+    """Fill the (m, k) outputs for (m, d) `queries`, and return the finished job.
 
-    Return the finished job.
+    `allowed` is a mask with an entry for each row, or None. Given (m,) `query_rows`, query i is the
+    point of row `query_rows[i]`: it skips that point, and fills that row of the outputs, which must
+    be long enough. For one query, the outputs may be (k,).
     """
     cdef TreeNearest job = TreeNearest.__new__(TreeNearest)
     job.k = cnp.PyArray_DIM(distances, cnp.PyArray_NDIM(distances) - 1)
     job.hold_array(&job.distances, distances)
     job.hold_array(&job.rows, rows)
     job.max_distance, job.max_key = max_distance, outer_key(&distance.metric, max_distance)
-    # k settled; 2 k + SHORT_LIST that tie; k / 4 since the last selection; and a run.
+    # A list holds at most k settled entries, 2 k + SHORT_LIST that tie, k / 4 added since the last
+    # selection, and one run of a leaf.
     job.prepare(tree, distance, queries, query_rows, allowed, job.k,
                 4 * job.k + SHORT_LIST + LEAF_RUN, team)
     job.label = "search" if verbose else None

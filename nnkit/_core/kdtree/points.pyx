@@ -23,7 +23,7 @@ cdef void scatter(const TreeView* tree, Py_ssize_t at, const Matrix* out) noexce
 
 
 def points_by_row(Tree tree, Py_ssize_t n_rows):
-    """Return the points in order of row, with zeros for the rows that have been deleted."""
+    """Return the (n_rows, d) points in order of row, with zeros for the deleted rows."""
     points = np.zeros((n_rows, tree.view.points.d), dtype=tree.points.dtype)
     cdef Arena arena = Arena()
     cdef Matrix out
@@ -43,7 +43,7 @@ cdef int64_t* list_slots(const Node* nodes, Py_ssize_t at, int64_t* out) noexcep
 
 
 def live_slots(Tree tree):
-    """Return the slots that hold points, from the leftmost leaf to the rightmost."""
+    """Return the (n,) slots that hold points, from the leftmost leaf to the rightmost."""
     cdef int64_t[::1] slots = np.empty(tree.view.nodes[0].count, dtype=np.int64)
     if len(slots):
         list_slots(tree.view.nodes, 0, &slots[0])

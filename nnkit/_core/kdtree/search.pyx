@@ -32,7 +32,7 @@ cdef enum:
 
 
 cdef class Homes(Job):
-    """Finds the place of each query in the tree's order: the points to the left of its leaf."""
+    """Finds each query's place in the tree's order: the number of points left of its leaf."""
 
     cdef TreeView tree
     cdef Matrix queries

@@ -86,7 +86,7 @@ cdef class Ledger(Arena):
 
 @cython.final
 cdef class Update(Job):
-    """Inserts `points` as these ascending `rows` or, with no points, deletes the rows."""
+    """Inserts (m, d) `points` as these ascending (m,) `rows` or, with no points, deletes them."""
 
     cdef Ledger ledger
     cdef TreeView* tree
@@ -145,7 +145,10 @@ cdef class Update(Job):
         return self.tree.nodes[at].count + (n_moving if self.inserting else -n_moving)
 
     cdef Py_ssize_t route(self) noexcept nogil:
-        """Chain each of the batch to its leaf, and stamp the nodes above. Return how many."""
+        """Link the batch into a list for each leaf, and stamp those leaves and their ancestors.
+
+        Return the number of nodes stamped.
+        """
         cdef Upkeep* upkeep = self.ledger.upkeep
         cdef int64_t* leaves = &self.following[0]
         cdef Py_ssize_t i, at, leaf, m = self.rows.shape[0], n_reached = 0

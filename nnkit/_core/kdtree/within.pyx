@@ -16,7 +16,7 @@ cnp.import_array()
 
 @cython.final
 cdef class TreeWithin(TreeSearch):
-    """A lane lists `n` hits that it has yet to hand over, or has counted `settled` of them."""
+    """A lane's `n` is the hits that it has yet to hand over, and `settled` those only counted."""
 
     cdef const double[:] radii
     cdef Hits hits
@@ -93,7 +93,12 @@ cdef class TreeWithin(TreeSearch):
 
 def within(Tree tree, Distance distance, cnp.ndarray queries, cnp.ndarray query_rows,
            cnp.ndarray allowed, const double[:] radii, Hits hits, Team team, bint verbose=False):
-    """Give `hits` the points within each query's radius."""
+    """Give `hits` the points within each query's radius.
+
+    `queries` is (m, d) and `radii` is (m,). `allowed` is a mask with an entry for each row, or
+    None. Given (m,) `query_rows`, query i goes by the number `query_rows[i]` in `radii` and `hits`,
+    which must be long enough.
+    """
     cdef TreeWithin job = TreeWithin()
     job.radii, job.hits = radii, hits
     job.prepare(tree, distance, queries, query_rows, allowed, 32, 2 * LEAF_RUN, team)

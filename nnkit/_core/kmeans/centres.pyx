@@ -28,9 +28,10 @@ cdef enum:
 
 @cython.final
 cdef class Means(Job):
-    """The weighted means of k clusters of C-contiguous points or `CsrRows`. `weights` may be None.
+    """The weighted means of k clusters of (n, d) points, C-contiguous or as `CsrRows`.
 
-    A task owns every n-th cluster and takes their moves in order, whatever n is.
+    `weights` is (n,) or None. Each cluster belongs to one task, which adds and removes its points
+    in order of row, so the sums do not depend on the number of tasks.
     """
 
     cdef Matrix data
@@ -57,7 +58,7 @@ cdef class Means(Job):
         self.sums = np.zeros((k, round_up(2 * self.data.d + 3, 16)))
 
     def update(self, const int64_t[::1] labels):
-        """Follow the labels, and return how many have changed."""
+        """Bring the sums up to date with (n,) `labels`, and return how many labels changed."""
         cdef Py_ssize_t i, n = 0
         cdef int64_t* moved = &self.moved[0]
         cdef int64_t* counted = &self.counted[0]
@@ -110,16 +111,16 @@ cdef class Means(Job):
                 sums[j] = 0
 
     def centres(self):
-        """Return the means, which are 0 for empty clusters, and the clusters' weights."""
+        """Return the (k, d) means, which are 0 for empty clusters, and the (k,) weights."""
         return means_of(self.totals(), self.team)
 
     def totals(self):
-        """Return the sums, which `add_totals` and `means_of` read."""
+        """Return a view of the (k, 2 d + 3) sums, which `add_totals` and `means_of` read."""
         return np.asarray(self.sums)[:, :2 * self.data.d + 3]
 
 
 def add_totals(a, b):
-    """Return the totals of two sets of points together."""
+    """Return the totals of two sets of points together. All three are (k, 2 d + 3)."""
     cdef double[:, :] out = np.array(a)
     cdef const double[:, :] more = b
     cdef Py_ssize_t c, j, high, low, d = (out.shape[1] - 3) // 2
@@ -155,7 +156,7 @@ cdef class Quotients(Job):
 
 
 def means_of(totals, Team team):
-    """Return the means and weights for some `Means.totals`, whose rows are contiguous."""
+    """Return (k, d) means and (k,) weights for (k, 2 d + 3) totals, whose rows are contiguous."""
     cdef Quotients job = Quotients()
     means, weights = np.zeros((len(totals), (totals.shape[1] - 3) // 2)), np.empty(len(totals))
     job.totals, job.means, job.weights = totals, means, weights
@@ -212,7 +213,11 @@ cdef class Medians(Job):
 
 
 def medians(cnp.ndarray points, weights, order, starts, clusters, out, Team team):
-    """Write the medians of these clusters. Cluster c is `order[starts[c]:starts[c + 1]]`."""
+    """Write the medians of the (m,) listed `clusters` into their rows of the (k, d) `out`.
+
+    `points` is (n, d), `weights` is (n,) or None, `order` lists rows of `points`, and `starts` is
+    (k + 1,). Cluster c is `order[starts[c]:starts[c + 1]]`.
+    """
     cdef Medians job = Medians()
     cdef int n_workers = min(team.workers(3.0 * points.size), len(clusters) + 1)
     longest = np.diff(starts).max() + VECTOR_PAD
@@ -241,7 +246,7 @@ cdef class OwnDistances(Job):
 
 
 def own_distances(Distance distance, cnp.ndarray points, cnp.ndarray centres, labels, Team team):
-    """Return the distance from each point to the centre that its label names."""
+    """Return the (n,) distances from (n, d) points to the (k, d) centres that (n,) labels name."""
     cdef OwnDistances job = OwnDistances()
     job.metric, job.labels = distance.metric, labels
     job.hold_matrix(&job.data, points)

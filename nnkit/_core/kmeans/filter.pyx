@@ -61,7 +61,7 @@ cdef class TreeAssigner(Job):
         return 0
 
     def assign(self, centres, labels):
-        """Update `labels`, which must be as the last call left them, for float64 centres."""
+        """Update the (n,) `labels`, as the last call left them, for (k, d) float64 centres."""
         self.centres, self.labels = centres, labels
         self.team.run(self, len(self.roots), self.n_workers)
 
@@ -70,7 +70,7 @@ cdef class TreeAssigner(Job):
         return False
 
     cdef void visit(self, Py_ssize_t at, int64_t* candidates, Py_ssize_t n) noexcept nogil:
-        """Label a subtree from ascending candidates, after which there is room for its own."""
+        """Label a subtree from n ascending candidates. Shorter lists are stacked after them."""
         cdef const Node* node = self.tree.nodes + at
         if n > 1:
             candidates, n = candidates + n, self.narrow(at, candidates, n)
@@ -99,7 +99,7 @@ cdef class TreeAssigner(Job):
 
     cdef inline Py_ssize_t narrow(self, Py_ssize_t at, int64_t* candidates,
                                   Py_ssize_t n) noexcept nogil:
-        """List the candidates that may win some of a box after the n given; return how many."""
+        """Append to the n candidates those that may be nearest in the box; return how many."""
         cdef Py_ssize_t i, j, kept = 0, d = self.tree.points.d
         cdef const double* low = self.tree.boxes + 2 * d * at
         cdef const double* high = low + d
@@ -123,7 +123,8 @@ cdef class TreeAssigner(Job):
                 key += a + b
                 lead += min(a - (low[j] - best[j]) * (low[j] - best[j]),
                             b - (high[j] - best[j]) * (high[j] - best[j]))
-            # The lead must outlast rounding, both here and in the canonical key of any point.
+            # A centre is dropped only if `best` leads it by more than the rounding error, both of
+            # these sums and of the canonical key of any point in the box.
             candidates[n + kept] = candidates[i]
             kept += not lead > self.slack * (key + least + diagonal) + DBL_MIN
         return kept

@@ -21,7 +21,7 @@ from nnkit._core.runtime.tiles cimport MAX_TILE_ROWS, N_GROUPS, Codes, Matrix
 cnp.import_array()
 
 cdef enum:
-    # Rows in a task, at most, and the products of codes that they may take.
+    # The most rows in a task, and the most multiplications of codes.
     TASK_ROWS = 1024
     TASK_PRODUCTS = 1 << 27
 
@@ -39,7 +39,7 @@ cdef struct Worker:
 
 @cython.final
 cdef class ScreenedAssigner:
-    """Labels the rows of C-contiguous `points`, whose row-wise codes are in `screen`."""
+    """Labels the rows of C-contiguous (n, d) `points`, whose row-wise codes are in `screen`."""
 
     cdef object points, previous
     cdef Screen screen, centre_screen
@@ -56,7 +56,7 @@ cdef class ScreenedAssigner:
         self.lowers = np.empty(len(points) * N_GROUPS, dtype=np.float32)
 
     def assign(self, cnp.ndarray centres, cnp.ndarray labels):
-        """Update `labels`, which must be as the last call left them, for float64 centres."""
+        """Update the (n,) `labels`, as the last call left them, for (k, d) float64 centres."""
         cdef Assign job = Assign()
         cdef Py_ssize_t c, k = len(centres), padded = round_up(k, N_GROUPS)
         self.centre_screen.write(centres, 0, self.team)
@@ -154,7 +154,8 @@ cdef class Assign(Job):
         if least_lower > upper:
             self.labels[row], self.owner.uppers[row] = best, upper
             return
-        # The screen cannot tell. The row is evaluated one turn later, once it has been fetched.
+        # The screen cannot tell. The row is prefetched now, and evaluated when the next such row
+        # comes or the task ends, by which time it is in cache.
         cdef Py_ssize_t line
         for line in range(min(self.data.d * item_size(self.data.single) >> 6, 64) + 1):
             prefetch(<char*>address(&self.data, row, 0) + 64 * line)

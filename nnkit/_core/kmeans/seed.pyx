@@ -21,7 +21,8 @@ from nnkit._core.runtime.tiles cimport MAX_TILE_ROWS, VECTOR_PAD, Codes, Matrix,
 cnp.import_array()
 
 cdef enum:
-    # Rows in a block, at most. Sums go block by block, so it must not depend on the threads.
+    # Rows in a block, at most. Blocks fix the order of sums, so their size must not depend on the
+    # number of threads.
     BLOCK_ROWS = 2048
     BLOCK_VALUES = 1 << 19
 
@@ -117,10 +118,10 @@ cdef class Seeding(Job):
 
 @cython.final
 cdef class GivenSeeding(Seeding):
-    """For rows that are sparse, or not all in memory. `weights` are at most 1.
+    """For rows that are sparse, or not all in memory. The (n,) `weights` are at most 1.
 
-    `distances_from(rows)` yields, part by part, the first row of a part of m and the
-    (len(rows), m) distances to it.
+    `distances_from(rows)` goes through the data in parts. For a part of m rows, it yields the
+    number of the first, and the (len(rows), m) distances from `rows` to the part.
     """
 
     cdef object distances_from
@@ -155,9 +156,10 @@ cdef class GivenSeeding(Seeding):
 
 @cython.final
 cdef class ScreenedSeeding(Seeding):
-    """For dense rows in memory. `everything` has a bit for each, and `weights` are at most 1.
+    """For n dense rows in memory. The (n,) `weights` are at most 1.
 
-    A task is a block of rows. It adopts the last round's winner, or weighs this one's trials.
+    `everything` has a set bit for each row. A task is a block of rows. It adopts the last round's
+    winner, or weighs this one's trials.
     """
 
     cdef ScanPoints table
@@ -234,7 +236,7 @@ cdef class ScreenedSeeding(Seeding):
 
     cdef double gain(self, Py_ssize_t trial, Py_ssize_t first, Py_ssize_t stop,
                      bint is_winner) noexcept nogil:
-        """Return how much a trial lowers the cost of these rows. The winner does lower it."""
+        """Return what a trial would save on these rows. If `is_winner`, lower their costs too."""
         cdef int64_t[BLOCK_ROWS] rows
         cdef double[BLOCK_ROWS] distances
         cdef Py_ssize_t i, row, n = 0

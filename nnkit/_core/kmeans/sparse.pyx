@@ -45,7 +45,10 @@ cdef class SparseAssigner(Job):
         self.dots = np.zeros((team.workers(0.2 * width * len(rows.arrays[1])), TASK_ROWS, width))
 
     def label(self, centres, labels):
-        """Write each point's nearest centre, or -1 where another is too close to tell."""
+        """Write each point's nearest centre, or -1 where another is too close to tell.
+
+        `centres` is (k, d) and `labels` is (n,).
+        """
         self.centres, self.labels, self.transposing = centres, labels, True
         self.team.run(self, len(self.part_squares), self.team.workers(centres.size))
         self.squares, self.transposing = np.sum(self.part_squares, axis=0), False
@@ -101,10 +104,11 @@ cdef class SparseAssigner(Job):
 
 @cython.final
 cdef class SparseOwnDistances(Job):
-    """The columns that a point lacks add the centre's squares, less those of the other columns.
+    """Distances from sparse points to their own centres, at the cost of the points' entries.
 
-    That difference cancels, so it is taken at twice float64's precision.
-    Until there are labels, a task sums one centre.
+    The columns that a point lacks add the centre's whole sum of squares, less its squares in the
+    point's columns. That difference cancels, so it is taken at twice float64's precision. In a
+    first run, with no labels, each task sums the squares of one centre.
     """
 
     cdef Csr points
@@ -137,7 +141,7 @@ cdef class SparseOwnDistances(Job):
 
 
 def own_distances(Distance distance, CsrRows rows, centres, labels, Team team):
-    """Return the distance from each point to the centre that its label names."""
+    """Return the (n,) distances from n rows to the (k, d) centres that (n,) labels name."""
     cdef SparseOwnDistances job = SparseOwnDistances()
     job.hold(&job.points, rows)
     job.points, job.metric, job.centres, job.labels = rows.csr, distance.metric, centres, None

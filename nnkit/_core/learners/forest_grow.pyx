@@ -49,7 +49,10 @@ cdef class Grow(Job):
 
     cdef void split(self, Sapling* tree, Py_ssize_t at, int64_t* rows, Py_ssize_t n,
                     Py_ssize_t n_columns, int depth) noexcept nogil:
-        """Cut at random in a column that varies. Those that do not move past `n_columns`."""
+        """Cut at random in one of the tree's first `n_columns` columns that varies.
+
+        A column found to be constant is swapped out of those, so no descendant tries it again.
+        """
         cdef int64_t* columns = tree.columns
         cdef Py_ssize_t i, pick, column = 0, n_left = 0
         cdef double cut, low = 0, high = 0
@@ -82,7 +85,10 @@ cdef class Grow(Job):
 def grow(cnp.ndarray data, samples, columns, average_lengths, int depth, uint64_t seed, Team team):
     """Grow a tree on each row of `samples`, with that row of `columns`. Both are shuffled.
 
-    Returns the trees' nodes end to end, each leaf's path length, and each tree's size.
+    `data` is (n, d), `samples` is (n_trees, n_samples) and `columns` is (n_trees, n_columns).
+    `average_lengths` has an entry for each size of leaf from 0 to n_samples. Return the trees'
+    (n_nodes,) nodes end to end, their (n_nodes,) path lengths, which are 0 but at leaves, and the
+    (n_trees,) sizes.
     """
     cdef Grow job = Grow()
     n_trees, n_samples = samples.shape

@@ -104,7 +104,11 @@ cdef class ScoreByDescent(Score):
 
 @cython.final
 cdef class ScoreByRanks(Score):
-    """A tree of s nodes has s // 2 cuts and one more leaf. Both are listed from its start."""
+    """Applies all of a tree's cuts to a block, comparing 16-bit ranks in place of values.
+
+    A tree of s nodes has s // 2 cuts and s // 2 + 1 leaves. Both are listed from the place of its
+    first node, in `cuts` and `leaf_lengths`.
+    """
 
     cdef const uint64_t[::1] sorted_thresholds
     cdef const int64_t[::1] column_starts  # in those
@@ -184,7 +188,11 @@ cdef class ScoreByRanks(Score):
 
 
 def score(cnp.ndarray data, nodes, lengths, sizes, int depth, Team team, bint verbose):
-    """Return 2 ** -(the mean of `lengths` over the leaves that each row reaches)."""
+    """Return 2 ** -(the mean of `lengths` over the leaves that each row reaches).
+
+    `data` is (n, d) and the result is (n,). As from `grow`, `nodes` and `lengths` are (n_nodes,)
+    and `sizes` is (n_trees,).
+    """
     cdef int n_workers = team.workers(0.5 * len(data) * len(sizes) * (depth + 2))
     scores = np.empty(len(data))
     cdef Score job = None

@@ -68,6 +68,9 @@ cdef class Vote(Poll):
 def vote(offsets, rows, weights, classes, Py_ssize_t n_classes, shares, Team team):
     """Return each query's winning class, or -1 if it has no votes, and fill `shares` if given.
 
+    `offsets` is (m + 1,), `rows` and any `weights` are (offsets[m],), and `classes` is (n,). The
+    result is (m,), and `shares` is (m, n_classes) and starts as zeros.
+
     A tie goes to the class with the nearest member, whose share is then raised by its last bit.
     """
     cdef Vote job = Vote(offsets, rows, weights, team)
@@ -96,7 +99,11 @@ cdef class Average(Poll):
 
 
 def average(offsets, rows, weights, targets, Team team):
-    """Return each query's weighted mean of the rows of `targets`, or NaN if it has no votes."""
+    """Return each query's weighted mean of the rows of `targets`, or NaN if it has no votes.
+
+    `offsets` is (m + 1,), and `rows` and any `weights` are (offsets[m],). `targets` is
+    (n, n_targets) and the result is (m, n_targets).
+    """
     cdef Average job = Average(offsets, rows, weights, team)
     job.targets = targets
     job.means = means = np.zeros((len(offsets) - 1, targets.shape[1]))

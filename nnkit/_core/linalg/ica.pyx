@@ -28,7 +28,10 @@ cdef class Expectations(BlockSums):
 
 
 def expectations(cnp.ndarray data, W, str contrast, double alpha, Team team):
-    """Return E[g(Wx) x'] and E[g'(Wx)] over the padded rows x, for W of at most as many rows."""
+    """Return the (k, d) E[g(Wx) x'] and the (k,) E[g'(Wx)] over the rows x of `data`.
+
+    `data` is (n, d) and padded, and W is (k, d) with k <= d.
+    """
     cdef Expectations job = Expectations()
     job.hold_matrix(&job.data, data)
     job.hold_matrix(&job.directions, padded(W.T, data.dtype))

@@ -76,7 +76,11 @@ cdef class Scatter(Job):
 
 
 def scatter(cnp.ndarray data, centre, double unit, Team team):
-    """Return the lower triangle of Y'Y, for `(data - centre) * unit` and a column of ones."""
+    """Return Y'Y, where Y is `(data - centre) * unit` and then a column of ones.
+
+    `data` is (n, d) and `centre` is (d,). Only the lower triangle of the (d + 1, d + 1) result is
+    valid.
+    """
     cdef Scatter job = Scatter()
     job.hold_matrix(&job.data, data)
     job.hold_array(&job.frame.centre, centre)
@@ -126,7 +130,10 @@ cdef class Project(Job):
 
 
 def project(cnp.ndarray data, centre, axes, cnp.ndarray out, Team team):
-    """Fill `out`, whose rows are contiguous, with `(data - centre) @ axes`, worked in float64."""
+    """Fill `out`, whose rows are contiguous, with `(data - centre) @ axes`, worked in float64.
+
+    `data` is (n, d), `centre` is (d,), `axes` is (d, k) and `out` is (n, k).
+    """
     cdef Project job = Project()
     job.hold_matrix(&job.data, data)
     job.hold_matrix(&job.axes, padded(axes, np.float64))

@@ -16,7 +16,8 @@ cdef enum:
     PANEL = 64
     TASK_PRODUCTS = 1 << 22
 
-# For data of at most 1. An entry at 0 could never grow again, and products near it are slow.
+# The floor on a factor's entries, for data scaled to at most 1. A multiplicative step could never
+# raise an entry from 0, and subnormal products are slow.
 cdef double LEAST = 1e-15
 LEAST_ENTRY = LEAST
 
@@ -40,7 +41,11 @@ cdef class Descent(Job):
 
 def descend(cnp.ndarray gram, cnp.ndarray targets, cnp.ndarray factor, int n_sweeps, double tol,
             Team team):
-    """Improve each column x >= 0 of `factor` for x'Gx / 2 - b'x, by sweeps of its coordinates."""
+    """Improve each column x >= 0 of `factor` for x'Gx / 2 - b'x, by sweeps of its coordinates.
+
+    G is the (k, k) `gram`, and b is the matching column of `targets`. `factor` and `targets` are
+    (k, m).
+    """
     cdef Descent job = Descent()
     job.hold_matrix(&job.gram, gram)
     job.hold_matrix(&job.targets, targets)
@@ -96,9 +101,10 @@ cdef class Divergence(BlockSums):
 
 def divergence_pass(cnp.ndarray X, cnp.ndarray W, H, denominators, double l2, bint sums_for_H,
                     bint with_loss, Team team):
-    """Take a multiplicative step in W, if there are `denominators`.
+    """Take a multiplicative step in W, if there are (k,) `denominators`.
 
-    Then return W'(X / WH) and the sum of X log(X / WH), as far as they are asked for.
+    X is (n, d), W is (n, k) and H is (k, d). Return the (k, d) W'(X / WH), which is empty without
+    `sums_for_H`, and the sum of X log(X / WH), which is computed only `with_loss`.
     """
     cdef Divergence job = Divergence()
     job.hold_matrix(&job.data, X)

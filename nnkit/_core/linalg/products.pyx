@@ -22,14 +22,14 @@ cdef enum:
 
 
 def padded_zeros(shape, dtype):
-    """Return a 2-D array whose rows are whole cache lines, as the tiles need."""
+    """Return zeros of an (n, d) shape, whose rows are whole cache lines, as the tiles need."""
     n, d = shape
     cdef Py_ssize_t width = round_up(d, 64 // np.dtype(dtype).itemsize)
     return aligned_zeros(n * width, dtype).reshape(n, width)[:, :d]
 
 
 def padded(array, dtype=None):
-    """Return a copy with padded rows."""
+    """Return a copy of an (n, d) array, with padded rows."""
     copy = padded_zeros(array.shape, dtype or array.dtype)
     copy[:] = array
     return copy
@@ -61,7 +61,10 @@ cdef class Product(Job):
 
 
 def product(cnp.ndarray a, cnp.ndarray b, Team team):
-    """Return `a @ b`, padded. `a` has any strides, and `b` is padded and of the same dtype."""
+    """Return the padded (n, k) `a @ b`.
+
+    `a` is (n, d), with any strides. `b` is (d, k), padded and of the same dtype.
+    """
     cdef Product job = Product()
     job.hold_matrix(&job.a, a)
     job.hold_matrix(&job.b, b)

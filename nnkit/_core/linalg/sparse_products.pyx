@@ -17,7 +17,7 @@ cdef enum:
 
 @cython.final
 cdef class SparseProduct(Job):
-    """Borrows a valid CSR matrix, of fewer than 2 ** 31 columns."""
+    """Borrows a valid (n, d) CSR matrix, of fewer than 2 ** 31 columns."""
 
     cdef object values
     cdef SparseRows rows
@@ -40,7 +40,10 @@ cdef class SparseProduct(Job):
         self.team = team
 
     def multiply(self, cnp.ndarray b, cnp.ndarray out, double scale=1, double keep=0):
-        """Set `out` to `scale * matrix @ b + keep * out`. Both are padded, and of its dtype."""
+        """Set the (n, k) `out` to `scale * matrix @ b + keep * out`, for a (d, k) `b`.
+
+        Both are padded, and of the matrix's dtype.
+        """
         self.hold_matrix(&self.b, b)
         self.hold_matrix(&self.out, out)
         self.scale, self.keep = scale, keep
@@ -48,7 +51,10 @@ cdef class SparseProduct(Job):
         return out
 
     def ratios(self, cnp.ndarray left, cnp.ndarray right):
-        """Return the stored entries over those of `left @ right.T`. Both are padded with zeros."""
+        """Return the (nnz,) stored entries, each divided by that entry of `left @ right.T`.
+
+        `left` is (n, k) and `right` is (d, k). Both are padded with zeros.
+        """
         ratios = np.empty_like(self.values)
         self.hold_matrix(&self.left, left)
         self.hold_matrix(&self.b, right)
@@ -57,7 +63,7 @@ cdef class SparseProduct(Job):
         return ratios
 
     def multiply_ratios(self, cnp.ndarray left, cnp.ndarray right, cnp.ndarray out):
-        """Set `out` to the matrix of `ratios` times `right`."""
+        """Set `out` to the matrix of `ratios` times (d, k) `right`. It and `left` are (n, k)."""
         self.hold_matrix(&self.out, out)
         self.scale, self.keep = 1, 0
         self.ratios(left, right)

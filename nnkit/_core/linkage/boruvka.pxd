@@ -66,7 +66,8 @@ cdef inline void offer(const Edges* edges, EdgeSearch* probe, int64_t target,
 
 
 cdef inline void lower_bound(const Edges* edges, int64_t component, double weight) noexcept nogil:
-    # Threads race here. Whichever write wins is a true bound, and ties are never pruned.
+    # Threads race here, harmlessly. Whichever write wins is the weight of a real edge out, and only
+    # heavier edges are pruned, so the lightest is always found.
     if weight < edges.bounds[component]:
         edges.bounds[component] = weight
 

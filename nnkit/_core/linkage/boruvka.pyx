@@ -19,7 +19,11 @@ cdef enum:
 
 @cython.final
 cdef class SpanningForest(Job):
-    """A spanning tree as it grows, given each point's nearest `neighbours` and their `lengths`."""
+    """A spanning tree as it grows, given each point's nearest `neighbours` and their `lengths`.
+
+    Those are (n, k), and `cores` is (n,). Edges go into the (n - 1, 2) `ends` and the (n - 1,)
+    `heights`.
+    """
 
     def __init__(self, cores, lengths, neighbours, Team team):
         cdef Py_ssize_t n = len(cores)
@@ -75,7 +79,7 @@ cdef class SpanningForest(Job):
         lower_bound(edges, own, best)
 
     def begin_round(self):
-        """Return the points that must search, ascending."""
+        """Return the (m,) points that must search, ascending."""
         cdef Py_ssize_t i, m = 0, n = len(self.spent)
         cdef Edges edges = self.edges
         self.team.run(self, ceil_div(n, TASK_POINTS), self.team.workers(10.0 * n), 2)
@@ -88,7 +92,10 @@ cdef class SpanningForest(Job):
         return listed.base[:m]
 
     def end_round(self):
-        """Add each component's lightest edge. Those that would close a cycle tie with the rest."""
+        """Add each component's lightest edge, unless it would close a cycle.
+
+        A cycle of lightest edges has one weight throughout, so any one of them may be left out.
+        """
         cdef Edges edges = self.edges
         cdef int64_t[:, ::1] ends = self.ends
         cdef double[::1] heights = self.heights

@@ -86,7 +86,8 @@ cdef class Remote(Job):
 cdef object find_isolated(SpanningForest forest, double reach):
     """Mark the points of each component that lists no edge out within reach, but the largest.
 
-    What else the forest knows of its edges has come from races, and must not decide this.
+    Only the lists of neighbours are read. The forest's bounds and targets depend on how threads
+    have raced, so a choice based on them would not be repeatable.
     """
     cdef const int64_t* components = forest.edges.components
     cdef uint8_t[::1] isolated = np.ones(len(forest.components), dtype=np.uint8)
@@ -101,7 +102,10 @@ cdef object find_isolated(SpanningForest forest, double reach):
 
 
 def search(SpanningForest forest, Tree tree, Distance distance, points, double reach, Team team):
-    """Serve the components that list no edge out within reach. Return the other `points`."""
+    """Find the lightest edges out of the components that list none within `reach`.
+
+    `points` is (m,). Return those of them that lie in other components, and must still search.
+    """
     cdef Remote job = Remote()
     is_isolated = find_isolated(forest, reach)
     served = np.flatnonzero(is_isolated)

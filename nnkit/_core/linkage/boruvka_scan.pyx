@@ -70,7 +70,10 @@ cdef class LightestByScan(Scan):
 
 
 def search(SpanningForest forest, ScanPoints table, allowed, points, Team team):
-    """Find the lightest edges out from these points. `allowed` need not mask their components."""
+    """Find the lightest edges out from these (m,) points.
+
+    `allowed` has a bit for each of the n points, and need not mask the searchers' own components.
+    """
     cdef LightestByScan job = LightestByScan()
     job.hold(&job.edges, forest)
     job.edges, job.points = forest.edges, points

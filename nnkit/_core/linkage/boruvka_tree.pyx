@@ -108,7 +108,7 @@ cdef class LightestInTree(TreeSearch):
 
 def search(SpanningForest forest, Tree tree, Distance distance, const int64_t[::1] points,
            Team team):
-    """Find the lightest edges out from these ascending points."""
+    """Find the lightest edges out from these (m,) ascending points, for m > 0."""
     cdef LightestInTree job = LightestInTree()
     cdef EdgeSearches* probes
     cdef int worker

@@ -11,7 +11,10 @@ from nnkit._core.runtime.team cimport prefetch
 
 
 def from_edges(Py_ssize_t n, const int64_t[:, ::1] ends, const double[::1] heights):
-    """Merge the clusters at the ends of each edge in turn, unless they are one already."""
+    """Merge the clusters at the ends of each edge in turn, unless they are one already.
+
+    `ends` is (m, 2) and `heights` is (m,). Return Z, which is (n_merges, 4).
+    """
     cdef int64_t[::1] parents = np.arange(n, dtype=np.int64), nodes = np.arange(n, dtype=np.int64)
     cdef double[:, ::1] Z = np.empty((n - 1, 4))
     cdef Py_ssize_t i, a, b, m = 0
@@ -30,7 +33,10 @@ def from_edges(Py_ssize_t n, const int64_t[:, ::1] ends, const double[::1] heigh
 
 
 def join_edges(int64_t[::1] roots, const int64_t[::1] tails, const int64_t[::1] heads):
-    """Update each point's least fellow in its connected component, for some more edges."""
+    """Add edges from (m,) `tails` to (m,) `heads` to the connected components in `roots`.
+
+    `roots` is (n,), and holds the least point of each point's component, before and after.
+    """
     cdef Py_ssize_t i
     with nogil:
         for i in range(tails.shape[0]):
@@ -39,7 +45,11 @@ def join_edges(int64_t[::1] roots, const int64_t[::1] tails, const int64_t[::1] 
 
 
 def by_first_row(const int64_t[::1] names, Py_ssize_t n_names):
-    """Return numbers for names below `n_names`, in order of appearance, and a last one of -1."""
+    """Number the (n,) `names`, which are below `n_names`, in order of first appearance.
+
+    Return an (n_names + 1,) table from name to number, with -1 for unused names. Its last entry is
+    -1, so that the name -1 maps to itself.
+    """
     cdef int64_t[::1] numbers = np.full(n_names + 1, -1, dtype=np.int64)
     cdef Py_ssize_t i, n = 0
     with nogil:
@@ -50,7 +60,7 @@ def by_first_row(const int64_t[::1] names, Py_ssize_t n_names):
 
 
 def peaks(const double[:, ::1] Z):
-    """Return the greatest height within each merge's subtree."""
+    """Return the (n - 1,) greatest heights within each merge's subtree, for an (n - 1, 4) Z."""
     cdef Py_ssize_t i, side, n = len(Z) + 1
     cdef double[::1] highest = np.array(Z[:, 2])
     with nogil:
@@ -62,7 +72,10 @@ def peaks(const double[:, ::1] Z):
 
 
 def first_rows(const double[:, ::1] Z):
-    """Return the lowest point under each node: the n points themselves, and then the merges."""
+    """Return the lowest point under each node of an (n - 1, 4) Z.
+
+    The result is (2 n - 1,): the n points themselves, and then the merges.
+    """
     cdef Py_ssize_t i, n = len(Z) + 1
     cdef int64_t[::1] rows = np.arange(2 * n - 1, dtype=np.int64)
     with nogil:
@@ -72,7 +85,7 @@ def first_rows(const double[:, ::1] Z):
 
 
 def subtree_sums(const double[:, ::1] Z, values):
-    """Return the sum of a value for each merge, over each merge's subtree."""
+    """Return the (n - 1,) sums of (n - 1,) `values` over each subtree of an (n - 1, 4) Z."""
     cdef Py_ssize_t i, side, n = len(Z) + 1
     cdef double[::1] sums = np.array(values, dtype=np.float64)
     with nogil:
@@ -84,7 +97,10 @@ def subtree_sums(const double[:, ::1] Z, values):
 
 
 def inherited(const double[:, ::1] Z, values, inherits):
-    """Return a value for each merge: its own or, if it `inherits`, what its parent ends with."""
+    """Return a value for each merge: its own or, if it `inherits`, its parent's result.
+
+    Z is (n - 1, 4). `values`, the mask `inherits` and the result are (n - 1,).
+    """
     cdef Py_ssize_t i, side, child, n = len(Z) + 1
     cdef const uint8_t[::1] marks = inherits.view(np.uint8)
     cdef double[::1] out = np.array(values)
@@ -98,7 +114,10 @@ def inherited(const double[:, ::1] Z, values, inherits):
 
 
 def cut(const double[:, ::1] Z, made):
-    """Return the highest node over each point, if only the merges marked as `made` are."""
+    """Return the (n,) highest nodes over the points, if only the merges marked in `made` happen.
+
+    Z is (n - 1, 4) and `made` is (n - 1,).
+    """
     cdef Py_ssize_t i, n = len(Z) + 1
     cdef const uint8_t[::1] is_made = made.view(np.uint8)
     cdef int64_t[::1] tops = np.arange(2 * n - 1, dtype=np.int64)
@@ -115,6 +134,8 @@ def condense(const double[:, ::1] Z, Py_ssize_t least):
     Connected merges at one height are a level, which splits all at once. Return each point's last
     cluster and the height at which it left; and each cluster's parent, size, heights of birth and
     of its last level, and stability. Cluster 0 is the root, and parents come first.
+
+    Z is (n - 1, 4). The first two results are (n,), and the other five are (n_clusters,).
     """
     cdef Py_ssize_t n = len(Z) + 1, most = 2 * (n // least) + 1
     cdef int64_t[::1] levels = np.arange(n - 1, dtype=np.int64)  # the top merge of each one's level

@@ -37,7 +37,7 @@ cdef inline bint is_better(double cost, int64_t other, double best, int64_t near
                            int64_t own) noexcept nogil:
     """Order the clusters that one could merge with.
 
-    The exclusive or is the same from both sides, so equidistant clusters pair off, instead of all
-    choosing the first.
+    Ties go to the least exclusive or of the two clusters' numbers. That is the same from both
+    sides, so equidistant clusters pair off, instead of all choosing the first.
     """
     return cost < best or (cost == best and (other ^ own) < (nearest ^ own))

@@ -23,7 +23,10 @@ cdef double LEAST_LIVE = 0.6
 
 
 cdef class Clusters(Arena):
-    """Clusters of these sizes, which end as one. `ends` and `costs` list the merges."""
+    """Clusters of these (n,) sizes, which end as one.
+
+    The (n - 1, 2) `ends` and the (n - 1,) `costs` list the merges.
+    """
 
     def __init__(self, sizes):
         self.n, self.sizes = len(sizes), np.array(sizes, dtype=np.float64)
@@ -109,7 +112,12 @@ cdef class Clusters(Arena):
         return 0
 
     def merge_cheapest(self):
-        """Always merge the cheapest pair. Of the two, the later to search has seen the other."""
+        """Always merge the cheapest pair.
+
+        A heap holds the cost that each cluster found in its last search. Whichever of the cheapest
+        pair searched later saw the other as it is now, so its entry is at most their cost. The top
+        entry is thus the cheapest pair, unless it is stale, when its cluster searches again.
+        """
         cdef int64_t[::1] heap = np.arange(self.n, dtype=np.int64)
         cdef double[::1] keys = np.empty(self.n)  # negated, since the heap puts the greatest on top
         cdef Py_ssize_t i, n = self.n

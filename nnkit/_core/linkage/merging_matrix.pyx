@@ -64,7 +64,7 @@ cdef class RowUpdates(Job):
         cdef double* row = &self.distances[a, 0]
         cdef Merge merge
         cdef Py_ssize_t t
-        if time - self.n_applied[a] > self.distances.shape[1] // 64:  # then in order is quicker
+        if time - self.n_applied[a] > self.distances.shape[1] // 64:  # fetch the row in order
             for t in range(self.distances.shape[1] // 8):
                 prefetch(row + 8 * t)
         for t in range(self.n_applied[a], time):
@@ -91,7 +91,7 @@ cdef class RowUpdates(Job):
 
 @cython.final
 cdef class MatrixClusters(Clusters):
-    """Takes over a symmetric float64 matrix. Costs are distances."""
+    """Takes over a symmetric (n, n) float64 matrix, for (n,) `sizes`. Costs are distances."""
 
     cdef RowUpdates rows
     cdef bint by_size

@@ -122,7 +122,10 @@ cdef class CheapestByScan(Scan):
 
 @cython.final
 cdef class ScanClusters(CentreClusters):
-    """Takes over C-contiguous float64 centres of at most 1, which can be screened."""
+    """Takes over C-contiguous (n, d) float64 centres, of (n,) `sizes`.
+
+    No coordinate exceeds 1 in magnitude, and d is small enough for a screen.
+    """
 
     cdef ScanPoints table
     cdef int64_t[::1] clusters

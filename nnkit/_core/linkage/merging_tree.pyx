@@ -91,7 +91,7 @@ cdef class CheapestInTree(TreeSearch):
 
 @cython.final
 cdef class TreeClusters(CentreClusters):
-    """Takes over a float64 tree whose rows are its slots."""
+    """Takes over a float64 tree of n centres, whose rows are its slots. `sizes` is (n,)."""
 
     cdef Tree tree
     cdef CheapestInTree job

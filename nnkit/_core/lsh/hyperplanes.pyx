@@ -44,7 +44,8 @@ cdef class PlaneProducts(Pairwise):
 def project(cnp.ndarray points, cnp.ndarray planes, cnp.ndarray out, Team team):
     """Fill `out` for (n, d) points and (d + 1, m) planes.
 
-    It takes the (n, m) products if it is float64, or their packed signs if it is uint8.
+    `out` takes the (n, m) products if it is float64, or their packed signs, (n, ceil(m / 8)), if it
+    is uint8.
     """
     cdef PlaneProducts job = PlaneProducts(points, planes)
     if cnp.PyArray_TYPE(out) == cnp.NPY_UINT8:

@@ -109,10 +109,11 @@ cdef inline void list_probes(Probes* self, HashTables tables, Py_ssize_t n) noex
 
 cdef inline Py_ssize_t read_buckets(Probes* self, Py_ssize_t budget, bint by_row,
                                     uint32_t* out) noexcept nogil:
-    """Copy out up to `budget` unread rows, from the buckets that are likeliest in all, or `by_row`.
+    """Copy out up to `budget` unread rows, likeliest bucket first, and return how many.
 
-    The second finds more for its budget, but gives no `miss_chance`: a neighbour's fellows make
-    its own bucket large, so the order depends on where it is.
+    With `by_row`, buckets are ranked by their chance for each row instead. That finds more for its
+    budget, but makes `miss_chance` invalid: the points near a neighbour make its bucket large, so
+    the order is no longer independent of where the neighbour is.
     """
     cdef Py_ssize_t i, size, copied, total = 0, last = 0, n_chosen = 0
     cdef Py_ssize_t n = self.n_listed * self.n_tables

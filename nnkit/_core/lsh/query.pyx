@@ -41,7 +41,7 @@ cdef enum:
     # Candidates sifted under one bound: at first, and by a query that searches on.
     TUNED_RUN = 512
     SIFT_RUN = 2048
-    # The codes of a query that every instruction set multiplies exactly, and so alike.
+    # A query's largest code. Every instruction set multiplies up to this exactly, so all agree.
     QUERY_LIMIT = 64
     # The neighbours by which a query is judged.
     N_JUDGED = 10
@@ -184,9 +184,10 @@ cdef class HashSearch(Job):
     cdef bint is_familiar(self, Worker* worker) noexcept nogil:
         """Measure the query's strangeness, and compare it with the plan's.
 
-        With r the mean squared distance to its neighbours, that is r over its own squared length,
-        which sets their angles; and the squared distance to their mean over r, which nears 1 if
-        they all lie to one side, so that one unlucky plane parts it from them all.
+        Let r be the mean squared distance to its neighbours. The reach is r over the query's
+        squared length, which sets the angles to them. The offset is the squared distance to their
+        mean, over r. It nears 1 if they all lie to one side, where one unlucky plane can part the
+        query from them all.
         """
         cdef const Codes* codes = &self.sketches.screen.codes
         cdef Py_ssize_t i, j, n = 0, d = self.data.d
@@ -235,7 +236,7 @@ cdef class HashSearch(Job):
         worker.gave_up = True
 
     cdef double chance_of_a_miss(self, Worker* worker) noexcept nogil:
-        """Take the widest angle, seen from the centre, that a point within reach can make."""
+        """Return the chance of a miss at the widest angle that a point within reach can make."""
         cdef double length = worker.sketch.length, shortest = self.sketches.shortest
         cdef double other, cosine
         other = max(sqrt(max(length * length - worker.mean_reach, 0.0)), shortest)
@@ -363,11 +364,12 @@ cdef class HashSearch(Job):
 def nearest(ScanPoints table, cnp.ndarray live, Sketches sketches, HashTables tables, Plan plan,
             cnp.ndarray flips, cosines, cnp.ndarray queries, skipped, double max_distance,
             cnp.ndarray distances, cnp.ndarray rows, strangeness, Team team, bint verbose=False):
-    """Fill the (m, k) outputs, but for queries that are `UNANSWERED`.
+    """Fill the (m, k) outputs for (m, d) `queries`; return how many sketches were compared.
 
-    `flips` is (n_probes, 2). For each Hamming distance, `cosines` has the expected one and below
-    it the greatest likely one. `strangeness` is an (m, 2) output, or None. Return the number of
-    sketches that were compared.
+    A query that hashing cannot serve gets only `UNANSWERED`, as the first of its `rows`. `live` has
+    a bit for each of the n points. `skipped` is (m, n_skipped), padded with -1, or None. `flips` is
+    (n_probes, 2). `cosines` has two rows and a column for each Hamming distance: the expected
+    cosine, and the greatest likely one. `strangeness` is an (m, 2) output, or None.
     """
     cdef HashSearch job = HashSearch()
     job.sketches, job.tables, job.metric, job.skipped = sketches, tables, table.metric, skipped

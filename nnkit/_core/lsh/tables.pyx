@@ -27,13 +27,16 @@ cdef uint32_t FLAG = 1U << 31
 
 
 def draw_planes(rng, Py_ssize_t d):
-    """Return N_PLANES random normals, in int8."""
+    """Return (N_PLANES, d) random normals, in int8."""
     normals = np.rint(PLANE_SPREAD * rng.standard_normal((SKETCH_BITS, d)))
     return normals.clip(-PLANE_LIMIT, PLANE_LIMIT).astype(np.int8)
 
 
 cdef class Sketches(Arena):
-    """The sketches and row-wise codes of points, for (N_PLANES, d) int8 planes through `centre`."""
+    """The sketches and row-wise codes of points.
+
+    The (N_PLANES, d) int8 `planes` are the normals of planes through the (d,) `centre`.
+    """
 
     def __init__(self, cnp.ndarray centre, double unit, planes):
         self.screen = Screen(centre, unit, True)
@@ -49,7 +52,7 @@ cdef class Sketches(Arena):
         self.shortest = INFINITY
 
     def write(self, cnp.ndarray points, Py_ssize_t first, Team team):
-        """Hash C-contiguous points into the rows from `first` on."""
+        """Hash C-contiguous (m, d) points into the rows from `first` on."""
         self.screen.write(points, first, team)
         self.storage = with_room(self.storage, first + len(points))
         self.hold_array(&self.sketches, self.storage)
@@ -105,7 +108,8 @@ cdef class Hash(Job):
 cdef class HashTables:
     """The live ones of the first `n_rows` rows, ascending within each of 2 ** slot_bits buckets.
 
-    Row t of `picks` names the bits that make up table t's key.
+    `picks` is (n_tables, n_bits), and `live` has a bit for each row. Row t of `picks` names the
+    bits that make up table t's key.
     """
 
     def __init__(self, Sketches sketches, picks, int slot_bits, live, Py_ssize_t n_rows,
@@ -122,7 +126,7 @@ cdef class HashTables:
         team.run(job, self.n_tables, n_workers)
 
     def remove(self, const int64_t[::1] dead, const uint64_t[::1] live):
-        """Drop rows that are no longer live."""
+        """Drop the (m,) `dead` rows. `live` has a bit for each row, already clear for those."""
         cdef Py_ssize_t table, i, j, kept
         cdef uint32_t* span
         cdef uint32_t* rows

@@ -59,10 +59,10 @@ cdef class Calibrate(Job):
 
 
 def calibrate(distances, origins, double target, Team team):
-    """Return float32 weights for rows of ascending distances.
+    """Return (n, k) float32 weights for (n, k) `distances`, which ascend in each row.
 
-    With no `origins` they are Gaussian, and sum to 1 with a perplexity of `target`. Otherwise they
-    fall exponentially beyond each row's origin, and sum to `target`.
+    `origins` is (n,) or None. With no `origins` they are Gaussian, and sum to 1 with a perplexity
+    of `target`. Otherwise they fall exponentially beyond each row's origin, and sum to `target`.
     """
     cdef Calibrate job = Calibrate()
     cdef int n_workers = team.workers(50.0 * distances.size)

@@ -29,7 +29,7 @@ cdef float LONGEST_STEP = 5
 
 
 cdef class Layout(Job):
-    """Takes over float32 `positions`, which the edges of a CSR `graph` pull together."""
+    """Takes over (n, d) float32 `positions`, which an (n, n) CSR `graph` pulls together."""
 
     cdef readonly object positions
     cdef object following
@@ -70,7 +70,10 @@ cdef class Layout(Job):
 
 @cython.final
 cdef class TsneLayout(Layout):
-    """Descends with momentum and a gain for each coordinate (Jacobs 1988)."""
+    """Descends with momentum and a gain for each coordinate (Jacobs 1988).
+
+    `graph` is (n, n). `positions`, `velocities` and `pushes` are (n, d).
+    """
 
     cdef readonly object velocities, pushes
     cdef float[::1] speeds, gains, repulsion
@@ -87,7 +90,10 @@ cdef class TsneLayout(Layout):
 
     def move(self, double exaggeration, double normaliser, double rate, double momentum,
              bint measures):
-        """Step, given the `pushes`. If it `measures`, return sum(p log(1 + r²)) and |gradient|."""
+        """Take a step, once the caller has filled the (n, d) `pushes` with the repulsion.
+
+        If it `measures`, return sum(p log(1 + r²)) and the length of the gradient.
+        """
         self.pull, self.push = 4 * exaggeration, 4 / normaliser
         self.rate, self.momentum, self.measures = rate, momentum, measures
         self.advance()
@@ -131,7 +137,8 @@ cdef class TsneLayout(Layout):
 cdef class UmapLayout(Layout):
     """Descends by Adam (Kingma and Ba 2015). Every edge pulls, and a few random points push.
 
-    The pushing points come from a run of a shuffled copy of the map, so they need no gathering.
+    `graph` is (n, n), `positions` is (n, d) and `strengths` is (n,). The pushing points come from a
+    run of a shuffled copy of the map, so they need no gathering.
     """
 
     cdef Curve curve
@@ -148,7 +155,7 @@ cdef class UmapLayout(Layout):
         self.shuffled = np.empty((positions.shape[1], len(positions) + SAMPLE_RUN), np.float32)
 
     def move(self, const int64_t[::1] order, uint64_t seed, double rate):
-        """Step, with the points shuffled into this order."""
+        """Take a step, with the points shuffled into this (n,) order."""
         cdef const float[:, ::1] positions = self.positions
         cdef Py_ssize_t i, j, n = len(positions)
         self.seed, self.rate = seed, rate

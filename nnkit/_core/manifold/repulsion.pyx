@@ -37,7 +37,7 @@ cdef struct Cell:
 
 @cython.final
 cdef class Repulsion(Job):
-    """For maps of up to three dimensions. A cell counts as one body if it looks below `angle`."""
+    """For maps of up to three dimensions. A cell that subtends less than `angle` is one body."""
 
     cdef Tree tree
     cdef Cell* cells
@@ -55,7 +55,10 @@ cdef class Repulsion(Job):
         self.opening, self.team = angle * angle, team
 
     def evaluate(self, positions, forces):
-        """Set `forces` to each point's sum of w² (y - y'), and return the sum of all pairs' w."""
+        """Set `forces` to each point's sum of w² (y - y'), and return the sum of all pairs' w.
+
+        `positions` and `forces` are (n, d) float32, and w is 1 / (1 + |y - y'|²).
+        """
         self.map, self.forces = positions, forces
         if self.tree is not None:
             self.excess += max(self.cover() - self.fresh_cover, 0)
@@ -133,7 +136,10 @@ cdef class Repulsion(Job):
 
     cdef double push(self, int worker, const Cell* leaf, Py_ssize_t first,
                      Py_ssize_t n) noexcept nogil:
-        """Walk a level at a time. No branch depends on a cell, so none is mispredicted."""
+        """Set the forces on n of a leaf's slots from `first`, and return their sum of w.
+
+        The walk goes a level at a time. No branch depends on a cell, so none is mispredicted.
+        """
         cdef int32_t* queue = &self.queues[worker, 0]
         cdef Body[LIST_LENGTH] listed
         cdef int32_t[LIST_LENGTH] opened

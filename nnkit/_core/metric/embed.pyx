@@ -31,7 +31,7 @@ cdef class Magnitude(Job):
 
 
 def largest_magnitude(cnp.ndarray values, Team team):
-    """Return the largest absolute value in a C-contiguous table; NaN if there is a NaN."""
+    """Return the largest absolute value in a C-contiguous (n, d) table; NaN if there is a NaN."""
     cdef Magnitude job = Magnitude.__new__(Magnitude)
     job.hold_matrix(&job.table, values)
     cdef const Matrix* table = &job.table
@@ -111,7 +111,8 @@ cdef class Sphere(Copy):
 def embed(cnp.ndarray values, str embedding, cnp.ndarray out, Team team):
     """Write the points that stand for C-contiguous (n, d) `values` into the n rows of `out`.
 
-    With no `embedding` they are copied. `out` may be stored by row or by column.
+    `out` is (n, d + 1) for directions, and (n, 3) for latitudes and longitudes. With no `embedding`
+    it is (n, d), and takes a copy. It may be stored by row or by column.
     """
     cdef Copy job
     cdef double nanoseconds_per_value = 0.5

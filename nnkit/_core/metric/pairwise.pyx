@@ -172,7 +172,10 @@ cdef class Pairwise(Entries):
 
 
 cdef class FixedPoint(Pairwise):
-    """Float32 Manhattan distances in integers. Those of too few units are evaluated again."""
+    """Float32 Manhattan distances, summed in integers.
+
+    A distance of too few units to be accurate is evaluated again in floating point.
+    """
 
     cdef Frame frame
     cdef double least_key
@@ -181,7 +184,8 @@ cdef class FixedPoint(Pairwise):
         """Choose the units, or return False if too many pairs would need a second look."""
         places = np.arange(1, TRIAL_PAIRS + 1) * np.array([[0.7548776662], [0.5698402910]]) % 1
         a, b = x[(places[0] * len(x)).astype(np.intp)], y[(places[1] * len(y)).astype(np.intp)]
-        # With a value from each column, and a power of two, whole numbers stay exact.
+        # The centre is made of the data's own values and the unit is a power of two, so data of
+        # whole numbers is converted without rounding.
         centre = np.partition(b[:31], 15, axis=0)[15]
         cdef double radius = 0
         for side in (x, y):
@@ -248,7 +252,10 @@ cdef class Paired(Entries):
 
 
 def paired(Distance distance, cnp.ndarray x, cnp.ndarray y, cnp.ndarray out, Team team):
-    """Fill the column `out` with row-to-row distances; return whether its dtype held them."""
+    """Fill the (n, 1) `out` with row-to-row distances; return whether its dtype held them.
+
+    `x` and `y` are each (n, d), or (1, d) for one point that is paired with every row.
+    """
     cdef Paired job = Paired(distance, x, y, out)
     cdef Py_ssize_t pair_cost = job.x.d + 50
     job.task_rows = ceil_div(STEP_VALUES // 64, pair_cost)

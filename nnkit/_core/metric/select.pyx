@@ -45,7 +45,11 @@ cdef class Select(Job):
 
 
 def select(cnp.ndarray values, offsets, columns, bint skip_own, distances, rows, Team team):
-    """Fill the (m, k) outputs from the rows of a flat matrix: dense, or with distinct `columns`."""
+    """Fill the (m, k) outputs with the smallest entries in each row of a matrix.
+
+    `offsets` is (m + 1,), and marks the rows in the (nnz,) `values`. `columns` is (nnz,) and
+    distinct within a row, or None if the matrix is dense.
+    """
     cdef Select job = Select()
     cdef int n_workers = team.workers(3.0 * len(values))
     cdef Py_ssize_t longest = np.diff(offsets).max(initial=0) + VECTOR_PAD

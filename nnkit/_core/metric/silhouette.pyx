@@ -138,6 +138,9 @@ def mean_distances(Distance distance, cnp.ndarray points, labels, starts, spans,
     Points are sorted by label, and cluster c begins at `starts[c]`. Span s is the clusters from
     `spans[s]` to `spans[s + 1]`. Row `first + i` looks at the spans that row i of `wanted` marks,
     and `other` is only ever lowered.
+
+    `points` is (n, d), and `labels`, `own` and `other` are (n,). `starts` is (k + 1,), `spans` is
+    (n_spans + 1,) and `wanted` is (m, n_spans).
     """
     cdef MeanDistances job = MeanDistances()
     job.hold_matrix(&job.data, points)

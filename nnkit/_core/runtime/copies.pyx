@@ -58,7 +58,10 @@ cdef class FirstCopies(Job):
 
 
 def first_copies(cnp.ndarray rows, Team team):
-    """Return, for each contiguous row, the number of the first row with the same bits."""
+    """Return the (n,) numbers of the first row with the same bits as each of (n, d) `rows`.
+
+    Each row is contiguous.
+    """
     cdef FirstCopies job = FirstCopies()
     job.hold_matrix(&job.rows, rows)
     job.firsts = firsts = np.empty(job.rows.n, dtype=np.int64)
@@ -71,7 +74,8 @@ def first_copies(cnp.ndarray rows, Team team):
 def earliest_copies(const int64_t[::1] firsts, const uint64_t[::1] allowed, Py_ssize_t k):
     """Return the bits of `allowed` with only the first k of each set of equal rows.
 
-    Rows beyond the end of `firsts` are taken to be distinct.
+    `firsts` is (n,), from `first_copies`. `allowed` and the result have a bit for each row. Rows
+    beyond the end of `firsts` are taken to be distinct.
     """
     bits = np.array(allowed)
     cdef uint64_t[::1] keep = bits
@@ -87,7 +91,11 @@ def earliest_copies(const int64_t[::1] firsts, const uint64_t[::1] allowed, Py_s
 
 def reach_of(const double[:, :] distances, const int64_t[:, :] rows, const int64_t[::1] counts,
              const int64_t[:] needed):
-    """Return the distance at which each list's rows, with their copies, number `needed`."""
+    """Return the (m,) distances at which lists of neighbours first hold `needed` points.
+
+    `distances` and `rows` are (m, k), and `needed` is (m,). Row r stands for `counts[r]` equal
+    points, of (n,) `counts`. A list that holds too few gives its last distance.
+    """
     cdef double[::1] out = np.zeros(len(rows))
     cdef Py_ssize_t i, j, left
     with nogil:

@@ -24,10 +24,10 @@ cdef enum:
 
 
 cdef class Hits(Arena):
-    """The hits of `n_queries` queries.
+    """The hits of `n_queries` queries, which the (n_queries,) `counts` tallies.
 
-    With `count_only`, nothing is stored. With `pairs`, the queries are the indexed points,
-    and searches pass on only the hits whose id is above the query's.
+    With `count_only`, nothing is stored. With `pairs`, the queries are the indexed points, and
+    searches pass on only the hits whose id is above the query's.
     """
 
     def __init__(self, Py_ssize_t n_queries, *, bint count_only=False, bint pairs=False):
@@ -62,7 +62,8 @@ cdef class Hits(Arena):
         cdef Stash* stash
         if self.filling:
             at += self.offsets[query]
-            # Borrowed queries that change between the passes must not overrun the output.
+            # The caller's queries are not copied, so they may change between the passes. Any hits
+            # beyond the first count are dropped, so as not to overrun the output.
             for i in range(min(n, self.offsets[query + 1] - at)):
                 if self.pairs:
                     self.ids[2 * (at + i) + 1] = ids[i]
@@ -80,7 +81,8 @@ cdef class Hits(Arena):
     def gather(self, search, offsets, distances, ids, Team team):
         """Fill the outputs in sorted order, calling `search(self)` if the stash overflowed.
 
-        For pairs, `ids` is the flattened (n_pairs, 2) output and `distances` is unused.
+        `offsets` is (n_queries + 1,), and `distances` and `ids` are (offsets[-1],). For pairs,
+        `ids` is the flattened (n_pairs, 2) output and `distances` is unused.
         """
         self.offsets, self.distances, self.ids = offsets, distances, ids
         cdef Py_ssize_t total = self.offsets[len(self.counts)]

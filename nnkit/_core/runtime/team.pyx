@@ -60,7 +60,7 @@ if guard_fork() != 0:
 
 
 def aligned_zeros(Py_ssize_t n, dtype):
-    """Return n zeros that begin on a cache line."""
+    """Return (n,) zeros that begin on a cache line."""
     cdef cnp.dtype kind = np.dtype(dtype)
     cdef cnp.ndarray array = np.zeros(n * kind.itemsize + CACHE_LINE, np.uint8)
     return np.ndarray(n, kind, array, -<uintptr_t>cnp.PyArray_DATA(array) % CACHE_LINE)

@@ -37,7 +37,7 @@ cdef class SparsePairwise(SparseScan):
         cdef double[CHUNK] line
         cdef Py_ssize_t s, j, lane, query
         for s in range(n_found):
-            group.keys[group.found[s]] = 0  # which is never trusted
+            group.keys[group.found[s]] = 0  # untrusted, so it is evaluated again
         for lane in range(group.n_queries):
             query = group.first + lane
             for j in range(n):
@@ -72,7 +72,10 @@ cdef class SparsePairwise(SparseScan):
 
 
 def pairwise(Postings postings, queries, cnp.ndarray out, Team team, bint verbose=False):
-    """Fill `out`, a row for each query, and return whether its dtype holds every distance."""
+    """Fill the (m, n) `out`, and return whether its dtype holds every distance.
+
+    `queries` is an (m, d) CSR matrix, or None for the n points themselves.
+    """
     if out.size == 0:
         return True
     cdef SparsePairwise job = SparsePairwise()

@@ -16,7 +16,7 @@ cnp.import_array()
 
 
 cdef class CsrRows(Arena):
-    """A valid CSR matrix, with ascending columns, as kernels read it."""
+    """A valid (n, d) CSR matrix, with ascending columns, as kernels read it."""
 
     def __init__(self, matrix):
         self.arrays = offsets, columns, values = (
@@ -71,7 +71,10 @@ cdef double sparse_key(const DistanceView* metric, const Csr* a, Py_ssize_t i, c
 
 
 def directions(matrix):
-    """Return unit vectors, with a last column that marks zero rows. No zero may be stored."""
+    """Return the (n, d + 1) unit vectors of an (n, d) CSR matrix that stores no zero.
+
+    The last column is 1 for a zero row, and otherwise 0.
+    """
     unit = matrix.data.astype(np.float64)
     cdef const int64_t[::1] offsets = np.ascontiguousarray(matrix.indptr, np.int64)
     cdef const int32_t[::1] columns = np.ascontiguousarray(matrix.indices, np.int32)

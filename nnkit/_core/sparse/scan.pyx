@@ -20,7 +20,7 @@ cnp.import_array()
 
 
 cdef class Postings(Arena):
-    """Embedded sparse points, by row and by column."""
+    """Embedded (n, d) CSR points, by row and by column."""
 
     def __init__(self, points, Distance distance):
         self.rows, self.metric = CsrRows(points), distance.metric
@@ -35,7 +35,7 @@ cdef class Postings(Arena):
         self.hold_array(&self.lists.values, np.ascontiguousarray(transpose.data, np.float64))
 
     def slots(self, columns):
-        """Return the number of each column's list. Unused columns may share an empty one."""
+        """Return the (m,) numbers of the lists of (m,) columns. Unused ones may share a list."""
         if self.used is None:
             return columns
         slots = np.searchsorted(self.used, columns).astype(np.int32)
@@ -123,7 +123,7 @@ cdef class SparseScan(Job):
 
     cdef void take(self, QueryGroup* group, Py_ssize_t first, Py_ssize_t n,
                    Py_ssize_t n_found) noexcept nogil:
-        """Use the keys of n points from `first`. Those `found` may be within their bounds."""
+        """Use the keys of n points from `first`. `found` lists those perhaps within bounds."""
 
     cdef void finish(self, QueryGroup* group) noexcept nogil:
         pass

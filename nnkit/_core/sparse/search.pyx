@@ -106,7 +106,10 @@ cdef class SparseNearest(SparseScan):
 
 def nearest(Postings postings, queries, allowed, double max_distance, distances, ids, Team team,
             bint verbose=False):
-    """Fill the (m, k) outputs. `queries` of None are the points, which each skip their own row."""
+    """Fill the (m, k) outputs for (m, d) CSR `queries`. `allowed` is an (n,) mask.
+
+    `queries` of None are the points, which each skip their own row.
+    """
     cdef SparseNearest job = SparseNearest()
     job.bind(postings, queries, team)
     job.allowed, job.skip_own, job.max_distance = allowed.view("u1"), queries is None, max_distance
@@ -158,7 +161,11 @@ cdef class SparseWithin(SparseScan):
 
 
 def within(Postings postings, queries, allowed, radii, Hits hits, Team team, bint verbose=False):
-    """Give `hits` the points within each query's radius."""
+    """Give `hits` the points within each query's radius.
+
+    `queries` is an (m, d) CSR matrix, or None for the points themselves. `radii` is (m,), and
+    `allowed` is an (n,) mask.
+    """
     cdef SparseWithin job = SparseWithin()
     job.bind(postings, queries, team)
     job.allowed, job.radii, job.hits = allowed.view("u1"), radii, hits
