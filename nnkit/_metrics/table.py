@@ -75,6 +75,7 @@ METRICS = {
         embedding=_DIRECTIONS,
         objective="cosine",
     ),
+    "canberra": MetricRecord("canberra"),
     "haversine": MetricRecord("squares", "arc", power=2, embedding=_RADIANS),
     "geo_km": MetricRecord("squares", "arc", power=2, embedding=_DEGREES, radius=_EARTH_RADIUS_KM),
 }

@@ -51,9 +51,9 @@ def knn(
         At most n, or n - 1 without ``Q``.
     metric : str, default "euclidean"
         ``"euclidean"`` (``"l2"``), ``"sqeuclidean"``, ``"manhattan"`` (``"l1"``,
-        ``"cityblock"``), ``"chebyshev"``, ``"minkowski"`` or ``"cosine"``. For latitude and
-        longitude, ``"haversine"`` (radians in and out) or ``"geo_km"`` (degrees in, kilometres
-        out).
+        ``"cityblock"``), ``"chebyshev"``, ``"minkowski"``, ``"cosine"`` or ``"canberra"``. For
+        latitude and longitude, ``"haversine"`` (radians in and out) or ``"geo_km"`` (degrees in,
+        kilometres out).
     p : float, default 2
         The power of ``metric="minkowski"``, at least 1.
     n_jobs : int, optional

@@ -14,6 +14,8 @@ from nnkit._core.runtime.tiles cimport Matrix, Norm
 cdef Formula find_formula(str name) except NULL:
     if name == "minkowski":
         return minkowski_keys
+    if name == "canberra":
+        return canberra_keys
     raise ValueError(f"There is no formula named {name!r}.")
 
 
@@ -42,3 +44,36 @@ cdef void minkowski_keys(const Norm* norm, const Matrix* queries, Py_ssize_t que
     cdef Py_ssize_t i
     for i in range(n):
         keys[i] = minkowski(norm.p, queries, query, data, points[i])
+
+
+cdef inline void sum_terms(double (*term)(double, double) noexcept nogil, const Matrix* queries,
+                           Py_ssize_t query, const Matrix* data, const int64_t* points,
+                           Py_ssize_t n, double* keys) noexcept nogil:
+    """Do as a `Formula` does, for a key that sums a term of each column's two values."""
+    cdef Matrix a = queries[0], b = data[0]
+    cdef double[8] sums
+    cdef Py_ssize_t i, j, c
+    a.column_step = b.column_step = 1  # as constants, which lets the compiler use vectors
+    for i in range(n):
+        for c in range(8):
+            sums[c] = 0
+        for j in range(a.d >> 3):
+            for c in range(8):
+                sums[c] += term(value(&a, query, 8 * j + c), value(&b, points[i], 8 * j + c))
+        for j in range(a.d & ~7, a.d):
+            sums[j & 7] += term(value(&a, query, j), value(&b, points[i], j))
+        keys[i] = 0
+        for c in range(8):
+            keys[i] += sums[c]
+
+
+cdef inline double canberra_term(double x, double y) noexcept nogil:
+    cdef double size = fabs(x) + fabs(y)
+    return fabs(x - y) / (size + (size == 0))
+
+
+cdef void canberra_keys(const Norm* norm, const Matrix* queries, Py_ssize_t query,
+                        const Matrix* data, const int64_t* points, Py_ssize_t n,
+                        double* keys) noexcept nogil:
+    """Lance and Williams (1966)."""
+    sum_terms(canberra_term, queries, query, data, points, n, keys)
