@@ -74,6 +74,14 @@ class FastICA(Decomposition):
     mixing_ : ndarray of float64, shape (d, n_components)
     mean_, whitening_ : ndarray of float64
     n_iter_ : int
+    n_features_in_ : int
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Only if ``X`` has column names.
+
+    References
+    ----------
+    Hyvärinen, A. (1999). Fast and robust fixed-point algorithms for independent component analysis.
+    IEEE Transactions on Neural Networks 10(3).
 
     Examples
     --------
@@ -117,7 +125,19 @@ class FastICA(Decomposition):
     @all_or_nothing
     @serial_blas()
     def fit(self, X: ArrayLike, y: None = None) -> Self:
-        """Find the sources whose mixtures are the columns of ``X``."""
+        """Find the sources whose mixtures are the columns of ``X``.
+
+        Parameters
+        ----------
+        X : array-like of shape (n, d)
+            At least two rows.
+        y : None
+            Ignored.
+
+        Returns
+        -------
+        self
+        """
         parallel = (
             check_choice(self.algorithm, "algorithm", ("parallel", "deflation")) == "parallel"
         )
@@ -163,7 +183,7 @@ class FastICA(Decomposition):
         for wanted in (min(k or most, most), most):
             self.mean_, axes, lengths, _ = principal_axes(data, wanted)
             spreads = lengths / math.sqrt(n)
-            # An axis is real if its spread exceeds the rounding of the columns that it draws on.
+            # Keep an axis only if its spread exceeds the rounding error of the columns it combines.
             sizes = np.hypot(self.mean_, np.hypot.reduce(axes * spreads[:, None], axis=0))
             rounding = 2 * np.finfo(values.dtype).eps * np.hypot.reduce(axes * sizes, axis=1)
             real = np.flatnonzero(spreads > np.maximum(np.abs(rounding), 1e-14 * spreads[0]))[:k]
@@ -233,12 +253,30 @@ class FastICA(Decomposition):
         return np.vstack(rows), max(counts), max(changes)
 
     def transform(self, X: ArrayLike) -> Floats:
-        """Return the sources, a column for each."""
+        """Return the sources, a column for each.
+
+        Parameters
+        ----------
+        X : array-like of shape (m, d)
+
+        Returns
+        -------
+        ndarray of shape (m, n_components)
+        """
         check_is_fitted(self)
         return self._project(X, self.mean_, self.components_.T)
 
     def inverse_transform(self, X: ArrayLike) -> Floats:
-        """Return the mixtures of these sources."""
+        """Return the mixtures of these sources.
+
+        Parameters
+        ----------
+        X : array-like of shape (m, n_components)
+
+        Returns
+        -------
+        ndarray of shape (m, d)
+        """
         check_is_fitted(self)
         return self._mix(X, self.mixing_.T, self.mean_)
 

@@ -41,7 +41,7 @@ _INITS = ("random", "nndsvd", "nndsvda", "nndsvdar", "custom")
 _LOSSES = {2: "frobenius", 1: "kullback-leibler"}
 # Iterations over which progress is judged. Extrapolation makes single ones erratic.
 _WINDOW = 10
-# As a share of the data's size.
+# The stopping rule treats an error below this share of the data's norm as this large.
 _ROUGH_ERROR = 0.2
 
 
@@ -83,6 +83,20 @@ class NMF(Decomposition):
         The Frobenius norm of the error, or the root of twice the divergence. After `fit_transform`,
         it is for the W that was returned.
     n_components_, n_iter_ : int
+    n_features_in_ : int
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Only if ``X`` has column names.
+
+    References
+    ----------
+    Lee, D. D. and Seung, H. S. (2001). Algorithms for non-negative matrix factorization. Advances
+    in Neural Information Processing Systems 13.
+
+    Boutsidis, C. and Gallopoulos, E. (2008). SVD based initialization: a head start for nonnegative
+    matrix factorization. Pattern Recognition 41(4).
+
+    Ang, A. M. S. and Gillis, N. (2019). Accelerating nonnegative matrix factorization algorithms
+    using extrapolation. Neural Computation 31(2).
 
     Examples
     --------
@@ -132,12 +146,42 @@ class NMF(Decomposition):
         return True
 
     def fit(self, X: Any, y: None = None, W: Any = None, H: Any = None) -> Self:
-        """Factorise ``X``. ``W`` and ``H`` are the start for ``init="custom"``."""
+        """Factorise ``X``.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n, d)
+            With no negative entry.
+        y : None
+            Ignored.
+        W : array-like of shape (n, n_components), optional
+        H : array-like of shape (n_components, d), optional
+            ``W`` and ``H`` are the start for ``init="custom"``, which needs both.
+
+        Returns
+        -------
+        self
+        """
         self._fit(X, W, H, False)
         return self
 
     def fit_transform(self, X: Any, y: None = None, W: Any = None, H: Any = None) -> Floats:
-        """Factorise ``X``, and return the W that `transform` would."""
+        """Factorise ``X``, and return the W that `transform` would.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n, d)
+            With no negative entry.
+        y : None
+            Ignored.
+        W : array-like of shape (n, n_components), optional
+        H : array-like of shape (n_components, d), optional
+            ``W`` and ``H`` are the start for ``init="custom"``, which needs both.
+
+        Returns
+        -------
+        ndarray of shape (n, n_components_)
+        """
         amounts: Floats = self._fit(X, W, H, True)
         return amounts
 
@@ -217,7 +261,7 @@ class NMF(Decomposition):
         return start(data, k, init or ("nndsvda" if k <= min(n, d) else "random"), rng)
 
     def _penalties(self, data: Dense | Sparse) -> list[solvers.Penalty]:
-        """Return those on W and on H, for the scaled data."""
+        """Return the penalties on W and on H, for the scaled data."""
         alpha_W = check_real(self.alpha_W, "alpha_W", 0)
         alpha_H = alpha_W if self.alpha_H == "same" else check_real(self.alpha_H, "alpha_H", 0)
         share = check_share(self.l1_ratio, "l1_ratio")
@@ -239,13 +283,32 @@ class NMF(Decomposition):
         return solvers.least_divergence(data, H, on_W, max(self.n_iter_, 50))
 
     def transform(self, X: Any) -> Floats:
-        """Return each row's best amounts of the components."""
+        """Return each row's best amounts of the components.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (m, d)
+            With no negative entry.
+
+        Returns
+        -------
+        ndarray of shape (m, n_components_)
+        """
         values, magnitude = self._check_new(X)
         data = scaled(values, magnitude, self._team())
         H = np.ldexp(self.components_.astype(np.float64), -data.exponent).astype(data.dtype)
         return np.ldexp(self._amounts(data, H), data.exponent, order="C")
 
     def inverse_transform(self, X: ArrayLike) -> Floats:
-        """Return ``X @ components_``."""
+        """Return ``X @ components_``.
+
+        Parameters
+        ----------
+        X : array-like of shape (m, n_components_)
+
+        Returns
+        -------
+        ndarray of shape (m, d)
+        """
         check_is_fitted(self)
         return self._mix(X, self.components_)

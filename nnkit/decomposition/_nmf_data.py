@@ -56,11 +56,11 @@ class _Scaled:
 
     @cached_property
     def square(self) -> float:
-        """The sum of their squares."""
+        """The sum of the squared entries."""
         return sum_of_squares(self.entries)
 
     def typical(self, squared: bool) -> float:
-        """Return `square` or `total` as it would be if no row were far above the lower quartile."""
+        """Return `square` or `total`, capping each row's part at `_FAR` lower quartiles."""
         if sparse.issparse(matrix := self.matrix):
             sizes = (matrix.power(2) if squared else matrix).sum(axis=1)
         else:

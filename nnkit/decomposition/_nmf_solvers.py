@@ -21,12 +21,12 @@ if TYPE_CHECKING:
     Data = Dense | Sparse
     Iterates = Iterator[tuple[Floats, Floats, float | None]]
 
-# Sweeps of a factor for each product with the data, at most, and the change that ends them.
+# A product with the data serves at most so many sweeps, or until the change is this small.
 _INNER_SWEEPS, _INNER_TOL = 4, 0.01
 _MOST_SWEEPS = 5000
-# The divergence costs as much to measure as a step.
+# Measuring the divergence costs as much as a step, so it is done only once in this many steps.
 _MEASURED_EVERY = 10
-# An objective this many times its rounding still shows a step's progress.
+# An objective below this many times its rounding error is recomputed from the residuals.
 _LEAST_ROUNDINGS = 1e4
 
 
@@ -81,7 +81,7 @@ def _for_W(data: Data, H: Floats, penalty: Penalty) -> _Quadratic:
 def _objective(data: Data, value: float, Wt: Floats, H: Floats, penalty: float) -> float:
     """Return half the squared error plus one factor's `penalty`, given its `_Quadratic.value`.
 
-    That sum cancels. Where a close fit leaves it few digits, the error is measured directly.
+    The quick formula loses digits to cancellation in a close fit, which is then measured directly.
     """
     objective = data.square / 2 + value
     if objective > _LEAST_ROUNDINGS * np.finfo(data.dtype).eps * data.square:

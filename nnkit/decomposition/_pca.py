@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from nnkit._core.runtime.types import Floats, Seed
 
 _SOLVERS = ("auto", "full", "covariance_eigh", "arpack", "randomized")
-# A component below this share of the first is only rounding.
+# A singular value below this share of the largest is rounding error, and whitens to 0.
 _ROUNDING = 1e-14
 
 
@@ -56,6 +56,17 @@ class PCA(Decomposition):
     noise_variance_ : float
         The mean variance of the components that are left out.
     n_components_, n_samples_ : int
+    n_features_in_ : int
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Only if ``X`` has column names.
+
+    References
+    ----------
+    Pearson, K. (1901). On lines and planes of closest fit to systems of points in space.
+    Philosophical Magazine 2(11).
+
+    Tipping, M. E. and Bishop, C. M. (1999). Probabilistic principal component analysis. Journal of
+    the Royal Statistical Society, Series B 61(3).
 
     Examples
     --------
@@ -90,7 +101,19 @@ class PCA(Decomposition):
 
     @all_or_nothing
     def fit(self, X: ArrayLike, y: None = None) -> Self:
-        """Find the principal axes of the rows of ``X``."""
+        """Find the principal axes of the rows of ``X``.
+
+        Parameters
+        ----------
+        X : array-like of shape (n, d)
+            At least two rows.
+        y : None
+            Ignored.
+
+        Returns
+        -------
+        self
+        """
         self._check_options()
         data = self._training_blocks(X, 2) or ArrayBlocks(
             *self._check_training(X, 2)[:2], self._team()
@@ -137,29 +160,66 @@ class PCA(Decomposition):
         )
 
     def transform(self, X: ArrayLike) -> Floats:
-        """Return each row's coordinates along the components."""
+        """Return each row's coordinates along the components.
+
+        Parameters
+        ----------
+        X : array-like of shape (m, d)
+
+        Returns
+        -------
+        ndarray of shape (m, n_components_)
+        """
         check_is_fitted(self)
         spreads = self._spreads()
         return self._project(X, self.mean_, self.components_.T / np.where(spreads, spreads, np.inf))
 
     def inverse_transform(self, X: ArrayLike) -> Floats:
-        """Return the rows that have these coordinates."""
+        """Return the rows that have these coordinates.
+
+        Parameters
+        ----------
+        X : array-like of shape (m, n_components_)
+
+        Returns
+        -------
+        ndarray of shape (m, d)
+        """
         check_is_fitted(self)
         return self._mix(X, self.components_ * self._spreads()[:, None], self.mean_)
 
     def get_covariance(self) -> Floats:
-        """Return the covariance of probabilistic PCA (Tipping and Bishop 1999)."""
+        """Return the covariance of probabilistic PCA (Tipping and Bishop 1999).
+
+        Returns
+        -------
+        ndarray of float64, shape (d, d)
+        """
         check_is_fitted(self)
         axes, noise = self.components_, self.noise_variance_
         excess = np.maximum(self.explained_variance_ - noise, 0)
         return np.asarray(axes.T * excess @ axes + noise * np.eye(axes.shape[1]))
 
     def get_precision(self) -> Floats:
-        """Return the inverse of `get_covariance`."""
+        """Return the inverse of `get_covariance`.
+
+        Returns
+        -------
+        ndarray of float64, shape (d, d)
+        """
         return np.linalg.inv(self.get_covariance())
 
     def score_samples(self, X: ArrayLike) -> Floats:
-        """Return each row's log-likelihood under probabilistic PCA."""
+        """Return each row's log-likelihood under probabilistic PCA.
+
+        Parameters
+        ----------
+        X : array-like of shape (m, d)
+
+        Returns
+        -------
+        ndarray of float64, shape (m,)
+        """
         check_is_fitted(self)
         (k, d), noise = self.components_.shape, self.noise_variance_
         variances = np.append(np.maximum(self.explained_variance_, noise), np.full(d - k, noise))
@@ -169,7 +229,18 @@ class PCA(Decomposition):
         return cast("Floats", self._by_rows(X, scores))
 
     def score(self, X: ArrayLike, y: None = None) -> float:
-        """Return the mean of `score_samples`."""
+        """Return the mean of `score_samples`.
+
+        Parameters
+        ----------
+        X : array-like of shape (m, d)
+        y : None
+            Ignored.
+
+        Returns
+        -------
+        float
+        """
         return float(self.score_samples(X).mean())
 
 

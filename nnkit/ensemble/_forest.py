@@ -23,11 +23,11 @@ if TYPE_CHECKING:
     from nnkit._core.runtime.types import Doubles, Floats, Ids, Seed
 
 _USUAL_SAMPLES, _USUAL_LIMIT = 256, 0.5
-# Sampled rows and columns whose trees are grown at once, which bounds the working memory.
+# Trees grow in batches of about this many sampled rows and columns, to bound the working memory.
 _BATCH_SAMPLES = 1 << 20
-# A share of weighted rows is taken of at most this many copies, unless X has more rows.
+# A fractional max_samples applies to the total weight, capped at the larger of this and len(X).
 _MOST_WEIGHTED_ROWS = 1 << 16
-# Nodes hold 32-bit links, and 32-bit places in a block of rows.
+# These limits keep a node's child index, and its offset into a block of rows, within 32 bits.
 _MOST_SAMPLES, _MOST_COLUMNS = 2**30, 2**23
 
 
@@ -64,6 +64,14 @@ class IsolationForest(OutlierMixin, Estimator):
     max_samples_ : int
     estimators_samples_, estimators_features_ : list of ndarray
         The rows and the columns that each tree was given.
+    n_features_in_ : int
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Only if ``X`` has column names.
+
+    References
+    ----------
+    Liu, F. T., Ting, K. M. and Zhou, Z.-H. (2008). Isolation forest. Proceedings of the IEEE
+    International Conference on Data Mining.
 
     Examples
     --------
@@ -100,6 +108,17 @@ class IsolationForest(OutlierMixin, Estimator):
         """Grow the trees and score ``X``. A row of weight w counts as w copies of it.
 
         Weights that average below 1, among those that are not 0, are first scaled up to that.
+
+        Parameters
+        ----------
+        X : array-like of shape (n, d)
+        y : None
+            Ignored.
+        sample_weight : array-like of shape (n,), optional
+
+        Returns
+        -------
+        self
         """
         self._refuse("warm_start", "a new forest takes milliseconds to grow.")
         contamination = check_contamination(self.contamination)
@@ -157,27 +176,67 @@ class IsolationForest(OutlierMixin, Estimator):
         return score(values, *self._trees, self._team(), self._verbose())
 
     def score_samples(self, X: ArrayLike) -> Doubles:
-        """Return the negated score of each row: lower is stranger."""
+        """Return the negated score of each row: lower is stranger.
+
+        Parameters
+        ----------
+        X : array-like of shape (m, d)
+
+        Returns
+        -------
+        ndarray of float64, shape (m,)
+        """
         return -self._score(self._check_new(X)[0])
 
     def decision_function(self, X: ArrayLike) -> Doubles:
-        """Return `score_samples` less ``offset_``: negative for outliers."""
+        """Return `score_samples` less ``offset_``: negative for outliers.
+
+        Parameters
+        ----------
+        X : array-like of shape (m, d)
+
+        Returns
+        -------
+        ndarray of float64, shape (m,)
+        """
         return self.score_samples(X) - self.offset_
 
     def predict(self, X: ArrayLike) -> Ids:
-        """Return -1 for each outlier and 1 for each other row."""
+        """Return -1 for each outlier and 1 for each other row.
+
+        Parameters
+        ----------
+        X : array-like of shape (m, d)
+
+        Returns
+        -------
+        ndarray of int64, shape (m,)
+        """
         return verdicts(self.decision_function(X))
 
     def fit_predict(
         self, X: ArrayLike, y: None = None, sample_weight: ArrayLike | None = None
     ) -> Ids:
-        """Fit, and return `predict` for the training rows."""
+        """Fit, and return `predict` for the training rows.
+
+        Parameters
+        ----------
+        X : array-like of shape (n, d)
+        y : None
+            Ignored.
+        sample_weight : array-like of shape (n,), optional
+            As for `fit`.
+
+        Returns
+        -------
+        ndarray of int64, shape (n,)
+        """
         self.fit(X, sample_weight=sample_weight)
         return verdicts(-self.outlier_scores_ - self.offset_)
 
 
 def _as_counts(weights: Doubles | None) -> Doubles | None:
-    """Scale weights so that there is a copy for each row, and few enough to number exactly."""
+    """Scale weights so that the non-zero ones average at least 1 and total at most 2 ** 52."""
     if weights is None:
         return None
     total = float(weights.sum())
@@ -186,7 +245,7 @@ def _as_counts(weights: Doubles | None) -> Doubles | None:
 
 
 def _rows_at(samples: list[Ids], counts: Doubles, rng: np.random.Generator) -> list[Ids]:
-    """Turn the numbers of copies into their rows. Fractions of a copy are drawn in proportion."""
+    """Map sampled positions to rows, where row i takes up `counts[i]` positions, whole or not."""
     ends, places = np.cumsum(counts), np.array(samples, np.float64)
     if (counts % 1).any():
         places = (places + rng.random((len(samples), 1))) * (ends[-1] / round(ends[-1]))

@@ -37,12 +37,26 @@ _FIRST_FETCH, _FETCH_GROWTH = 16, 4
 class Index:
     """The methods that `BruteForce`, `KDTree` and `LSHIndex` share.
 
+    It is not constructed directly: use one of those, `build_index` or `load_index`.
+
     An index keeps its own copy of the data. Ids are the row numbers of that data, count on from
     there as points are inserted, and are never moved or reused. Neighbours are ordered by
     distance, and then by id. The exact indexes give the same answers, bit for bit.
 
     Several threads may query and update an index at once. A query sees the state before an
     update or after it, and an update that fails or is interrupted changes nothing.
+
+    Attributes
+    ----------
+    ids : ndarray of int64
+        The ids of the indexed points, ascending.
+    next_id : int
+        The id that the next inserted point gets.
+    n_features : int
+    metric : str
+        The metric's main name.
+    p : float
+        The power of the Minkowski metric; 2 for any other.
 
     Examples
     --------

@@ -33,6 +33,11 @@ class BruteForce(Index):
     verbose : bool, default False
         Show a progress bar for each search.
 
+    Attributes
+    ----------
+    ids, next_id, n_features, metric, p
+        As for `Index`.
+
     See Also
     --------
     Index : The search methods.

@@ -46,7 +46,7 @@ def write(path: str | os.PathLike[str], content: State) -> None:
 
 
 def _replace(target: Path, parts: list[Any]) -> None:
-    # Renaming asks only the folder's permission, and would replace a pipe or a device too.
+    # A rename would replace even a read-only file, a pipe or a device, so check the target first.
     if target.is_dir():
         raise OSError(errno.EISDIR, os.strerror(errno.EISDIR))
     if target.exists():

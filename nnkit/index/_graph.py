@@ -25,6 +25,8 @@ if TYPE_CHECKING:
 class KnnGraph:
     """Each row's k nearest among the other rows, nearest first.
 
+    `knn_graph` returns one. The constructor takes the attributes below, in order.
+
     Attributes
     ----------
     distances : ndarray of float64, shape (n, k)

@@ -52,6 +52,11 @@ class HyperplaneHasher(Pickled):
     --------
     LSHIndex : Searches by such hashes.
 
+    References
+    ----------
+    Charikar, M. S. (2002). Similarity estimation techniques from rounding algorithms. Proceedings
+    of the ACM Symposium on Theory of Computing.
+
     Examples
     --------
     >>> hasher = HyperplaneHasher.from_planes([[-1, 0], [1, 0], [0, 1]])

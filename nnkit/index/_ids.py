@@ -33,7 +33,7 @@ class RowIds(NamedTuple):
 
     @staticmethod
     def restore(ids: Any, next_id: Any, n_rows: int) -> RowIds:
-        """Do the same with untrusted ids."""
+        """Validate ids from a file or a pickle, and give them to a new engine's rows."""
         ids = np.array(ids, order="C")
         if ids.dtype != np.int64 or ids.shape != (n_rows,) or type(next_id) is not int:
             raise ValueError("its ids do not match its points")
@@ -88,7 +88,7 @@ class RowIds(NamedTuple):
         return RowIds(next_id, of_rows)
 
     def after_delete(self, ids: Ids, before: Engine, after: Engine) -> RowIds:
-        """Likewise, once these are removed."""
+        """Return the ids once these are removed, by the same engine or by a rebuilt one."""
         if after is before:
-            return RowIds(*self)  # a new object, by which an iteration sees the update
+            return RowIds(*self)  # `iter_nearest` detects updates by this object's identity
         return RowIds.listed(np.setdiff1d(self.live(before), ids, True), self.next_id)

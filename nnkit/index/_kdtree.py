@@ -36,10 +36,23 @@ class KDTree(Index):
     verbose : bool, default False
         Show a progress bar for each search.
 
+    Attributes
+    ----------
+    ids, next_id, n_features, metric, p
+        As for `Index`.
+
     See Also
     --------
     Index : The search methods.
     build_index : Chooses between this and `BruteForce`.
+
+    References
+    ----------
+    Bentley, J. L. (1975). Multidimensional binary search trees used for associative searching.
+    Communications of the ACM 18(9).
+
+    Friedman, J. H., Bentley, J. L. and Finkel, R. A. (1977). An algorithm for finding best matches
+    in logarithmic expected time. ACM Transactions on Mathematical Software 3(3).
 
     Examples
     --------

@@ -38,9 +38,26 @@ class LSHIndex(Index):
     verbose : bool, default False
         Show a progress bar for each search.
 
+    Attributes
+    ----------
+    recall : float
+        The share of the 10 nearest neighbours found for a sample of the points; 1 for a scan.
+    n_tables, n_bits : int or None
+        The values in use, or None if the index scans.
+    ids, next_id, n_features, metric, p
+        As for `Index`.
+
     See Also
     --------
     Index : The search methods.
+
+    References
+    ----------
+    Indyk, P. and Motwani, R. (1998). Approximate nearest neighbors: towards removing the curse of
+    dimensionality. Proceedings of the ACM Symposium on Theory of Computing.
+
+    Charikar, M. S. (2002). Similarity estimation techniques from rounding algorithms. Proceedings
+    of the ACM Symposium on Theory of Computing.
 
     Examples
     --------

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from nnkit._estimators.copies import Distinct
     from nnkit.index._graph import KnnGraph
 
-# About as many as make a strip as wide as a neighbourhood is in the start.
+# Rows are ordered in this many strips of the starting map, each about one neighbourhood wide.
 _N_STRIPS = 16
 # A new row tries its nearest few neighbours' places, and settles from the best.
 _PLACES_TRIED, _SETTLING_STEPS = 4, 10
@@ -63,7 +63,20 @@ class NeighbourMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, DistanceEs
 
     @all_or_nothing
     def fit(self, X: Any, y: Any = None, *, graph: KnnGraph | None = None) -> Self:
-        """Map the rows of ``X``, whose neighbours may be given as a ``graph``. ``y`` is unused."""
+        """Map the rows of ``X``.
+
+        Parameters
+        ----------
+        X : array-like of shape (n, d), or (n, n) if precomputed
+        y : None
+            Ignored.
+        graph : KnnGraph, optional
+            The neighbours of ``X`` from `knn_graph`, which spare the search.
+
+        Returns
+        -------
+        self
+        """
         check_count(self.n_components, "n_components", 10_000)
         data, rng = self._check_data(X, 2), np.random.default_rng(check_seed(self.random_state))
         n, seed = data.n_rows, int(rng.integers(2**63))
@@ -92,7 +105,20 @@ class NeighbourMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, DistanceEs
         return self
 
     def fit_transform(self, X: Any, y: Any = None, *, graph: KnnGraph | None = None) -> Floats:
-        """Map the rows of ``X``, and return ``embedding_``."""
+        """Map the rows of ``X``, and return a copy of ``embedding_``.
+
+        Parameters
+        ----------
+        X : array-like of shape (n, d), or (n, n) if precomputed
+        y : None
+            Ignored.
+        graph : KnnGraph, optional
+            The neighbours of ``X`` from `knn_graph`, which spare the search.
+
+        Returns
+        -------
+        ndarray of float32, shape (n, n_components)
+        """
         return self.fit(X, graph=graph).embedding_.copy()
 
     def _given_start(self, n: int) -> Floats | None:
@@ -109,8 +135,16 @@ class NeighbourMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, DistanceEs
     def transform(self, X: Any) -> Floats:
         """Place each row where its neighbours among the training rows pull it.
 
-        The map does not change, and nor does a row's place with the others in ``X``. A row that
+        The map does not change, and no row's place depends on the others in ``X``. A row that
         equals a training row gets that row's place.
+
+        Parameters
+        ----------
+        X : array-like of shape (m, d), or (m, n) if precomputed
+
+        Returns
+        -------
+        ndarray of float32, shape (m, n_components)
         """
         check_is_fitted(self)
         if self._points is None or self._metric is None:
@@ -155,7 +189,7 @@ def _settle(anchors: Floats, weights: Floats, a: float, b: float) -> Floats:
     costs = [(weights * np.log1p(a * squares(places) ** b)).sum(axis=1) for places in tried]
     places: Floats = anchors[:, np.arange(len(weights)), np.argmin(costs, axis=0)]
     for _ in range(_SETTLING_STEPS):
-        softened = squares(places) + 0.1 * a ** (-1 / b)  # so that no one neighbour holds it fast
+        softened = squares(places) + 0.1 * a ** (-1 / b)  # keeps the pull finite at r = 0
         pulls = weights / (softened + softened ** (1 - b) / a)
         places = (anchors * pulls).sum(axis=2) / pulls.sum(axis=1)
     return places

@@ -22,10 +22,10 @@ if TYPE_CHECKING:
     from nnkit._estimators.matrices import Precomputed
 
 _TOLERANCE = 0.03
-# Rows are drawn in to this many times the lower quartile of their distances from the middle.
+# Before PCA, each row's distance from the median is capped at this many times the lower quartile.
 _MOST_RADIUS = 10
-# No coordinate begins farther from the middle than so many times the 90th percentile: of an
-# eigenvector, and of the first principal component.
+# Starting coordinates are clipped at these multiples of the 90th percentile of their magnitudes:
+# the first for a spectral start, the second for a PCA start.
 _MOST_SPREAD, _MOST_PROJECTED = 1.5, 2.5
 
 
@@ -48,7 +48,7 @@ def start_of(
         k = min(width, n - 1)
         laplacian = Laplacian(links.astype(np.float64), parts, True, team)
         start[:, :k] = _without_tails(laplacian.lowest(k, _TOLERANCE, rng)[1])
-    elif isinstance(data, Dataset):  # a graph in parts cannot say how they lie, but the data can
+    elif isinstance(data, Dataset):  # PCA, which also places the parts of a disconnected graph
         points = data.by_row(borrow=True)
         points = _drawn_in(points[distinct.rows] if distinct.has_copies else points, team)
         magnitude = float(max(points.max(), -points.min()))

@@ -67,6 +67,17 @@ class TSNE(NeighbourMap):
     learning_rate_ : float
         That of the last iteration.
     n_iter_ : int
+    n_features_in_ : int
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Only if ``X`` has column names.
+
+    References
+    ----------
+    van der Maaten, L. and Hinton, G. (2008). Visualizing data using t-SNE. Journal of Machine
+    Learning Research 9.
+
+    van der Maaten, L. (2014). Accelerating t-SNE using tree-based algorithms. Journal of Machine
+    Learning Research 15.
 
     Examples
     --------
@@ -172,7 +183,10 @@ class TSNE(NeighbourMap):
 
 
 def _keep_from_collapsing(layout: TsneLayout) -> None:
-    """Enlarge a map that exaggeration is shrinking. So small, it moves the same at any scale."""
+    """Enlarge a map that exaggeration is shrinking, before it collapses to a point.
+
+    In so small a map the forces are linear in the positions, so rescaling changes only its size.
+    """
     layout.positions[:] -= layout.positions.mean(axis=0, dtype=np.float64)
     spread = float(layout.positions.std(dtype=np.float64))
     if 1e-30 < spread < _START_SPREAD / 2:

@@ -28,7 +28,8 @@ if TYPE_CHECKING:
 # Large maps gain next to nothing from the longer run.
 _EPOCHS, _LARGE_EPOCHS, _LARGE_ROWS = 500, 250, 10_000
 _START_SPREAD = 3
-# A point is pushed by a run of the shuffled points, so the runs must change now and then.
+# Each point is repelled by consecutive points of a shuffled order. Reshuffling after this many
+# epochs keeps the same points from always being sampled together.
 _SHUFFLED_EVERY = 50
 
 
@@ -74,6 +75,14 @@ class UMAP(NeighbourMap):
         Copies of a row share its place, and count once.
     graph_ : scipy.sparse.csr_array of shape (n, n)
         The fuzzy graph. A row's later copies are linked only to it.
+    n_features_in_ : int
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Only if ``X`` has column names.
+
+    References
+    ----------
+    McInnes, L., Healy, J. and Melville, J. (2018). UMAP: uniform manifold approximation and
+    projection for dimension reduction. arXiv:1802.03426.
 
     Examples
     --------
@@ -178,6 +187,7 @@ class UMAP(NeighbourMap):
     def _lay_out(self, graph: Any, start: Floats, rng: np.random.Generator) -> Floats:
         start = start * (_START_SPREAD if isinstance(self.init, str) else 1 / self._unit)
         # In umap-learn an edge is sampled from both ends, and each sample pulls both.
+        # Attraction there is thus twice as strong, so repulsion is halved here to match.
         push = min(self.repulsion_strength * self.negative_sample_rate / 2, 1e6)
         a, b = self._curve
         layout = UmapLayout(

@@ -31,7 +31,7 @@ _BATCH_VALUES = 1 << 18
 
 
 class _Moments(NamedTuple):
-    """Each class's count, mean and first row, and the squares about those means in all."""
+    """Each class's count, mean and first row, and each column's within-class sum of squares."""
 
     counts: Ids
     means: Doubles
@@ -75,6 +75,15 @@ class NearestCentroid(ClassifierMixin, Estimator):
     within_class_std_dev_ : ndarray of shape (d,)
     deviations_ : ndarray of shape (n_classes, d)
         From the overall mean, in standard errors, after shrinking.
+    n_features_in_ : int
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Only if ``X`` has column names.
+
+    References
+    ----------
+    Tibshirani, R., Hastie, T., Narasimhan, B. and Chu, G. (2002). Diagnosis of multiple cancer
+    types by shrunken centroids of gene expression. Proceedings of the National Academy of Sciences
+    99(10).
 
     Examples
     --------
@@ -105,7 +114,18 @@ class NearestCentroid(ClassifierMixin, Estimator):
 
     @all_or_nothing
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        """Find the centroids of ``X``, of shape (n, d), for labels ``y`` of shape (n,)."""
+        """Find the centroids of the classes.
+
+        Parameters
+        ----------
+        X : array-like of shape (n, d)
+        y : array-like of shape (n,)
+            Labels, of at least two classes.
+
+        Returns
+        -------
+        self
+        """
         values = self._check_training(X).values
         labels = column_or_1d(check_labels(y, len(values)), warn=True)
         self._start(np.unique(labels), values.shape[1])
@@ -116,7 +136,19 @@ class NearestCentroid(ClassifierMixin, Estimator):
     @available_if(_can_stream)
     @all_or_nothing
     def partial_fit(self, X: ArrayLike, y: ArrayLike, classes: ArrayLike | None = None) -> Self:
-        """Add a batch. The first call must list all the ``classes``; unseen ones never win."""
+        """Update the centroids with a batch. Not available for the Manhattan metric.
+
+        Parameters
+        ----------
+        X : array-like of shape (n, d)
+        y : array-like of shape (n,)
+        classes : array-like of shape (n_classes,), optional
+            Every label, which the first call must give. A class with no rows is never predicted.
+
+        Returns
+        -------
+        self
+        """
         if hasattr(self, "classes_"):
             values, self._magnitude = self._check_new(X)
             if classes is not None and not np.array_equal(np.unique(classes), self.classes_):
@@ -200,7 +232,16 @@ class NearestCentroid(ClassifierMixin, Estimator):
         return priors / float(priors.sum())
 
     def predict(self, X: ArrayLike) -> NDArray[Any]:
-        """Return the label of each row of ``X``."""
+        """Return the label of each row of ``X``.
+
+        Parameters
+        ----------
+        X : array-like of shape (m, d)
+
+        Returns
+        -------
+        ndarray of shape (m,)
+        """
         values, _ = self._check_new(X)
         order = np.argsort(self._moments.firsts)[: np.count_nonzero(self._moments.counts)]
         if np.ptp(self.class_prior_) > 0:
@@ -225,19 +266,48 @@ class NearestCentroid(ClassifierMixin, Estimator):
     def decision_function(self, X: ArrayLike) -> Doubles:
         """Return the discriminant scores, with columns scaled by ``within_class_std_dev_``.
 
-        The shape is (m, n_classes) or, for two classes, (m,): the second's score less the first's.
+        Only for the Euclidean metric.
+
+        Parameters
+        ----------
+        X : array-like of shape (m, d)
+
+        Returns
+        -------
+        ndarray of float64, shape (m, n_classes) or (m,)
+            For two classes, the second's score less the first's.
         """
         scores = self._scores(self._check_new(X)[0])
         return scores[:, 1] - scores[:, 0] if scores.shape[1] == 2 else scores
 
     @available_if(_is_euclidean)
     def predict_log_proba(self, X: ArrayLike) -> Doubles:
-        """Return the logarithm of `predict_proba`."""
+        """Return the logarithm of `predict_proba`. Only for the Euclidean metric.
+
+        Parameters
+        ----------
+        X : array-like of shape (m, d)
+
+        Returns
+        -------
+        ndarray of float64, shape (m, n_classes)
+            Columns follow ``classes_``.
+        """
         return np.asarray(log_softmax(self._scores(self._check_new(X)[0]), axis=1))
 
     @available_if(_is_euclidean)
     def predict_proba(self, X: ArrayLike) -> Doubles:
-        """Return the softmax of the discriminant scores, of shape (m, n_classes)."""
+        """Return the softmax of the discriminant scores. Only for the Euclidean metric.
+
+        Parameters
+        ----------
+        X : array-like of shape (m, d)
+
+        Returns
+        -------
+        ndarray of float64, shape (m, n_classes)
+            Columns follow ``classes_``.
+        """
         return np.asarray(np.exp(self.predict_log_proba(X)))
 
     def hyperplane(self, a: Any, b: Any) -> tuple[Doubles, float]:

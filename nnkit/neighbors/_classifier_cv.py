@@ -53,6 +53,20 @@ class KNeighborsClassifierCV(Voter, KNeighborsSearch):
         ``param_n_neighbors``, ``mean_test_score``, ``std_test_score``, ``rank_test_score`` and,
         but for leave-one-out, ``split0_test_score`` and so on.
     classes_ : ndarray, or a list of one for each output
+    outputs_2d_ : bool
+    effective_metric_, effective_metric_params_, n_samples_fit_
+        As for `NearestNeighbors`.
+    n_features_in_ : int
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Only if ``X`` has column names.
+
+    References
+    ----------
+    Cover, T. and Hart, P. (1967). Nearest neighbor pattern classification. IEEE Transactions on
+    Information Theory 13(1).
+
+    Stone, M. (1974). Cross-validatory choice and assessment of statistical predictions. Journal of
+    the Royal Statistical Society, Series B 36(2).
 
     Examples
     --------
@@ -87,7 +101,19 @@ class KNeighborsClassifierCV(Voter, KNeighborsSearch):
 
     @all_or_nothing
     def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
-        """Score the candidates and keep the best. ``groups`` is passed to the splitter."""
+        """Score the candidates and keep the best.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n, d), or (n, n) if precomputed
+        y : array-like of shape (n,) or (n, n_outputs)
+        groups : array-like of shape (n,), optional
+            Passed to the splitter. Leave-one-out refuses it.
+
+        Returns
+        -------
+        self
+        """
         given = self.n_neighbors if np.iterable(self.n_neighbors) else [self.n_neighbors]
         ks = check_candidates(given, "n_neighbors")
         if not ks:

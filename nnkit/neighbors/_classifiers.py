@@ -69,7 +69,9 @@ class Voter(ClassifierMixin, IndexedEstimator):
         return np.column_stack(predictions) if self.outputs_2d_ else predictions[0]
 
     def predict_proba(self, X: ArrayLike | None) -> Doubles | list[Doubles]:
-        """Return each class's share of the vote. The winner of a tie is one bit ahead.
+        """Return each class's share of the vote.
+
+        The winner of a tie is ahead by one rounding step, so the largest share matches `predict`.
 
         Parameters
         ----------
@@ -113,6 +115,16 @@ class KNeighborsClassifier(Voter, KNeighborsSearch):
     ----------
     classes_ : ndarray, or a list of one for each output
     outputs_2d_ : bool
+    effective_metric_, effective_metric_params_, n_samples_fit_
+        As for `NearestNeighbors`.
+    n_features_in_ : int
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Only if ``X`` has column names.
+
+    References
+    ----------
+    Cover, T. and Hart, P. (1967). Nearest neighbor pattern classification. IEEE Transactions on
+    Information Theory 13(1).
 
     Examples
     --------
@@ -143,7 +155,17 @@ class KNeighborsClassifier(Voter, KNeighborsSearch):
 
     @all_or_nothing
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        """Index a copy of ``X``, with labels ``y`` of shape (n,) or (n, n_outputs)."""
+        """Index a copy of ``X``, with labels ``y``.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n, d), or (n, n) if precomputed
+        y : array-like of shape (n,) or (n, n_outputs)
+
+        Returns
+        -------
+        self
+        """
         self._fit_index(X, self._default_k())
         self._fit_labels(y)
         return self
@@ -169,6 +191,11 @@ class RadiusNeighborsClassifier(Voter, RadiusSearch):
     classes_ : ndarray, or a list of one for each output
     outlier_label_ : list or None
     outputs_2d_ : bool
+    effective_metric_, effective_metric_params_, n_samples_fit_
+        As for `NearestNeighbors`.
+    n_features_in_ : int
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Only if ``X`` has column names.
 
     Examples
     --------
@@ -202,7 +229,17 @@ class RadiusNeighborsClassifier(Voter, RadiusSearch):
 
     @all_or_nothing
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        """Index a copy of ``X``, with labels ``y`` of shape (n,) or (n, n_outputs)."""
+        """Index a copy of ``X``, with labels ``y``.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n, d), or (n, n) if precomputed
+        y : array-like of shape (n,) or (n, n_outputs)
+
+        Returns
+        -------
+        self
+        """
         self._default_radius()
         self._fit_index(X, 10)
         self._fit_labels(y)

@@ -67,6 +67,16 @@ class LocalOutlierFactor(OutlierMixin, KNeighborsSearch):
     n_neighbors_ : int
     offset_ : float
         A negated score below this is an outlier.
+    effective_metric_, effective_metric_params_, n_samples_fit_
+        As for `NearestNeighbors`.
+    n_features_in_ : int
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Only if ``X`` has column names.
+
+    References
+    ----------
+    Breunig, M. M., Kriegel, H.-P., Ng, R. T. and Sander, J. (2000). LOF: identifying density-based
+    local outliers. Proceedings of ACM SIGMOD.
 
     Examples
     --------
@@ -99,7 +109,20 @@ class LocalOutlierFactor(OutlierMixin, KNeighborsSearch):
 
     @all_or_nothing
     def fit(self, X: ArrayLike, y: None = None, *, graph: KnnGraph | None = None) -> Self:
-        """Score the rows of ``X``. A ``graph`` of them from `knn_graph` spares the search."""
+        """Score the rows of ``X``.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n, d), or (n, n) if precomputed
+        y : None
+            Ignored.
+        graph : KnnGraph, optional
+            The neighbours of ``X`` from `knn_graph`, which spare the search.
+
+        Returns
+        -------
+        self
+        """
         contamination = check_contamination(self.contamination)
         check_flag(self.novelty, "novelty")
         wanted = check_count(self.n_neighbors, "n_neighbors")
@@ -138,7 +161,7 @@ class LocalOutlierFactor(OutlierMixin, KNeighborsSearch):
             gaps = data.least_above(limit, piled)
         else:
             assert self._engine is not None
-            # The first of each set of copies stands for it, on both sides of the search.
+            # Only the first row of each set of copies is a query or a candidate neighbour.
             leads = leaders == np.arange(len(leaders))
             asking, pile_of = np.unique(leaders[piled], return_inverse=True)
             gaps, k = np.full(len(asking), np.inf), 1
@@ -148,7 +171,8 @@ class LocalOutlierFactor(OutlierMixin, KNeighborsSearch):
                 near = self._engine.nearest(points, k, allowed=leads).distances
                 gaps[unmet] = near.min(axis=1, where=near > limit, initial=np.inf)
             gaps = gaps[pile_of]
-        # With no distinct row in sight, any other is as strange as can be.
+        # A pile with no distinct neighbour takes the least distance above rounding, or else a tiny
+        # one: its density stays finite, and rows away from it get very high scores.
         least = found.distances.min(where=found.distances > limit, initial=np.inf)
         least = least if least < np.inf else max(limit, 2.0**-500)
         self._reaches[piled] = np.where(gaps < np.inf, gaps, least)
@@ -166,22 +190,66 @@ class LocalOutlierFactor(OutlierMixin, KNeighborsSearch):
 
     @available_if(_judges_training_rows)
     def fit_predict(self, X: ArrayLike, y: None = None, *, graph: KnnGraph | None = None) -> Ids:
-        """Fit, and return -1 for each outlier in ``X`` and 1 for each other row."""
+        """Fit, and return -1 for each outlier in ``X`` and 1 for each other row.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n, d), or (n, n) if precomputed
+            The training rows. The method exists only with ``novelty=False``.
+        y : None
+            Ignored.
+        graph : KnnGraph, optional
+            The neighbours of ``X`` from `knn_graph`, which spare the search.
+
+        Returns
+        -------
+        ndarray of int64, shape (n,)
+        """
         self.fit(X, graph=graph)
         return verdicts(self.negative_outlier_factor_ - self.offset_)
 
     @available_if(_judges_new_rows)
     def score_samples(self, X: ArrayLike) -> Doubles:
-        """Return the negated factor of each new row: lower is stranger."""
+        """Return the negated factor of each new row: lower is stranger.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (m, d), or (m, n) if precomputed
+            New rows. The method exists only with ``novelty=True``.
+
+        Returns
+        -------
+        ndarray of float64, shape (m,)
+        """
         found = self.kneighbors(X)
         return -self._factors(found, self._mean_reach(found))
 
     @available_if(_judges_new_rows)
     def decision_function(self, X: ArrayLike) -> Doubles:
-        """Return `score_samples` less ``offset_``: negative for outliers."""
+        """Return `score_samples` less ``offset_``: negative for outliers.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (m, d), or (m, n) if precomputed
+            New rows. The method exists only with ``novelty=True``.
+
+        Returns
+        -------
+        ndarray of float64, shape (m,)
+        """
         return self.score_samples(X) - self.offset_
 
     @available_if(_judges_new_rows)
     def predict(self, X: ArrayLike) -> Ids:
-        """Return -1 for each new row that is an outlier, and 1 for each other."""
+        """Return -1 for each new row that is an outlier, and 1 for each other.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (m, d), or (m, n) if precomputed
+            New rows. The method exists only with ``novelty=True``.
+
+        Returns
+        -------
+        ndarray of int64, shape (m,)
+        """
         return verdicts(self.decision_function(X))

@@ -69,6 +69,18 @@ class KNeighborsRegressor(Averager, KNeighborsSearch):
     algorithm, leaf_size, metric, p, metric_params, n_jobs
         As for `NearestNeighbors`.
 
+    Attributes
+    ----------
+    effective_metric_, effective_metric_params_, n_samples_fit_
+        As for `NearestNeighbors`.
+    n_features_in_ : int
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Only if ``X`` has column names.
+
+    References
+    ----------
+    Stone, C. J. (1977). Consistent nonparametric regression. The Annals of Statistics 5(4).
+
     Examples
     --------
     >>> KNeighborsRegressor(2).fit([[0], [1], [5]], [10, 20, 90]).predict([[0.4]]).tolist()
@@ -98,7 +110,17 @@ class KNeighborsRegressor(Averager, KNeighborsSearch):
 
     @all_or_nothing
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        """Index a copy of ``X``, with targets ``y`` of shape (n,) or (n, n_outputs)."""
+        """Index a copy of ``X``, with targets ``y``.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n, d), or (n, n) if precomputed
+        y : array-like of shape (n,) or (n, n_outputs)
+
+        Returns
+        -------
+        self
+        """
         return self._fit_responses(X, y, self._default_k())
 
 
@@ -113,6 +135,14 @@ class RadiusNeighborsRegressor(Averager, RadiusSearch):
         As for `RadiusNeighborsClassifier`.
     algorithm, leaf_size, metric, p, metric_params, n_jobs
         As for `NearestNeighbors`.
+
+    Attributes
+    ----------
+    effective_metric_, effective_metric_params_, n_samples_fit_
+        As for `NearestNeighbors`.
+    n_features_in_ : int
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Only if ``X`` has column names.
 
     Examples
     --------
@@ -143,6 +173,16 @@ class RadiusNeighborsRegressor(Averager, RadiusSearch):
 
     @all_or_nothing
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        """Index a copy of ``X``, with targets ``y`` of shape (n,) or (n, n_outputs)."""
+        """Index a copy of ``X``, with targets ``y``.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n, d), or (n, n) if precomputed
+        y : array-like of shape (n,) or (n, n_outputs)
+
+        Returns
+        -------
+        self
+        """
         self._default_radius()
         return self._fit_responses(X, y, 10)

@@ -41,6 +41,9 @@ class NearestNeighbors(KNeighborsSearch, RadiusSearch):
     effective_metric_ : str
     effective_metric_params_ : dict
     n_samples_fit_ : int
+    n_features_in_ : int
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Only if ``X`` has column names.
 
     Examples
     --------
@@ -72,7 +75,18 @@ class NearestNeighbors(KNeighborsSearch, RadiusSearch):
 
     @all_or_nothing
     def fit(self, X: ArrayLike, y: None = None) -> Self:
-        """Index a copy of ``X``, of shape (n, d), or (n, n) if precomputed."""
+        """Index a copy of ``X``.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n, d), or (n, n) if precomputed
+        y : None
+            Ignored.
+
+        Returns
+        -------
+        self
+        """
         if self.radius is not None:
             self._default_radius()
         self._fit_index(X, 5 if self.n_neighbors is None else self._default_k())
@@ -90,6 +104,14 @@ class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, K
         A training row is its own nearest neighbour, so ``"distance"`` gives one more than this.
     algorithm, leaf_size, metric, p, metric_params, n_jobs
         As for `NearestNeighbors`.
+
+    Attributes
+    ----------
+    effective_metric_, effective_metric_params_, n_samples_fit_
+        As for `NearestNeighbors`.
+    n_features_in_ : int
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Only if ``X`` has column names.
 
     Examples
     --------
@@ -121,12 +143,33 @@ class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, K
 
     @all_or_nothing
     def fit(self, X: ArrayLike, y: None = None) -> Self:
-        """Index a copy of ``X``, of shape (n, d), or (n, n) if precomputed."""
+        """Index a copy of ``X``.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n, d), or (n, n) if precomputed
+        y : None
+            Ignored.
+
+        Returns
+        -------
+        self
+        """
         check_mode(self.mode)
         self._fit_index(X, self._default_k())
         self._n_features_out = self.n_samples_fit_
         return self
 
     def transform(self, X: ArrayLike) -> Any:
-        """Return the neighbours of m rows as an (m, n) `scipy.sparse.csr_matrix`."""
+        """Return the neighbours of each row among the training rows, as a sparse graph.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (m, d), or (m, n) if precomputed
+
+        Returns
+        -------
+        scipy.sparse.csr_matrix of shape (m, n)
+            Distances or ones, according to ``mode``.
+        """
         return self.kneighbors_graph(X, self._default_k() + (self.mode == "distance"), self.mode)

@@ -40,8 +40,8 @@ def weigh(found: Neighbors | RadiusNeighbors, weights: Weights) -> tuple[Ids, Id
         above, below = given, largest
     else:
         above, below = np.repeat(flat.distances[firsts], counts), flat.distances
-    # Relative to the heaviest, so that nothing overflows. An exact match, or an infinite weight,
-    # then gets 1 and leaves 0 for the others.
+    # Each weight is divided by its row's largest, so that nothing overflows. An exact match, or an
+    # infinite weight, then gets 1 and leaves 0 for the others.
     shares = np.divide(above, below, out=np.ones(len(above)), where=above != below)
     return flat.offsets, flat.indices, shares
 

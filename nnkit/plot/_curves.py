@@ -41,6 +41,13 @@ def k_selection(choice: KChoice, *, ax: Axes | None = None) -> Axes:
     Returns
     -------
     matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> from nnkit import choose_k
+    >>> X = [[0, 0], [0, 1], [1, 0], [8, 8], [8, 9], [9, 8]]
+    >>> k_selection(choose_k(X, [2, 3], random_state=0)).get_xlabel()
+    'Number of clusters'
     """
     if not isinstance(choice, KChoice):
         raise TypeError(f"choice must come from choose_k, but is a {type(choice).__name__}.")
@@ -76,6 +83,16 @@ def k_distances(
     Returns
     -------
     matplotlib.axes.Axes
+
+    References
+    ----------
+    Ester, M., Kriegel, H.-P., Sander, J. and Xu, X. (1996). A density-based algorithm for
+    discovering clusters in large spatial databases with noise. Proceedings of KDD.
+
+    Examples
+    --------
+    >>> k_distances([[0], [1], [2], [9]], 2, eps=2).get_ylabel()
+    'Distance to neighbour 2'
     """
     eps = eps if eps is None else check_real(eps, "eps", 0)
     distances = dbscan.k_distances(X, k, metric=metric, p=p)
@@ -110,13 +127,23 @@ def silhouette(
     Returns
     -------
     matplotlib.axes.Axes
+
+    References
+    ----------
+    Rousseeuw, P. J. (1987). Silhouettes: a graphical aid to the interpretation and validation of
+    cluster analysis. Journal of Computational and Applied Mathematics 20.
+
+    Examples
+    --------
+    >>> silhouette([0, 0, 1, 1], [[0], [1], [8], [9]]).get_xlabel()
+    'Silhouette'
     """
     labels = fitted_or_given(model, "labels_")
     scores = silhouette_samples(X, labels, **metric_options(model, metric, p))
     names, codes, sizes = np.unique(labels, return_inverse=True, return_counts=True)
     ascending = np.split(scores[np.lexsort((scores, codes))], np.cumsum(sizes)[:-1])
     starts = np.cumsum(sizes) - sizes + np.arange(len(sizes)) * 0.1 * sizes.mean()
-    has_noise = int(names.tolist()[0] == -1)  # which takes no colour, as in `clusters`
+    has_noise = int(names.tolist()[0] == -1)  # noise is grey, as in `clusters`
 
     ax = canvas.axes_for(ax, ("Silhouette", "Cluster"))
     for code, (start, values) in enumerate(zip(starts, ascending, strict=True), -has_noise):
@@ -141,6 +168,12 @@ def explained_variance(model: PCA, *, ax: Axes | None = None) -> Axes:
     Returns
     -------
     matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> from nnkit import PCA
+    >>> explained_variance(PCA().fit([[0, 0], [1, 2], [4, 3]])).get_ylabel()
+    'Share of variance'
     """
     shares = fitted(model, "explained_variance_ratio_")
     ax, edges = canvas.axes_for(ax, ("Component", "Share of variance")), np.arange(len(shares) + 1)

@@ -42,6 +42,12 @@ def dendrogram(
     Returns
     -------
     matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> from nnkit import AgglomerativeClustering
+    >>> dendrogram(AgglomerativeClustering(2).fit([[0], [1], [8], [9]])).get_ylabel()
+    'Distance'
     """
     Z = check_linkage(fitted_or_given(model, "linkage_matrix_"))
     n = len(Z) + 1
@@ -78,7 +84,7 @@ def dendrogram(
 
 
 def _leaves(children: Ids, first_shown: int) -> list[int]:
-    """Return the greatest nodes that are below `first_shown`, from left to right."""
+    """Return the drawn leaves, left to right: the topmost nodes numbered below `first_shown`."""
     leaves, stack = [], [2 * len(children)]
     while stack:
         if (node := stack.pop()) < first_shown:

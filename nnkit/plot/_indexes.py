@@ -51,6 +51,11 @@ def neighbors(
     Returns
     -------
     matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> neighbors([[0, 0], [3, 4], [9, 9]], [3, 0], k=2).get_xlabel()
+    'Column 0'
     """
     points, names = _plane_of(X) if isinstance(X, Index) else check_plane(X)
     options = metric_options(X if isinstance(X, Index) else None, metric, p)
@@ -93,6 +98,12 @@ def kdtree(tree: KDTree, *, max_depth: int | None = None, ax: Axes | None = None
     Returns
     -------
     matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> from nnkit import KDTree
+    >>> kdtree(KDTree([[0, 0], [3, 4], [9, 9]], leaf_size=1)).get_xlabel()
+    'Column 0'
     """
     if not isinstance(tree, KDTree):
         raise TypeError(f"tree must be a KDTree, not a {type(tree).__name__}.")
@@ -133,6 +144,14 @@ def hyperplanes(hasher: HyperplaneHasher, X: ArrayLike, *, ax: Axes | None = Non
     Returns
     -------
     matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> from nnkit import HyperplaneHasher
+    >>> X = [[0, 0], [0, 1], [1, 0], [8, 8], [8, 9], [9, 8]]
+    >>> hasher = HyperplaneHasher(2, random_state=0).fit(X)
+    >>> hyperplanes(hasher, X).get_legend().get_title().get_text()
+    'Bucket'
     """
     points, names = check_plane(X)
     buckets, codes = np.unique(hasher.transform(X), axis=0, return_inverse=True)

@@ -50,12 +50,12 @@ def fitted(model: Any, *attributes: str) -> Any:
 
 
 def names_of(model: Any) -> Names:
-    """Return the names of the columns that a model was fitted to, whoever's model it is."""
+    """Return the names of the columns that a model was fitted to, be it nnkit's or another's."""
     return getattr(model, "_column_names", tuple(getattr(model, "feature_names_in_", ())) or None)
 
 
 def fitted_or_given(model: Any, *attributes: str) -> Any:
-    """Do the same for a model, and return anything else as it is."""
+    """Return a model's first such attribute, as `fitted` does, or a non-model as it is."""
     return fitted(model, *attributes) if hasattr(model, "fit") else model
 
 

@@ -29,6 +29,12 @@ def clusters(model: Any, X: ArrayLike, *, ax: Axes | None = None) -> Axes:
     Returns
     -------
     matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> ax = clusters([0, 0, -1], [[0, 0], [1, 1], [9, 9]])
+    >>> ax.get_legend().get_texts()[-1].get_text()
+    'Noise'
     """
     points, names = check_plane(X)
     labels = one_for_each(fitted_or_given(model, "labels_"), len(points), "labels")
@@ -63,6 +69,11 @@ def embedding(model: Any, labels: ArrayLike | None = None, *, ax: Axes | None = 
     Returns
     -------
     matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> embedding([[0, 0], [1, 1], [9, 9]], ["a", "a", "b"]).get_xlabel()
+    'Component 1'
     """
     points, names = check_plane(fitted_or_given(model, "embedding_"), "the map")
     values = None if labels is None else one_for_each(labels, len(points), "labels")
@@ -98,6 +109,13 @@ def outliers(model: Any, X: ArrayLike, *, ax: Axes | None = None) -> Axes:
     Returns
     -------
     matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> from nnkit import LocalOutlierFactor
+    >>> X = [[0, 0], [0, 1], [1, 0], [1, 1], [9, 9]]
+    >>> outliers(LocalOutlierFactor(2).fit(X), X).get_legend().get_texts()[0].get_text()
+    'Outlier'
     """
     points, names = check_plane(X)
     scores = one_for_each(fitted(model, "outlier_scores_"), len(points), "outlier_scores_")

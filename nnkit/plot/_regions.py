@@ -52,6 +52,14 @@ def decision_boundary(
     Returns
     -------
     matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> from nnkit import NearestCentroid
+    >>> X, y = [[0, 0], [1, 1], [8, 8], [9, 9]], ["a", "a", "b", "b"]
+    >>> ax = decision_boundary(NearestCentroid().fit(X, y), X, y)
+    >>> ax.get_legend().get_title().get_text()
+    'Class'
     """
     require_two(fitted(model, "n_features_in_"), "the model's data")
     points, names = check_plane(X)
@@ -100,6 +108,11 @@ def voronoi(
     Returns
     -------
     matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> voronoi([[0, 0], [3, 4], [9, 1]], metric="manhattan").get_legend().get_title().get_text()
+    'Manhattan'
     """
     centres, names = check_plane(fitted_or_given(sites, "cluster_centers_", "centroids_"), "sites")
     points, own_names = (centres[:0], None) if X is None else check_plane(X)
