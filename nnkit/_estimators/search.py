@@ -178,6 +178,7 @@ class KNeighborsSearch(IndexedEstimator):
         n_neighbors : int, optional
             By default, the estimator's.
         return_distance : bool, default True
+            If False, return only the indices.
 
         Returns
         -------
@@ -204,6 +205,7 @@ class KNeighborsSearch(IndexedEstimator):
         Returns
         -------
         scipy.sparse.csr_matrix of shape (m, n)
+            A row for each query, and a column for each training row.
         """
         check_mode(mode)
         return self._graph(end_to_end(self.kneighbors(X, n_neighbors)), mode)
@@ -236,6 +238,7 @@ class RadiusSearch(IndexedEstimator):
         radius : float or array-like of shape (m,), optional
             By default, the estimator's.
         return_distance : bool, default True
+            If False, return only the indices.
         sort_results : bool, default False
             Either way, results are in order of distance and then of row.
 
@@ -268,6 +271,7 @@ class RadiusSearch(IndexedEstimator):
         Returns
         -------
         scipy.sparse.csr_matrix of shape (m, n)
+            A row for each query, and a column for each training row.
         """
         check_mode(mode)
         return self._graph(

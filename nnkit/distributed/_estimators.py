@@ -37,9 +37,39 @@ class KMeans(_OnCluster, _kmeans.KMeans):
     which needs a few passes where k-means++ needs one for each centre. A seed gives the same
     start however the array is chunked.
 
-    ``labels_`` is a Dask array, as are the answers of `predict` and `transform` for one.
-    ``n_jobs`` is the number of threads in each task, by default 1. ``metric="manhattan"`` is
-    refused, since medians need all their rows.
+    The answers of `predict` and `transform` for a Dask array are Dask arrays.
+
+    Parameters
+    ----------
+    n_clusters, init, n_init, max_iter, tol, label_tol, algorithm, random_state, verbose, copy_x
+        As for `nnkit.KMeans`.
+    metric : {"euclidean", "cosine"}, default "euclidean"
+        ``"manhattan"`` is refused for a Dask array, since medians need all their rows.
+    n_jobs : int, optional
+        The number of threads in each task; by default 1.
+
+    Attributes
+    ----------
+    labels_ : Dask array of shape (n,)
+        It stays on the workers, so compute it before the client closes.
+    cluster_centers_, inertia_, n_iter_, n_features_in_, feature_names_in_
+        As for `nnkit.KMeans`.
+
+    References
+    ----------
+    Lloyd (1982). Least squares quantization in PCM. IEEE Transactions on Information Theory.
+
+    Bahmani, Moseley, Vattani, Kumar and Vassilvitskii (2012). Scalable k-means++. Proceedings of
+    the VLDB Endowment.
+
+    Examples
+    --------
+    >>> import dask.array as da
+    >>> import numpy as np
+    >>> X = da.from_array(np.array([[0.0], [2.0], [10.0], [12.0]]), chunks=2)
+    >>> model = KMeans(2, init=[[0], [10]]).fit(X)
+    >>> model.cluster_centers_.tolist(), model.labels_.compute().tolist()
+    ([[1.0], [11.0]], [0, 0, 1, 1])
     """
 
     @property
@@ -78,6 +108,34 @@ class PCA(_OnCluster, _pca.PCA):
 
     Only sums travel: a covariance matrix from each block or, for a few components of many
     columns, a thin product in each iteration. The answers of `transform`, `inverse_transform` and
-    `score_samples` for a Dask array are Dask arrays. ``n_jobs`` is the number of threads in each
-    task, by default 1.
+    `score_samples` for a Dask array are Dask arrays.
+
+    Parameters
+    ----------
+    n_components, whiten
+        As for `nnkit.PCA`.
+    n_jobs : int, optional
+        The number of threads in each task; by default 1.
+    copy, svd_solver, tol, iterated_power, n_oversamples, power_iteration_normalizer, random_state
+        Accepted for scikit-learn's sake. They change nothing.
+
+    Attributes
+    ----------
+    components_, explained_variance_, explained_variance_ratio_, singular_values_, mean_
+        As for `nnkit.PCA`. They are NumPy arrays.
+    noise_variance_, n_components_, n_samples_, n_features_in_, feature_names_in_
+        As for `nnkit.PCA`.
+
+    References
+    ----------
+    Pearson (1901). On lines and planes of closest fit to systems of points in space. Philosophical
+    Magazine.
+
+    Examples
+    --------
+    >>> import dask.array as da
+    >>> import numpy as np
+    >>> X = da.from_array(np.array([[10.0, 5.0], [12.0, 5.0], [14.0, 5.0]]), chunks=2)
+    >>> PCA(1).fit(X).transform(X).compute().round(6).tolist()
+    [[-2.0], [0.0], [2.0]]
     """

@@ -46,6 +46,19 @@ class ShardedIndex:
         The number of threads in each task; by default 1, which is what Dask allots to a task.
     verbose : bool, default False
         Show a progress bar for each search.
+
+    References
+    ----------
+    Rocklin (2015). Dask: parallel computation with blocked algorithms and task scheduling.
+    Proceedings of the 14th Python in Science Conference.
+
+    Examples
+    --------
+    >>> import dask.array as da
+    >>> import numpy as np
+    >>> X = da.from_array(np.array([[0.0], [1.0], [5.0], [9.0]]), chunks=2)
+    >>> ShardedIndex(X).query([[4.0]], k=2).indices.tolist()
+    [[2, 1]]
     """
 
     def __init__(
@@ -90,7 +103,8 @@ class ShardedIndex:
         Returns
         -------
         Neighbors
-            NumPy arrays, with row numbers in the whole array.
+            NumPy arrays of shape (m, k), or (k,) for one point, with row numbers in the whole
+            array.
         """
         max_distance = check_real(max_distance, "max_distance", 0)
         require_open_client(self._shards, "The shards", "Build the index again.")

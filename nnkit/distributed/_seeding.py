@@ -27,7 +27,7 @@ _LOCAL_STARTS, _LOCAL_ITERATIONS = 3, 100
 
 
 class ParallelStart(BlockwiseData):
-    """`BlockwiseData` data whose starts bring only their candidates to the client."""
+    """`BlockwiseData` whose starts bring only their candidates to the client."""
 
     def start(self, k: int, spread: bool, rng: np.random.Generator) -> Floats:
         found = self._draw(None, 1 if spread else k, rng)

@@ -63,6 +63,10 @@ def pairwise_distances(
     ValueError
         If its dtype cannot hold one of the distances.
 
+    References
+    ----------
+    Deza and Deza (2009). Encyclopedia of Distances. Springer.
+
     Examples
     --------
     >>> pairwise_distances([[0, 0], [3, 4]]).tolist()
@@ -127,6 +131,10 @@ def paired_distances(
     -------
     ndarray of shape (n,)
         float32 if both inputs are stored as float32, else float64.
+
+    References
+    ----------
+    Deza and Deza (2009). Encyclopedia of Distances. Springer.
 
     Examples
     --------

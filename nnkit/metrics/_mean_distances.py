@@ -20,12 +20,12 @@ if TYPE_CHECKING:
 
 # Smaller clusters cost less to evaluate than to rule out.
 _LARGE_CLUSTER = 64
-# A cluster repays its covariance if it has this many rows for each column.
+# The bound from a cluster's covariance saves time only if it has this many rows for each column.
 _ROWS_PER_COLUMN = 16
 # Distances from rows to clusters that are held at once.
 _BATCH_ENTRIES = 1 << 19
 _CACHED_VALUES = 1 << 15
-# A mean this many times its cluster's radius has lost digits that the distances to it need.
+# A mean this many cluster radii from the origin is rounded too coarsely to measure distances to.
 _FAR_FROM_ORIGIN = 1e4
 
 
@@ -35,7 +35,11 @@ def _batches(n: int, width: int) -> list[slice]:
 
 
 def _own_and_other(means: Doubles, labels: Ids, sizes: Ids) -> tuple[Doubles, Doubles]:
-    """Split rows of mean distances to whole clusters, in which each row counted itself as 0."""
+    """Return each row's mean distance to the rest of its cluster, and to the nearest other.
+
+    `means` has a column for each cluster, and is overwritten. A row's mean for its own cluster
+    includes the 0 to itself, which is corrected for here.
+    """
     mine = (np.arange(len(means)), labels)
     own = means[mine] * (sizes[labels] / np.maximum(sizes[labels] - 1, 1))
     means[mine] = np.inf
@@ -43,7 +47,7 @@ def _own_and_other(means: Doubles, labels: Ids, sizes: Ids) -> tuple[Doubles, Do
 
 
 def from_matrix(D: Floats, order: Ids, labels: Ids, starts: Ids) -> tuple[Doubles, Doubles]:
-    """Read both from (n, n) distances, for the rows in the `order` that sorts them by label."""
+    """Return both mean distances from an (n, n) matrix, in the `order` that sorts rows by label."""
     own, other, sizes = np.empty(len(D)), np.empty(len(D)), np.diff(starts)
     for rows in _batches(len(D), len(D)):
         block = D[np.ix_(order[rows], order)]
@@ -115,8 +119,9 @@ class SortedClusters:
     def _may_matter(self, rows: slice, means: Doubles, spreads: Doubles) -> Mask:
         """Mark each row's own cluster, and those that could be its nearest other.
 
-        A norm is convex, so the mean distance to a cluster is at least that to its mean. It is at
-        most the root of the mean square in Euclidean space, or else that plus the mean radius.
+        A norm is convex, so the mean distance to a cluster is at least the distance to its mean.
+        The upper bound is the root mean square distance if Euclidean, and otherwise the distance
+        to the mean plus a bound on the cluster's mean radius.
         """
         points, mine = self.points[rows], self.labels[rows, None] == np.arange(len(means))
         d, power = points.shape[1], self.metric.power

@@ -50,6 +50,11 @@ def silhouette_samples(
     ndarray of float64, shape (n,)
         From -1 to 1.
 
+    References
+    ----------
+    Rousseeuw (1987). Silhouettes: a graphical aid to the interpretation and validation of cluster
+    analysis. Journal of Computational and Applied Mathematics.
+
     Examples
     --------
     >>> silhouette_samples([[0], [1], [4]], ["a", "a", "b"]).round(2).tolist()
@@ -82,6 +87,12 @@ def silhouette_score(
     Returns
     -------
     float
+        From -1 to 1; higher means better separated clusters.
+
+    References
+    ----------
+    Rousseeuw (1987). Silhouettes: a graphical aid to the interpretation and validation of cluster
+    analysis. Journal of Computational and Applied Mathematics.
 
     Examples
     --------

@@ -1,1 +1,1 @@
-"""DBSCAN, from its `cores`; and HDBSCAN, from a spanning tree that is `condensed`."""
+"""DBSCAN and HDBSCAN: clusters as dense regions."""

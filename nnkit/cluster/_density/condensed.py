@@ -1,7 +1,8 @@
 """HDBSCAN's tree of clusters, and the flat clustering that is read from it.
 
-Density is 1 / height. A pile at a height of 0 is infinitely dense: that makes it the most stable
-cluster, but is left out of the scores, which it would flatten to 0 or 1.
+Density is 1 / height, so equal rows that merge at a height of 0 are infinitely dense. That makes
+them the most stable cluster. Probabilities and outlier scores use the least height above 0
+instead, since a ratio to an infinite density would make every score 0 or 1.
 """
 
 from __future__ import annotations
@@ -25,7 +26,7 @@ class CondensedTree:
             condense(Z, min(min_cluster_size, len(Z) + 2))
         )
         self.parents: list[int] = parents.tolist()
-        # Parts that nothing joins have no cluster above them.
+        # If parts merge only at infinity, the root is not a real cluster and must not be chosen.
         self.is_connected = self.births[1:].max(initial=0) < np.inf
         self.stabilities: list[float] = np.nan_to_num(stabilities, posinf=np.inf).tolist()
         # The least height above 0 at which a cluster loses a point or splits.
@@ -33,7 +34,7 @@ class CondensedTree:
         np.minimum.at(self.lowest, self.homes, np.where(self.exits > 0, self.exits, np.inf))
 
     def most_stable(self, most_points: float, with_root: bool) -> list[bool]:
-        """Mark the clusters that have an excess of mass over their descendants."""
+        """Mark the clusters that are at least as stable as the best choice of their descendants."""
         marks, below = [], [[0.0] for _ in self.parents]
         fitting = (self.sizes <= most_points).tolist()
         for cluster in range(len(self.parents) - 1, -1, -1):
@@ -48,7 +49,10 @@ class CondensedTree:
         return [cluster not in inner for cluster in range(len(self.parents))]
 
     def select(self, marks: list[bool], epsilon: float, with_root: bool) -> Ids:
-        """Return the highest marked cluster over each, or -1, with no split below epsilon."""
+        """Return each cluster's highest marked ancestor, counting itself, or -1 if it has none.
+
+        A marked cluster that splits off below epsilon first passes its mark to its parent.
+        """
         if epsilon > 0:
             marks, births = marks.copy(), self.births.tolist()
             for cluster in range(len(marks) - 1, 0, -1):

@@ -1,6 +1,7 @@
 """DBSCAN's three steps (Ester and others 1996): core points, their clusters, and border points.
 
-Each function returns a mask of the core rows, and a name below n for each row's cluster, or -1.
+`in_tree`, `by_scan` and `from_matrix` each return a mask of the core rows, and each row's cluster
+as an arbitrary number below n, or -1 for noise.
 """
 
 from __future__ import annotations
@@ -34,14 +35,14 @@ _BATCH_ENTRIES = 1 << 20
 
 
 class IntegerWeights(NamedTuple):
-    """Weights as integers, whose sums do not depend on their order, and what a core point needs."""
+    """Weights as integers, so that sums are exact, and the total that makes a core point."""
 
     weights: Ids
     needed: int
 
     @classmethod
     def of(cls, weights: Doubles | None, n: int, min_samples: int) -> IntegerWeights:
-        """Scale by a power of two, and round up: ten weights of 0.1 make 1."""
+        """Scale by a power of two. Rounding is upward, so that ten weights of 0.1 reach 1."""
         if weights is None:
             return cls(np.ones(n, np.int64), min(min_samples, n + 1))
         shift = 62 - (n * min_samples).bit_length()
@@ -75,7 +76,7 @@ def in_tree(
 def by_scan(
     dataset: Dataset, eps: float, counted: IntegerWeights, verbose: bool
 ) -> tuple[Mask, Ids]:
-    """Cluster by brute force, between rows that are within reach along one line."""
+    """Cluster by brute force, comparing only rows whose projections on a line are close enough."""
     points, team = dataset.by_row(borrow=True), dataset.team
     distinct = Distinct.of(points, team)
     line, reach = _project(points, dataset, eps)
@@ -108,7 +109,7 @@ def by_scan(
 
 def _project(points: Floats, dataset: Dataset, eps: float) -> tuple[Doubles, float]:
     """Return the points' places along a line, and how far apart neighbours can be on it."""
-    if dataset.metric.power is None:  # no line bounds such a distance
+    if dataset.metric.power is None:  # a projection gives no lower bound on this metric
         return np.arange(len(points), dtype=np.float64), math.inf
     sample = points[:: len(points) // _AXIS_SAMPLE + 1].astype(np.float64)
     sample -= sample.mean(axis=0)

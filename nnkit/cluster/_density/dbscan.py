@@ -63,9 +63,18 @@ class DBSCAN(ClusterMixin, DistanceEstimator):
     ----------
     labels_ : ndarray of shape (n,)
         -1 for noise. Clusters are numbered in the order of their first core rows.
-    core_sample_indices_ : ndarray of int64
-    components_ : ndarray
-        The core rows.
+    core_sample_indices_ : ndarray of int64, shape (n_cores,)
+        The row numbers of the core points, ascending.
+    components_ : ndarray of shape (n_cores, d)
+        The core rows of ``X``. If precomputed, they have n columns, and are sparse if ``X`` is.
+    n_features_in_ : int
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Only if ``X`` has column names that are all strings.
+
+    References
+    ----------
+    Ester, Kriegel, Sander and Xu (1996). A density-based algorithm for discovering clusters in
+    large spatial databases with noise. KDD.
 
     Examples
     --------
@@ -101,7 +110,20 @@ class DBSCAN(ClusterMixin, DistanceEstimator):
 
     @all_or_nothing
     def fit(self, X: Any, y: None = None, sample_weight: ArrayLike | None = None) -> Self:
-        """Cluster the rows of ``X``. The partition does not depend on their order."""
+        """Cluster the rows of ``X``. The partition does not depend on their order.
+
+        Parameters
+        ----------
+        X : array-like of shape (n, d), or (n, n) if precomputed
+        y : None
+            Ignored.
+        sample_weight : array-like of shape (n,), optional
+            What each row counts towards ``min_samples``; by default 1. None may be negative.
+
+        Returns
+        -------
+        self
+        """
         self._eps = eps = check_positive(self.eps, "eps")
         min_samples = check_count(self.min_samples, "min_samples", 2**62)
         check_count(self.leaf_size, "leaf_size")
@@ -122,7 +144,17 @@ class DBSCAN(ClusterMixin, DistanceEstimator):
         return self
 
     def predict(self, X: Any) -> Ids:
-        """Return the cluster of each row's nearest core point within ``eps``, or -1."""
+        """Return the cluster of each row's nearest core point within ``eps``, or -1.
+
+        Parameters
+        ----------
+        X : array-like of shape (m, d), or (m, n) if precomputed
+            Precomputed distances are from the new rows to all the training rows.
+
+        Returns
+        -------
+        ndarray of int64, shape (m,)
+        """
         check_is_fitted(self)
         cores = self.core_sample_indices_
         if self._training is None:
@@ -154,6 +186,11 @@ def k_distances(
     Returns
     -------
     ndarray of float64, shape (n,)
+
+    References
+    ----------
+    Ester, Kriegel, Sander and Xu (1996). A density-based algorithm for discovering clusters in
+    large spatial databases with noise. KDD.
 
     Examples
     --------

@@ -50,8 +50,8 @@ class HDBSCAN(ClusterMixin, DistanceEstimator):
         The most stable clusters (excess of mass), or the smallest.
     allow_single_cluster : bool, default False
     store_centers : {None, "centroid", "medoid", "both"}, default None
-        Set ``centroids_`` or ``medoids_``, weighted by ``probabilities_``. The centroid of places
-        is taken on the sphere.
+        Set ``centroids_`` or ``medoids_``, weighted by ``probabilities_``. The centroid of
+        latitudes and longitudes is taken on the sphere.
     copy : bool, default True
         Accepted for scikit-learn's sake. ``X`` is never changed.
 
@@ -65,6 +65,19 @@ class HDBSCAN(ClusterMixin, DistanceEstimator):
         GLOSH, from 0 to 1; higher is stranger.
     linkage_matrix_ : ndarray of shape (n - 1, 4)
         Single linkage under mutual reachability.
+    centroids_, medoids_ : ndarray of shape (n_clusters, d)
+        Each only if ``store_centers`` asks for it.
+    n_features_in_ : int
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Only if ``X`` has column names that are all strings.
+
+    References
+    ----------
+    Campello, Moulavi and Sander (2013). Density-based clustering based on hierarchical density
+    estimates. PAKDD.
+
+    Campello, Moulavi, Zimek and Sander (2015). Hierarchical density estimates for data clustering,
+    visualization, and outlier detection. ACM Transactions on Knowledge Discovery from Data.
 
     Examples
     --------
@@ -111,7 +124,18 @@ class HDBSCAN(ClusterMixin, DistanceEstimator):
 
     @all_or_nothing
     def fit(self, X: Any, y: None = None) -> Self:
-        """Cluster the rows of ``X``. The partition does not depend on their order."""
+        """Cluster the rows of ``X``. The partition does not depend on their order.
+
+        Parameters
+        ----------
+        X : array-like of shape (n, d), or (n, n) if precomputed
+        y : None
+            Ignored.
+
+        Returns
+        -------
+        self
+        """
         size = check_count(self.min_cluster_size, "min_cluster_size")
         if size < 2:
             raise ValueError("min_cluster_size must be at least 2, not 1.")
@@ -162,7 +186,20 @@ class HDBSCAN(ClusterMixin, DistanceEstimator):
             self.medoids_ = np.reshape([_medoid(*cluster, dataset) for cluster in clusters], shape)
 
     def predict(self, X: Any) -> Ids:
-        """Return the cluster of each row's nearest training row, if it would reach it; else -1."""
+        """Return the cluster of each row's nearest training row, or -1 if that is out of reach.
+
+        It is in reach if their mutual reachability distance is below that at which the cluster
+        merges with another. The clusters do not change.
+
+        Parameters
+        ----------
+        X : array-like of shape (m, d), or (m, n) if precomputed
+            Precomputed distances are from the new rows to all the training rows.
+
+        Returns
+        -------
+        ndarray of int64, shape (m,)
+        """
         check_is_fitted(self)
         k, training = self._min_samples - 1, self._training
         if training is None:
@@ -184,7 +221,17 @@ class HDBSCAN(ClusterMixin, DistanceEstimator):
     def dbscan_clustering(self, cut_distance: float, min_cluster_size: int = 5) -> Ids:
         """Return DBSCAN's clusters of core points, for a radius just below ``cut_distance``.
 
-        Clusters of fewer than ``min_cluster_size`` points are noise.
+        Parameters
+        ----------
+        cut_distance : float
+            Only the merges of ``linkage_matrix_`` that are below this are made.
+        min_cluster_size : int, default 5
+            Clusters of fewer points than this are noise.
+
+        Returns
+        -------
+        ndarray of int64, shape (n,)
+            A label for each training row, and -1 for noise.
         """
         check_is_fitted(self)
         Z = self.linkage_matrix_
@@ -194,7 +241,7 @@ class HDBSCAN(ClusterMixin, DistanceEstimator):
 
 
 def _centroid(X: Floats, shares: Doubles, dataset: Dataset) -> Doubles:
-    """Return the weighted mean, which for places is taken on the sphere."""
+    """Return the weighted mean; for latitudes and longitudes, it is taken on the sphere."""
     if dataset.metric.pole is None:
         return np.asarray(np.average(X, 0, shares))
     unit = math.radians(1) if dataset.metric.pole == 90 else 1

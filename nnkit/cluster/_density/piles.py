@@ -1,4 +1,4 @@
-"""Copies in HDBSCAN's tree.
+"""Adjusts HDBSCAN's tree for piles, which are sets of equal rows.
 
 A pile of `min_cluster_size` copies is infinitely dense, so it would be a cluster of its own and
 break up the one around it. But rounding, or recording a row many times, makes piles out of
@@ -29,17 +29,20 @@ if TYPE_CHECKING:
 
 # Near-copies are this many times as far from other rows as from each other.
 _CLEARANCE = 64
-# Gaps that differ by less than these shares are one step of a grid, and one height on it.
+# Relative tolerances within which two gaps are the same grid step, and two merge heights tie.
 _SAME_STEP, _SAME_HEIGHT = 1e-3, 1e-4
-# Cells touch within this many steps. Off a grid, a pile is far beyond this many median merges.
+# On a grid, piles within _TOUCHING steps are adjacent. A pile is far from other rows if the gap
+# exceeds _FAR times the median height of the merges between distinct rows.
 _TOUCHING, _FAR = 1.5, 3
-# Fewer copies than this come by chance, and are left as the plain definition has them.
+# Fewer copies than this can occur by chance, so they are not treated as a pile.
 _LEAST_PILE = 5
-# On a grid, a lesser peak is a cluster only if it is this many times as dense as its pass.
+# On a grid, the lower of two density peaks is a cluster only if it is this many times as dense as
+# the level at which they merge.
 _LEAST_PEAK = 1.5
-# So many distinct rows are needed to take piles for a sample of one cluster.
+# With fewer distinct rows than this, piles are separate values, not a sample of one cluster.
 _LEAST_SAMPLE = 10
-# If this many typical rows would fill a cluster with their copies, its size counts distinct rows.
+# If the copies of this many typical rows reach min_cluster_size, that size is raised in proportion
+# to the typical number of copies, so that a cluster needs several distinct rows.
 _FEW_ROWS = 4
 
 
@@ -64,20 +67,23 @@ class Piles:
 
     @cached_property
     def _counts(self) -> Ids:
-        """The copies of each distinct row."""
+        """The number of copies of each distinct row."""
         counts = np.bincount(self._leaders)
         return counts[counts > 0]
 
     @cached_property
     def _n_distinct(self) -> Doubles:
-        """The distinct rows on each side of each merge, of shape (n - 1, 2)."""
+        """The number of distinct rows on each side of each merge, of shape (n - 1, 2)."""
         n, children = len(self._leaders), self._Z[:, :2].astype(np.int64)
         leads = np.append(self._leaders == np.arange(n), np.zeros(n - 1))
         leads[n:] = subtree_sums(self._Z, leads[children].sum(axis=1))
         return leads[children]
 
     def condense(self, size: int, min_samples: int, alpha: float, single: bool) -> CondensedTree:
-        """Return the tree with near piles dissolved, unless that leaves nothing to split."""
+        """Return the condensed tree, with piles absorbed into the rows near them.
+
+        If that leaves only the root, and a single cluster is not acceptable, the piles are kept.
+        """
         step, least = self._step(min(size, min_samples)), size
         are_few = len(self._counts) < 2 * _LEAST_SAMPLE
         if step:
@@ -93,7 +99,10 @@ class Piles:
         return CondensedTree(self._Z, size)
 
     def _holds_pile(self, size: int) -> Mask | None:
-        """Mark the merges with a pile of this size under them, if any has more than that."""
+        """Mark the merges that contain a pile of at least `size` rows.
+
+        Return None if there is no such pile, or if no two distinct rows are joined.
+        """
         is_pile = (self._Z[:, 2] == 0) & (self._Z[:, 3] >= max(size, _LEAST_PILE))
         return subtree_sums(self._Z, is_pile) > 0 if is_pile.any() and self._far < np.inf else None
 
@@ -105,7 +114,7 @@ class Piles:
         return _FAR * float(np.median(apart)) if len(apart) else np.inf
 
     def _step(self, size: int) -> float:
-        """Return the least gap beside a pile if it recurs, as on a grid; or else 0."""
+        """Return the grid's step: the least gap beside a pile if that recurs; or else 0."""
         if (holds_pile := self._holds_pile(size)) is None:
             return 0
         gaps = self._Z[holds_pile & self._n_distinct.all(axis=1), 2]
@@ -117,7 +126,8 @@ class Piles:
         """Give each pile the core distance that its rows would have if they filled its cell."""
         Z, n = self._Z, len(self._Z) + 1
         is_top, firsts = self._is_top() & (Z[:, 3] >= min_samples), first_rows(Z)
-        # As in a plane. A few piles say nothing of density by their sizes.
+        # Spread over a 2-D cell, rows have core distances in proportion to 1 / sqrt(count). With
+        # few distinct rows, counts do not estimate density, so all piles are treated alike.
         counts = Z[:, 3] if len(self._counts) >= _LEAST_SAMPLE else np.full(n - 1, min_samples)
         shares = np.sqrt(min_samples / counts)
         heights = inherited(Z, np.where(is_top, step * shares, Z[:, 2]), _above(Z) == 0)
@@ -139,7 +149,10 @@ class Piles:
         return size if size > _FEW_ROWS * usual else max(size, usual * min(size, _LEAST_SAMPLE))
 
     def _off_a_grid(self, size: int, n_distinct: int) -> Doubles:
-        """Keep a pile that is not far only as long as it is among this many distinct rows."""
+        """Raise merges that hold a pile and under `n_distinct` distinct rows to the height above.
+
+        The pile then forms no cluster of its own. One that is far from other rows is left alone.
+        """
         Z, heights = self._Z, self._Z[:, 2]
         if (holds_pile := self._holds_pile(size)) is None:
             return Z
@@ -160,7 +173,7 @@ class Piles:
 
 
 def _levelled(Z: Doubles, step: float) -> Doubles:
-    """Make heights tie that would but for rounding, and flatten slight side peaks below a step."""
+    """Equalise heights that differ only by rounding, and remove shallow secondary density peaks."""
     is_new = Z[:, 2] > (1 + _SAME_HEIGHT) * np.append(0, Z[:-1, 2])
     Z = _with_heights(Z, np.maximum.accumulate(np.where(is_new, Z[:, 2], 0)))
     lowest = -peaks(_with_heights(Z, -Z[:, 2]))

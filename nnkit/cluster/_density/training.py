@@ -1,4 +1,4 @@
-"""The nearest of a clustering's points, chosen so that the order of rows cannot matter."""
+"""Finds the nearest training row. Ties go by coordinates, so the order of rows cannot matter."""
 
 from __future__ import annotations
 
@@ -60,7 +60,7 @@ class TrainingIndex:
 
     @staticmethod
     def restore(state: dict[str, Any]) -> TrainingIndex:
-        """Return the rows that a `state` describes."""
+        """Rebuild a `TrainingIndex` from its `state`."""
         return TrainingIndex(state["values"], Metric.restore(state["metric"]), state["n_jobs"])
 
     @cached_property

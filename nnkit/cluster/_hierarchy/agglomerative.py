@@ -38,9 +38,25 @@ class AgglomerativeClustering(ClusterMixin, DistanceEstimator):
         Clusters are numbered in the order of their first rows.
     linkage_matrix_ : ndarray of shape (n - 1, 4)
         For `cut_tree`, or SciPy's ``dendrogram``.
-    children_, distances_
-        Its first two columns, and its third.
-    n_clusters_, n_leaves_, n_connected_components_ : int
+    children_ : ndarray of int64, shape (n - 1, 2)
+        The two clusters of each merge.
+    distances_ : ndarray of shape (n - 1,)
+        The distance of each merge.
+    n_clusters_, n_leaves_ : int
+        The numbers of clusters and of rows.
+    n_connected_components_ : int
+        Always 1.
+    n_features_in_ : int
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Only if ``X`` has column names that are all strings.
+
+    References
+    ----------
+    Ward (1963). Hierarchical grouping to optimize an objective function. Journal of the American
+    Statistical Association.
+
+    Lance and Williams (1967). A general theory of classificatory sorting strategies: 1.
+    Hierarchical systems. The Computer Journal.
 
     Examples
     --------
@@ -75,7 +91,19 @@ class AgglomerativeClustering(ClusterMixin, DistanceEstimator):
 
     @all_or_nothing
     def fit(self, X: Any, y: None = None) -> Self:
-        """Cluster the rows of ``X``."""
+        """Cluster the rows of ``X``.
+
+        Parameters
+        ----------
+        X : array-like of shape (n, d), or (n, n) if precomputed
+            Precomputed distances must be symmetric.
+        y : None
+            Ignored.
+
+        Returns
+        -------
+        self
+        """
         self._refuse("connectivity", "any two clusters may merge.")
         method = check_choice(self.linkage, "linkage", METHODS)
         check_flag(self.compute_distances, "compute_distances")

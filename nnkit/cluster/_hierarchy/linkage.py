@@ -60,6 +60,16 @@ def linkage(
         SciPy's linkage matrix. Row i holds the two clusters that make cluster n + i, their
         distance, and its size.
 
+    References
+    ----------
+    Ward (1963). Hierarchical grouping to optimize an objective function. Journal of the American
+    Statistical Association.
+
+    Lance and Williams (1967). A general theory of classificatory sorting strategies: 1.
+    Hierarchical systems. The Computer Journal.
+
+    Müllner (2011). Modern hierarchical, agglomerative clustering algorithms. arXiv:1109.2378.
+
     Examples
     --------
     >>> linkage([[0], [1], [5]], "complete").tolist()
@@ -120,7 +130,8 @@ def _empty_matrix(n: int, method: str) -> Doubles:
 
 
 def _of_centres(dataset: Dataset, method: str) -> Doubles:
-    # Centres are rounded, so they are kept near the origin; and near 1, so that no cost overflows.
+    # Shift the points towards the origin, so that centres lose few digits to rounding, and scale
+    # them to a magnitude near 1, so that squared distances cannot overflow.
     values, n = dataset.values, dataset.n_rows
     points = values - safe_origin(values)
     exponent = math.frexp(max(points.max(), -points.min()))[1]
@@ -156,7 +167,7 @@ def cut_tree(Z: ArrayLike, *, n_clusters: int | None = None, distance: float | N
     Z : array-like of shape (n - 1, 4)
         A linkage matrix.
     n_clusters : int, optional
-        Exactly this many result, even where merges tie or their distances fall.
+        Exactly this many clusters result, even if merges tie or their distances decrease.
     distance : float, optional
         A cluster is kept whole if no merge within it is above this. Give one of the two.
 
@@ -164,6 +175,10 @@ def cut_tree(Z: ArrayLike, *, n_clusters: int | None = None, distance: float | N
     -------
     ndarray of int64, shape (n,)
         Clusters are numbered from 0, in the order of their first rows.
+
+    References
+    ----------
+    Johnson (1967). Hierarchical clustering schemes. Psychometrika.
 
     Examples
     --------

@@ -30,11 +30,13 @@ if TYPE_CHECKING:
     from nnkit._estimators.matrices import Precomputed
     from nnkit._metrics.dataset import Dataset
 
-# The least and most neighbours listed for each point. A scan costs more than a walk to repeat.
+# The least and most neighbours stored for each point. Brute force stores more than a KD-tree does,
+# because searching again when a list runs out costs it more.
 _TREE_LIST, _SCAN_LIST = (4, 8), (16, 16)
-# A component with this many searching points gets a scan of its own, which masks it out.
+# A component with this many searching points gets its own scan, which skips its members.
 _OWN_SCAN = 96
-# Across this many times the points' spacing, the slack of a tree's bounds hides that spacing.
+# Beyond this many times the points' spacing, the rounding margin of a KD-tree's bounds exceeds the
+# differences between candidate edges, so the ordinary search cannot prune.
 _REMOTE = 1e5
 # Neighbours that are held at once.
 _BATCH_NEIGHBOURS = 1 << 22
@@ -105,7 +107,7 @@ def spanning_tree(
     algorithm: str = "auto",
     verbose: bool = False,
 ) -> Spanning:
-    """Return the tree of some points."""
+    """Return the minimum spanning tree of the points, under mutual reachability."""
     found, team = _Neighbourhoods(dataset, min_samples, algorithm), dataset.team
     distinct, cores, engine = found.distinct, found.cores, found.engine
     forest = SpanningForest(alpha * cores, found.lengths, found.neighbours, team)
@@ -131,7 +133,7 @@ def spanning_tree(
 
 
 def _remote_length(found: _Neighbourhoods, distance: Distance) -> float:
-    """Return a length up to which edges do not tie, or infinity if the points span no more."""
+    """Return the edge length beyond which `boruvka_remote` is needed, or infinity if it is not."""
     engine, lengths = found.engine, found.lengths
     if not isinstance(engine, SlotTree) or lengths.size == 0:
         return np.inf
@@ -176,14 +178,14 @@ def sorted_merges(n: int, ends: Ids, heights: Doubles) -> Doubles:
 def spanning_tree_of_matrix(
     matrix: Precomputed, team: Team, min_samples: int = 1, alpha: float = 1
 ) -> Spanning:
-    """Do the same for symmetric distances: by Prim's method if dense, and Kruskal's if sparse.
+    """Return the spanning tree of symmetric distances: Prim's if dense, and Kruskal's if sparse.
 
     Parts that no finite distance connects are merged at a height of infinity.
     """
     n = matrix.shape[0]
     cores, leaders = np.zeros(n), np.arange(n)
     if min_samples > 1:
-        # A row that stores too few distances is noise, but if all do, that is the user's mistake.
+        # A row that stores too few distances becomes noise. If all do, `nearest` raises an error.
         search = matrix.smallest if np.diff(matrix.offsets).max() >= min_samples else matrix.nearest
         found = search(min_samples - 1, True, team)
         cores, leaders = found.distances[:, -1].copy(), listed_copies(matrix, found)

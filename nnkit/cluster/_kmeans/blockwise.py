@@ -38,7 +38,7 @@ Moments = tuple[float, "Doubles", float]
 
 
 class BlockReader(NamedTuple):
-    """Turns any block of one table into `DenseData`."""
+    """Turns any block of one table into `DenseData`, or `SparseData` if it is sparse."""
 
     metric: Metric
     weight_exponent: int | None = None
@@ -78,7 +78,7 @@ class BlockwiseData(KMeansData):
 
 
 class StreamedData(LocalData, BlockwiseData):
-    """`BlockwiseData` data that also has the starts that it would in memory."""
+    """`BlockwiseData` that this process can read, so it picks the same starts as in memory."""
 
     blocks: ArrayBlocks
 
@@ -99,7 +99,7 @@ class StreamedData(LocalData, BlockwiseData):
 
 
 class _BlockwiseRun:
-    """A `Run` that remembers centres in place of labels."""
+    """A `Run` that stores no labels: each pass computes them again from the centres."""
 
     def __init__(self, data: BlockwiseData, counts_moves: bool) -> None:
         self._data, self._counts_moves = data, counts_moves

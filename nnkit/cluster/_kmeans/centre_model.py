@@ -58,7 +58,7 @@ class CentreModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
         return StreamedData(blocks, self._metric, sample_weight)
 
     def _centres(self) -> Floats:
-        """Return `cluster_centers_`, which users sometimes replace, as kernels need them."""
+        """Validate and return `cluster_centers_`, which a user may have replaced since the fit."""
         check_is_fitted(self)
         columns = Columns(self.n_features_in_, self._column_names, self._magnitude)
         return check_companion(self.cluster_centers_, "cluster_centers_", columns, self._team())[0]
@@ -100,17 +100,54 @@ class CentreModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
             )
 
     def predict(self, X: ArrayLike) -> Ids:
-        """Return the nearest centre to each row, and of equals the first."""
+        """Return the nearest centre to each row, and of equals the first.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (m, d)
+            Sparse rows need `KMeans`, with a metric other than ``"manhattan"``.
+
+        Returns
+        -------
+        ndarray of int64, shape (m,)
+            Row numbers in ``cluster_centers_``.
+        """
         centres = self._centres()
         return cast("Ids", self._by_rows(X, partial(labels, BlockReader(self._metric), centres)))
 
     def transform(self, X: ArrayLike) -> Floats:
-        """Return the distance from each row to each centre, of shape (m, n_clusters)."""
+        """Return the distance from each row to each centre.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (m, d)
+            As for `predict`.
+
+        Returns
+        -------
+        ndarray of shape (m, n_clusters)
+            Distances under ``metric``. Euclidean ones are not squared.
+        """
         centres, metric = self._centres(), root_of(self._metric)
         return cast("Floats", self._by_rows(X, partial(_distances, metric, centres)))
 
     def score(self, X: ArrayLike, y: None = None, sample_weight: ArrayLike | None = None) -> float:
-        """Return minus the objective, for the rows of ``X`` and the fitted centres."""
+        """Return minus the objective, for the rows of ``X`` and the fitted centres.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (m, d)
+            As for `predict`.
+        y : None
+            Ignored.
+        sample_weight : array-like of shape (m,), optional
+            Each row's weight in the sum; by default 1.
+
+        Returns
+        -------
+        float
+            Minus the sum that ``inertia_`` is for the training rows. Higher is better.
+        """
         blocks, centres = self._new_blocks(X), self._centres()
         if blocks is not None:
             return -self._blockwise(blocks, sample_weight).objective(centres)

@@ -28,9 +28,9 @@ if TYPE_CHECKING:
 
 # One start misses the best clustering too often for the ks to be compared fairly.
 _STARTS = 6
-# An elbow at k is judged from k over this to k times this.
+# An elbow at k is judged on the inertias from k / _SPAN to k * _SPAN.
 _SPAN = 1.5
-# One fit may be luckier than the next by this share of its inertia, over the root of the rows.
+# Chance alone moves a fit's inertia by a share of about _LUCK / sqrt(n), which bends discount.
 _LUCK = 0.3
 _GAP_REFERENCES = 10
 _CV_REPEATS, _LEAST_STRENGTH = 5, 0.8
@@ -47,6 +47,7 @@ class KChoice:
     Attributes
     ----------
     k : int
+        The chosen number of clusters.
     ks : ndarray of int64
         The candidates, ascending.
     scores : ndarray of float64
@@ -58,6 +59,18 @@ class KChoice:
         with a better one below; or its clusters are separated little better than those of uniform
         noise in the same box.
     method : str
+        The ``method`` that gave the scores.
+
+    References
+    ----------
+    Rousseeuw (1987). Silhouettes: a graphical aid to the interpretation and validation of cluster
+    analysis. Journal of Computational and Applied Mathematics.
+
+    Tibshirani, Walther and Hastie (2001). Estimating the number of clusters in a data set via the
+    gap statistic. Journal of the Royal Statistical Society, Series B.
+
+    Tibshirani and Walther (2005). Cluster validation by prediction strength. Journal of
+    Computational and Graphical Statistics.
 
     Examples
     --------
@@ -104,6 +117,21 @@ def choose_k(
     Returns
     -------
     KChoice
+        The chosen k, its fitted model, and every candidate's score.
+
+    References
+    ----------
+    Rousseeuw (1987). Silhouettes: a graphical aid to the interpretation and validation of cluster
+    analysis. Journal of Computational and Applied Mathematics.
+
+    Tibshirani, Walther and Hastie (2001). Estimating the number of clusters in a data set via the
+    gap statistic. Journal of the Royal Statistical Society, Series B.
+
+    Dudoit and Fridlyand (2002). A prediction-based resampling method for estimating the number of
+    clusters in a dataset. Genome Biology.
+
+    Tibshirani and Walther (2005). Cluster validation by prediction strength. Journal of
+    Computational and Graphical Statistics.
 
     Examples
     --------
@@ -161,7 +189,7 @@ class _Study:
 
     @cached_property
     def _box(self) -> tuple[Doubles, Doubles, Doubles]:
-        """A corner, the principal axes and the lengths along them."""
+        """The data's bounding box on its principal axes: a corner, the axes and side lengths."""
         values = self.points.embedded[:, : self.points.values.shape[1]]
         mean = values.mean(axis=0, dtype=np.float64)
         axes = np.linalg.svd(values[self._scored_rows] - mean, full_matrices=False).Vh
@@ -189,7 +217,7 @@ def _by_silhouette(study: _Study, ks: list[int]) -> tuple[list[float], int]:
 
 
 def _log_inertias(inertias: list[float]) -> Doubles:
-    """Take logarithms, with 0 as far below the greatest as rounding allows."""
+    """Take logarithms, with a floor of 1e-24 of the greatest inertia to keep them finite."""
     return np.log(np.maximum(inertias, max(1e-24 * max(inertias), 5e-324)))
 
 

@@ -1,4 +1,4 @@
-"""What k-means needs of its rows, wherever they are, and the starts that need no more than that."""
+"""The interface between k-means and its rows, and the choice of starting centres."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ def root_of(objective: Metric) -> str:
 
 
 class ClusterExamples(NamedTuple):
-    """For each cluster, one of its rows if it has any, and whether it has others unlike that."""
+    """For each cluster: one of its rows, whether it has any, and whether they differ."""
 
     examples: Floats
     is_filled: Mask
@@ -58,15 +58,19 @@ class Run(Protocol):
         """Label each row with its nearest centre, and of equals the first."""
 
     def update(self) -> int:
-        """Follow the labels. Return an upper bound on those that changed, or 0 if none did."""
+        """Update the clusters from the labels.
+
+        Return an upper bound on the number of labels that changed, which is 0 if none did.
+        """
 
     def centres(self) -> tuple[Doubles, Doubles]:
-        """Return the clusters' middles and weights."""
+        """Return each cluster's mean or median, and its total weight."""
 
     def farthest(self, centres: Doubles, most: int) -> Floats:
         """Return the distinct rows that are farthest from the centres that their labels name.
 
-        A cluster of equal rows has none to give, even if rounding keeps its centre off them.
+        They restart empty clusters. Clusters whose rows are all equal are skipped, even if
+        rounding puts their centres slightly off those rows.
         """
 
     def finish(self) -> tuple[Any, float]:
@@ -88,7 +92,7 @@ class KMeansData(ABC):
 
     @abstractmethod
     def run(self, algorithm: str, k: int, counts_moves: bool) -> Run:
-        """Begin a run. It must count the labels that change exactly only if it `counts_moves`."""
+        """Begin a run. Its count of changed labels need be exact only if `counts_moves` is set."""
 
     @abstractmethod
     def start(self, k: int, spread: bool, rng: np.random.Generator) -> Floats:

@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 # The tree wins up to this many columns, given enough rows for each centre.
 _TREE_COLUMNS, _TREE_ROWS_PER_CENTRE = 5, 60
 _LEAF_SIZE = 64
-# Values that are looked through at once for distinct rows, at most.
+# The search for distinct rows holds about this many values at once, to bound its memory.
 WINDOW_VALUES = 1 << 20
 
 
@@ -43,7 +43,11 @@ class Assigner(Protocol):
 
 
 class DenseData(LocalData):
-    """Borrowed dense rows. A part of a larger table is given that table's `weight_exponent`."""
+    """Dense rows, which are not copied.
+
+    Weights are divided by 2 ** `weight_exponent`. All blocks of one table are given the same
+    exponent, so that their sums can be added.
+    """
 
     def __init__(
         self,
@@ -105,11 +109,11 @@ class DenseData(LocalData):
         return out
 
     def means(self, k: int) -> Means:
-        """Return a new follower of k clusters' means."""
+        """Return a new `Means`, which keeps k clusters' means up to date as labels change."""
         return Means(self.embedded, self.weights, k, self.team)
 
     def examples(self, labels: Ids, k: int) -> ClusterExamples:
-        """Say which clusters hold more than copies of one row."""
+        """Return a row of each cluster, and whether the cluster has rows that differ from it."""
         rows, members = self.counted_rows(), np.full(k, -1)
         members[labels[rows]] = rows
         examples = self.take(members)
@@ -117,7 +121,7 @@ class DenseData(LocalData):
         return ClusterExamples(examples, members >= 0, np.bincount(labels[rows], apart, k) > 0)
 
     def farthest(self, centres: Floats, labels: Ids, giving: Mask, most: int) -> RankedRows:
-        """Return the farthest distinct rows of the clusters that are `giving`."""
+        """Return the distinct rows farthest from their centres, in clusters that `giving` marks."""
         distances, rows = self.distances(centres, labels), self.counted_rows()
         rows = rows[giving[labels[rows]] & (distances[rows] > 0)]
         return self._farthest_of(rows, distances[rows], centres, labels, most)
@@ -217,7 +221,7 @@ class _Search:
 
 
 class _InMemoryRun:
-    """A `Run` whose sums follow only the labels that change."""
+    """A `Run` that updates its sums only for the rows whose labels change."""
 
     def __init__(self, points: DenseData, algorithm: str, k: int) -> None:
         self._points, self._labels = points, np.empty(points.n_rows, np.int64)

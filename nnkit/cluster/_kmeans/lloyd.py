@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from nnkit.cluster._kmeans.data import KMeansData
 
 _WATCHED_CENTRES = 32
-# Ordinary data's variance is within this factor of the squared distances among its centres.
+# A total variance above this many times the centres' squared gaps is taken to come from outliers.
 _MOST_INFLATION = 20
 
 
@@ -62,7 +62,7 @@ def lloyd(
 
 
 def have_settled(data: KMeansData, previous: Doubles, centres: Doubles, tol: float) -> bool:
-    """Say whether the centres have moved by little, beside the spread of the data.
+    """Say whether the centres have moved little, compared with the spread of the data.
 
     A few far rows can make up nearly all of the variance. It then dwarfs the distances between
     most centres, and each centre's movement is also judged against its distance to the next.

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 
 class Medians:
-    """Follows labels as `Means` does, with each column's weighted median."""
+    """Keeps each cluster's weighted column medians up to date, with the interface of `Means`."""
 
     def __init__(self, points: LocalData, k: int) -> None:
         self._points, self._labels = points, np.full(len(points.values), -1)

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from nnkit.cluster._kmeans.dense import DenseData
 
 _RANDOM_STARTS = 3
-# Starved centres are looked for each time that this many rows have been seen for each centre.
+# Centres that win too little weight are looked for after every n_clusters times this many rows.
 _ROWS_BETWEEN_CHECKS = 10
 
 
@@ -56,9 +56,17 @@ class MiniBatchKMeans(CentreModel):
     Attributes
     ----------
     cluster_centers_, labels_, inertia_, n_iter_
-        As for `KMeans`. After `partial_fit`, labels and inertia are the last batch's.
+        As for `KMeans`. After `partial_fit`, labels and inertia are the last batch's. ``n_iter_``
+        counts passes over the data, and only `fit` sets it.
     n_steps_ : int
         The number of batches.
+    n_features_in_ : int
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Only if ``X`` has column names that are all strings.
+
+    References
+    ----------
+    Sculley (2010). Web-scale k-means clustering. WWW.
 
     Examples
     --------
@@ -105,7 +113,20 @@ class MiniBatchKMeans(CentreModel):
 
     @all_or_nothing
     def fit(self, X: ArrayLike, y: None = None, sample_weight: ArrayLike | None = None) -> Self:
-        """Cluster the rows of ``X``, drawing batches in proportion to ``sample_weight``."""
+        """Cluster the rows of ``X``, drawing batches in proportion to ``sample_weight``.
+
+        Parameters
+        ----------
+        X : array-like of shape (n, d)
+        y : None
+            Ignored.
+        sample_weight : array-like of shape (n,), optional
+            By default, rows are equally likely.
+
+        Returns
+        -------
+        self
+        """
         points = self._training_points(X, sample_weight)
         self._begin(points)
         n, tol = len(points.values), check_real(self.tol, "tol", 0)
@@ -116,7 +137,7 @@ class MiniBatchKMeans(CentreModel):
         for step in self._progress(check_count(self.max_iter, "max_iter") * n // size):
             previous = self.cluster_centers_
             cost = self._step(points.sample(size, self._rng))
-            if step == 0:  # its cost is that of the start
+            if step == 0:  # this cost is of the starting centres, so it would skew the average
                 continue
             smoothed = cost if step == 1 else smoothed + (cost - smoothed) * min(2 * size / n, 1)
             lowest, n_stale = min(lowest, smoothed), 0 if smoothed < lowest else n_stale + 1
@@ -130,7 +151,21 @@ class MiniBatchKMeans(CentreModel):
     def partial_fit(
         self, X: ArrayLike, y: None = None, sample_weight: ArrayLike | None = None
     ) -> Self:
-        """Learn from one batch. The first needs at least ``n_clusters`` rows."""
+        """Learn from one batch. The first needs at least ``n_clusters`` rows.
+
+        Parameters
+        ----------
+        X : array-like of shape (n, d)
+            All its rows make one step, whatever ``batch_size`` is.
+        y : None
+            Ignored.
+        sample_weight : array-like of shape (n,), optional
+            Each row's weight in its centre's mean; by default 1.
+
+        Returns
+        -------
+        self
+        """
         if hasattr(self, "cluster_centers_"):
             points, self._rng = self._new_points(X, sample_weight), copy.deepcopy(self._rng)
             self._require_rows(len(points.values), 1)

@@ -49,7 +49,8 @@ class KMeans(CentreModel):
     max_iter : int, default 300
     tol : float, default 1e-4
         Stop once the centres' squared movements sum to at most this share of the columns' mean
-        variance. If far rows inflate that, each must also be small beside the centres' gaps.
+        variance. If outliers inflate that variance, each movement must also be small compared
+        with the distance to the nearest other centre.
     label_tol : float, default 0
         Stop once at most this share of the labels has changed.
     metric : {"euclidean", "cosine", "manhattan"}, default "euclidean"
@@ -73,6 +74,22 @@ class KMeans(CentreModel):
     inertia_ : float
         The weighted sum of the squared Euclidean, cosine or Manhattan distances to the centres.
     n_iter_ : int
+        The iterations of the best start.
+    n_features_in_ : int
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Only if ``X`` has column names that are all strings.
+
+    References
+    ----------
+    Lloyd (1982). Least squares quantization in PCM. IEEE Transactions on Information Theory.
+
+    Arthur and Vassilvitskii (2007). k-means++: the advantages of careful seeding. SODA.
+
+    Elkan (2003). Using the triangle inequality to accelerate k-means. ICML.
+
+    Kanungo, Mount, Netanyahu, Piatko, Silverman and Wu (2002). An efficient k-means clustering
+    algorithm: analysis and implementation. IEEE Transactions on Pattern Analysis and Machine
+    Intelligence.
 
     Examples
     --------
@@ -111,7 +128,23 @@ class KMeans(CentreModel):
 
     @all_or_nothing
     def fit(self, X: ArrayLike, y: None = None, sample_weight: ArrayLike | None = None) -> Self:
-        """Cluster the rows of ``X``. An empty cluster moves to the row farthest from its centre."""
+        """Cluster the rows of ``X``.
+
+        An empty cluster moves to the row farthest from its centre.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n, d)
+            It must be dense for ``metric="manhattan"``.
+        y : None
+            Ignored.
+        sample_weight : array-like of shape (n,), optional
+            Each row's weight in the centres and the inertia; by default 1.
+
+        Returns
+        -------
+        self
+        """
         self._fit_points(self._training_data(X, sample_weight))
         self._warn_if_short(self.labels_)
         return self
@@ -184,6 +217,10 @@ def kmeans_plusplus(
     centers : ndarray of shape (n_clusters, d)
     indices : ndarray of shape (n_clusters,)
         Their distinct row numbers.
+
+    References
+    ----------
+    Arthur and Vassilvitskii (2007). k-means++: the advantages of careful seeding. SODA.
 
     Examples
     --------

@@ -24,14 +24,14 @@ if TYPE_CHECKING:
     from nnkit._core.metric.distance import Distance
     from nnkit._core.runtime.types import Doubles, Floats, Ids
 
-# Tables as large as the centres that a fit holds at once.
+# A fit holds this many arrays of the centres' size at once.
 _CENTRE_COPIES = 7
 # Far more than the relative rounding of any distance.
 _CLOSE = 1e-6
 
 
 class SparseData(DenseData):
-    """`DenseData` whose work follows their stored entries."""
+    """Sparse rows behind the interface of `DenseData`. Work grows with the stored entries."""
 
     def take(self, rows: Ids) -> Floats:
         return as_dense(self.values[rows], "The centres")
@@ -54,7 +54,8 @@ class SparseData(DenseData):
     def _farthest_of(
         self, rows: Ids, distances: Doubles, centres: Floats, labels: Ids, most: int
     ) -> RankedRows:
-        # These distances are rounded in their own way, so those that matter are taken again dense.
+        # Sparse and dense distances round differently. The leading candidates are measured again
+        # as dense rows, so that both kinds of input choose the same ones.
         least = self.highest(rows, distances, most).scores.min(initial=math.inf)
         rows = rows[distances >= least * (1 - _CLOSE)]
         parts = np.array_split(rows, len(rows) * self.values.shape[1] // WINDOW_VALUES + 1)
@@ -87,7 +88,7 @@ class SparseData(DenseData):
 
 
 class _Products:
-    """Assigns by products, and settles what they leave in doubt by an exact search."""
+    """Assigns by dot products, and searches exactly for rows where rounding leaves a doubt."""
 
     def __init__(self, points: SparseData, assignment: SparseAssigner) -> None:
         self._points, self._assignment = points, assignment

@@ -17,9 +17,9 @@ if TYPE_CHECKING:
 
 # Weights below this share of a typical row's greatest are lost in rounding, and count as no edge.
 _FAINT = 1e-12
-# A row's scale is its mean distance to this many.
+# A row's scale is its mean distance to this many nearest neighbours.
 _SCALE_NEIGHBOURS = 5
-# A listed row's scale counts as at least this share of the lister's. Without that, a few outliers
+# A neighbour's scale counts as at least this share of the row's own. Without that, a few outliers
 # would be cut off more cheaply than any cluster.
 _LEAST_SCALE_SHARE = 0.25
 
@@ -27,8 +27,9 @@ _LEAST_SCALE_SHARE = 0.25
 def from_neighbours(graph: DistinctGraph, locally_scaled: bool) -> Any:
     """Return the mean of the weights that two distinct rows give each other.
 
-    A row gives those that it lists 1 or, if `locally_scaled`, exp(-d² / (s s')) for the two rows'
-    scales (Zelnik-Manor and Perona 2004). An edge counts once for each pair of copies at its ends.
+    A row gives each neighbour 1 or, if `locally_scaled`, exp(-d² / (s s')) for the two rows'
+    scales (Zelnik-Manor and Perona 2004). A weight is multiplied by the lesser of the two rows'
+    numbers of copies.
     """
     distances, counts = graph.distances, graph.distinct.counts
     weights = np.ones(distances.shape)
@@ -62,7 +63,10 @@ def gaussian(dataset: Dataset, gamma: float | None, k: int) -> tuple[Doubles, fl
 
 
 def edges_of(affinity: Any) -> tuple[Any, float]:
-    """Return a float64 copy without loops or faint edges, over its greatest weight; and that."""
+    """Return the weights divided by the greatest of them, and that divisor.
+
+    The weights are a float64 copy, with the diagonal and negligible entries removed.
+    """
     if sparse.issparse(affinity):
         weights = (affinity - sparse.diags_array(affinity.diagonal())).tocsr().astype(np.float64)
         entries = weights.data

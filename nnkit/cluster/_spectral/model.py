@@ -70,11 +70,28 @@ class SpectralClustering(ClusterMixin, DistanceEstimator):
     labels_ : ndarray of shape (n,)
         Clusters are numbered in the order of their first rows.
     eigenvalues_ : ndarray of shape (n_components + 1,)
-        The Laplacian's least. A wide gap after the k-th suggests k clusters.
+        The Laplacian's smallest eigenvalues. A wide gap after the k-th suggests k clusters.
     affinity_matrix_ : ndarray or sparse array of shape (n, n)
         In a graph of neighbours, a row's later copies are linked only to it.
     gamma_ : float
         Only for ``"rbf"``.
+    n_features_in_ : int
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Only if ``X`` has column names that are all strings.
+
+    References
+    ----------
+    Shi and Malik (2000). Normalized cuts and image segmentation. IEEE Transactions on Pattern
+    Analysis and Machine Intelligence.
+
+    Yu and Shi (2003). Multiclass spectral clustering. ICCV.
+
+    Zelnik-Manor and Perona (2004). Self-tuning spectral clustering. NIPS.
+
+    von Luxburg (2007). A tutorial on spectral clustering. Statistics and Computing.
+
+    Damle, Minden and Ying (2019). Simple, direct and efficient multi-way spectral clustering.
+    Information and Inference.
 
     Examples
     --------
@@ -131,7 +148,22 @@ class SpectralClustering(ClusterMixin, DistanceEstimator):
 
     @all_or_nothing
     def fit(self, X: Any, y: None = None, *, graph: KnnGraph | None = None) -> Self:
-        """Cluster the rows of ``X``, whose neighbours may be given as a ``graph``."""
+        """Cluster the rows of ``X``, whose neighbours may be given as a ``graph``.
+
+        Parameters
+        ----------
+        X : array-like of shape (n, d), or (n, n) if precomputed
+            With ``affinity="precomputed"``, it holds similarities.
+        y : None
+            Ignored.
+        graph : KnnGraph, optional
+            The nearest neighbours of the rows of ``X``, which saves a search. It is refused with
+            ``"rbf"`` or ``"precomputed"`` affinities.
+
+        Returns
+        -------
+        self
+        """
         k, width, tol = self._check_parameters()
         data = self._check_data(X, max(k, width, 2))
         distinct, affinities = self._affinities(data, graph)
@@ -139,7 +171,8 @@ class SpectralClustering(ClusterMixin, DistanceEstimator):
         weights, unit = edges_of(affinities)
         parts = components_of(weights)
         sizes, linked = np.bincount(parts, distinct.counts), np.bincount(parts)[parts] > 1
-        # A row with no edge is an outlier, unless its copies or the few other rows make it count.
+        # A row with no edge is an outlier and gets no cluster of its own, unless it has many
+        # copies or fewer than k rows would be left.
         is_stray = ~linked & (distinct.counts < min(self.n_neighbors, data.n_rows / (4 * k)))
         sizes[parts[is_stray & (np.count_nonzero(~is_stray) >= k)]] = 0
         n_parts = int(np.count_nonzero(sizes))
@@ -193,7 +226,8 @@ class SpectralClustering(ClusterMixin, DistanceEstimator):
             if k < 2:
                 raise ValueError("n_neighbors counts the row itself, so it must be at least 2.")
             found = distinct_graph(data, min(k, n) - 1, graph, self._team(), None, self._verbose())
-            # Among few distinct rows, a list that was meant for all the rows would span clusters.
+            # With few distinct rows, n_neighbors of them would reach into other clusters, so the
+            # lists are shortened.
             m = len(found.indices)
             found = found.first(max(m // self.n_clusters, -(-min(k, n) * m // n), 2) - 1)
             return found.distinct, from_neighbours(found, affinity == "auto")
@@ -218,7 +252,10 @@ class SpectralClustering(ClusterMixin, DistanceEstimator):
 
 
 def _adopted(data: Any, distinct: Distinct, parts: Ids, inside: Mask, labels: Ids) -> Ids:
-    """Give each part that is left out the label of the nearest row, or else the commonest."""
+    """Label the parts that are not `inside`, each as the inside row that is nearest to it.
+
+    A precomputed matrix has no points to search, so they all take the commonest label.
+    """
     if not isinstance(data, Dataset):
         return np.full(np.count_nonzero(~inside), np.bincount(labels[inside]).argmax())
     values, options = data.values[distinct.rows], data.metric.options

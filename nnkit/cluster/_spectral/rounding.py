@@ -1,4 +1,4 @@
-"""Ways besides k-means to read clusters from a spectral embedding, with a column for each."""
+"""Alternatives to k-means for labelling a spectral embedding that has a column for each cluster."""
 
 from __future__ import annotations
 
