@@ -1,5 +1,6 @@
 import doctest
 import importlib
+import inspect
 import re
 from pathlib import Path
 
@@ -11,6 +12,7 @@ import nnkit
 ROOT = Path(__file__).parents[1]
 
 
+RESULTS = {"KChoice", "KnnGraph", "Neighbors", "RadiusNeighbors"}
 MODULES = ("cluster", "decomposition", "ensemble", "index", "manifold", "metrics", "neighbors")
 
 
@@ -47,6 +49,16 @@ def test_public_names_are_documented_with_true_examples(name, tmp_path, monkeypa
     runner = doctest.DocTestRunner()
     for example in doctest.DocTestFinder().find(item, name, False, globs={name: item}):
         assert runner.run(example).failed == 0
+
+
+@pytest.mark.parametrize("name", sorted({*nnkit.__all__} - RESULTS - {"Index"}))
+def test_docstrings_name_every_parameter(name):
+    item = getattr(nnkit, name)
+    methods = [x for key, x in inspect.getmembers(item, inspect.isfunction) if key[0] != "_"]
+    for each in [item, *(x for x in methods if x.__module__.startswith("nnkit"))]:
+        listed = re.findall(r"^([\w, *]+?)(?: :.*)?$", inspect.getdoc(each), re.MULTILINE)
+        wanted = inspect.signature(each).parameters.keys() - {"self", "kwargs"}
+        assert wanted <= set(re.findall(r"\w+", " ".join(listed))), each
 
 
 def test_a_search_imports_only_numpy():
