@@ -20,6 +20,7 @@ _MOVED = {
     *(f"nnkit.index._{x}" for x in ("results", "saving")),
     *(f"nnkit.outliers{x}" for x in ("", "._forest", "._lof")),
 }
+_EMBEDDED_IN_FORMAT_1 = ("cosine", "haversine", "geo_km")
 # Above this, a recall from 0.1.0 was measured on the rows' own copies.
 _RECALL_OF_COPIES = 0.99
 
@@ -99,6 +100,9 @@ def upgrade_model(state: dict[str, Any]) -> dict[str, Any]:
 
 def upgrade_index(content: dict[str, Any]) -> dict[str, Any]:
     """Return the content of an index from any release, as it is stored today."""
+    # Format 1 held embedded points. Those of an angular metric stay so, since the rows are lost.
+    if "points" in content and content["metric"] not in _EMBEDDED_IN_FORMAT_1:
+        content = {"rows" if name == "points" else name: item for name, item in content.items()}
     if "planes" not in content or "most_reach" in content:
         return content
     # 0.1.0 stored no limits to the queries that suit its hashing, so it is trusted for none.

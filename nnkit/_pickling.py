@@ -10,7 +10,7 @@ import numpy as np
 from nnkit._migrations import upgrade_model
 
 # Raise it whenever a stored attribute changes, and teach `_migrations` the step.
-VERSION = 1
+VERSION = 2
 _VERSION_KEY = "_nnkit_version"
 
 Parts: TypeAlias = Mapping[str, Callable[[dict[str, Any]], object]]

@@ -3,21 +3,23 @@
 from __future__ import annotations
 
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
 from nnkit._core.brute.nearest import nearest, nearest_symmetric
 from nnkit._core.brute.scan import ScanPoints
-from nnkit._core.brute.screen import Screen, choose_frame
+from nnkit._core.brute.screen import GEOMETRY, Screen, choose_frame, choose_query_error
 from nnkit._core.brute.within import within
 from nnkit._core.runtime.copies import earliest_copies, first_copies
 from nnkit._core.runtime.growth import with_room
-from nnkit._engines.protocol import Engine
+from nnkit._engines.protocol import Engine, saved_array
 
 if TYPE_CHECKING:
+    from nnkit._core.metric.stored import StoredPoints
     from nnkit._core.runtime.hits import Hits
-    from nnkit._core.runtime.types import BitMask, Doubles, Floats, Ids, Mask, Steps
+    from nnkit._core.runtime.types import BitMask, Doubles, Floats, Ids, Mask, Steps, Values
+    from nnkit._engines.protocol import State
     from nnkit._engines.results import Neighbors
     from nnkit._metrics.dataset import Dataset
 
@@ -34,27 +36,98 @@ _COPY_SAMPLE = 512
 class BruteEngine(Engine):
     """Rows in order of arrival, with their codes. Deleted rows stay in place, and are masked.
 
-    Given `n_queries`, it serves one search of that size and borrows the user's data.
+    It holds each row once, as it was given, and kernels decode its point from that and its terms.
+    Given `n_queries`, it serves one search of that size, and embeds or borrows the user's data.
+    Given a `layout`, it uses those arrays in place.
     """
 
     KIND = "brute_force"
+    LAYOUT: ClassVar[str | None] = f"scan 1 {GEOMETRY}"
 
-    def __init__(self, dataset: Dataset, n_queries: int | None = None, **settings: Any) -> None:
+    def __init__(
+        self,
+        dataset: Dataset,
+        n_queries: int | None = None,
+        layout: State | None = None,
+        **settings: Any,
+    ) -> None:
+        if n_queries is not None:
+            dataset = dataset.with_points(dataset.by_row(borrow=True))
         super().__init__(dataset, **settings)
-        self._storage = points = dataset.by_row(borrow=n_queries is not None)
-        self.dtype, (n, d), screen = points.dtype, points.shape, None
+        self._storage: Values = dataset.kept()
+        self.dtype = self._storage.dtype
         self._first_copies: Ids | None = None
+        screen = self._build(n_queries) if layout is None else self._adopt(layout)
+        self.table = self._table(self._storage, self._terms, self.columns.magnitude, screen)
+        # An engine is rebuilt before it doubles, so every update finds room in this one array.
+        self.live_bits = np.zeros(2 * self.n_rows // 64 + 1, np.uint64)
+        self.live_bits[: self.n_rows // 64] = 2**64 - 1
+        self.live_bits[self.n_rows // 64] = (1 << self.n_rows % 64) - 1
+
+    def _build(self, n_queries: int | None) -> Screen | None:
+        values, n, d, screen = self._storage, self.n_rows, self.metric.n_coordinates, None
+        self._terms = self._terms_for(values)
         if n > 0 and (n_queries is None or n_queries >= max(FEW_QUERIES, _FEW_TERMS / (n * d))):
-            if n <= _MOST_SCREENED_ROWS and self.metric.allows_screen:
-                screen = Screen(*choose_frame(points)).write(points, 0, self.team)
-            sample = first_copies(points[:: n // _COPY_SAMPLE + 1], self.team)
+            if self._can_screen():
+                points = self._stored(values, self._terms)
+                error = 0 if self.metric.is_distance else choose_query_error(points)
+                screen = Screen(*choose_frame(points), query_error=error)
+                screen.write(points, 0, self.team)
+            sample = first_copies(values[:: n // _COPY_SAMPLE + 1], self.team)
             if np.bincount(sample).max() > 2:
-                self._first_copies = first_copies(points, self.team)
-        self.table = ScanPoints(points, self.columns.magnitude, self.metric.distance, screen)
-        self.live_bits = pack(np.ones(n, dtype=np.bool))
+                self._first_copies = first_copies(values, self.team)
+        return screen
+
+    def _can_screen(self) -> bool:
+        return 0 < self.n_rows <= _MOST_SCREENED_ROWS and self.metric.allows_screen
+
+    def _layout(self) -> State:
+        screen, n = self.table.screen, self.n_rows
+        layout = {} if screen is None else screen.layout(n)
+        if self._terms.shape[1]:
+            layout["row_terms"] = self._terms[:n]
+        if self._first_copies is not None:
+            layout["first_copies"] = self._first_copies
+        return layout
+
+    def _adopt(self, layout: State) -> Screen | None:
+        """Take a saved layout. Only the shapes of its arrays keep kernels within bounds."""
+        n, take = self.n_rows, partial(saved_array, layout)
+        shape: tuple[int, ...] = (n, 0 if self.is_embedded else self.metric.n_terms)
+        self._terms = take("row_terms", np.float64, shape) if shape[1] else np.empty(shape)
+        if "first_copies" in layout:  # of the rows that it was built with
+            shape = (min(len(layout["first_copies"]), n),)
+            self._first_copies = take("first_copies", np.int64, shape)
+        if not self._can_screen():
+            return None
+        unit, error = float(layout["unit"]), float(layout["query_error"])
+        if not (2.0**-540 < unit < 2.0**540 and 0 <= error < 1e3):
+            raise ValueError("its layout's frame is out of range")
+        if (error == 0) != self.metric.is_distance:
+            raise ValueError("its layout is for another metric")
+        centre = take("centre", np.float64, (self.metric.n_coordinates,))
+        return Screen(centre, unit, query_error=error).adopt(n, take)
+
+    def _terms_for(self, held: Values) -> Doubles:
+        return np.empty((len(held), 0)) if self.is_embedded else self.metric.terms(held, self.team)
+
+    def _stored(self, held: Values, terms: Doubles) -> Floats | StoredPoints:
+        return held if self.is_embedded else self.metric.stored_points(held, terms)
+
+    def _table(
+        self, held: Values, terms: Doubles, magnitude: float, screen: Screen | None
+    ) -> ScanPoints:
+        return ScanPoints(self._stored(held, terms), magnitude, self.metric.distance, screen)
+
+    def _held(self, rows: Ids | slice) -> Values:
+        return self._storage[: self.n_rows][rows]
+
+    def points_at(self, rows: Ids | slice) -> Floats:
+        return np.ascontiguousarray(self.table.points[rows])
 
     def points(self) -> Floats:
-        return self.table.points
+        points = self.table.points
+        return points if isinstance(points, np.ndarray) else points[:]
 
     def _search(
         self,
@@ -66,11 +139,10 @@ class BruteEngine(Engine):
     ) -> None:
         table, skip_own = self.table, queries is None
         bits = self.contenders(allowed, found.indices.shape[-1] + skip_own)
-        if queries is None:
-            queries = table.points
         search = (bits, skip_own, max_distance, *found, self.team, verbose)
         everything = bits is self.live_bits and self.alive is None
-        if not (queries is table.points and everything and nearest_symmetric(table, *search)):
+        is_own = queries is None or queries is table.points
+        if not (is_own and everything and nearest_symmetric(table, *search)):
             nearest(table, queries, *search)
 
     def collect(
@@ -81,20 +153,19 @@ class BruteEngine(Engine):
         verbose: bool,
         hits: Hits,
     ) -> None:
-        queries = self.table.points if queries is None else queries
         within(self.table, queries, self._bits(allowed), radii, hits, self.team, verbose)
 
-    def _plan_insert(self, points: Floats, magnitude: float) -> Steps | None:
-        first, n, screen = self.n_rows, self.n_rows + len(points), self.table.screen
-        storage = with_room(self._storage, n)
-        storage[first:n] = points
+    def _plan_insert(self, values: Values, magnitude: float) -> Steps | None:
+        first, n, screen = self.n_rows, self.n_rows + len(values), self.table.screen
+        storage, terms = with_room(self._storage, n), with_room(self._terms, n)
+        storage[first:n] = values
+        terms[first:n] = self._terms_for(storage[first:n])
         if screen is not None:
-            screen.write(storage[first:n], first, self.team)
-        table = ScanPoints(storage[:n], magnitude, self.metric.distance, screen)
-        bits = with_room(self.live_bits, n // 64 + 1)
+            screen.write(self._stored(storage[first:n], terms[first:n]), first, self.team)
+        table = self._table(storage[:n], terms[:n], magnitude, screen)
         return [
-            partial(np.bitwise_xor.at, bits, *locate(np.arange(first, n))),
-            self._step(_storage=storage, table=table, live_bits=bits),
+            partial(np.bitwise_xor.at, self.live_bits, *locate(np.arange(first, n))),
+            self._step(_storage=storage, _terms=terms, table=table),
         ]
 
     def _plan_delete(self, rows: Ids) -> Steps | None:

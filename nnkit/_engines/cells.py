@@ -39,6 +39,8 @@ def approximate_graph(
     n, d = dataset.n_rows, dataset.metric.n_coordinates
     if n < max(_LEAST_ROWS, 100 * k) or d < _LEAST_COORDINATES or not dataset.metric.allows_screen:
         return None
+    if not dataset.metric.is_distance:
+        return None
     scan = BruteEngine(dataset, n)
     points = scan.points()
     if scan.table.screen is None:

@@ -57,7 +57,7 @@ def lasting_engine(dataset: Dataset, k: int = _TYPICAL_K) -> Engine:
 def one_off_engine(dataset: Dataset, queries: Floats | None, k: int) -> Engine:
     """Return the faster engine for one search, by embedded queries or the points themselves."""
     if _tree_is_faster(dataset, queries, k, True):
-        return TreeEngine(dataset)
+        return TreeEngine(dataset, one_off=True)
     return scan_engine(dataset, dataset.n_rows if queries is None else len(queries))
 
 
@@ -79,7 +79,7 @@ class _Costs:
     def __init__(self, dataset: Dataset, m: int, k: int, one_off: bool, symmetric: bool) -> None:
         self.n, self.d = len(dataset.values), dataset.metric.n_coordinates
         self.m, self.k, self.one_off, self.symmetric = m, k, one_off, symmetric
-        self.width = 2 if dataset.metric.embedding else dataset.values.itemsize // 4
+        self.width = 2 if dataset.metric.embedding else max(dataset.values.itemsize // 4, 1)
         self.power = 1
         if dataset.metric.record.takes_p:
             self.width, self.power = 2, 12

@@ -11,17 +11,20 @@ from nnkit._core.kdtree.nearest import nearest
 from nnkit._core.kdtree.points import live_slots, points_by_row
 from nnkit._core.kdtree.update import Ledger, Update
 from nnkit._core.kdtree.within import within
+from nnkit._core.runtime.growth import with_room
 from nnkit._engines.protocol import Engine
 from nnkit._validation import check_choice, check_count
 
 if TYPE_CHECKING:
     from nnkit._core.runtime.hits import Hits
-    from nnkit._core.runtime.types import Doubles, Floats, Ids, Mask, Steps
+    from nnkit._core.runtime.types import Doubles, Floats, Ids, Mask, Steps, Values
     from nnkit._engines.results import Neighbors
     from nnkit._metrics.dataset import Dataset
 
 # Putting a point in a new tree costs about as much as passing over this many that are masked.
 _REBUILD_COST = 8
+# Finding one row's slot costs about as much as putting this many points back in order of row.
+_LOOKUP_COST = 8
 # Updates leave slots and nodes behind. Beyond this many slots for each row, a new tree is built.
 _MOST_SLOTS = 3
 # In few coordinates, points that search among themselves prefer smaller leaves than an index has.
@@ -34,14 +37,21 @@ def default_leaf_size(n_coordinates: int) -> int:
 
 
 class TreeEngine(Engine):
-    """Points by column in the order of a tree's leaves. A place in that order is a slot."""
+    """Points by column in the order of a tree's leaves. A place in that order is a slot.
+
+    Under an embedding it also keeps the rows as given, unless it serves a search that is `one_off`.
+    """
 
     KIND = "kd_tree"
     SETTINGS = ("leaf_size", "split")
     MOST_DELETED = 0.5  # they cost no time, and only a few bytes each
 
     def __init__(
-        self, dataset: Dataset, leaf_size: int | None = None, split: str = "midpoint"
+        self,
+        dataset: Dataset,
+        leaf_size: int | None = None,
+        split: str = "midpoint",
+        one_off: bool = False,
     ) -> None:
         if not dataset.metric.allows_tree:
             raise ValueError(
@@ -54,11 +64,26 @@ class TreeEngine(Engine):
         self._shape = leaf_size or default_leaf_size(self.metric.n_coordinates), split == "midpoint"
         rows = np.arange(self.n_rows, dtype=np.int64)
         self.tree = Tree(dataset.by_column(), rows, *self._shape, self.team)
-        self.dtype = self.tree.points.dtype
+        self.is_embedded |= one_off and self.metric.embedding is not None
+        self._given = dataset.kept() if self.metric.embedding and not self.is_embedded else None
+        self.dtype = (self.tree.points if self._given is None else self._given).dtype
         self._ledger: Ledger | None = None
+        self._is_as_built = True
 
-    def points(self) -> Floats:
-        return points_by_row(self.tree, self.n_rows)
+    def _held(self, rows: Ids | slice) -> Values:
+        if self._given is not None:
+            return np.ascontiguousarray(self._given[: self.n_rows][rows])
+        rows = np.arange(*rows.indices(self.n_rows)) if isinstance(rows, slice) else rows
+        if len(rows) * _LOOKUP_COST >= self.n_rows:
+            points = points_by_row(self.tree, self.n_rows)
+            is_all = len(rows) == self.n_rows and (np.diff(rows) == 1).all()
+            return points if is_all else points[rows]
+        slots = self._kept_ledger().slots_of(np.ascontiguousarray(rows, np.int64))
+        return np.ascontiguousarray(self.tree.points[slots])
+
+    def _kept_ledger(self) -> Ledger:
+        self._ledger = self._ledger or Ledger(self.tree)
+        return self._ledger
 
     def _search(
         self,
@@ -108,27 +133,35 @@ class TreeEngine(Engine):
             queries, query_rows = self._own_points()
         within(self.tree, distance, queries, query_rows, allowed, radii, hits, self.team, verbose)
 
-    def _plan_insert(self, points: Floats, magnitude: float) -> Steps | None:
-        n_rows = self.n_rows + len(points)
-        return self._plan(points, np.arange(self.n_rows, n_rows, dtype=np.int64), n_rows)
-
-    def _plan_delete(self, rows: Ids) -> Steps | None:
-        return self._plan(None, rows, self.n_rows)
-
-    def _plan(self, points: Floats | None, rows: Ids, n_rows: int) -> Steps | None:
-        if self.tree.n_slots > _MOST_SLOTS * n_rows:
+    def _plan_update(self, rows: Ids, values: Values | None, magnitude: float) -> Steps | None:
+        if self.tree.n_slots > _MOST_SLOTS * (self.n_rows + (0 if values is None else len(values))):
             return None
-        self._ledger = self._ledger or Ledger(self.tree)
-        return [Update(self._ledger, points, rows, self.team).commit]
+        self._is_as_built = False
+        if values is None or len(rows) == 0:
+            return super()._plan_update(rows, values, magnitude)
+        inserting = self._plan_insert(values, magnitude)
+        return [*inserting, Update(self._kept_ledger(), None, rows, self.team, True).commit]
+
+    def _plan_insert(self, values: Values, magnitude: float) -> Steps:
+        first, n = self.n_rows, self.n_rows + len(values)
+        rows, given = np.arange(first, n, dtype=np.int64), self._given
+        if given is not None:
+            given = with_room(given, n)
+            given[first:n] = values
+        update = Update(self._kept_ledger(), self._points_for(values), rows, self.team)
+        return [update.commit, self._step(_given=given)]
+
+    def _plan_delete(self, rows: Ids) -> Steps:
+        return [Update(self._kept_ledger(), None, rows, self.team).commit]
 
     def _own_points(self) -> tuple[Floats, Ids]:
         """Return the points in the tree's order, and their rows."""
-        if self._ledger is None:
+        if self._is_as_built:
             return self.tree.points, self.tree.rows
         return self._take(live_slots(self.tree))
 
     def _take(self, slots: Ids) -> tuple[Floats, Ids]:
-        points = empty_points(len(slots), self.tree.points.shape[1], self.dtype)
+        points = empty_points(len(slots), self.tree.points.shape[1], self.tree.points.dtype)
         for column, source in zip(points.T, self.tree.points.T, strict=True):
             source.take(slots, out=column, mode="clip")
         return points, self.tree.rows[slots]
@@ -143,7 +176,7 @@ class SlotTree(TreeEngine):
     def __init__(self, dataset: Dataset, leaf_size: int | None = None) -> None:
         if leaf_size is None and dataset.metric.n_coordinates <= 4:
             leaf_size = _NARROW_LEAF_SIZE
-        super().__init__(dataset, leaf_size)
+        super().__init__(dataset, leaf_size, one_off=True)
         self.order = self.tree.rows.copy()
         self.tree.rows[:] = np.arange(self.n_rows)
 

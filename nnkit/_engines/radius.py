@@ -76,7 +76,7 @@ def _refuse_too_many_pairs(engine: Engine, radii: Doubles) -> None:
     n, live = engine.size, engine.live()
     if fits(HIT_BYTES * n * n / 2):
         return
-    sample = engine.points()[live][:: n // _SIZE_SAMPLE].copy()
+    sample = engine.points_at(engine.live_rows()[:: n // _SIZE_SAMPLE])
     estimate = n * count_within(engine, sample, radii[: len(sample)]).mean() / 2
     if not fits(2 * HIT_BYTES * estimate):
         total = int(count_within(engine, None, radii)[live].sum())

@@ -19,7 +19,7 @@ class RecallSample:
     """Some live rows as queries, each with its k nearest among the other rows."""
 
     def __init__(self, engine: Engine, rows: Ids, k: int) -> None:
-        self.rows, self.queries = np.ascontiguousarray(rows), engine.points()[rows]
+        self.rows, self.queries = np.ascontiguousarray(rows), engine.points_at(rows)
         distances, found = engine.nearest(self.queries, k + 1, exact=True)
         # Each query drops itself or, if lower duplicates crowd it out, its last neighbour.
         others = found != rows[:, None]
@@ -44,9 +44,10 @@ class FreshSample:
         distances, places = near.distances, np.arange(width)
         # The copies end at the last leap in distance that leaves k neighbours beyond it.
         leaps = distances[:, 1 : width - k + 1] > _LEAP * distances[:, : width - k]
+        leaps &= engine.metric.is_distance  # under any other metric, copies are not the nearest
         n_copies = np.max(leaps * places[1 : width - k + 1], axis=1, initial=0)
         self._limits = distances[np.arange(len(rows)), n_copies + k - 1]
-        kept = self._limits > 0
+        kept = self._limits > engine.metric.least
         copies = np.where(places < n_copies[:, None], near.neighbours, -1)[:, : n_copies.max()]
         self.queries, self._limits = near.queries[kept], self._limits[kept]
         self.skipped = np.column_stack([rows, copies])[kept]

@@ -1,6 +1,7 @@
 """Building an engine from its saved state, which is validated as a user's input would be.
 
-Nothing of a layout is saved, so no file can hand a kernel a bad link or length.
+A layout holds only values, whose shapes follow from the state's. So even one that is not verified
+can hand a kernel no bad link or length.
 """
 
 from __future__ import annotations
@@ -9,15 +10,23 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from nnkit._core.metric.embed import largest_magnitude
+from nnkit._core.runtime.growth import read_only
 from nnkit._engines.brute import BruteEngine
 from nnkit._engines.kdtree import TreeEngine
 from nnkit._engines.lsh.engine import HashEngine
+from nnkit._engines.protocol import check_held
 from nnkit._engines.sparse import SparseEngine, from_parts
 from nnkit._metrics.dataset import Dataset
 from nnkit._metrics.metric import Metric
 from nnkit._migrations import upgrade_index
-from nnkit._validation import GREATEST_MAGNITUDE, Columns, as_sparse, check_count, check_team
+from nnkit._validation import (
+    GREATEST_MAGNITUDE,
+    NARROW_DTYPES,
+    Columns,
+    as_sparse,
+    check_count,
+    check_team,
+)
 
 if TYPE_CHECKING:
     from nnkit._engines.protocol import Engine, State
@@ -25,37 +34,61 @@ if TYPE_CHECKING:
 _KINDS: dict[str, type[Engine]] = {x.KIND: x for x in (BruteEngine, TreeEngine, HashEngine)}
 
 
-def restore_engine(state: State) -> Engine:
-    """Return the engine that an untrusted `Engine.state` describes."""
-    kind, dataset = _KINDS[state["kind"]], _dataset(state)
-    if dataset.columns.is_sparse and kind is not BruteEngine:
+def restore_engine(state: State, layout: State | None = None, verify: bool = True) -> Engine:
+    """Return the engine that an untrusted `Engine.state` describes.
+
+    Given any `layout`, the caller's arrays are used in place, and never written. If the layout
+    suits this engine and machine, nothing is rebuilt and, unless `verify`, no row is read.
+    """
+    state = upgrade_index(state)
+    kind, sparse = _KINDS[state["kind"]], "offsets" in state
+    if sparse and kind is not BruteEngine:
         raise ValueError("only a brute-force index can be sparse")
-    kind = SparseEngine if dataset.columns.is_sparse else kind
-    return kind.restore(dataset, upgrade_index(state))
+    kind = SparseEngine if sparse else kind
+    dataset = _dataset(state, in_place=layout is not None)
+    if layout is None or kind.LAYOUT is None or layout.get("tag") != kind.LAYOUT:
+        return kind.restore(_verified(dataset), state)
+    if verify:
+        return kind.restore(_verified(dataset), state, layout)
+    if not 0 <= layout["magnitude"] <= GREATEST_MAGNITUDE:
+        raise ValueError("its layout's magnitude is out of range")
+    columns = dataset.columns._replace(magnitude=float(layout["magnitude"]))
+    return kind.restore(dataset._replace(columns=columns), state, layout)
 
 
-def _dataset(state: State) -> Dataset:
+def _dataset(state: State, in_place: bool) -> Dataset:
+    """Return rows of a valid shape and type, whose values and magnitude are not known yet."""
     team = check_team(state["n_jobs"])
     width, names = check_count(state["n_features"], "n_features"), state["column_names"]
     if names is not None and [type(name) for name in names] != [str] * len(names):
         raise ValueError("its column names are not text")
-    metric = Metric.restore(state)
-    points: Any = np.require(state["points"], None, ["C", "A", "W", "O", "E"])
-    sparse = "offsets" in state
-    if sparse:
-        parts = points, np.asarray(state["columns"]), np.asarray(state["offsets"])
-        points = from_parts(*parts, metric.n_coordinates)
-    dtypes = (np.float64,) if metric.embedding else (np.float32, np.float64)
-    if points.dtype not in dtypes or points.shape[1:] != (metric.n_coordinates,):
+    metric, sparse = Metric.restore(state), "offsets" in state
+    embedded = "rows" not in state and metric.embedding is not None
+    values: Any = state["points" if embedded else "rows"]
+    if in_place and not sparse:
+        values = read_only(np.require(values, None, ["C", "A", "E"]))
+    else:
+        values = np.require(values, None, ["C", "A", "W", "O", "E"])
+    d = metric.n_coordinates if embedded else width
+    dtypes = [np.float64] if embedded else [np.float32, np.float64, *NARROW_DTYPES * (not sparse)]
+    is_valid = values.dtype in dtypes
+    if sparse and is_valid:
+        values = from_parts(values, np.asarray(state["columns"]), np.asarray(state["offsets"]), d)
+    if not is_valid or values.shape[1:] != (d,):
         raise ValueError("its points have the wrong shape or type")
     if sparse:
-        points = as_sparse(points, "points", embedded=bool(metric.embedding))
-        metric.check(points, "points")
-    magnitude = largest_magnitude(points.data[:, None] if sparse else points, team)
-    if not magnitude <= GREATEST_MAGNITUDE or (metric.embedding and not _are_unit(points)):
+        values = as_sparse(values, "points", embedded=embedded)
+    columns = Columns(width, None if names is None else tuple(names), 0, sparse)
+    return Dataset(team, metric, values, columns, True, embedded)
+
+
+def _verified(dataset: Dataset) -> Dataset:
+    magnitude = check_held(dataset.values, dataset.team)
+    if dataset.columns.is_sparse or not dataset.is_embedded:
+        dataset.metric.check(dataset.values, "points")
+    if dataset.is_embedded and not _are_unit(dataset.values):
         raise ValueError("its points are out of range")
-    columns = Columns(width, None if names is None else tuple(names), magnitude, sparse)
-    return Dataset(team, metric, points, columns, True, True)
+    return dataset._replace(columns=dataset.columns._replace(magnitude=magnitude))
 
 
 def _are_unit(points: Any) -> bool:

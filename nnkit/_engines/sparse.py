@@ -25,9 +25,13 @@ class SparseEngine(Engine):
 
     def __init__(self, dataset: Dataset) -> None:
         super().__init__(dataset)
-        self._points = dataset.by_row()
+        self._rows: Sparse = dataset.values  # validation copies sparse rows
+        self._points = dataset.by_row(borrow=True)
         self._postings = Postings(self._points, self.metric.distance)
-        self.dtype, self._everything = self._points.dtype, np.ones(self.n_rows, np.bool)
+        self.dtype, self._everything = self._rows.dtype, np.ones(self.n_rows, np.bool)
+
+    def _held(self, rows: Ids | slice) -> Sparse:
+        return self._rows if isinstance(rows, slice) and rows == slice(None) else self._rows[rows]
 
     def points(self) -> Sparse:
         return self._points
@@ -57,7 +61,7 @@ class SparseEngine(Engine):
         live = self._everything if self.alive is None else self.alive
         return live if allowed is None else live & allowed
 
-    def _plan_insert(self, points: Sparse, magnitude: float) -> None:
+    def _plan_insert(self, values: Sparse, magnitude: float) -> None:
         return None
 
     def _plan_delete(self, rows: Ids) -> Steps:
@@ -70,9 +74,10 @@ class SparseEngine(Engine):
 
     def state(self) -> State:
         state = super().state()
-        points = state["points"]
+        key = "points" if self.is_embedded else "rows"
+        points = state[key]
         columns, offsets = points.indices.astype(np.int64), points.indptr.astype(np.int64)
-        return state | {"points": points.data, "columns": columns, "offsets": offsets}
+        return state | {key: points.data, "columns": columns, "offsets": offsets}
 
 
 def from_parts(values: Doubles, columns: Ids, offsets: Ids, width: int) -> Sparse:

@@ -171,7 +171,14 @@ class Estimator(Pickled, BaseEstimator):
         p = 2 if p is None else check_real(p, "p", 1)
         if takes_distances:
             return None
-        return Metric(self.metric, p if self.metric == "minkowski" else 2, n_features)
+        metric = Metric(self.metric, p if self.metric == "minkowski" else 2, n_features)
+        if method := self._distance_user():
+            metric.require_distance(method)
+        return metric
+
+    def _distance_user(self) -> str | None:
+        """Name what needs a true distance here, or return None if a ranking is enough."""
+        return type(self).__name__
 
     def _refuse(self, name: str, reason: str) -> None:
         """Refuse an option of scikit-learn's that nnkit lacks."""

@@ -159,6 +159,13 @@ class KNeighborsSearch(IndexedEstimator):
     def _default_k(self) -> int:
         return check_count(self.n_neighbors, "n_neighbors")
 
+    def _distance_user(self) -> str | None:
+        # Only a learner has weights, and all that it asks of its neighbours is their order.
+        if not hasattr(self, "weights"):
+            return super()._distance_user()
+        is_inverse = isinstance(self.weights, str) and self.weights == "distance"
+        return "weights='distance'" if is_inverse else None
+
     def _neighbourhoods(self, X: ArrayLike | None) -> Neighbors | RadiusNeighbors:
         check_is_fitted(self)
         return self._nearest(X, self._default_k())

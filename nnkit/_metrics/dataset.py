@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, NamedTuple
 
+import numpy as np
+
 from nnkit._core.kdtree.build import empty_points
 from nnkit._core.metric.embed import embed
 from nnkit._metrics.metric import Metric, check_place_order
@@ -23,6 +25,7 @@ class Dataset(NamedTuple):
     team: Team
     metric: Metric
     values: Floats
+    """Of one of the `NARROW_DTYPES` only if `check_dataset` was asked to keep those."""
     columns: Columns
     is_ours: bool
     """Whether `values` may be kept; otherwise it may be the user's memory."""
@@ -40,11 +43,18 @@ class Dataset(NamedTuple):
 
     def kept(self) -> Floats:
         """Return `values`, not embedded any further, in memory that is ours."""
-        return self.values if self.is_ours else self.values.copy()
+        if self.is_ours:
+            return self.values
+        if self.columns.is_sparse or self.values.itemsize < 4:
+            return self.values.copy()
+        copy = np.empty(self.values.shape, self.values.dtype)
+        embed(self.values, None, copy, self.team)
+        return copy
 
     def by_row(self, *, borrow: bool = False) -> Floats:
         """Return the embedded points, in memory that is ours unless it may be borrowed."""
-        if (self.is_embedded or not self.metric.embedding) and (self.is_ours or borrow):
+        are_points = self.is_embedded or not self.metric.embedding
+        if are_points and self.values.dtype.itemsize >= 4 and (self.is_ours or borrow):
             return self.values
         if self.columns.is_sparse:
             return self.metric.points(self.values, "X", self.team)
@@ -60,11 +70,20 @@ class Dataset(NamedTuple):
 
 
 def check_dataset(
-    X: ArrayLike, metric: str, p: float, n_jobs: int | None, *, sparse: bool = False
+    X: ArrayLike,
+    metric: str,
+    p: float,
+    n_jobs: int | None,
+    *,
+    sparse: bool = False,
+    narrow: bool = False,
 ) -> Dataset:
-    """Validate the rows to search or to cluster. They may be sparse only if `sparse`."""
+    """Validate the rows to search or to cluster. They may be sparse only if `sparse`.
+
+    With `narrow`, which only an engine can take, float16 and 8-bit arrays are not widened.
+    """
     team = check_team(n_jobs)
-    values, columns, is_copy = check_table(X, "X", team, sparse=sparse)
+    values, columns, is_copy = check_table(X, "X", team, sparse=sparse, narrow=narrow)
     rule = Metric(metric, p, columns.width)
     check_place_order(rule.name, X, "X")
     rule.check(values, "X")
@@ -80,3 +99,13 @@ def check_queries(
         check_place_order(metric.name, data, name)
         values = metric.points(values, name, team)
     return values, magnitude, is_point
+
+
+def check_rows(
+    data: ArrayLike, name: str, columns: Columns, metric: Metric, team: Team
+) -> tuple[Floats, float]:
+    """Validate rows that will join a table. Return them as given, and the joint magnitude."""
+    values, magnitude, _ = check_companion(data, name, columns, team, True)
+    check_place_order(metric.name, data, name)
+    metric.check(values, name)
+    return values, magnitude

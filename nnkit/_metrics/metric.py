@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from nnkit._core.brute.screen import can_screen
 from nnkit._core.metric.distance import Distance
 from nnkit._core.metric.embed import embed
+from nnkit._core.metric.stored import StoredPoints
 from nnkit._core.sparse.rows import directions
 from nnkit._metrics.table import MAIN_NAMES, METRICS, pole_of
 from nnkit._validation import check_choice, check_latitude_first, check_real, is_sparse
@@ -17,8 +19,10 @@ if TYPE_CHECKING:
     from collections.abc import Callable
 
     from nnkit._core.runtime.team import Team
-    from nnkit._core.runtime.types import Floats
+    from nnkit._core.runtime.types import Doubles, Floats, Values
 
+# Narrow rows are widened this many values at a time.
+_WIDENED_VALUES = 1 << 22
 # Minkowski's powers that have a metric of their own.
 _NAMED_POWERS = {record.power: name for name, record in METRICS.items() if record.is_norm}
 
@@ -32,6 +36,11 @@ def check_place_order(metric: Any, data: Any, name: str) -> None:
 def is_precomputed(metric: Any) -> bool:
     """Validate the name of a metric, which may be "precomputed", and say whether it is."""
     return check_choice(metric, "metric", [*MAIN_NAMES, "precomputed"]) == "precomputed"
+
+
+def widened(values: Values) -> Floats:
+    """Return rows in float32 at least, which kernels take."""
+    return values if values.dtype.itemsize >= 4 else StoredPoints(values)[:]
 
 
 def _empty_rows(n: int, d: int, dtype: np.dtype[Any]) -> Floats:
@@ -76,6 +85,24 @@ class Metric:
         """Whether int8 codes bound its distances."""
         return can_screen(self.distance, self.n_coordinates)
 
+    @property
+    def is_distance(self) -> bool:
+        """Whether its values are 0 between equal rows, and never less."""
+        return self.record.instead is None
+
+    @property
+    def least(self) -> float:
+        """The least value that it can report, and so the least valid radius."""
+        return 0 if self.is_distance else -math.inf
+
+    def require_distance(self, method: str) -> None:
+        """Refuse a metric that only ranks neighbours."""
+        if not self.is_distance:
+            raise ValueError(
+                f"{method} needs a true distance, which metric={self.name!r} is not. "
+                f"Use {self.record.instead}."
+            )
+
     def state(self) -> dict[str, Any]:
         """Return what a pickle or a file holds of it."""
         return {**self.options, "n_features": self.n_features}
@@ -110,7 +137,7 @@ class Metric:
     def points(self, values: Floats, name: str, team: Team) -> Floats:
         """Return the points that kernels compare: `values` itself, unless the metric embeds it."""
         if self.embedding is None:
-            return values
+            return widened(values)
         self.check(values, name)
         return directions(values) if is_sparse(values) else self.new_points(values, team)
 
@@ -121,7 +148,39 @@ class Metric:
         allocate: Callable[[int, int, np.dtype[Any]], Floats] = _empty_rows,
     ) -> Floats:
         """Return the points for checked `values` in new memory, laid out by `allocate`."""
+        values = widened(values)
         dtype = np.dtype(np.float64) if self.embedding else values.dtype
         points = allocate(len(values), self.n_coordinates, dtype)
         embed(values, self.embedding.kernel if self.embedding else None, points, team)
         return points
+
+    @property
+    def n_terms(self) -> int:
+        """The number of `terms` for each row."""
+        if self.embedding is None:
+            return 0
+        return 2 if self.embedding.terms else self.n_coordinates
+
+    def terms(self, values: Values, team: Team) -> Doubles:
+        """Return what a scan keeps beside checked, dense rows, for `stored_points`."""
+        terms = np.empty((len(values), self.n_terms))
+        if self.embedding:
+            kernel = self.embedding.terms or self.embedding.kernel
+            run = _WIDENED_VALUES // self.n_features + 1
+            for i in range(0, len(values), run):
+                embed(widened(values[i : i + run]), kernel, terms[i : i + run], team)
+        return terms
+
+    def stored_points(self, values: Values, terms: Doubles) -> Floats | StoredPoints:
+        """Return the points for rows and their terms, which are decoded only as they are read."""
+        if self.embedding:
+            return StoredPoints(values, terms) if self.embedding.terms else terms
+        return values if values.itemsize >= 4 else StoredPoints(values)
+
+    def rows_for(self, points: Floats) -> Floats:
+        """Return rows that lie in the directions of embedded points."""
+        if self.embedding is None or self.embedding.pole is None:
+            return points[:, : self.n_features]
+        x, y, z = points.T
+        places = np.column_stack([np.arctan2(z, np.hypot(x, y)), np.arctan2(y, x)])
+        return np.degrees(places) if self.embedding.kernel == "degrees" else places

@@ -18,6 +18,8 @@ class Embedding(NamedTuple):
     """The greatest latitude, if rows are places."""
     advice: str = ""
     """What to say of a latitude beyond that."""
+    terms: str | None = None
+    """The kernel for two terms with which a row is cheap to embed again, if there is one."""
 
 
 class MetricRecord(NamedTuple):
@@ -42,9 +44,11 @@ class MetricRecord(NamedTuple):
     """Of the sphere that arcs lie on."""
     objective: str | None = None
     """The metric whose sum a centre minimises, if it has centres."""
+    instead: str | None = None
+    """If it is no distance, being negative or least for other rows than itself, what to use."""
 
 
-_DIRECTIONS = Embedding("directions")
+_DIRECTIONS = Embedding("directions", terms="direction_terms")
 _DEGREES = Embedding(
     "degrees", 90.0, "-90 to 90 degrees. Are the columns swapped? Latitude comes first."
 )
@@ -74,6 +78,9 @@ METRICS = {
         takes_sparse=True,
         embedding=_DIRECTIONS,
         objective="cosine",
+    ),
+    "inner_product": MetricRecord(
+        "minus_product", instead="metric='cosine', which ranks rows of equal length the same way"
     ),
     "canberra": MetricRecord("canberra"),
     "haversine": MetricRecord("squares", "arc", power=2, embedding=_RADIANS),

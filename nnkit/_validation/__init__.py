@@ -28,6 +28,7 @@ from nnkit._validation._parameters import (
 )
 from nnkit._validation._tables import (
     GREATEST_MAGNITUDE,
+    NARROW_DTYPES,
     Columns,
     Table,
     as_dense,
@@ -35,10 +36,12 @@ from nnkit._validation._tables import (
     check_companion,
     check_magnitude,
     check_table,
+    magnitude_of,
 )
 
 __all__ = [
     "GREATEST_MAGNITUDE",
+    "NARROW_DTYPES",
     "Columns",
     "Names",
     "Table",
@@ -71,6 +74,7 @@ __all__ = [
     "columns_of",
     "is_sparse",
     "joint_magnitude",
+    "magnitude_of",
     "measure_block",
     "names_clash",
 ]

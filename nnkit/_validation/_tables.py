@@ -8,15 +8,17 @@ import numpy as np
 from nnkit._core.metric.embed import largest_magnitude
 from nnkit._core.runtime.limits import require_memory
 from nnkit._core.runtime.team import Team
-from nnkit._core.runtime.types import Floats, Sparse
+from nnkit._core.runtime.types import Floats, Sparse, Values
 from nnkit._validation._names import Names, check_names, column_names
-from nnkit._validation._numbers import as_floats, first_true, is_sparse, place
+from nnkit._validation._numbers import as_floats, check_unmasked, first_true, is_sparse, place
 
 # Between these, squared distances neither overflow nor all underflow.
 LEAST_MAGNITUDE = 1e-150
 GREATEST_MAGNITUDE = 1e150
 
 _STORED_DTYPES = (np.dtype(np.float64), np.dtype(np.float32))
+# A scan can hold rows of these types as they are. float32 holds each of their values.
+NARROW_DTYPES = (np.dtype(np.float16), np.dtype(np.uint8), np.dtype(np.int8))
 
 
 class Columns(NamedTuple):
@@ -42,20 +44,47 @@ class Table(NamedTuple):
 
 
 def check_table(
-    data: Any, name: str, team: Team, *, accept_point: bool = False, sparse: bool = False
+    data: Any,
+    name: str,
+    team: Team,
+    *,
+    accept_point: bool = False,
+    sparse: bool = False,
+    narrow: bool = False,
 ) -> Table:
-    """Validate a table of points, with a row for each. It may be sparse only if `sparse`."""
+    """Validate a table of points, with a row for each. It may be sparse only if `sparse`.
+
+    With `narrow`, an array of one of the `NARROW_DTYPES` keeps its type.
+    """
     if sparse and is_sparse(data):
         _check_shape(data, name)
         matrix = as_sparse(data, name)
         magnitude = check_magnitude(matrix, name, team)
         return Table(matrix, Columns(matrix.shape[1], None, magnitude, True), True)
-    values, is_copy = as_floats(data, name)
+    if narrow and isinstance(data, np.ndarray) and data.dtype in NARROW_DTYPES:
+        check_unmasked(data, name)
+        values = np.require(data, None, ["C", "A", "E"])
+        is_copy = not np.may_share_memory(values, data)
+    else:
+        values, is_copy = as_floats(data, name)
     if accept_point and values.ndim == 1:
         values = values[None]
     _check_shape(values, name)
     magnitude = check_magnitude(values, name, team)
     return Table(values, Columns(values.shape[1], column_names(data), magnitude), is_copy)
+
+
+def magnitude_of(values: Values, team: Team) -> float:
+    """Return the largest magnitude in a dense or sparse table; NaN if it holds a NaN."""
+    if not isinstance(values, np.ndarray):
+        return largest_magnitude(values.data[:, None], team)
+    if values.itemsize >= 4:
+        return largest_magnitude(values, team)
+    if values.dtype.kind != "f":
+        return float(max(int(values.max(initial=0)), -int(values.min(initial=0))))
+    # NumPy compares float16 slowly, but the values of each sign order as their bits do.
+    bits = (int(values.view(x).max(initial=0)) & 0x7FFF for x in (np.int16, np.uint16))
+    return float(np.uint16(max(bits)).view(np.float16))
 
 
 def check_magnitude(
@@ -65,8 +94,7 @@ def check_magnitude(
 
     A tiny point among ordinary data is as good as the origin, so only the joint size matters.
     """
-    dense = isinstance(values, np.ndarray)
-    magnitude = largest_magnitude(values if dense else values.data[:, None], team)
+    magnitude = magnitude_of(values, team)
     if magnitude < beside:
         return beside
     if not LEAST_MAGNITUDE <= magnitude <= GREATEST_MAGNITUDE and magnitude != 0:

@@ -106,7 +106,7 @@ class ShardedIndex:
             NumPy arrays of shape (m, k), or (k,) for one point, with row numbers in the whole
             array.
         """
-        max_distance = check_real(max_distance, "max_distance", 0)
+        max_distance = check_real(max_distance, "max_distance", self._metric.least)
         require_open_client(self._shards, "The shards", "Build the index again.")
         is_point, m = False, len(self)
         if Q is not None:
@@ -159,7 +159,7 @@ class _Shard:
         return len(self) * (8 * self.engine.columns.width + 16)
 
     def rows(self, first: int, size: int) -> Floats:
-        return self.engine.points()[first : first + size].copy()
+        return self.engine.points_at(slice(first, first + size)).copy()
 
 
 def _search(

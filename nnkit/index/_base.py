@@ -13,7 +13,7 @@ from nnkit._core.runtime.lock import SharedLock
 from nnkit._engines import radius
 from nnkit._engines.restoring import restore_engine
 from nnkit._engines.results import check_k
-from nnkit._metrics.dataset import check_queries
+from nnkit._metrics.dataset import check_queries, check_rows
 from nnkit._names import public
 from nnkit._pickling import check_version, with_version
 from nnkit._validation import Names, check_ids, check_radii, check_real
@@ -145,7 +145,7 @@ class Index:
             too few, the rest are ``(inf, -1)``.
         """
         if max_distance is not math.inf:
-            max_distance = check_real(max_distance, "max_distance", 0)
+            max_distance = check_real(max_distance, "max_distance", self._engine.metric.least)
         with self._lock:
             engine, ids, queries, is_point = self._engine, self._ids, None, False
             if Q is not None:
@@ -327,7 +327,8 @@ class Index:
         return check_queries(data, name, engine.columns, engine.metric, engine.team)
 
     def _plan_insert(self, X: ArrayLike) -> tuple[Ids, Steps]:
-        points, magnitude, _ = self._check_points(X, "X")
+        engine = self._engine
+        points, magnitude = check_rows(X, "X", engine.columns, engine.metric, engine.team)
         ids = np.arange(self.next_id, self.next_id + len(points), dtype=np.int64)
         if len(ids) == 0:
             return ids, []
@@ -354,4 +355,4 @@ def restored_parts(state: State) -> tuple[Engine, RowIds]:
 def points_of(index: Index) -> tuple[Floats, Names]:
     """Return an index's points in the order of its ids, and the names of their columns."""
     state = index._state()
-    return state["points"], state["column_names"]
+    return state["rows"], state["column_names"]

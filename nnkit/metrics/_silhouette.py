@@ -120,6 +120,7 @@ def _silhouettes(
         values = _every_distance(Precomputed(X, team, square=True))
     else:
         dataset = check_dataset(X, metric, p, team.n_jobs)
+        dataset.metric.require_distance("The silhouette")
         refuse_distances_as_points(dataset.values)
         values, rule = dataset.by_row(borrow=True), dataset.metric
     if len(values) < 3:

@@ -92,6 +92,9 @@ class NearestNeighbors(KNeighborsSearch, RadiusSearch):
         self._fit_index(X, 5 if self.n_neighbors is None else self._default_k())
         return self
 
+    def _distance_user(self) -> str | None:
+        return None
+
 
 @public
 class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KNeighborsSearch):

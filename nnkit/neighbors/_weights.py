@@ -38,6 +38,8 @@ def weigh(found: Neighbors | RadiusNeighbors, weights: Weights) -> tuple[Ids, Id
             row = np.searchsorted(flat.offsets, np.argmin(largest), side="right") - 1
             raise ValueError(f"weights gave zero to every neighbour of row {row}.")
         above, below = given, largest
+    elif (flat.distances[firsts] < 0).any():  # `weights` was set after fitting
+        raise ValueError("weights='distance' needs a true distance. Use weights='uniform'.")
     else:
         above, below = np.repeat(flat.distances[firsts], counts), flat.distances
     # Each weight is divided by its row's largest, so that nothing overflows. An exact match, or an

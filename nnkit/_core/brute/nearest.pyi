@@ -4,7 +4,7 @@ from nnkit._core.runtime.types import BitMask, Doubles, Floats, Ids
 
 def nearest(
     table: ScanPoints,
-    queries: Floats,
+    queries: Floats | None,
     allowed: BitMask,
     skip_own: bool,
     max_distance: float,

@@ -14,6 +14,7 @@ from nnkit._core.brute.shortlist cimport (
     settle, shortlist_capacity,
 )
 from nnkit._core.metric.direct cimport CHUNK_BYTES
+from nnkit._core.metric.stored cimport stored_scratch_bytes
 from nnkit._core.runtime.matrix cimport item_size
 from nnkit._core.runtime.team cimport Team, ceil_div, clamp, round_up, tiles
 from nnkit._core.runtime.tiles cimport MAX_TILE_ROWS, VECTOR_PAD, Codes, Survivor, Sweep
@@ -41,10 +42,10 @@ cdef class BruteNearest(Scan):
                  bint verbose):
         cdef Py_ssize_t k = cnp.PyArray_DIM(distances, cnp.PyArray_NDIM(distances) - 1)
         # Where a large share of the points must be evaluated anyway, a screen saves nothing.
-        self.bind(table, queries, allowed, 8 * k < len(table.points), team)
+        self.bind(table, queries, allowed, 8 * k < table.rows.points.n, team)
         self.max_distance, self.label = max_distance, "search" if verbose else None
         self.shared.metric, self.shared.frame = &self.metric, self.frame
-        self.shared.data, self.shared.queries = &self.data, &self.queries
+        self.shared.rows, self.shared.queries = self.stored, &self.queries
         self.shared.k = self.shared.heap_step = k
         self.shared.skip_own = skip_own
         self.hold_array(&self.shared.distances, distances)
@@ -61,6 +62,8 @@ cdef class BruteNearest(Scan):
         for worker in range(self.n_workers):
             lists = self.lists[worker] = <Shortlists*>self.allocate(sizeof(Shortlists))
             lists[0] = self.shared
+            if self.data.data == NULL:
+                lists.decoded = self.allocate(stored_scratch_bytes(self.stored))
             lists.keys = <double*>self.allocate(padded * sizeof(double))
             lists.points = <int64_t*>self.allocate(padded * sizeof(int64_t))
         return 0
@@ -114,7 +117,7 @@ cdef class BruteNearest(Scan):
         else:
             lists.distances, lists.ids = self.shared.distances + at, self.shared.ids + at
         lists.bounds, lists.query_errors = block.bounds, block.codes.error
-        lists.n_settled_early = 0
+        lists.gauges, lists.n_settled_early = block.gauges, 0
         for i in range(block.n):
             clear(lists, i, self.max_distance)
 
@@ -162,7 +165,6 @@ cdef class SymmetricNearest(BruteNearest):
     In the first round each block meets itself, and in the last it is finished.
     """
 
-    cdef object points
     cdef Codes own_codes
     cdef Sweep** sweeps
     cdef Py_ssize_t n_blocks
@@ -174,7 +176,8 @@ cdef class SymmetricNearest(BruteNearest):
         cdef Py_ssize_t unit = tiles.tile_rows * tiles.panel_width
         cdef Py_ssize_t size = clamp(CHUNK_BYTES // d, unit, min(2048, self.finishable()))
         size = min(size, n // (LEAST_SYMMETRIC_BLOCKS * self.n_workers))
-        if self.codes == NULL or size < unit:
+        # Each query has its own units for products, so one estimate cannot serve both points.
+        if self.codes == NULL or size < unit or self.products:
             return False
         self.block_size = size - size % unit
         self.n_blocks = round_up(ceil_div(n, self.block_size), 2)
@@ -184,7 +187,7 @@ cdef class SymmetricNearest(BruteNearest):
     cdef int search(self, Team team) except -1:
         cdef Py_ssize_t i, n = self.data.n, padded = self.n_blocks * self.block_size
         self.own_codes = query_codes(self, n, self.data.d)
-        quantise_all(self.frame, self.points, &self.own_codes, 0, team)
+        quantise_all(self.frame, self.scanned.stored, &self.own_codes, 0, team)
         self.share_errors()
         self.shared.bounds = <float*>self.allocate(padded * sizeof(float))
         self.make_room(&self.shared, n)
@@ -267,7 +270,7 @@ def nearest(ScanPoints table, cnp.ndarray queries, cnp.ndarray allowed, bint ski
     """Fill the (m, k) outputs for (m, d) `queries`, with m > 0, and return the finished job.
 
     `allowed` has a bit for each of the n points. For one query, the outputs may be (k,). With
-    `skip_own`, query i is point i and skips it.
+    `skip_own`, query i is point i and skips it. `queries` of None stands for the points.
     """
     cdef BruteNearest job = BruteNearest(table, queries, allowed, skip_own, max_distance, distances,
                                          ids, team, verbose)
@@ -282,10 +285,9 @@ def nearest_symmetric(ScanPoints table, cnp.ndarray everything, bint skip_own, d
     The outputs are (n, k), and hold no answer if it did not. `everything` has a set bit for each of
     the n points.
     """
-    cdef SymmetricNearest job = SymmetricNearest(table, table.points, everything, skip_own,
+    cdef SymmetricNearest job = SymmetricNearest(table, None, everything, skip_own,
                                                  max_distance, distances, ids, team, verbose)
     if not job.pays():
         return False
-    job.points = table.points
     job.search(team)
     return not job.abandoned

@@ -2,16 +2,19 @@ cimport numpy as cnp
 from libc.math cimport sqrt
 from libc.stdint cimport int64_t, uint64_t
 
-from nnkit._core.brute.screen cimport Screen
+from nnkit._core.brute.screen cimport Gauge, Screen
 from nnkit._core.metric.distance cimport DistanceView, outer_key
+from nnkit._core.metric.stored cimport StoredPoints
 from nnkit._core.runtime.team cimport Job, Team
-from nnkit._core.runtime.tiles cimport MAX_SURVIVORS, Codes, Frame, Matrix, Sweep
+from nnkit._core.runtime.tiles cimport MAX_SURVIVORS, Codes, Frame, Matrix, StoredRows, Sweep
 
 
 cdef class ScanPoints:
     cdef readonly object points
     cdef readonly Screen screen
     cdef readonly double magnitude
+    cdef StoredPoints stored
+    cdef const StoredRows* rows
     cdef DistanceView metric
 
 
@@ -23,7 +26,10 @@ cdef struct QueryBlock:
     Py_ssize_t n_wasted  # evaluations that a tighter screen would have spared
     Codes codes
     float* bounds  # of each query, in the screen's units
+    Gauge* gauges  # of each query, if the screen is of products
     float* scratch
+    void* decoded  # scratch for `stored_distances`
+    void* unpacked  # and for `stored_points`
     void* rows
     void* panels
     Sweep sweep
@@ -33,11 +39,13 @@ cdef struct QueryBlock:
 
 cdef class Scan(Job):
     cdef DistanceView metric
-    cdef Matrix data, queries
+    cdef ScanPoints scanned
+    cdef const StoredRows* stored
+    cdef Matrix data, queries  # with NULL for their data, if they must be decoded from `stored`
     cdef const Frame* frame
     cdef const Codes* codes  # NULL without a screen
     cdef const uint64_t* allowed
-    cdef bint single, tiled, later_only
+    cdef bint single, tiled, later_only, products
     cdef QueryBlock** blocks
     cdef int n_workers
     cdef Py_ssize_t block_size, slice_size, chunk, panel_points
@@ -55,6 +63,8 @@ cdef class Scan(Job):
                                Py_ssize_t stop) noexcept nogil
     cdef void compare_pairs(self, QueryBlock* block, Py_ssize_t tile, Py_ssize_t first,
                             Py_ssize_t stop) noexcept nogil
+    cdef double direct_floor(self, const Matrix* queries, Py_ssize_t i) noexcept nogil
+    cdef Matrix query_points(self, QueryBlock* block, Py_ssize_t i, Py_ssize_t n) noexcept nogil
     cdef void start(self, QueryBlock* block, Py_ssize_t task) noexcept nogil
 
     cdef void begin(self, QueryBlock* block) noexcept nogil

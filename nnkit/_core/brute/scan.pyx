@@ -7,18 +7,22 @@ Subclasses of `Scan` say how far each query reaches, and decide on what is left.
 """
 
 cimport numpy as cnp
-from libc.float cimport FLT_MIN
-from libc.math cimport INFINITY
+from libc.float cimport DBL_MIN, FLT_MIN
+from libc.math cimport INFINITY, fabs
 
-from nnkit._core.brute.screen cimport Screen, query_codes
+from nnkit._core.brute.screen cimport Gauge, Screen, product_bound, query_codes
 from nnkit._core.metric.direct cimport (
     chunk_points, is_slow, repays_packing, suits_single, tile_of_rows,
 )
 from nnkit._core.metric.distance cimport Distance, outer_key
-from nnkit._core.runtime.matrix cimport item_size
+from nnkit._core.metric.stored cimport (
+    as_stored, decoded_bytes, stored_points, stored_scratch_bytes,
+)
+from nnkit._core.runtime.matrix cimport item_size, part, value
 from nnkit._core.runtime.team cimport Job, Team, ceil_div, clamp, is_set, round_up, tiles
 from nnkit._core.runtime.tiles cimport (
-    MAX_PANEL_WIDTH, MAX_SURVIVORS, MAX_TILE_ROWS, UNTILED, VECTOR_PAD, Survivor, Sweep,
+    MAX_PANEL_WIDTH, MAX_SURVIVORS, MAX_TILE_ROWS, MINUS_PRODUCT, UNTILED, VECTOR_PAD, Matrix,
+    Survivor, Sweep,
 )
 
 cnp.import_array()
@@ -36,11 +40,15 @@ cdef enum:
 
 
 cdef class ScanPoints:
-    """C-contiguous (n, d) points, their largest magnitude and their screen, which may be None."""
+    """C-contiguous (n, d) points, their largest magnitude and their screen, which may be None.
 
-    def __init__(self, cnp.ndarray points, double magnitude, Distance distance, Screen screen):
+    Only searches for neighbours take `StoredPoints` in place of an array.
+    """
+
+    def __init__(self, points, double magnitude, Distance distance, Screen screen):
         self.points, self.magnitude, self.screen = points, magnitude, screen
-        self.metric = distance.metric
+        self.metric, self.stored = distance.metric, as_stored(points)
+        self.rows = &self.stored.rows
 
 
 cdef class Scan(Job):
@@ -48,13 +56,17 @@ cdef class Scan(Job):
 
     cdef int bind(self, ScanPoints table, cnp.ndarray queries, cnp.ndarray allowed, bint screened,
                   Team team) except -1:
-        """Take the inputs. `allowed` has a bit for each point, and then zeros."""
-        self.metric = table.metric
+        """Take the inputs. `allowed` has a bit for each point, and then zeros.
+
+        `queries` of None stands for the points.
+        """
+        self.scanned, self.metric, self.stored = table, table.metric, table.rows
+        self.products = self.metric.norm.kind == MINUS_PRODUCT
         self.hold_array(&self.allowed, allowed)
-        self.hold_matrix(&self.data, table.points)
-        self.hold_matrix(&self.queries, queries)
+        self.data = self.queries = table.rows.points
+        if queries is not None:
+            self.hold_matrix(&self.queries, queries)
         if screened and table.screen is not None:
-            self.hold(&self.codes, table.screen)
             self.frame, self.codes = &table.screen.frame, &table.screen.codes
         self.single = suits_single(&self.metric.norm, &self.data, &self.queries, table.magnitude)
         self.tiled = repays_packing(&self.metric.norm, self.queries.n, self.data.d)
@@ -100,6 +112,13 @@ cdef class Scan(Job):
         for worker in range(self.n_workers):
             block = self.blocks[worker] = <QueryBlock*>self.allocate(sizeof(QueryBlock))
             block.worker, block.sweep.allowed = worker, self.allowed
+            if self.data.data == NULL:
+                block.decoded = self.allocate(stored_scratch_bytes(self.stored))
+                block.unpacked = self.allocate(
+                    decoded_bytes(self.stored, self.panel_points if self.tiled else 1)
+                )
+            if self.products:
+                block.gauges = <Gauge*>self.allocate(self.block_size * sizeof(Gauge))
             if self.codes != NULL:
                 block.codes = query_codes(self, self.block_size, d)
                 block.bounds = <float*>self.allocate(self.block_size * sizeof(float))
@@ -144,7 +163,14 @@ cdef class Scan(Job):
             self.compare_pairs(block, tile, first, stop)
         return True
 
+    cdef Matrix query_points(self, QueryBlock* block, Py_ssize_t i, Py_ssize_t n) noexcept nogil:
+        """Return n of a block's queries, from its i-th. They last until `unpacked` is next used."""
+        if self.queries.data == NULL:
+            return stored_points(self.stored, block.first + i, n, block.unpacked)
+        return part(&self.queries, block.first + i, n, 0, self.queries.d)
+
     cdef void start(self, QueryBlock* block, Py_ssize_t task) noexcept nogil:
+        cdef Matrix query
         cdef Py_ssize_t i
         block.first = task // self.n_slices * self.block_size
         block.n = min(self.block_size, self.queries.n - block.first)
@@ -155,41 +181,62 @@ cdef class Scan(Job):
             block.begin = clamp(block.first - block.first % MAX_PANEL_WIDTH, block.begin, block.end)
         block.screening, block.n_wasted = self.codes != NULL, 0
         self.begin(block)
-        if block.screening:
-            for i in range(block.n):
-                tiles.quantise(self.frame, &self.queries, block.first + i, &block.codes, i,
-                               block.scratch)
+        for i in range(block.n if block.screening else 0):
+            query = self.query_points(block, i, 1)
+            if self.products:
+                block.gauges[i] = self.scanned.screen.code_for_products(&query, &block.codes, i,
+                                                                        block.scratch)
+                block.bounds[i] = product_bound(block.gauges + i, self.limit(block, i))
+            else:
+                tiles.quantise(self.frame, &query, 0, &block.codes, i, block.scratch)
                 block.bounds[i] = screen_bound(&self.metric, self.frame, self.limit(block, i))
 
     cdef void screen_tile(self, QueryBlock* block, Py_ssize_t tile, Py_ssize_t first,
                           Py_ssize_t stop) noexcept nogil:
         block.sweep.next, block.sweep.stop = first, stop
         while block.sweep.next < stop:
-            tiles.screen_sweep(&block.codes, tile, block.bounds + tile, self.codes, NULL,
-                               &block.sweep)
+            if self.products:
+                tiles.product_sweep(&block.codes, tile, block.bounds + tile, self.codes,
+                                    &block.sweep)
+            else:
+                tiles.screen_sweep(&block.codes, tile, block.bounds + tile, self.codes, NULL,
+                                   &block.sweep)
             self.take_screened(block, tile)
+
+    cdef double direct_floor(self, const Matrix* queries, Py_ssize_t i) noexcept nogil:
+        """Return the error in a query's direct keys that is not relative to the keys themselves."""
+        cdef double total = 0
+        cdef Py_ssize_t j
+        if not self.products:
+            return FLT_MIN if self.single else 0
+        # Products cancel, so their rounding is relative to the sum of their magnitudes.
+        for j in range(queries.d):
+            total += fabs(value(queries, i, j))
+        return 4 * self.metric.slack * (total * self.scanned.magnitude) + DBL_MIN
 
     cdef void compare_directly(self, QueryBlock* block, Py_ssize_t first_tile, Py_ssize_t first,
                                Py_ssize_t stop) noexcept nogil:
-        cdef double[MAX_TILE_ROWS] bounds
+        cdef double[MAX_TILE_ROWS] bounds, floors
+        cdef Matrix points, queries
         cdef const Survivor* survivor
         cdef const void* rows
         cdef Py_ssize_t tile, r, s, d = self.data.d
         # Bounds are widened by the error of a float32 key: `margin` covers the rounding of d
-        # differences and their sum, and `floor` covers underflow.
+        # differences and their sum, and `floors` cover the rest.
         cdef double margin = 1 + (d + 8) * 2.0 ** -23 if self.single else 1
-        cdef double floor = FLT_MIN if self.single else 0
         while first < stop:
             block.sweep.stop = min(first + self.panel_points, stop)
-            tiles.pack_panels(&self.data, first, block.sweep.stop - first, self.single,
-                              block.panels)
+            points = stored_points(self.stored, first, block.sweep.stop - first, block.unpacked)
+            tiles.pack_panels(&points, 0, points.n, self.single, block.panels)
             tile = first_tile
             while tile < block.n:
-                rows = tile_of_rows(&self.queries, block.first + tile, self.single, block.rows)
                 block.sweep.next, block.sweep.n_rows = first, min(tiles.tile_rows, block.n - tile)
+                queries = self.query_points(block, tile, block.sweep.n_rows)
+                rows = tile_of_rows(&queries, 0, self.single, block.rows)
                 for r in range(block.sweep.n_rows):
+                    floors[r] = self.direct_floor(&queries, r)
                     bounds[r] = (outer_key(&self.metric, self.limit(block, tile + r))
-                                 * margin + floor)
+                                 * margin + floors[r])
                 while block.sweep.next < block.sweep.stop:
                     tiles.direct_sweep(&self.metric.norm, self.single, rows, block.panels, first, d,
                                        bounds, &block.sweep)
@@ -202,7 +249,7 @@ cdef class Scan(Job):
                             block.points[0] = survivor.point
                             self.take(block, tile + r, 1)
                             bounds[r] = (outer_key(&self.metric, self.limit(block, tile + r))
-                                         * margin + floor)
+                                         * margin + floors[r])
                 tile += tiles.tile_rows
             first = block.sweep.stop
 

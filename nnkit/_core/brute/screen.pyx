@@ -1,25 +1,32 @@
-"""The int8 codes that screen Euclidean distances; docs/exactness.md has the proof.
+"""The int8 codes that screen Euclidean distances and inner products; docs/exactness.md has proofs.
 
 The bound holds for any centre and unit, and for points of any size. They only decide how tight
 it is, so they come from a sample and never need to change.
 """
 
+import sys
+
 import numpy as np
 
 cimport numpy as cnp
-from libc.math cimport frexp, ldexp, sqrt
+from libc.math cimport INFINITY, frexp, ldexp, sqrt
 from libc.stdint cimport int32_t, uint8_t
 from libc.string cimport memset
 
 from nnkit._core.metric.direct cimport MAX_TILE_COLUMNS
 from nnkit._core.metric.distance cimport Distance
+from nnkit._core.metric.stored cimport (
+    StoredPoints, as_stored, stored_points, stored_scratch_bytes,
+)
+from nnkit._core.runtime.matrix cimport value
 from nnkit._core.runtime.team cimport Arena, Job, Team, ceil_div, round_up, tiles
 from nnkit._core.runtime.tiles cimport (
-    MAX_PANEL_WIDTH, ROW_ALIGNMENT, SUM_SQUARES, VECTOR_PAD, Codes, Frame, Matrix,
+    MAX_PANEL_WIDTH, MINUS_PRODUCT, ROW_ALIGNMENT, SUM_SQUARES, VECTOR_PAD, Codes, Frame, Matrix,
+    StoredRows,
 )
 
 from nnkit._core.runtime.copies import first_copies
-from nnkit._core.runtime.growth import with_room
+from nnkit._core.runtime.growth import read_only, with_room
 
 cnp.import_array()
 
@@ -32,13 +39,18 @@ cdef enum:
     # Values in a task: 2 MB of codes at most, so that threads seldom fault in the same huge page.
     TASK_VALUES = 1 << 21
 
+# What a saved screen must have in common with this machine's.
+GEOMETRY = f"{tiles.panel_width}/{tiles.code_limit}/{tiles.code_bias}/{sys.byteorder}"
+# The dtypes of the arrays in `terms`, by their names in a layout.
+TERMS = {"code_scales": "f4", "code_squares": "f4", "code_errors": "f4", "code_starts": "i4"}
+
 
 def can_screen(Distance distance, Py_ssize_t d):
     """Say whether points of `d` coordinates can be screened under this metric."""
-    return distance.metric.norm.kind == SUM_SQUARES and d <= MAX_TILE_COLUMNS
+    return distance.metric.norm.kind in (SUM_SQUARES, MINUS_PRODUCT) and d <= MAX_TILE_COLUMNS
 
 
-def choose_frame(cnp.ndarray points):
+def choose_frame(points):
     """Return a (d,) centre and a unit that suit (n, d) points, for n > 0."""
     cdef int exponent
     sample = points[::ceil_div(len(points), FRAME_SAMPLE)]
@@ -49,6 +61,18 @@ def choose_frame(cnp.ndarray points):
     sample = sample[len(sample) // 16:len(sample) - len(sample) // 16]
     frexp(np.ptp(sample[[0, len(sample) - 1]].astype(np.float64), axis=0).max(), &exponent)
     return sample.mean(axis=0, dtype=np.float64), ldexp(1, -max(exponent, -530))
+
+
+def choose_query_error(points):
+    """Return the error that a screen of (n, d) points' products allows a query of length 1.
+
+    Any value above 0 is valid. The bound is tightest for queries whose own error is this one.
+    """
+    sample = np.abs(points[::ceil_div(len(points), FRAME_SAMPLE)], dtype=np.float64)
+    sample /= np.maximum(sample.max(axis=1, keepdims=True), 1e-300)
+    # Rounding to steps of 1 / 127 has a variance of a twelfth of their square.
+    squares = max(np.median(np.square(sample).sum(axis=1)), 1)
+    return 2.0 ** -10 + sqrt(sample.shape[1] / (12.0 * squares)) / 127
 
 
 cdef object _bulk_of(sample):
@@ -62,35 +86,83 @@ cdef object _bulk_of(sample):
 cdef class Screen(Arena):
     """The codes of points: in panels for sweeps or, `by_row`, for fetching one at a time.
 
-    `centre` is (d,). `screen_rows` needs rows that are `aligned`.
+    `centre` is (d,). `screen_rows` needs rows that are `aligned`. With a `query_error` above 0, it
+    screens inner products, and its errors hold only for queries from `code_for_products`.
     """
 
-    def __init__(self, cnp.ndarray centre, double unit, bint by_row=False, bint aligned=True):
+    def __init__(self, cnp.ndarray centre, double unit, bint by_row=False, bint aligned=True,
+                 double query_error=0):
         cdef Py_ssize_t d = len(centre)
         self.hold_array(&self.frame.centre, centre)
         self.centre, self.frame.unit = centre, unit
         # Underflow: in the screen's float32, and in the canonical sum of squares.
         self.frame.floor = 2.0 ** -40 + sqrt(d) * 2.0 ** -536 * unit
+        self.query_error = query_error
+        if query_error:
+            self.hold_array(&self.origin, np.zeros(d))
+            # A canonical product rounds in proportion to the length of the point before centring.
+            self.frame.floor += 2.0 ** -36 * sqrt(d) * <double>np.abs(centre).max() * unit
         self.codes.n_groups = ceil_div(d, 4)
         self.codes.width, self.codes.limit = tiles.panel_width, tiles.code_limit
         if by_row:
             self.codes.n_groups = round_up(d, ROW_ALIGNMENT if aligned else 4) // 4
             self.codes.width, self.codes.limit, self.codes.bias = 1, 127, tiles.code_bias
         self.groups = np.zeros((0, 4 * self.codes.n_groups), dtype=np.uint8)
-        self.terms = [np.zeros(0, dtype=np.float32)] * 4
+        self.terms = [np.zeros(0, dtype) for dtype in TERMS.values()]
 
-    def write(self, cnp.ndarray points, Py_ssize_t first, Team team):
-        """Quantise C-contiguous (m, d) points into the places from `first` on."""
+    def write(self, points, Py_ssize_t first, Team team):
+        """Quantise C-contiguous (m, d) points, or `StoredPoints`, into the places from `first` on."""
         cdef Py_ssize_t capacity = round_up(first + len(points), MAX_PANEL_WIDTH)
         self.groups, self.terms = (with_room(self.groups, capacity),
                                    [with_room(term, capacity) for term in self.terms])
+        self.point_at_arrays()
+        quantise_all(&self.frame, points, &self.codes, first, team)
+        cdef Py_ssize_t i
+        for i in range(first, first + len(points) if self.query_error else first):
+            self.codes.error[i] += self.query_error * sqrt(self.codes.square[i])
+        return self
+
+    cdef int point_at_arrays(self) except -1:
         self.hold_array(&self.codes.bytes, self.groups)
         self.hold_array(&self.codes.scale, self.terms[0])
         self.hold_array(&self.codes.square, self.terms[1])
         self.hold_array(&self.codes.error, self.terms[2])
-        self.hold_array(&self.codes.start, self.terms[3])
-        quantise_all(&self.frame, points, &self.codes, first, team)
+        return self.hold_array(&self.codes.start, self.terms[3])
+
+    def layout(self, Py_ssize_t n):
+        """Return the frame, and the first n points' codes in whole panels. No write alters them."""
+        cdef Py_ssize_t capacity = round_up(n, MAX_PANEL_WIDTH)
+        self.groups = read_only(self.groups[:capacity])
+        self.terms = [read_only(term[:capacity]) for term in self.terms]
+        frame = {"centre": self.centre, "unit": self.frame.unit, "query_error": self.query_error}
+        return {**frame, "codes": self.groups, **dict(zip(TERMS, self.terms))}
+
+    def adopt(self, Py_ssize_t n, take):
+        """Use the saved codes of n points in place. `take(name, dtype, shape)` gives each array."""
+        cdef Py_ssize_t capacity = round_up(n, MAX_PANEL_WIDTH)
+        self.groups = take("codes", np.uint8, (capacity, 4 * self.codes.n_groups))
+        self.terms = [take(name, dtype, (capacity,)) for name, dtype in TERMS.items()]
+        self.point_at_arrays()
         return self
+
+    cdef Gauge code_for_products(self, const Matrix* query, const Codes* codes, Py_ssize_t place,
+                                 float* scratch) noexcept nogil:
+        """Code a (1, d) query, scaled to a length within 1 and an error within `query_error`."""
+        cdef double largest = tiles.largest_magnitude(query.data, query.d, query.single)
+        cdef Frame frame = Frame(self.origin, 1 / max(largest, 2.0 ** -1000), 2.0 ** -40)
+        cdef double offset = 0
+        cdef Py_ssize_t j
+        for j in range(query.d):
+            offset += value(query, 0, j) * self.frame.centre[j]
+        tiles.quantise(&frame, query, 0, codes, place, scratch)
+        cdef double error = codes.error[place]
+        cdef double shrink = 1 / max(sqrt(codes.square[place]) + error, error / self.query_error)
+        cdef double scale = frame.unit * shrink * self.frame.unit
+        if largest < 2.0 ** -1000 or not scale < 2.0 ** 1000:  # products may underflow
+            codes.scale[place], codes.error[place] = 0, INFINITY
+            return Gauge(0, 0)
+        codes.scale[place], codes.error[place] = <float>(codes.scale[place] * shrink), 0
+        return Gauge(offset, scale)
 
     def errors(self):
         """Return how far each point may be from its code, in the data's units.
@@ -113,15 +185,19 @@ cdef Codes query_codes(Arena arena, Py_ssize_t n, Py_ssize_t d) except *:
 
 cdef class Quantise(Job):
     cdef const Frame* frame
-    cdef Matrix data
+    cdef StoredPoints points
     cdef const Codes* codes
     cdef float* scratch
+    cdef char* decoded
     cdef Py_ssize_t first, task_rows, scratch_step
 
     cdef bint step(self, int worker, Py_ssize_t task, Py_ssize_t step) noexcept nogil:
+        cdef const StoredRows* rows = &self.points.rows
+        cdef Matrix point
         cdef Py_ssize_t i
-        for i in range(task * self.task_rows, min((task + 1) * self.task_rows, self.data.n)):
-            tiles.quantise(self.frame, &self.data, i, self.codes, self.first + i,
+        for i in range(task * self.task_rows, min((task + 1) * self.task_rows, rows.points.n)):
+            point = stored_points(rows, i, 1, self.decoded + worker * stored_scratch_bytes(rows))
+            tiles.quantise(self.frame, &point, 0, self.codes, self.first + i,
                            self.scratch + worker * self.scratch_step)
         return False
 
@@ -129,8 +205,8 @@ cdef class Quantise(Job):
 cdef int quantise_all(const Frame* frame, points, const Codes* codes, Py_ssize_t first,
                       Team team) except -1:
     cdef Quantise job = Quantise()
-    job.hold_matrix(&job.data, points)
-    cdef const Matrix* data = &job.data
+    job.points = as_stored(points)
+    cdef const Matrix* data = &job.points.rows.points
     cdef int n_workers = team.workers(0.3 * data.n * (data.d + 100))
     job.frame, job.codes, job.first = frame, codes, first
     job.task_rows = round_up(
@@ -138,4 +214,5 @@ cdef int quantise_all(const Frame* frame, points, const Codes* codes, Py_ssize_t
     )
     job.scratch_step = round_up(data.d + VECTOR_PAD, 32)
     job.scratch = <float*>job.allocate(n_workers * job.scratch_step * sizeof(float))
+    job.decoded = <char*>job.allocate(n_workers * stored_scratch_bytes(&job.points.rows))
     return team.run(job, ceil_div(data.n, job.task_rows), n_workers)

@@ -11,11 +11,13 @@ from libc.stdint cimport INT64_MAX, int64_t, uint32_t
 from libc.string cimport memmove
 
 from nnkit._core.brute.scan cimport screen_bound
-from nnkit._core.metric.distance cimport DistanceView, canonical_distances
+from nnkit._core.brute.screen cimport Gauge, product_bound
+from nnkit._core.metric.distance cimport DistanceView
+from nnkit._core.metric.stored cimport stored_distances
 from nnkit._core.runtime.order cimport precedes, sift_down, sort_hits
 from nnkit._core.runtime.team cimport tiles
 from nnkit._core.runtime.tiles cimport (
-    MAX_TILE_ROWS, PRIME_GROUPS, VECTOR_PAD, Codes, Frame, Matrix, Sweep,
+    MAX_TILE_ROWS, MINUS_PRODUCT, PRIME_GROUPS, VECTOR_PAD, Codes, Frame, Matrix, StoredRows, Sweep,
 )
 
 
@@ -32,7 +34,9 @@ cdef struct Shortlists:
     # One thread's access to the lists. Query i is row `first + i` of `queries`.
     const DistanceView* metric
     const Frame* frame
-    const Matrix* data
+    const Gauge* gauges  # of each query, if the screen is of products
+    const StoredRows* rows
+    void* decoded  # scratch for `stored_distances`
     const Matrix* queries
     Py_ssize_t first, k, capacity, heap_step
     bint skip_own
@@ -64,6 +68,12 @@ cdef inline double kth_distance(const Shortlists* lists, Py_ssize_t i) noexcept 
     return lists.distances[i * lists.heap_step]
 
 
+cdef inline float kth_bound(const Shortlists* lists, Py_ssize_t i) noexcept nogil:
+    if lists.metric.norm.kind == MINUS_PRODUCT:
+        return product_bound(lists.gauges + i, kth_distance(lists, i))
+    return screen_bound(lists.metric, lists.frame, kth_distance(lists, i))
+
+
 cdef inline void evaluate(Shortlists* lists, Py_ssize_t i, const int64_t* points, Py_ssize_t n,
                           double* scratch) noexcept nogil:
     cdef double* distances = lists.distances + i * lists.heap_step
@@ -71,8 +81,8 @@ cdef inline void evaluate(Shortlists* lists, Py_ssize_t i, const int64_t* points
     cdef int64_t own = lists.first + i if lists.skip_own else -1
     cdef Tally* tally = lists.tallies + i
     cdef Py_ssize_t s
-    canonical_distances(lists.metric, lists.queries, lists.first + i, lists.data, points, n,
-                        scratch)
+    stored_distances(lists.rows, lists.metric, lists.queries, lists.first + i, points, n, scratch,
+                     lists.decoded)
     for s in range(n):
         if precedes(scratch[s], points[s], distances[0], ids[0]) and points[s] != own:
             tally.n_vacant -= tally.n_vacant > 0  # the heap fills from the bottom up
@@ -97,8 +107,7 @@ cdef inline void settle(Shortlists* lists, Py_ssize_t i) noexcept nogil:
             n += (((candidates[s].estimate > likely) == second)
                   & (candidates[s].estimate <= reach + lists.point_errors[candidates[s].point]))
         evaluate(lists, i, lists.points, n, lists.keys)
-        lists.bounds[i] = min(lists.bounds[i],
-                              screen_bound(lists.metric, lists.frame, kth_distance(lists, i)))
+        lists.bounds[i] = min(lists.bounds[i], kth_bound(lists, i))
     lists.tallies[i].n_waiting = 0
 
 
@@ -142,7 +151,10 @@ cdef inline void prime(Shortlists* lists, const Py_ssize_t* queries, const Codes
     cdef double* own
     if 4 * k > 3 * PRIME_GROUPS:
         return
-    tiles.screen_uppers(tile, first_query, points, sweep, uppers)
+    if lists.metric.norm.kind == MINUS_PRODUCT:
+        tiles.product_uppers(tile, first_query, points, sweep, uppers)
+    else:
+        tiles.screen_uppers(tile, first_query, points, sweep, uppers)
     for r in range(sweep.n_rows):
         i, own = queries[r], uppers + r * PRIME_GROUPS
         lists.bounds[i] = min(lists.bounds[i], <float>(

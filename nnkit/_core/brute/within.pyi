@@ -5,7 +5,7 @@ from nnkit._core.runtime.types import BitMask, Doubles, Floats
 
 def within(
     table: ScanPoints,
-    queries: Floats,
+    queries: Floats | None,
     allowed: BitMask,
     radii: Doubles,
     hits: Hits,

@@ -2,11 +2,12 @@
 
 cimport cython
 cimport numpy as cnp
-from libc.math cimport sqrt
+from libc.math cimport INFINITY, sqrt
 from libc.stdint cimport int64_t
 
 from nnkit._core.brute.scan cimport QueryBlock, Scan, ScanPoints
-from nnkit._core.metric.distance cimport canonical_distances, inner_key
+from nnkit._core.metric.distance cimport inner_key
+from nnkit._core.metric.stored cimport stored_distances
 from nnkit._core.runtime.hits cimport Hits
 from nnkit._core.runtime.team cimport Team
 from nnkit._core.runtime.tiles cimport Survivor
@@ -28,8 +29,8 @@ cdef class BruteWithin(Scan):
         cdef double inner
         for r in range(block.sweep.n_rows if block.sweep.n_survivors else 0):
             # A point that is surely inside is counted without its distance.
-            inner = -1
-            if self.hits.counting:
+            inner = -INFINITY
+            if self.hits.counting and not self.products:
                 inner = (sqrt(max(inner_key(&self.metric, self.limit(block, tile + r)), 0.0))
                          * self.frame.unit - block.codes.error[tile + r])
             n = counted = 0
@@ -51,8 +52,8 @@ cdef class BruteWithin(Scan):
 
     cdef void take(self, QueryBlock* block, Py_ssize_t i, Py_ssize_t n) noexcept nogil:
         cdef Py_ssize_t s, kept = 0, query = block.first + i
-        canonical_distances(&self.metric, &self.queries, query, &self.data, block.points, n,
-                            block.distances)
+        stored_distances(self.stored, &self.metric, &self.queries, query, block.points, n,
+                         block.distances, block.decoded)
         for s in range(n):
             block.distances[kept], block.points[kept] = block.distances[s], block.points[s]
             kept += (block.distances[s] <= self.radii[query]) & self.wanted(query, block.points[s])
@@ -65,7 +66,8 @@ def within(ScanPoints table, cnp.ndarray queries, cnp.ndarray allowed,
            const double[:] radii, Hits hits, Team team, bint verbose=False):
     """Give `hits` the points within each query's radius. Neither side may be empty.
 
-    `queries` is (m, d) and `radii` is (m,). `allowed` has a bit for each of the n points.
+    `queries` is (m, d), or None for the points, and `radii` is (m,). `allowed` has a bit for each
+    of the n points.
     """
     cdef BruteWithin job = BruteWithin()
     job.radii, job.hits, job.later_only = radii, hits, hits.pairs

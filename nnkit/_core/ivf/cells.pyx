@@ -58,7 +58,7 @@ cdef class Probed(Job):
         worker.visits = <int64_t*>self.allocate(m * self.probes.shape[1] * sizeof(int64_t))
         worker.scratch = <float*>self.allocate((d + VECTOR_PAD) * sizeof(float))
         lists.metric, lists.frame = &self.table.metric, &self.table.screen.frame
-        lists.data = lists.queries = &self.data
+        lists.rows, lists.queries, lists.decoded = self.table.rows, &self.data, NULL
         lists.k, lists.heap_step, lists.capacity, lists.skip_own = k, k, shortlist_capacity(k), True
         lists.query_errors, lists.point_errors = worker.block.error, self.table.screen.codes.error
         lists.distances = <double*>self.allocate(m * k * sizeof(double))

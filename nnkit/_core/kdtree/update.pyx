@@ -70,6 +70,24 @@ cdef class Ledger(Arena):
         self.hold_array(&self.leaves, self.leaf_array)
         return 0
 
+    def slots_of(self, const int64_t[::1] rows):
+        """Return the (m,) slots that hold (m,) rows. A deleted row's means nothing."""
+        cdef int64_t[::1] slots = np.zeros(len(rows), dtype=np.int64)
+        cdef const int64_t* held
+        cdef const Node* leaf
+        cdef Py_ssize_t i, s
+        with nogil:
+            for i in range(rows.shape[0]):
+                leaf = self.tree.view.nodes + self.leaves[rows[i]]
+                if leaf.axis >= 0 or leaf.count == 0:
+                    continue
+                held = self.tree.view.rows + leaf.link
+                s = find(held, leaf.count, rows[i]) if leaf.axis == PILE else 0
+                while s + 1 < leaf.count and held[s] != rows[i]:
+                    s += 1
+                slots[i] = leaf.link + s
+        return slots.base
+
     cdef void adopt(self, Py_ssize_t at, Py_ssize_t parent) noexcept nogil:
         """Enter a newly built subtree."""
         cdef const Node* node = self.tree.view.nodes + at
@@ -86,12 +104,16 @@ cdef class Ledger(Arena):
 
 @cython.final
 cdef class Update(Job):
-    """Inserts (m, d) `points` as these ascending (m,) `rows` or, with no points, deletes them."""
+    """Inserts (m, d) `points` as these ascending (m,) `rows` or, with no points, deletes them.
+
+    A `deferred` delete is committed after an insert that has been planned but not yet committed. So
+    it is worked out only then, and rebuilds nothing, which could fail. Later updates do that.
+    """
 
     cdef Ledger ledger
     cdef TreeView* tree
     cdef Matrix points
-    cdef bint inserting
+    cdef bint inserting, deferred
     cdef const int64_t[::1] rows
     cdef int64_t[::1] following  # the next of the batch in the same leaf; or -1
     cdef int64_t[::1] edited, rebuilt, spare_slots  # nodes: children come before their parents
@@ -103,13 +125,17 @@ cdef class Update(Job):
     cdef bint committing
     cdef Team team
 
-    def __init__(self, Ledger ledger, cnp.ndarray points, const int64_t[::1] rows, Team team):
+    def __init__(self, Ledger ledger, cnp.ndarray points, const int64_t[::1] rows, Team team,
+                 bint deferred=False):
         self.ledger, self.tree, self.rows = ledger, &ledger.tree.view, rows
-        self.inserting = points is not None
+        self.inserting, self.deferred = points is not None, deferred
         if self.inserting:
             self.hold_matrix(&self.points, points)
         self.following, self.rebuilt, self.spare_slots = np.empty((3, len(rows)), dtype=np.int64)
         self.team, self.n_workers = team, team.workers(200.0 * len(rows))
+        if deferred:
+            self.edited = np.empty(min(ledger.tree.n_nodes, (MAX_DEPTH + 1) * len(rows)), np.int64)
+            return
         ledger.n_updates += 1
         if self.inserting:
             team.run(self, ceil_div(len(rows), ROUTED_POINTS), self.n_workers)
@@ -182,7 +208,7 @@ cdef class Update(Job):
         if self.inserting:
             worn = upkeep.n_moving > upkeep.credit or node.axis == PILE and not self.joins_pile(at)
         else:
-            worn = self.new_count(at) < upkeep.least
+            worn = self.new_count(at) < upkeep.least and not self.deferred
         if worn or (too_deep and at == 0):
             self.rebuilt[n_rebuilt], self.n_edited, self.n_rebuilt = at, n_edited, n_rebuilt + 1
             self.n_parts, self.n_crown = n_parts, n_crown
@@ -262,6 +288,10 @@ cdef class Update(Job):
     def commit(self):
         """Make the update visible."""
         cdef Py_ssize_t i, j, at, built, width = 2 * self.tree.points.d
+        if self.deferred:
+            self.ledger.n_updates += 1
+            self.route()
+            self.plan(0)
         for i in range(self.n_rebuilt):
             at, built = self.rebuilt[i], self.first_built + i
             self.tree.nodes[at] = self.tree.nodes[built]

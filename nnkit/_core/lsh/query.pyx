@@ -23,10 +23,10 @@ from nnkit._core.lsh.probes cimport (
     read_buckets,
 )
 from nnkit._core.lsh.tables cimport BUCKET_PAD, PLANE_SPREAD, HashTables, Sketches
-from nnkit._core.metric.distance cimport DistanceView, canonical_distances
-from nnkit._core.runtime.matrix cimport address
+from nnkit._core.metric.distance cimport DistanceView
+from nnkit._core.metric.stored cimport prefetch_stored, stored_distances, stored_scratch_bytes
 from nnkit._core.runtime.order cimport sort_hits
-from nnkit._core.runtime.team cimport Job, Team, ceil_div, is_set, prefetch, tiles
+from nnkit._core.runtime.team cimport Job, Team, ceil_div, is_set, tiles
 from nnkit._core.runtime.tiles cimport (
     MAX_TILE_ROWS, SKETCH_PLANES, VECTOR_PAD, Codes, Matrix, Sketch,
 )
@@ -79,6 +79,7 @@ cdef struct Worker:
     double* estimates  # the screen's, of the finalists that may be among the nearest
     int64_t* rows
     double* scratch
+    void* decoded
     Py_ssize_t index, n_candidates, n_finalists, n_kept, n_sifted
     double bound  # on the keys of the tuned number of finalists
     double reach, mean_reach  # in the frame's units: squares, of the k-th distance and of all k
@@ -93,7 +94,8 @@ cdef class HashSearch(Job):
     cdef Sketches sketches
     cdef HashTables tables
     cdef DistanceView metric
-    cdef Matrix data, queries
+    cdef ScanPoints table
+    cdef Matrix data, queries  # of the first, only the shape is read
     cdef const uint64_t* live
     cdef const int64_t[:, ::1] skipped  # for each query, padded with -1; or None
     cdef const int64_t* flips
@@ -130,6 +132,7 @@ cdef class HashSearch(Job):
         worker.estimates = <double*>self.allocate(capacity * sizeof(double))
         worker.rows = <int64_t*>self.allocate(capacity * sizeof(int64_t))
         worker.scratch = <double*>self.allocate((capacity + d) * sizeof(double))
+        worker.decoded = self.allocate(stored_scratch_bytes(self.table.rows))
         worker.n_compared = 0
         return worker
 
@@ -345,15 +348,14 @@ cdef class HashSearch(Job):
 
     cdef void decide(self, Worker* worker) noexcept nogil:
         cdef double* keys = worker.estimates
-        cdef Py_ssize_t i, j, n = worker.n_kept, first = worker.index * self.k
+        cdef Py_ssize_t i, n = worker.n_kept, first = worker.index * self.k
         if worker.gave_up or n < self.k:
             self.rows[first] = GAVE_UP
             return
-        for i in range(min(n, N_PREFETCHED)):  # the CPU then follows each row on its own
-            for j in range(0, self.data.d, 64):
-                prefetch(address(&self.data, worker.rows[i], j))
-        canonical_distances(&self.metric, &self.queries, worker.index, &self.data, worker.rows, n,
-                            keys)
+        for i in range(min(n, N_PREFETCHED)):
+            prefetch_stored(self.table.rows, worker.rows[i])
+        stored_distances(self.table.rows, &self.metric, &self.queries, worker.index, worker.rows, n,
+                         keys, worker.decoded)
         n = tiles.keep_within(keys, worker.rows, n, self.max_distance)
         sort_hits(keys, worker.rows, n)
         for i in range(self.k):
@@ -374,7 +376,7 @@ def nearest(ScanPoints table, cnp.ndarray live, Sketches sketches, HashTables ta
     cdef HashSearch job = HashSearch()
     job.sketches, job.tables, job.metric, job.skipped = sketches, tables, table.metric, skipped
     job.hold_array(&job.live, live)
-    job.hold_matrix(&job.data, table.points)
+    job.table, job.data = table, table.rows.points
     job.hold_matrix(&job.queries, queries)
     job.k = cnp.PyArray_DIM(distances, cnp.PyArray_NDIM(distances) - 1)
     job.plan, job.n_flips, job.max_distance = plan, len(flips), max_distance

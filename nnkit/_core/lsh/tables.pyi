@@ -1,6 +1,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from nnkit._core.metric.stored import StoredPoints
 from nnkit._core.runtime.team import Team
 from nnkit._core.runtime.types import BitMask, Doubles, Floats, Ids
 
@@ -10,7 +11,7 @@ PLANE_LIMIT: int
 class Sketches:
     shortest: float
     def __init__(self, centre: Doubles, unit: float, planes: NDArray[np.int8]) -> None: ...
-    def write(self, points: Floats, first: int, team: Team) -> Sketches: ...
+    def write(self, points: Floats | StoredPoints, first: int, team: Team) -> Sketches: ...
 
 class HashTables:
     n_tables: int

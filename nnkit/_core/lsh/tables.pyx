@@ -7,6 +7,9 @@ from libc.math cimport INFINITY, sqrt
 from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
 
 from nnkit._core.brute.screen cimport Screen, query_codes
+from nnkit._core.metric.stored cimport (
+    StoredPoints, as_stored, stored_points, stored_scratch_bytes,
+)
 from nnkit._core.runtime.team cimport Arena, Job, Team, ceil_div, is_set, tiles
 from nnkit._core.runtime.tiles cimport SKETCH_BITS, SKETCH_PLANES, VECTOR_PAD, Codes, Matrix, Sketch
 
@@ -51,15 +54,17 @@ cdef class Sketches(Arena):
         self.planes.n_groups = n_groups
         self.shortest = INFINITY
 
-    def write(self, cnp.ndarray points, Py_ssize_t first, Team team):
-        """Hash C-contiguous (m, d) points into the rows from `first` on."""
+    def write(self, points, Py_ssize_t first, Team team):
+        """Hash C-contiguous (m, d) points, or `StoredPoints`, into the rows from `first` on."""
         self.screen.write(points, first, team)
         self.storage = with_room(self.storage, first + len(points))
         self.hold_array(&self.sketches, self.storage)
         cdef Hash job = Hash()
         job.owner, job.out = self, self.sketches + first
-        job.hold_matrix(&job.points, points)
+        job.stored = as_stored(points)
+        job.points = job.stored.rows.points
         cdef int worker, n_workers = team.workers(job.points.n * (300 + 2.0 * job.points.d))
+        job.decoded = <char*>job.allocate(n_workers * stored_scratch_bytes(&job.stored.rows))
         job.codes = <Codes*>job.allocate(n_workers * sizeof(Codes))
         job.products = <int32_t**>job.allocate(n_workers * sizeof(int32_t*))
         for worker in range(n_workers):
@@ -92,7 +97,9 @@ cdef class Sketches(Arena):
 
 cdef class Hash(Job):
     cdef Sketches owner
-    cdef Matrix points
+    cdef StoredPoints stored
+    cdef Matrix points  # only its shape is read
+    cdef char* decoded
     cdef Sketch* out
     cdef Codes* codes
     cdef int32_t** products
@@ -100,7 +107,9 @@ cdef class Hash(Job):
     cdef bint step(self, int worker, Py_ssize_t task, Py_ssize_t step) noexcept nogil:
         cdef Py_ssize_t first = (task * TASK_TILES + step) * tiles.tile_rows
         cdef Py_ssize_t n = min(tiles.tile_rows, self.points.n - first)
-        self.owner.hash_tile(&self.points, first, n, self.codes + worker, self.products[worker],
+        cdef char* scratch = self.decoded + worker * stored_scratch_bytes(&self.stored.rows)
+        cdef Matrix tile = stored_points(&self.stored.rows, first, n, scratch)
+        self.owner.hash_tile(&tile, 0, n, self.codes + worker, self.products[worker],
                              self.out + first)
         return step + 1 < TASK_TILES and first + n < self.points.n
 

@@ -4,7 +4,9 @@ from libc.string cimport memset
 
 from nnkit._core.runtime.matrix cimport address, assign, item_size, value
 from nnkit._core.runtime.team cimport clamp, tiles
-from nnkit._core.runtime.tiles cimport MAX_PANEL_WIDTH, MINKOWSKI, UNTILED, Matrix, Norm
+from nnkit._core.runtime.tiles cimport (
+    MAX_PANEL_WIDTH, MINKOWSKI, MINUS_PRODUCT, UNTILED, Matrix, Norm,
+)
 
 cdef enum:
     # Longer rows are evaluated pair by pair. A panel of them would dwarf a table of few rows,
@@ -22,6 +24,8 @@ cdef inline bint is_slow(const Norm* norm) noexcept nogil:
 cdef inline bint suits_single(const Norm* norm, const Matrix* a, const Matrix* b,
                               double magnitude) noexcept nogil:
     """Say whether to use float32 tiles. Far from 1, their squares would leave its range."""
+    if norm.kind == MINUS_PRODUCT:  # its terms cancel
+        return False
     return a.single and b.single and not is_slow(norm) and 1e-10 < magnitude < 1e15
 
 

@@ -8,7 +8,7 @@ from libc.stdint cimport int64_t
 from nnkit._core.metric.formulas cimport find_formula
 from nnkit._core.runtime.team cimport tiles
 from nnkit._core.runtime.tiles cimport (
-    MAX_ABSOLUTE, MINKOWSKI, PRODUCT, SUM_ABSOLUTE, SUM_SQUARES, UNTILED, Matrix,
+    MAX_ABSOLUTE, MINKOWSKI, MINUS_PRODUCT, PRODUCT, SUM_ABSOLUTE, SUM_SQUARES, UNTILED, Matrix,
 )
 
 cdef dict TILED = {
@@ -17,6 +17,7 @@ cdef dict TILED = {
     "largest": MAX_ABSOLUTE,
     "minkowski": MINKOWSKI,
     "product": PRODUCT,
+    "minus_product": MINUS_PRODUCT,
 }
 cdef dict REPORTS = {"key": KEY, "root": ROOT, "half": HALF, "arc": ARC}
 
@@ -29,7 +30,7 @@ cdef class Distance:
         self.metric.report, self.metric.radius = REPORTS[report], radius
         if self.metric.norm.kind in (MINKOWSKI, UNTILED):
             self.metric.formula = find_formula(formula)
-        self.has_tree_bounds = self.metric.norm.kind not in (PRODUCT, UNTILED)
+        self.has_tree_bounds = self.metric.norm.kind not in (PRODUCT, MINUS_PRODUCT, UNTILED)
         # Two sums of d positive terms, in any order, differ by 2 d units of rounding at most.
         # The rest covers roots, powers and arcs many times over.
         self.metric.slack = (d + 1024) * 2.0 ** -50

@@ -5,7 +5,7 @@ from libc.math cimport M_PI, cos, sin, sqrt
 from libc.string cimport memcpy
 
 from nnkit._core.runtime.matrix cimport address, assign, item_size, value
-from nnkit._core.runtime.team cimport Job, Team, ceil_div, tiles
+from nnkit._core.runtime.team cimport Job, Team, ceil_div, round_up, tiles
 from nnkit._core.runtime.tiles cimport Matrix
 
 cnp.import_array()
@@ -45,14 +45,16 @@ def largest_magnitude(cnp.ndarray values, Team team):
 
 cdef class Copy(Job):
     cdef Matrix source, out
-    cdef Py_ssize_t task_rows
+    cdef Py_ssize_t task_rows, scratch_step
+    cdef double* scratch
 
     cdef bint step(self, int worker, Py_ssize_t task, Py_ssize_t step) noexcept nogil:
         cdef Py_ssize_t first = task * self.task_rows
-        self.write(first, min(first + self.task_rows, self.source.n))
+        self.write(first, min(first + self.task_rows, self.source.n),
+                   self.scratch + worker * self.scratch_step)
         return False
 
-    cdef void write(self, Py_ssize_t first, Py_ssize_t stop) noexcept nogil:
+    cdef void write(self, Py_ssize_t first, Py_ssize_t stop, double* scratch) noexcept nogil:
         cdef Matrix source = self.source, out = self.out
         cdef Py_ssize_t i, j
         if out.column_step == 1 and out.row_step == out.d:
@@ -66,30 +68,56 @@ cdef class Copy(Job):
             first += TRANSPOSED_ROWS
 
 
+cdef (double, double) direction_terms(const Matrix* rows, Py_ssize_t i,
+                                      double* quotients) noexcept nogil:
+    """Return a row's largest magnitude, and one over the length of its quotients by that.
+
+    Dividing first keeps squares in range, and gives exact multiples of a row the same direction.
+    """
+    cdef Matrix source = rows[0]
+    cdef double largest = tiles.largest_magnitude(address(&source, i, 0), source.d, source.single)
+    cdef double divisor = largest or 1
+    cdef double[8] sums
+    cdef Py_ssize_t j, c
+    source.column_step = 1  # as a constant, which lets the compiler use vectors
+    for j in range(source.d):
+        quotients[j] = value(&source, i, j) / divisor
+    for c in range(8):
+        sums[c] = 0
+    for j in range(source.d >> 3):
+        for c in range(8):
+            sums[c] += quotients[8 * j + c] * quotients[8 * j + c]
+    for j in range(source.d & ~7, source.d):
+        sums[j & 7] += quotients[j] * quotients[j]
+    for c in range(1, 8):
+        sums[0] += sums[c]
+    return largest, 1 / sqrt(sums[0] or 1)
+
+
 cdef class Directions(Copy):
     """Unit vectors, with one more column that is 1 for a zero row and otherwise 0."""
 
-    cdef void write(self, Py_ssize_t first, Py_ssize_t stop) noexcept nogil:
-        cdef Matrix source = self.source, out = self.out
-        cdef Py_ssize_t i, j
+    cdef void write(self, Py_ssize_t first, Py_ssize_t stop, double* scratch) noexcept nogil:
+        cdef Matrix out = self.out
+        cdef Py_ssize_t i, j, d = self.source.d
         cdef double largest, factor
-        cdef double[8] sums
         for i in range(first, stop):
-            largest = tiles.largest_magnitude(address(&source, i, 0), source.d, source.single)
-            assign(&out, i, source.d, largest == 0)
-            # Dividing by the largest entry first keeps squares in range, and gives exact
-            # multiples of a row the very same direction.
-            for j in range(source.d):
-                assign(&out, i, j, value(&source, i, j) / (largest or 1))
-            for j in range(8):
-                sums[j] = 0
-            for j in range(source.d):
-                sums[j & 7] += value(&out, i, j) * value(&out, i, j)
-            for j in range(1, 8):
-                sums[0] += sums[j]
-            factor = 1 / sqrt(sums[0] or 1)
-            for j in range(source.d):
-                assign(&out, i, j, value(&out, i, j) * factor)
+            largest, factor = direction_terms(&self.source, i, scratch)
+            for j in range(d):
+                assign(&out, i, j, scratch[j] * factor)
+            assign(&out, i, d, largest == 0)
+
+
+cdef class DirectionTerms(Copy):
+    """The two terms from which `decode_row` gives those same unit vectors."""
+
+    cdef void write(self, Py_ssize_t first, Py_ssize_t stop, double* scratch) noexcept nogil:
+        cdef Py_ssize_t i
+        cdef double largest, factor
+        for i in range(first, stop):
+            largest, factor = direction_terms(&self.source, i, scratch)
+            assign(&self.out, i, 0, largest)
+            assign(&self.out, i, 1, factor)
 
 
 cdef class Sphere(Copy):
@@ -97,7 +125,7 @@ cdef class Sphere(Copy):
 
     cdef double to_radians
 
-    cdef void write(self, Py_ssize_t first, Py_ssize_t stop) noexcept nogil:
+    cdef void write(self, Py_ssize_t first, Py_ssize_t stop, double* scratch) noexcept nogil:
         cdef double latitude, longitude
         cdef Py_ssize_t i
         for i in range(first, stop):
@@ -111,13 +139,15 @@ cdef class Sphere(Copy):
 def embed(cnp.ndarray values, str embedding, cnp.ndarray out, Team team):
     """Write the points that stand for C-contiguous (n, d) `values` into the n rows of `out`.
 
-    `out` is (n, d + 1) for directions, and (n, 3) for latitudes and longitudes. With no `embedding`
-    it is (n, d), and takes a copy. It may be stored by row or by column.
+    `out` is (n, d + 1) for directions, (n, 2) for their terms, and (n, 3) for latitudes and
+    longitudes. With no `embedding` it is (n, d), and takes a copy. It may be stored by row or by
+    column.
     """
     cdef Copy job
     cdef double nanoseconds_per_value = 0.5
-    if embedding == "directions":
-        job = Directions()
+    if embedding == "directions" or embedding == "direction_terms":
+        job = Directions() if embedding == "directions" else DirectionTerms()
+        job.scratch_step = round_up(cnp.PyArray_DIM(values, 1), 16)
         nanoseconds_per_value = 2
     elif embedding == "radians" or embedding == "degrees":
         job = Sphere()
@@ -130,5 +160,6 @@ def embed(cnp.ndarray values, str embedding, cnp.ndarray out, Team team):
     job.hold_matrix(&job.source, values)
     job.hold_matrix(&job.out, out)
     job.task_rows = ceil_div(<Py_ssize_t>(TASK_VALUES / 2 / nanoseconds_per_value), job.source.d)
-    team.run(job, ceil_div(job.source.n, job.task_rows),
-             team.workers(nanoseconds_per_value * job.source.n * job.source.d))
+    cdef int n_workers = team.workers(nanoseconds_per_value * job.source.n * job.source.d)
+    job.scratch = <double*>job.allocate(n_workers * job.scratch_step * sizeof(double))
+    team.run(job, ceil_div(job.source.n, job.task_rows), n_workers)

@@ -17,7 +17,7 @@ from nnkit._core.metric.formulas cimport minkowski
 from nnkit._core.runtime.matrix cimport address, assign, item_size, value
 from nnkit._core.runtime.team cimport Job, Team, ceil_div, clamp, round_up, tiles
 from nnkit._core.runtime.tiles cimport (
-    MAX_ABSOLUTE, MAX_PANEL_WIDTH, SUM_ABSOLUTE, SUM_SQUARES, Finish, Frame, Matrix,
+    MAX_ABSOLUTE, MAX_PANEL_WIDTH, MINUS_PRODUCT, SUM_ABSOLUTE, SUM_SQUARES, Finish, Frame, Matrix,
 )
 
 cnp.import_array()
@@ -65,7 +65,9 @@ cdef class Entries(Job):
                     lost = fabs(distance / largest - largest) > 5e-13 * largest
         assign(&self.out, row, column, distance)
         stored = value(&self.out, row, column)
-        # Angles are accurate absolutely, not relatively, so a tiny one may round to 0.
+        # Angles and products are accurate absolutely, not relatively, so tiny ones may round to 0.
+        if self.metric.norm.kind == MINUS_PRODUCT:
+            flat, lost = False, fabs(stored) > DBL_MAX
         if lost or (flat and fabs(stored - distance) > 5e-6 * distance):
             self.unrepresentable = True
 
@@ -169,6 +171,8 @@ cdef class Pairwise(Entries):
             self.finish.low, self.finish.high = FLT_MIN, FLT_MAX
         if self.metric.norm.kind == SUM_SQUARES and not angular:
             self.finish.low = LEAST_SINGLE_KEY if self.out.single else LEAST_DOUBLE_KEY
+        if self.metric.norm.kind == MINUS_PRODUCT:
+            self.finish.low = -self.finish.high
 
 
 cdef class FixedPoint(Pairwise):

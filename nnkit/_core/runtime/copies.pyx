@@ -3,12 +3,10 @@
 import numpy as np
 
 cimport numpy as cnp
-from libc.stdint cimport int64_t, uint32_t, uint64_t
-from libc.string cimport memcmp
+from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
+from libc.string cimport memcmp, memcpy
 
-from nnkit._core.runtime.matrix cimport address, item_size
 from nnkit._core.runtime.team cimport Job, Team, ceil_div, is_set, prefetch
-from nnkit._core.runtime.tiles cimport Matrix
 
 cnp.import_array()
 
@@ -17,12 +15,16 @@ cdef enum:
     LOOKAHEAD = 16
 
 
-cdef inline uint64_t hash_words(const uint32_t* words, Py_ssize_t n) noexcept nogil:
+cdef inline uint64_t hash_bytes(const uint8_t* row, Py_ssize_t n) noexcept nogil:
     # A sum of separately mixed terms, so that no multiplication waits for the last.
     cdef uint64_t term, total = 0
     cdef Py_ssize_t j
-    for j in range(n):
-        term = (words[j] + (<uint64_t>j << 32)) * 0x9E3779B97F4A7C15ULL
+    cdef uint32_t word
+    for j in range(n & ~3, n):
+        total = (total + row[j]) * 0x9E3779B97F4A7C15ULL
+    for j in range(n >> 2):
+        memcpy(&word, row + 4 * j, 4)
+        term = (word + (<uint64_t>j << 32)) * 0x9E3779B97F4A7C15ULL
         total += (term ^ (term >> 29)) * 0xBF58476D1CE4E5B9ULL
     return total ^ (total >> 32)
 
@@ -30,31 +32,31 @@ cdef inline uint64_t hash_words(const uint32_t* words, Py_ssize_t n) noexcept no
 cdef class FirstCopies(Job):
     """One task, which enters the rows in order into a table with linear probing."""
 
-    cdef Matrix rows
+    cdef const uint8_t[:, :] rows
     cdef int64_t[::1] table, firsts
     cdef uint64_t[::1] hashes
 
     cdef bint step(self, int worker, Py_ssize_t task, Py_ssize_t step) noexcept nogil:
-        cdef Py_ssize_t step_rows = ceil_div(STEP_VALUES, self.rows.d + 32)
-        cdef Py_ssize_t n_bytes = self.rows.d * item_size(self.rows.single)
+        cdef Py_ssize_t n = self.rows.shape[0], n_bytes = self.rows.shape[1]
+        cdef Py_ssize_t step_rows = ceil_div(STEP_VALUES, n_bytes // 4 + 32)
         cdef Py_ssize_t i, place, other, mask = self.table.shape[0] - 1
-        cdef Py_ssize_t first = step * step_rows, stop = min(first + step_rows, self.rows.n)
+        cdef Py_ssize_t first = step * step_rows, stop = min(first + step_rows, n)
         for i in range(first, stop):
-            self.hashes[i] = hash_words(<uint32_t*>address(&self.rows, i, 0), n_bytes // 4)
+            self.hashes[i] = hash_bytes(&self.rows[i, 0], n_bytes)
         for i in range(first, stop):
             prefetch(&self.table[self.hashes[min(i + LOOKAHEAD, stop - 1)] & mask])
             place = self.hashes[i] & mask
             while self.table[place] >= 0:
                 other = self.table[place]
                 if self.hashes[other] == self.hashes[i] and memcmp(
-                    address(&self.rows, i, 0), address(&self.rows, other, 0), n_bytes
+                    &self.rows[i, 0], &self.rows[other, 0], n_bytes
                 ) == 0:
                     break
                 place = (place + 1) & mask
             else:
                 self.table[place] = i
             self.firsts[i] = self.table[place]
-        return stop < self.rows.n
+        return stop < n
 
 
 def first_copies(cnp.ndarray rows, Team team):
@@ -63,9 +65,9 @@ def first_copies(cnp.ndarray rows, Team team):
     Each row is contiguous.
     """
     cdef FirstCopies job = FirstCopies()
-    job.hold_matrix(&job.rows, rows)
-    job.firsts = firsts = np.empty(job.rows.n, dtype=np.int64)
-    job.hashes = np.empty(job.rows.n, dtype=np.uint64)
+    job.rows = rows.view(np.uint8)
+    job.firsts = firsts = np.empty(len(rows), dtype=np.int64)
+    job.hashes = np.empty(len(rows), dtype=np.uint64)
     job.table = np.full(1 << (3 * len(rows) // 2 + 1).bit_length(), -1, dtype=np.int64)
     team.run(job, 1, 1)
     return firsts
@@ -75,7 +77,7 @@ def earliest_copies(const int64_t[::1] firsts, const uint64_t[::1] allowed, Py_s
     """Return the bits of `allowed` with only the first k of each set of equal rows.
 
     `firsts` is (n,), from `first_copies`. `allowed` and the result have a bit for each row. Rows
-    beyond the end of `firsts` are taken to be distinct.
+    beyond the end of `firsts` are taken to be distinct, as are those whose entry is out of range.
     """
     bits = np.array(allowed)
     cdef uint64_t[::1] keep = bits
@@ -83,6 +85,8 @@ def earliest_copies(const int64_t[::1] firsts, const uint64_t[::1] allowed, Py_s
     cdef Py_ssize_t i
     with nogil:
         for i in range(firsts.shape[0]):
+            if not 0 <= firsts[i] <= i:
+                continue
             seen[firsts[i]] += is_set(&allowed[0], i)
             if seen[firsts[i]] > k:
                 keep[i >> 6] &= ~(1ULL << (i & 63))

@@ -31,6 +31,7 @@ cdef extern from "simd/tiles.h" nogil:
         MAX_ABSOLUTE
         MINKOWSKI
         PRODUCT
+        MINUS_PRODUCT
         UNTILED
 
     ctypedef struct Norm:
@@ -41,6 +42,20 @@ cdef extern from "simd/tiles.h" nogil:
         void* data
         Py_ssize_t n, d, row_step, column_step
         bint single
+
+    ctypedef enum ValueType:
+        FLOAT64
+        FLOAT32
+        FLOAT16
+        UINT8
+        INT8
+
+    ctypedef struct StoredRows:
+        Matrix points
+        const void* values
+        const double* terms
+        Py_ssize_t width, row_bytes
+        ValueType type
 
     ctypedef struct SparseRows:
         const int64_t* offsets
@@ -117,6 +132,8 @@ cdef extern from "simd/tiles.h" nogil:
         void (*row_keys)(NormKind, const Matrix*, Py_ssize_t, const Matrix*, const int64_t*,
                          Py_ssize_t, double*) noexcept nogil
 
+        void (*decode_row)(const StoredRows*, Py_ssize_t, void*) noexcept nogil
+
         void (*pack_panels)(const Matrix*, Py_ssize_t, Py_ssize_t, bint, void*) noexcept nogil
         void (*direct_keys)(const Norm*, bint, const void*, const void*, Py_ssize_t, Py_ssize_t,
                             double*, Py_ssize_t) noexcept nogil
@@ -135,6 +152,10 @@ cdef extern from "simd/tiles.h" nogil:
                              Sweep*) noexcept nogil
         void (*screen_uppers)(const Codes*, Py_ssize_t, const Codes*, const Sweep*,
                               double*) noexcept nogil
+        void (*product_sweep)(const Codes*, Py_ssize_t, const float*, const Codes*,
+                              Sweep*) noexcept nogil
+        void (*product_uppers)(const Codes*, Py_ssize_t, const Codes*, const Sweep*,
+                               double*) noexcept nogil
         void (*screen_rows)(const Codes*, const Codes*, const int64_t*, Py_ssize_t,
                             double*) noexcept nogil
 

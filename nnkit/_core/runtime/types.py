@@ -6,6 +6,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 Floats: TypeAlias = np.ndarray[Any, np.dtype[np.floating[Any]]]
+Values: TypeAlias = np.ndarray[Any, np.dtype[Any]]  # rows as given: floats, or 8-bit integers
 Doubles: TypeAlias = np.ndarray[Any, np.dtype[np.float64]]
 Ids: TypeAlias = np.ndarray[Any, np.dtype[np.int64]]
 Mask: TypeAlias = np.ndarray[Any, np.dtype[np.bool]]

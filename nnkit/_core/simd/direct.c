@@ -55,6 +55,8 @@ INLINE f64v add_difference64(NormKind kind, f64v total, f64v x, f64v q)
 {
     if (kind == PRODUCT) /* not fused, so that terms which cancel give exactly 0 */
         return total + x * q;
+    if (kind == MINUS_PRODUCT)
+        return total - x * q;
     f64v gap = x - q;
     return kind == SUM_SQUARES ? fma64(gap, gap, total) : canonical_add(kind, total, abs64(gap));
 }
@@ -124,6 +126,8 @@ static void direct_keys(const Norm *norm, int single, const void *rows, const vo
                            key_step);
     else if (norm->kind == PRODUCT)
         keys_of_panels(PRODUCT, 0, rows, panels, n, d, keys, key_step);
+    else if (norm->kind == MINUS_PRODUCT)
+        keys_of_panels(MINUS_PRODUCT, 0, rows, panels, n, d, keys, key_step);
     else if (single)
         FOR_KIND(norm->kind, keys_of_panels, 1, rows, panels, n, d, keys, key_step);
     else
@@ -137,7 +141,7 @@ INLINE void sweep_panels(NormKind kind, int single, double p, const void *rows,
     const int lanes = lanes_of(single), width = TILE_VECTORS * lanes;
     f64v limits[TILE_ROWS];
     for (int r = 0; r < TILE_ROWS; r++) {
-        double bound = r < sweep->n_rows ? bounds[r] : -1;
+        double bound = r < sweep->n_rows ? bounds[r] : NAN; /* which fails every test */
         limits[r] = single ? (f64v)splat32((float)bound) : splat64(bound);
     }
 
@@ -182,6 +186,8 @@ static void direct_sweep(const Norm *norm, int single, const void *rows, const v
 {
     if (norm->kind == MINKOWSKI)
         sweep_panels(MINKOWSKI, 0, norm->p, rows, panels, first, d, bounds, sweep);
+    else if (norm->kind == MINUS_PRODUCT)
+        sweep_panels(MINUS_PRODUCT, 0, 0, rows, panels, first, d, bounds, sweep);
     else if (single)
         FOR_KIND(norm->kind, sweep_panels, 1, 0, rows, panels, first, d, bounds, sweep);
     else

@@ -68,6 +68,8 @@ static double kth_smallest(const double *values, ptrdiff_t n, ptrdiff_t k, doubl
             store64(scratch + kept, compress(x, keep));
             kept += __builtin_popcount(keep);
         }
+        if (kept == n) /* only NaN, from a damaged file, can stall it */
+            return pivot[0];
         k -= k <= below ? 0 : through;
         n = kept;
     }

@@ -41,7 +41,9 @@ INLINE void keys_of_rows(NormKind kind, int query_single, int single, int n_rows
             f64v q = get_lanes(query, j + v * LANES64, query_single);
             UNROLL for (int r = 0; r < n_rows; r++) {
                 f64v x = get_lanes(rows[r], j + v * LANES64, single);
-                sums[r][v] = canonical_add(kind, sums[r][v], canonical_term(kind, q - x));
+                sums[r][v] = kind == MINUS_PRODUCT
+                                 ? sums[r][v] - q * x
+                                 : canonical_add(kind, sums[r][v], canonical_term(kind, q - x));
             }
         }
 
@@ -50,11 +52,12 @@ INLINE void keys_of_rows(NormKind kind, int query_single, int single, int n_rows
         UNROLL for (int a = 0; a < ACCUMULATORS; a++) {
             double sum = sums[r][a / LANES64][a % LANES64];
             if (whole + a < data->d) {
-                double gap = fabs(get(query, whole + a, query_single) -
-                                  get(rows[r], whole + a, single));
-                sum = kind == SUM_SQUARES    ? sum + gap * gap
-                      : kind == SUM_ABSOLUTE ? sum + gap
-                                             : (gap > sum ? gap : sum);
+                double q = get(query, whole + a, query_single), x = get(rows[r], whole + a, single);
+                double gap = fabs(q - x);
+                sum = kind == SUM_SQUARES     ? sum + gap * gap
+                      : kind == MINUS_PRODUCT ? sum - q * x
+                      : kind == SUM_ABSOLUTE  ? sum + gap
+                                              : (gap > sum ? gap : sum);
             }
             key = kind == MAX_ABSOLUTE ? (sum > key ? sum : key) : key + sum;
         }
@@ -77,16 +80,25 @@ INLINE void keys_of_list(NormKind kind, int query_single, int single, const void
         keys_of_rows(kind, query_single, single, 1, query, data, points + i, keys + i);
 }
 
+INLINE void keys_of_kind(NormKind kind, int query_single, int single, const void *query,
+                         const Matrix *data, const int64_t *points, ptrdiff_t n, double *keys)
+{
+    if (kind == MINUS_PRODUCT)
+        keys_of_list(MINUS_PRODUCT, query_single, single, query, data, points, n, keys);
+    else
+        FOR_KIND(kind, keys_of_list, query_single, single, query, data, points, n, keys);
+}
+
 static void row_keys(NormKind kind, const Matrix *queries, ptrdiff_t query, const Matrix *data,
                      const int64_t *points, ptrdiff_t n, double *keys)
 {
     const void *q = element(queries->data, query * queries->row_step, queries->single);
     if (queries->single && data->single)
-        FOR_KIND(kind, keys_of_list, 1, 1, q, data, points, n, keys);
+        keys_of_kind(kind, 1, 1, q, data, points, n, keys);
     else if (queries->single)
-        FOR_KIND(kind, keys_of_list, 1, 0, q, data, points, n, keys);
+        keys_of_kind(kind, 1, 0, q, data, points, n, keys);
     else if (data->single)
-        FOR_KIND(kind, keys_of_list, 0, 1, q, data, points, n, keys);
+        keys_of_kind(kind, 0, 1, q, data, points, n, keys);
     else
-        FOR_KIND(kind, keys_of_list, 0, 0, q, data, points, n, keys);
+        keys_of_kind(kind, 0, 0, q, data, points, n, keys);
 }

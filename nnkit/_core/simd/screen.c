@@ -1,4 +1,4 @@
-/* The int8 screen for Euclidean distance. docs/exactness.md proves its error bound. */
+/* The int8 screen for Euclidean distance and inner product. docs/exactness.md proves its bounds. */
 #include "vector.h"
 
 /* In the frame's units, typical points have coordinates near 1. Between these limits no
@@ -99,7 +99,7 @@ INLINE void multiply_codes(const uint8_t *q, const Codes *points, ptrdiff_t poin
     } while (q < end);
 }
 
-INLINE void sweep_codes(int both_ways, const Codes *queries, ptrdiff_t first_query,
+INLINE void sweep_codes(int products, int both_ways, const Codes *queries, ptrdiff_t first_query,
                         const float *bounds, const Codes *points, const float *point_bounds,
                         Sweep *sweep)
 {
@@ -109,10 +109,10 @@ INLINE void sweep_codes(int both_ways, const Codes *queries, ptrdiff_t first_que
     float factor[TILE_ROWS], square[TILE_ROWS], error[TILE_ROWS], reach[TILE_ROWS];
     for (int r = 0; r < TILE_ROWS; r++) {
         int live = r < sweep->n_rows; /* NaN fails every test */
-        factor[r] = live ? -2 * queries->scale[first_query + r] : 0;
+        factor[r] = live ? (products ? -1 : -2) * queries->scale[first_query + r] : 0;
         square[r] = live ? queries->square[first_query + r] : NAN;
         error[r] = live ? queries->error[first_query + r] : 0;
-        reach[r] = live ? bounds[r] + error[r] : 0;
+        reach[r] = live ? bounds[r] + error[r] : NAN;
     }
 
     ptrdiff_t point = sweep->next;
@@ -133,11 +133,13 @@ INLINE void sweep_codes(int both_ways, const Codes *queries, ptrdiff_t first_que
             f32v x_error = load32(points->error + at);
             UNROLL for (int r = 0; r < TILE_ROWS; r++) {
                 f32v product = __builtin_convertvector(dots[r][v], f32v) * x_scale;
-                f32v estimate = fma32(product, splat32(factor[r]), x_square + square[r]);
+                f32v estimate = products ? product * factor[r]
+                                         : fma32(product, splat32(factor[r]), x_square + square[r]);
                 f32v limit = x_error + reach[r];
                 if (both_ways)
                     limit = max32(limit, load32(point_bounds + at) + x_error + error[r]);
-                hits[r] |= (uint64_t)at_most32(estimate, limit * limit) << v * LANES32;
+                limit = products ? limit : limit * limit;
+                hits[r] |= (uint64_t)at_most32(estimate, limit) << v * LANES32;
                 store32(squared[r] + v * LANES32, estimate);
             }
         }
@@ -147,7 +149,8 @@ INLINE void sweep_codes(int both_ways, const Codes *queries, ptrdiff_t first_que
             UNROLL for (int r = 0; r < TILE_ROWS; r++)
                 for (uint64_t bits = hits[r] & allowed; bits; bits &= bits - 1) {
                     int lane = __builtin_ctzll(bits);
-                    float estimate = sqrtf(squared[r][lane] > 0 ? squared[r][lane] : 0);
+                    float estimate = squared[r][lane];
+                    estimate = products ? estimate : sqrtf(estimate > 0 ? estimate : 0);
                     sweep->survivors[found++] = (Survivor){estimate, point + lane, r};
                 }
     }
@@ -159,13 +162,19 @@ static void screen_sweep(const Codes *queries, ptrdiff_t first_query, const floa
                          const Codes *points, const float *point_bounds, Sweep *sweep)
 {
     if (point_bounds)
-        sweep_codes(1, queries, first_query, bounds, points, point_bounds, sweep);
+        sweep_codes(0, 1, queries, first_query, bounds, points, point_bounds, sweep);
     else
-        sweep_codes(0, queries, first_query, bounds, points, NULL, sweep);
+        sweep_codes(0, 0, queries, first_query, bounds, points, NULL, sweep);
 }
 
-static void screen_uppers(const Codes *queries, ptrdiff_t first_query, const Codes *points,
-                          const Sweep *sweep, double *uppers)
+static void product_sweep(const Codes *queries, ptrdiff_t first_query, const float *bounds,
+                          const Codes *points, Sweep *sweep)
+{
+    sweep_codes(1, 0, queries, first_query, bounds, points, NULL, sweep);
+}
+
+INLINE void uppers_of_codes(int products, const Codes *queries, ptrdiff_t first_query,
+                            const Codes *points, const Sweep *sweep, double *uppers)
 {
     enum { WIDTH = TILE_VECTORS * LANES32 };
     /* A group is the points with the same number modulo PRIME_GROUPS. Negated, so that one
@@ -173,7 +182,7 @@ static void screen_uppers(const Codes *queries, ptrdiff_t first_query, const Cod
     float negated[TILE_ROWS][PRIME_GROUPS], errors[PRIME_GROUPS] = {0};
     float factor[TILE_ROWS], square[TILE_ROWS];
     for (int r = 0; r < TILE_ROWS; r++) {
-        factor[r] = r < sweep->n_rows ? 2 * queries->scale[first_query + r] : 0;
+        factor[r] = r < sweep->n_rows ? (products ? 1 : 2) * queries->scale[first_query + r] : 0;
         square[r] = r < sweep->n_rows ? queries->square[first_query + r] : 0;
         for (int g = 0; g < PRIME_GROUPS; g++)
             negated[r][g] = -INFINITY;
@@ -190,16 +199,31 @@ static void screen_uppers(const Codes *queries, ptrdiff_t first_query, const Cod
             store32(errors + g, max32(load32(errors + g), load32(points->error + at)));
             UNROLL for (int r = 0; r < TILE_ROWS; r++) {
                 f32v product = __builtin_convertvector(dots[r][v], f32v) * x_scale;
-                f32v estimate = fma32(product, splat32(factor[r]), -square[r] - x_square);
+                f32v estimate = products
+                                    ? product * factor[r]
+                                    : fma32(product, splat32(factor[r]), -square[r] - x_square);
                 store32(negated[r] + g, max32(load32(negated[r] + g), estimate));
             }
         }
     }
     for (int r = 0; r < sweep->n_rows; r++)
-        for (int g = 0; g < PRIME_GROUPS; g += LANES64)
+        for (int g = 0; g < PRIME_GROUPS; g += LANES64) {
+            f64v least = -get_lanes(negated[r], g, 1);
             store64(uppers + r * PRIME_GROUPS + g,
-                    get_lanes(errors, g, 1) +
-                        sqrt64(max64(-get_lanes(negated[r], g, 1), (f64v){0})));
+                    get_lanes(errors, g, 1) + (products ? least : sqrt64(max64(least, (f64v){0}))));
+        }
+}
+
+static void screen_uppers(const Codes *queries, ptrdiff_t first_query, const Codes *points,
+                          const Sweep *sweep, double *uppers)
+{
+    uppers_of_codes(0, queries, first_query, points, sweep, uppers);
+}
+
+static void product_uppers(const Codes *queries, ptrdiff_t first_query, const Codes *points,
+                           const Sweep *sweep, double *uppers)
+{
+    uppers_of_codes(1, queries, first_query, points, sweep, uppers);
 }
 
 static void screen_rows(const Codes *query, const Codes *points, const int64_t *rows, ptrdiff_t n,

@@ -15,6 +15,7 @@
 #include "screen.c"
 #include "sketch.c"
 #include "sparse.c"
+#include "stored.c"
 
 #include "centres.c"
 
@@ -26,6 +27,7 @@ const Tiles TABLE = {
     .code_bias = CODE_BIAS,
     .largest_magnitude = largest_magnitude,
     .row_keys = row_keys,
+    .decode_row = decode_row,
     .pack_panels = pack_panels,
     .direct_keys = direct_keys,
     .direct_sweep = direct_sweep,
@@ -35,6 +37,8 @@ const Tiles TABLE = {
     .quantise = quantise,
     .screen_sweep = screen_sweep,
     .screen_uppers = screen_uppers,
+    .product_sweep = product_sweep,
+    .product_uppers = product_uppers,
     .screen_rows = screen_rows,
     .project_codes = project_codes,
     .sift_sketches = sift_sketches,

@@ -34,8 +34,11 @@ enum {
 };
 
 /* What is summed over columns. The sum, a "key", rises with the reported distance.
- * PRODUCT is the dot product, which only `direct_keys` takes, in float64. No tile takes UNTILED. */
-typedef enum { SUM_SQUARES, SUM_ABSOLUTE, MAX_ABSOLUTE, MINKOWSKI, PRODUCT, UNTILED } NormKind;
+ * PRODUCT is the dot product, which only `direct_keys` takes. MINUS_PRODUCT is its negative, which
+ * rows.c and direct.c take. Both need float64 tiles. No tile takes UNTILED. */
+typedef enum {
+    SUM_SQUARES, SUM_ABSOLUTE, MAX_ABSOLUTE, MINKOWSKI, PRODUCT, MINUS_PRODUCT, UNTILED
+} NormKind;
 
 typedef struct {
     NormKind kind;
@@ -48,6 +51,19 @@ typedef struct {
     ptrdiff_t n, d, row_step, column_step;
     int single;
 } Matrix;
+
+typedef enum { FLOAT64, FLOAT32, FLOAT16, UINT8, INT8 } ValueType;
+
+/* Contiguous rows of `width` values, which stand for points. With `terms`, a row stands for its
+ * direction in float64: row / terms[0] * terms[1], and then whether terms[0] is 0. Without, a row
+ * that is narrower than float32 stands for the same values in float32. */
+typedef struct {
+    Matrix points; /* their shape and precision; `data` is NULL unless they are the rows */
+    const void *values;
+    const double *terms; /* two for each row, or NULL */
+    ptrdiff_t width, row_bytes;
+    ValueType type;
+} StoredRows;
 
 /* Compressed sparse rows. */
 typedef struct {
@@ -159,6 +175,10 @@ typedef struct {
     void (*row_keys)(NormKind kind, const Matrix *queries, ptrdiff_t query,
                      const Matrix *data, const int64_t *points, ptrdiff_t n, double *keys);
 
+    /* stored.c */
+    /* Writes the point that a row stands for, if that is not the row itself. */
+    void (*decode_row)(const StoredRows *rows, ptrdiff_t row, void *point);
+
     /* direct.c: keys from differences, at the precision that `single` names. `rows` is a
      * tile of contiguous queries. MINKOWSKI needs float64. */
     void (*pack_panels)(const Matrix *data, ptrdiff_t first, ptrdiff_t n, int single,
@@ -190,6 +210,11 @@ typedef struct {
      * or infinity. Only panels that are wholly within the sweep and allowed are read. */
     void (*screen_uppers)(const Codes *queries, ptrdiff_t first_query, const Codes *points,
                           const Sweep *sweep, double *uppers);
+    /* As those two, for estimates of minus the dot product. */
+    void (*product_sweep)(const Codes *queries, ptrdiff_t first_query, const float *bounds,
+                          const Codes *points, Sweep *sweep);
+    void (*product_uppers)(const Codes *queries, ptrdiff_t first_query, const Codes *points,
+                           const Sweep *sweep, double *uppers);
     /* Estimates from one query to listed points, both stored by row. Here it is the query's
      * codes that are plain, and the points' that are biased. */
     void (*screen_rows)(const Codes *query, const Codes *points, const int64_t *rows, ptrdiff_t n,

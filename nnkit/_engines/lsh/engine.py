@@ -10,18 +10,18 @@ import numpy as np
 from nnkit._core.brute.screen import choose_frame
 from nnkit._core.lsh.query import UNANSWERED
 from nnkit._core.lsh.tables import N_PLANES, PLANE_LIMIT, HashTables, Sketches, draw_planes
-from nnkit._core.runtime.growth import with_room
 from nnkit._engines.brute import BruteEngine, locate
 from nnkit._engines.costs import scan_cost
 from nnkit._engines.lsh.search import TUNED_K, Effort, Hashing, Searcher, may_pay
 from nnkit._engines.recall import FreshSample, RecallSample
+from nnkit._engines.results import Neighbors
 from nnkit._metrics.table import METRICS
+from nnkit._progress import progress
 from nnkit._validation import GREATEST_MAGNITUDE, check_count, check_real, check_seed
 
 if TYPE_CHECKING:
-    from nnkit._core.runtime.types import Doubles, Floats, Ids, Mask, Steps
+    from nnkit._core.runtime.types import Doubles, Floats, Ids, Mask, Steps, Values
     from nnkit._engines.protocol import State
-    from nnkit._engines.results import Neighbors
     from nnkit._metrics.dataset import Dataset
 
 MOST_TABLES, MOST_BITS = 256, 32
@@ -31,6 +31,8 @@ _MOST_GROWTH, _LARGEST_BATCH = 0.25, 0.03
 _WAITING_SHARE = 0.25
 # Inserted rows on which recall is checked, each time that the tables are filled again.
 _DRIFT_QUERIES = 96
+# Coordinates that are decoded at once, when the rows search among themselves.
+_BATCH_VALUES = 1 << 22
 _LIMITS = ("most_reach", "most_offset")
 _METRICS = [name for name, x in METRICS.items() if x.formula == "squares" and x.report != "arc"]
 
@@ -40,6 +42,7 @@ class HashEngine(BruteEngine):
 
     KIND = "lsh"
     SETTINGS = ("target_recall", "n_tables", "n_bits", "seed")
+    LAYOUT = None
 
     def __init__(
         self,
@@ -78,7 +81,7 @@ class HashEngine(BruteEngine):
 
     def _tune(self) -> None:
         """Find the cheapest way to meet the target."""
-        points, settings = self.points(), self.settings
+        points, settings = self.table.points, self.settings
         if settings["target_recall"] < 1 and self.table.screen and may_pay(*points.shape):
             rng = np.random.default_rng(settings["seed"])
             self._sketch(*choose_frame(points), draw_planes(rng, points.shape[1]))
@@ -88,10 +91,7 @@ class HashEngine(BruteEngine):
 
     def _sketch(self, centre: Doubles, unit: float, planes: Any) -> None:
         self._planes = {"centre": centre, "unit": unit, "planes": planes}
-        self._sketches = Sketches(centre, unit, planes).write(self.points(), 0, self.team)
-
-    def _live_rows(self) -> Ids:
-        return np.arange(self.n_rows)[self.live()]
+        self._sketches = Sketches(centre, unit, planes).write(self.table.points, 0, self.team)
 
     def state(self) -> State:
         if self.hashing is None:
@@ -103,18 +103,18 @@ class HashEngine(BruteEngine):
             **effort._asdict(),
             "picks": picks,
             "slot_bits": tables.slot_bits,
-            "n_waiting": int(np.count_nonzero(self._live_rows() >= tables.n_rows)),
+            "n_waiting": int(np.count_nonzero(self.live_rows() >= tables.n_rows)),
             "recall": recall,
             "n_tuned": n_tuned,
             "shortest": self._sketches.shortest,
         }
 
     @classmethod
-    def restore(cls, dataset: Dataset, state: State) -> Self:
+    def restore(cls, dataset: Dataset, state: State, layout: State | None = None) -> Self:
         return cls(dataset, **{name: state[name] for name in cls.SETTINGS}, saved=state)
 
     def _take_hashing(self, saved: State) -> None:
-        n, d = self.points().shape
+        n, d = self.table.points.shape
         centre, planes, picks = (
             np.array(saved[x], order="C") for x in ("centre", "planes", "picks")
         )
@@ -164,9 +164,11 @@ class HashEngine(BruteEngine):
         if hashing is None or allowed is not None or not (effort := self._effort(hashing, k)):
             self._search(queries, allowed, max_distance, found, verbose)
             return
-        own = np.arange(self.n_rows)[:, None] if queries is None else None
-        asked = (self.points() if queries is None else queries, own, max_distance)
-        self._searcher.search(hashing.tables, effort, *asked, found, None, verbose)
+        if queries is not None:
+            asked = (queries, None, max_distance)
+            self._searcher.search(hashing.tables, effort, *asked, found, None, verbose)
+        else:
+            self._search_own(hashing.tables, effort, max_distance, found, verbose)
         distances, rows = found.distances.reshape(-1, k), found.indices.reshape(-1, k)
         left = np.flatnonzero(rows[:, 0] == UNANSWERED)
         if len(left) and queries is None:
@@ -174,31 +176,54 @@ class HashEngine(BruteEngine):
             is_near = exact.distances <= max_distance
             distances[left] = np.where(is_near, exact.distances, np.inf)
             rows[left] = np.where(is_near, exact.neighbours, -1)
-        elif len(left):
-            distances[left], rows[left] = self.nearest(asked[0][left], k, max_distance, exact=True)
+        elif len(left) and queries is not None:
+            distances[left], rows[left] = self.nearest(queries[left], k, max_distance, exact=True)
 
-    def _plan_insert(self, points: Floats, magnitude: float) -> Steps | None:
+    def _search_own(
+        self,
+        tables: HashTables,
+        effort: Effort,
+        max_distance: float,
+        found: Neighbors,
+        verbose: bool,
+    ) -> None:
+        run, own = _BATCH_VALUES // self.metric.n_coordinates + 1, np.arange(self.n_rows)[:, None]
+        with progress(self.n_rows, verbose, "search") as show:
+            for first in range(0, self.n_rows, run):
+                batch = slice(first, first + run)
+                part = Neighbors(found.distances[batch], found.indices[batch])
+                asked = (self.points_at(batch), own[batch], max_distance)
+                self._searcher.search(tables, effort, *asked, part)
+                show(first + len(part.indices))
+
+    def _plan_update(self, rows: Ids, values: Values | None, magnitude: float) -> Steps | None:
         if self.hashing is None:
-            return super()._plan_insert(points, magnitude)
+            return super()._plan_update(rows, values, magnitude)
         picks, tables, effort, _, n_tuned = self.hashing
-        first, n_rows = self.n_rows, self.n_rows + len(points)
-        refill = n_rows - tables.n_rows > _WAITING_SHARE * effort.n_candidates
-        if n_rows > (1 + _MOST_GROWTH) * n_tuned or len(points) > _LARGEST_BATCH * first:
+        first, n_new = self.n_rows, 0 if values is None else len(values)
+        n_rows = first + n_new
+        refill = n_new and n_rows - tables.n_rows > _WAITING_SHARE * effort.n_candidates
+        if len(rows) and self.size - len(rows) + n_new < (1 - _MOST_GROWTH) * n_tuned:
+            return None
+        if n_new and (n_rows > (1 + _MOST_GROWTH) * n_tuned or n_new > _LARGEST_BATCH * first):
             return None
         if refill and self._has_drifted(self.hashing):
             return None
-        self._sketches.write(points, first, self.team)
-        steps = super()._plan_insert(points, magnitude)
+        if values is not None:
+            self._sketches.write(self._points_for(values), first, self.team)
+        steps = super()._plan_update(rows, values, magnitude)
         if steps and refill:
-            live = with_room(self.live_bits.copy(), n_rows // 64 + 1)
-            np.bitwise_or.at(live, *locate(np.arange(first, n_rows)))
+            live = self.live_bits.copy()
+            np.bitwise_xor.at(live, *locate(np.append(rows, np.arange(first, n_rows))))
             tables = HashTables(self._sketches, picks, tables.slot_bits, live, n_rows, self.team)
             steps.append(self._step(hashing=self.hashing._replace(tables=tables)))
+        elif steps and len(rows):
+            steps.append(partial(tables.remove, rows, self.live_bits))
         return steps
 
     def _has_drifted(self, hashing: Hashing) -> bool:
         """Say whether the rows inserted since tuning bring the recall below the target."""
-        live, effort = self._live_rows(), self._effort(hashing, TUNED_K)
+        live, effort = self.live_rows(), self._effort(hashing, TUNED_K)
         new = live[live >= self._n_tuned_rows]
         if len(new) < _DRIFT_QUERIES or effort is None:
             return effort is None
@@ -208,11 +233,3 @@ class HashEngine(BruteEngine):
         recall = self._searcher.measure(hashing.tables, effort, sample).recall
         overall = hashing.recall + (recall - hashing.recall) * len(new) / len(live)
         return bool(overall < self.settings["target_recall"])
-
-    def _plan_delete(self, rows: Ids) -> Steps | None:
-        hashing, steps = self.hashing, super()._plan_delete(rows)
-        if hashing is None or steps is None:
-            return steps
-        if self.size - len(rows) < (1 - _MOST_GROWTH) * hashing.n_tuned:
-            return None
-        return [*steps, partial(hashing.tables.remove, rows, self.live_bits)]

@@ -198,4 +198,5 @@ def k_distances(
     [1.0, 1.0, 4.0]
     """
     dataset = check_dataset(X, metric, p, n_jobs)
+    dataset.metric.require_distance("k_distances")
     return np.sort(core_distances(dataset, check_k(k, dataset.n_rows, 0, True) + 1))

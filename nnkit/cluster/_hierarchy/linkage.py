@@ -81,6 +81,7 @@ def linkage(
             Precomputed(X, check_team(n_jobs), square=True).symmetric(), method, n_jobs
         )
     dataset = check_dataset(X, metric, p, n_jobs)
+    dataset.metric.require_distance("linkage")
     refuse_distances_as_points(dataset.values)
     return merge_all(dataset, method, n_jobs)
 
