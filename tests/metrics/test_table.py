@@ -17,10 +17,11 @@ from nnkit._metrics.table import METRICS
 
 SCIPY_NAMES = {"manhattan": "cityblock"}
 each_metric = pytest.mark.parametrize("metric", METRICS)
+each_distance = pytest.mark.parametrize("metric", [x for x in METRICS if not METRICS[x].instead])
 
 
 def definition(Q, X, metric):
-    if metric in ("haversine", "geo_km"):
+    if metric in ("haversine", "geo_km", "inner_product"):
         return oracle.distances(Q, X, metric)
     return cdist(Q, X, SCIPY_NAMES.get(metric, metric))
 
@@ -31,7 +32,8 @@ def rows_for(metric):
     d = 2 if metric in ("haversine", "geo_km") else 11
     X = rng.uniform(-1, 1, (3, d))[labels] + 0.08 * rng.normal(size=(240, d))
     D = definition(X, X, metric)
-    np.fill_diagonal(D, 0)
+    if not METRICS[metric].instead:
+        np.fill_diagonal(D, 0)
     return X, labels, D
 
 
@@ -47,13 +49,13 @@ def test_distances_and_search(metric, tmp_path):
     index = nnkit.build_index(X[:200], metric=metric)
     index.insert(X[200:])
     index.save(tmp_path / "index")
-    r = np.quantile(D, 0.1) * 1.000001
+    r = max(np.quantile(D, 0.1), 0) * 1.000001
     for each in (index, nnkit.load_index(tmp_path / "index"), pickle.loads(pickle.dumps(index))):
         np.testing.assert_array_equal(each.query(k=6).indices, expected)
         np.testing.assert_array_equal(each.query_pairs(r), oracle.pairs(D, r))
 
 
-@each_metric
+@each_distance
 @pytest.mark.parametrize("algorithm", ["auto", "brute", "ball_tree"])
 def test_learners_and_density(metric, algorithm):
     X, labels, D = rows_for(metric)
@@ -75,7 +77,7 @@ def test_learners_and_density(metric, algorithm):
     np.testing.assert_allclose(nnkit.HDBSCAN(**options).fit(X).linkage_matrix_[:, 2], heights, 1e-8)
 
 
-@each_metric
+@each_distance
 def test_linkage_silhouette_and_maps(metric):
     X, labels, D = rows_for(metric)
     for method in ("single", "average"):

@@ -31,6 +31,8 @@ def distances(Q, X, metric="euclidean", p=2):
     if metric == "cosine":
         D = distances(directions(Q), directions(X), "sqeuclidean") / 2
         return np.where(Q.any(axis=1)[:, None] != X.any(axis=1), 1.0, D)
+    if metric == "inner_product":
+        return np.array([0 - canonical_sum(q * X) for q in Q]).reshape(len(Q), len(X))
     if metric == "haversine":
         return 2 * np.arcsin(np.minimum(distances(on_sphere(Q), on_sphere(X)) / 2, 1))
     if metric == "geo_km":
