@@ -111,7 +111,7 @@ cdef class Screen(Arena):
         self.terms = [np.zeros(0, dtype) for dtype in TERMS.values()]
 
     def write(self, points, Py_ssize_t first, Team team):
-        """Quantise C-contiguous (m, d) points, or `StoredPoints`, into the places from `first` on."""
+        """Quantise (m, d) points, C-contiguous or stored, into the places from `first` on."""
         cdef Py_ssize_t capacity = round_up(first + len(points), MAX_PANEL_WIDTH)
         self.groups, self.terms = (with_room(self.groups, capacity),
                                    [with_room(term, capacity) for term in self.terms])
