@@ -1,12 +1,13 @@
 """What searches return."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from nnkit._core.runtime.limits import fits, require_memory
-from nnkit._core.runtime.types import Doubles, Ids
+from nnkit._core.runtime.types import Doubles, Ids, Mask
+from nnkit._engines.gathering import gather
 from nnkit._names import public
 from nnkit._validation import check_count
 
@@ -16,7 +17,7 @@ HIT_BYTES = 16
 
 @public
 class Neighbors(NamedTuple):
-    """Neighbours, nearest first and then by id.
+    """Neighbours, nearest first. Ties go to the point that came first.
 
     Attributes
     ----------
@@ -24,6 +25,8 @@ class Neighbors(NamedTuple):
         ``inf`` where a neighbour is missing.
     indices : ndarray of int64
         Their ids; -1 where a neighbour is missing.
+    found : ndarray of bool
+        False where a neighbour is missing.
 
     Examples
     --------
@@ -35,6 +38,45 @@ class Neighbors(NamedTuple):
 
     distances: Doubles
     indices: Ids
+
+    @property
+    def found(self) -> Mask:
+        """Whether each neighbour was found: ``indices >= 0``."""
+        return self.indices >= 0
+
+    def take(self, values: Any) -> Any:
+        """Gather the neighbours' values, with a missing value where none was found.
+
+        ``values[indices]`` would silently give the last row for each -1.
+
+        Parameters
+        ----------
+        values : array-like, list, dict, or pandas or polars series or frame
+            Id ``i``'s value is at position ``i``, whatever a frame's labels are. For ids that are
+            not positions, pass a dict keyed by id.
+
+        Returns
+        -------
+        ndarray, list, series or frame
+            An array has the shape of `indices`, and then that of a value. Missing values are NaN
+            or NaT; a dtype that has neither becomes ``object`` if any is missing, with None.
+            A list or a dict gives lists, with None. A series or a frame has a row for each entry
+            of `indices`, query by query, which pandas labels by ``query`` and ``rank``.
+
+        Raises
+        ------
+        ValueError
+            If an id is beyond the end of ``values``.
+        KeyError
+            If a dict lacks an id.
+
+        Examples
+        --------
+        >>> from nnkit import KDTree
+        >>> KDTree([[0], [1], [5]]).query([4], k=2, max_distance=2).take(["a", "b", "c"])
+        ['c', None]
+        """
+        return gather(values, self.indices)
 
 
 def check_k(k: int, n_points: int, n_queries: int, skips_own: bool) -> int:
