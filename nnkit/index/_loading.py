@@ -45,7 +45,7 @@ def load_index(
     [2]
     """
     check_team(n_jobs)
-    content = _file.read(path)
+    content, _ = _file.read(path)
     try:
         return index_from(content, n_jobs, verbose)
     except ValueError as error:

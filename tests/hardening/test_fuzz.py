@@ -64,7 +64,7 @@ def test_a_damaged_header(file, edits, tmp_path_factory):
 @each_file
 @given(edits=EDITS, data=st.data())
 def test_a_damaged_pickle(file, edits, data):
-    content = _file.read(file)
+    content, _ = _file.read(file)
     name = data.draw(st.sampled_from(sorted(content)))
     old = content.pop(name)
     if isinstance(old, np.ndarray):

@@ -101,9 +101,9 @@ def test_every_truncation_is_caught(path):
 
 def test_foreign_and_newer_files(path):
     whole = path.read_bytes()
-    prefix = whole[:8] + struct.pack("<I", 2) + whole[12:28]
+    prefix = whole[:8] + struct.pack("<I", 3) + whole[12:28]
     path.write_bytes(prefix + struct.pack("<I", zlib.crc32(prefix)) + whole[32:])
-    with pytest.raises(ValueError, match="version 2, which is newer"):
+    with pytest.raises(ValueError, match="version 3, which is newer"):
         load_index(path)
     path.write_bytes(pickle.dumps([1, 2, 3]))
     with pytest.raises(ValueError, match="not an nnkit index"):
@@ -120,10 +120,10 @@ def wrong_values(value):
 @pytest.mark.parametrize("name", ["v1_kd_tree", "v1_brute_force", "v1_sparse", "v1_lsh"])
 @pytest.mark.filterwarnings("ignore:The truth value of an empty array")  # before NumPy 2.2
 def test_wrong_content_under_right_checksums_is_refused_or_harmless(name, tmp_path):
-    content, refused = _file.read(SAVED / f"{name}.nnkit"), set()
+    content, refused = _file.read(SAVED / f"{name}.nnkit")[0], set()
     for key, value in content.items():
         for wrong in wrong_values(value):
-            _file.write(tmp_path / "index", {**content, key: wrong})
+            _file.write(tmp_path / "index", {**content, key: wrong}, {})
             try:
                 index = load_index(tmp_path / "index")
             except ValueError:
