@@ -1,6 +1,14 @@
 """The library's one validator: whatever users pass becomes clean input or a clear error."""
 
 from nnkit._validation._blocks import joint_magnitude, measure_block
+from nnkit._validation._ids import (
+    ID_LIMIT,
+    IdCollection,
+    check_distinct_ids,
+    check_ids,
+    check_new_ids,
+    check_where,
+)
 from nnkit._validation._names import (
     Names,
     are_positions,
@@ -17,8 +25,7 @@ from nnkit._validation._parameters import (
     check_choice,
     check_count,
     check_flag,
-    check_ids,
-    check_mask,
+    check_integer,
     check_positive,
     check_radii,
     check_real,
@@ -39,7 +46,9 @@ from nnkit._validation._tables import (
 
 __all__ = [
     "GREATEST_MAGNITUDE",
+    "ID_LIMIT",
     "Columns",
+    "IdCollection",
     "Names",
     "Table",
     "are_positions",
@@ -51,12 +60,14 @@ __all__ = [
     "check_companion",
     "check_count",
     "check_dense",
+    "check_distinct_ids",
     "check_flag",
     "check_ids",
+    "check_integer",
     "check_latitude_first",
     "check_magnitude",
-    "check_mask",
     "check_names",
+    "check_new_ids",
     "check_positive",
     "check_radii",
     "check_real",
@@ -66,6 +77,7 @@ __all__ = [
     "check_team",
     "check_unmasked",
     "check_unshuffled",
+    "check_where",
     "column_labels",
     "column_names",
     "columns_of",

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Set
+from collections.abc import Collection, Iterable
 from itertools import islice
 from numbers import Integral, Real
 from typing import Any
@@ -10,13 +10,14 @@ from typing import Any
 import numpy as np
 
 from nnkit._core.runtime.team import Team
-from nnkit._core.runtime.types import Doubles, Ids, Mask
+from nnkit._core.runtime.types import Doubles
 from nnkit._validation._numbers import as_floats, first_true, place
 
 _MOST_CANDIDATES = 100_000
 
 
-def _check_integer(value: Any, name: str) -> int:
+def check_integer(value: Any, name: str) -> int:
+    """Validate an integer."""
     if type(value) is int:
         return value
     if isinstance(value, bool) or not isinstance(value, Integral):
@@ -26,7 +27,7 @@ def _check_integer(value: Any, name: str) -> int:
 
 def check_count(value: Any, name: str, most: int | None = None) -> int:
     """Validate a positive integer."""
-    count = _check_integer(value, name)
+    count = check_integer(value, name)
     if count < 1:
         raise ValueError(f"{name} must be at least 1, not {count}.")
     if most is not None and count > most:
@@ -86,7 +87,7 @@ def check_flag(value: Any, name: str) -> bool:
 
 def check_team(n_jobs: Any) -> Team:
     """Validate `n_jobs`, and return the threads that it allows."""
-    count = -1 if n_jobs is None else _check_integer(n_jobs, "n_jobs")
+    count = -1 if n_jobs is None else check_integer(n_jobs, "n_jobs")
     if count == 0:
         raise ValueError("n_jobs must not be 0: give a number of threads, or None for all cores.")
     return Team(max(-(2**31), min(count, 2**31)))
@@ -104,37 +105,6 @@ def check_radii(r: Any, n_queries: int) -> Doubles:
         position = first_true(~(radii >= 0))
         raise ValueError(f"r must be at least 0, but is {radii[position]}{place(position)}.")
     return np.broadcast_to(radii, n_queries)
-
-
-def check_mask(where: Any, n_ids: int) -> Mask:
-    """Validate a boolean mask over ids."""
-    if hasattr(where, "mask") and np.ma.is_masked(where):
-        raise ValueError("where has masked entries.")
-    mask = np.asarray(where)
-    if mask.dtype != np.bool and mask.size > 0:
-        raise TypeError(f"where must be a boolean mask over ids, but has dtype {mask.dtype}.")
-    if mask.shape != (n_ids,):
-        raise ValueError(
-            f"where must have shape ({n_ids},), an entry for each id, not {mask.shape}."
-        )
-    return np.ascontiguousarray(mask, dtype=np.bool)
-
-
-def check_ids(ids: Any) -> Ids:
-    """Validate one id or a collection of distinct ones, and return them ascending."""
-    if hasattr(ids, "mask") and np.ma.is_masked(ids):
-        raise ValueError("ids has masked entries.")
-    array = np.asarray(list(ids) if isinstance(ids, Set) else ids)
-    if array.size and array.dtype.kind not in "iu":
-        hint = " For a mask, pass np.flatnonzero(mask)." if array.dtype == np.bool else ""
-        raise TypeError(f"ids must be 64-bit integers, but has dtype {array.dtype}.{hint}")
-    if array.size and array.max() > np.iinfo(np.int64).max:
-        raise ValueError(f"ids holds {array.max()}, which is not in the index.")
-    ascending: Ids = np.sort(array, axis=None).astype(np.int64)
-    repeated = ascending[1:] == ascending[:-1]
-    if repeated.any():
-        raise ValueError(f"ids holds {ascending[np.argmax(repeated)]} more than once.")
-    return ascending
 
 
 def check_seed(random_state: Any) -> int:

@@ -13,6 +13,7 @@ from nnkit._streaming import ArrayBlocks, is_streamed, stream
 from nnkit._validation import as_sparse, check_companion, check_table, check_team, is_sparse
 from nnkit.index._base import Index
 from nnkit.index._brute import BruteForce
+from nnkit.index._ids import RowIds
 from nnkit.index._kdtree import KDTree
 from nnkit.index._lsh import LSHIndex
 
@@ -21,7 +22,6 @@ if TYPE_CHECKING:
 
     from nnkit._core.runtime.team import Team
     from nnkit._engines.protocol import Engine
-    from nnkit.index._ids import RowIds
 
 _CLASSES: dict[str, type[Index]] = {"brute_force": BruteForce, "kd_tree": KDTree, "lsh": LSHIndex}
 
@@ -118,6 +118,7 @@ def _streamed_knn(
 def build_index(
     X: ArrayLike,
     *,
+    ids: ArrayLike | None = None,
     metric: str = "euclidean",
     p: float = 2,
     n_jobs: int | None = None,
@@ -132,6 +133,9 @@ def build_index(
     ----------
     X : array-like or sparse matrix of shape (n, d)
         The points, which are copied.
+    ids : array-like of int, shape (n,), optional
+        An id for each row: distinct, from 0 to ``2**63 - 1``, in any order. By default, the row
+        numbers.
     metric, p, n_jobs, verbose
         As for `knn`.
 
@@ -144,8 +148,9 @@ def build_index(
     >>> build_index([[0, 0], [3, 4], [9, 9]]).query([3, 0], k=2).indices.tolist()
     [0, 1]
     """
-    engine = lasting_engine(check_dataset(X, metric, p, n_jobs, sparse=True))
-    return cast("BruteForce | KDTree", index_of(engine, verbose))
+    dataset = check_dataset(X, metric, p, n_jobs, sparse=True)
+    row_ids = RowIds.given(ids, dataset.n_rows)
+    return cast("BruteForce | KDTree", index_of(lasting_engine(dataset), verbose, row_ids))
 
 
 def index_of(engine: Engine, verbose: bool, ids: RowIds | None = None) -> Index:

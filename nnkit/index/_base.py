@@ -16,7 +16,16 @@ from nnkit._engines.results import check_k
 from nnkit._metrics.dataset import check_queries
 from nnkit._names import public
 from nnkit._pickling import check_version, with_version
-from nnkit._validation import Names, check_ids, check_radii, check_real
+from nnkit._validation import (
+    ID_LIMIT,
+    Names,
+    check_distinct_ids,
+    check_ids,
+    check_integer,
+    check_new_ids,
+    check_radii,
+    check_real,
+)
 from nnkit.index._ids import RowIds
 
 if TYPE_CHECKING:
@@ -28,20 +37,25 @@ if TYPE_CHECKING:
     from nnkit._core.runtime.types import Floats, Ids, Steps
     from nnkit._engines.protocol import Engine, State
     from nnkit._engines.results import Neighbors, RadiusNeighbors
+    from nnkit._validation import IdCollection
 
 # `iter_nearest` fetches this many neighbours, and then this many times more whenever they run out.
 _FIRST_FETCH, _FETCH_GROWTH = 16, 4
+_NONE: Ids = np.empty(0, np.int64)
 
 
 @public
 class Index:
-    """The methods that `BruteForce`, `KDTree` and `LSHIndex` share.
+    """The methods that `BruteForce`, `KDTree`, `IVFIndex` and `LSHIndex` share.
 
     It is not constructed directly: use one of those, `build_index` or `load_index`.
 
-    An index keeps its own copy of the data. Ids are the row numbers of that data, count on from
-    there as points are inserted, and are never moved or reused. Neighbours are ordered by
-    distance, and then by id. The exact indexes give the same answers, bit for bit.
+    An index keeps its own copy of the data. Each point has an id: your own, or by default its row
+    number, counting on from there as points are inserted. Neighbours are ordered by distance, and
+    ties go to the point that came first, which with default ids is the lower id. The exact
+    indexes give the same answers, bit for bit.
+
+    ``len(index)`` is the number of points, and ``id in index`` says whether an id has one.
 
     Several threads may query and update an index at once. A query sees the state before an
     update or after it, and an update that fails or is interrupted changes nothing.
@@ -49,14 +63,16 @@ class Index:
     Attributes
     ----------
     ids : ndarray of int64
-        The ids of the indexed points, ascending.
+        The ids of the indexed points, in order of arrival.
     next_id : int
-        The id that the next inserted point gets.
+        The next default id, which is above every id ever given.
     n_features : int
     metric : str
         The metric's main name.
     p : float
         The power of the Minkowski metric; 2 for any other.
+    recall : float
+        The share of the true neighbours that `query` is expected to find; 1 for an exact index.
 
     Examples
     --------
@@ -80,11 +96,17 @@ class Index:
 
     def _state(self) -> State:
         with self._lock:
-            ids = {"ids": self._ids.live(self._engine), "next_id": self._ids.next_id}
-            return self._engine.state() | ids
+            return self._engine.state() | self._ids.state(self._engine)
 
     def __len__(self) -> int:
         return self._engine.size
+
+    def __contains__(self, id: int) -> bool:
+        wanted = check_integer(id, "An id")
+        if not 0 <= wanted < ID_LIMIT:
+            return False
+        with self._lock:
+            return bool(self._ids.find(np.array([wanted], np.int64), self._engine)[0] >= 0)
 
     def __repr__(self) -> str:
         shape = f"{len(self):,} points of {self.n_features} columns"
@@ -92,13 +114,13 @@ class Index:
 
     @property
     def ids(self) -> Ids:
-        """The ids of the indexed points, ascending."""
+        """The ids of the indexed points, in order of arrival."""
         with self._lock:
             return self._ids.live(self._engine)
 
     @property
     def next_id(self) -> int:
-        """The id that the next inserted point will get, and the length of a mask over ids."""
+        """The next default id, above every id ever given, and the length of a mask over ids."""
         return self._ids.next_id
 
     @property
@@ -116,13 +138,18 @@ class Index:
         """The power of the Minkowski metric; 2 for any other."""
         return self._engine.metric.p
 
+    @property
+    def recall(self) -> float:
+        """The share of the true neighbours that `query` is expected to find; 1 if it is exact."""
+        return 1.0
+
     def query(
         self,
         Q: ArrayLike | None = None,
         k: int = 1,
         *,
         max_distance: float = math.inf,
-        where: ArrayLike | None = None,
+        where: IdCollection | None = None,
     ) -> Neighbors:
         """Find the ``k`` nearest indexed points to each query.
 
@@ -135,8 +162,9 @@ class Index:
             At most ``len(index)``, or one fewer without ``Q``.
         max_distance : float, default inf
             Leave out points that are further away than this.
-        where : array-like of bool, optional
-            A mask over ids, `next_id` long: only those that are true can be neighbours.
+        where : array-like of bool or int, or set of int, optional
+            The only points that can be neighbours: a mask over ids, `next_id` long, or the ids
+            themselves. Ids that are not in the index are simply not found.
 
         Returns
         -------
@@ -160,6 +188,37 @@ class Index:
             if ids.of_rows is not None:
                 ids.name(found.indices)
             return found
+
+    def measure_recall(self, Q: ArrayLike, k: int = 10) -> float:
+        """Measure the share of the true neighbours that `query` finds for your own queries.
+
+        It costs an exact search, so a few hundred queries are enough.
+
+        Parameters
+        ----------
+        Q : array-like of shape (m, d) or (d,)
+            At least one query.
+        k : int, default 10
+            At most ``len(index)``.
+
+        Returns
+        -------
+        float
+            From 0 to 1. A point at the same distance as a true neighbour may stand in for it.
+        """
+        with self._lock:
+            engine, queries = self._engine, self._check_points(Q, "Q")[0]
+            if len(queries) == 0:
+                raise ValueError("Q has no rows, but a recall needs at least one query.")
+            k = check_k(k, engine.size, len(queries), False)
+            if not engine.is_approximate:
+                return 1.0
+            found = engine.nearest(queries, k, verbose=self._verbose).distances
+            true = engine.nearest(queries, k, verbose=self._verbose, exact=True).distances
+        # Ties with the k-th neighbour count only as often as they occur among the true ones.
+        limits = true[:, -1:]
+        ties = np.minimum((found == limits).sum(axis=1), (true == limits).sum(axis=1))
+        return float(((found < limits).sum() + ties.sum()) / true.size)
 
     def iter_nearest(self, q: ArrayLike) -> Iterator[tuple[float, int]]:
         """Yield the indexed points from the nearest outwards, searching only as far as is read.
@@ -200,7 +259,7 @@ class Index:
             yield found.pop()
 
     def query_radius(
-        self, Q: ArrayLike, r: ArrayLike, *, where: ArrayLike | None = None
+        self, Q: ArrayLike, r: ArrayLike, *, where: IdCollection | None = None
     ) -> RadiusNeighbors:
         """Find the indexed points within ``r`` of each query, boundary included.
 
@@ -210,8 +269,9 @@ class Index:
             A 1-D ``Q`` is one query.
         r : float or array-like of shape (m,)
             A distance that `query` returned finds that neighbour.
-        where : array-like of bool, optional
-            A mask over ids, `next_id` long: only those that are true can be neighbours.
+        where : array-like of bool or int, or set of int, optional
+            The only points that can be neighbours: a mask over ids, `next_id` long, or the ids
+            themselves. Ids that are not in the index are simply not found.
 
         Returns
         -------
@@ -268,9 +328,44 @@ class Index:
             If the pairs would not fit.
         """
         with self._lock:
-            return self._ids.name(radius.pairs(self._engine, check_real(r, "r", 0), self._verbose))
+            pairs = radius.pairs(self._engine, check_real(r, "r", 0), self._verbose)
+            return self._ids.name_pairs(pairs, self._engine)
 
-    def insert(self, X: ArrayLike) -> Ids:
+    def get(self, ids: ArrayLike) -> Floats:
+        """Return a copy of the rows that some ids were given with.
+
+        Parameters
+        ----------
+        ids : int or array-like of int
+            In any order, and perhaps repeated.
+
+        Returns
+        -------
+        ndarray of shape (*ids.shape, d)
+            The same values, in the dtype that the index stores. A sparse index returns a sparse
+            matrix, with a row for each id. An index with an angular metric that was read from a
+            version-1 file has only directions.
+
+        Raises
+        ------
+        ValueError
+            If an id is not in the index.
+
+        Examples
+        --------
+        >>> from nnkit import KDTree
+        >>> KDTree([[0, 0], [3, 4]], ids=[70, 50]).get(50).tolist()
+        [3.0, 4.0]
+        """
+        wanted = check_ids(ids)
+        with self._lock:
+            engine = self._engine
+            rows = engine.rows_at(self._ids.rows_of(wanted.reshape(-1), engine))
+        if engine.columns.is_sparse:
+            return rows
+        return rows.reshape(*wanted.shape, engine.columns.width)
+
+    def insert(self, X: ArrayLike, ids: ArrayLike | None = None) -> Ids:
         """Add points.
 
         No value is rounded: a float32 index becomes float64 if it must.
@@ -279,27 +374,57 @@ class Index:
         ----------
         X : array-like of shape (m, d) or (d,)
             If any row is refused, none is added.
+        ids : int or array-like of int of shape (m,), optional
+            An id for each row: distinct, from 0 to ``2**63 - 1``, and not in the index, though
+            it may have been deleted. By default they count on from `next_id`.
 
         Returns
         -------
         ndarray of int64, shape (m,)
             The new points' ids.
-        """
-        return self._lock.update(partial(self._plan_insert, X))
 
-    def delete(self, ids: ArrayLike) -> None:
+        Raises
+        ------
+        ValueError
+            If an id is repeated or is in the index already. No point is then added.
+        """
+        return self._lock.update(partial(self._plan_insert, X, ids))
+
+    def upsert(self, X: ArrayLike, ids: ArrayLike) -> None:
+        """Add points, in place of any that have the same ids, as one update.
+
+        A point that replaces another counts as a new arrival: it moves to the end of `ids`.
+
+        Parameters
+        ----------
+        X : array-like of shape (m, d) or (d,)
+            If any row is refused, nothing changes.
+        ids : int or array-like of int of shape (m,)
+            An id for each row: distinct, and from 0 to ``2**63 - 1``.
+
+        Examples
+        --------
+        >>> from nnkit import KDTree
+        >>> index = KDTree([[0], [1]], ids=[70, 50])
+        >>> index.upsert([[8], [9]], [70, 60])
+        >>> index.ids.tolist(), index.query([7]).indices.tolist()
+        ([50, 70, 60], [70])
+        """
+        self._lock.update(partial(self._plan_upsert, X, ids))
+
+    def delete(self, ids: IdCollection) -> None:
         """Remove points.
 
         Parameters
         ----------
-        ids : int or array-like of int
+        ids : int, or array-like or set of int
 
         Raises
         ------
         ValueError
             If an id is repeated or is not in the index. None is then removed.
         """
-        doomed = check_ids(ids)
+        doomed = check_distinct_ids(ids)
         if len(doomed):
             self._lock.update(partial(self._plan_delete, doomed))
 
@@ -320,33 +445,43 @@ class Index:
 
         content = self._state()
         del content["n_jobs"]
-        _file.write(path, content)
+        _file.write(path, content, {})
 
     def _check_points(self, data: ArrayLike, name: str) -> tuple[Floats, float, bool]:
         engine = self._engine
         return check_queries(data, name, engine.columns, engine.metric, engine.team)
 
-    def _plan_insert(self, X: ArrayLike) -> tuple[Ids, Steps]:
-        points, magnitude, _ = self._check_points(X, "X")
-        ids = np.arange(self.next_id, self.next_id + len(points), dtype=np.int64)
-        if len(ids) == 0:
-            return ids, []
-        engine, steps = self._engine.plan_insert(points, magnitude)
-        return ids, self._become(engine, self._ids.after_insert(ids, self._engine, engine), steps)
+    def _plan_insert(self, X: ArrayLike, ids: ArrayLike | None) -> tuple[Ids, Steps]:
+        values, magnitude, _ = self._check_points(X, "X")
+        added = self._ids.unused(ids, len(values), self._engine)
+        if len(added) == 0:
+            return added, []
+        return added, self._become(*self._engine.plan_insert(values, magnitude), _NONE, added)
+
+    def _plan_upsert(self, X: ArrayLike, ids: ArrayLike) -> tuple[None, Steps]:
+        values, magnitude, _ = self._check_points(X, "X")
+        engine, added = self._engine, check_new_ids(ids, len(values))
+        if len(added) == 0:
+            return None, []
+        rows = self._ids.find(added, engine)
+        rows = np.sort(rows[rows >= 0])
+        return None, self._become(*engine.plan_upsert(rows, values, magnitude), rows, added)
 
     def _plan_delete(self, ids: Ids) -> tuple[None, Steps]:
-        engine, steps = self._engine.plan_delete(self._ids.rows_of(ids, self._engine))
-        return None, self._become(engine, self._ids.after_delete(ids, self._engine, engine), steps)
+        rows = np.sort(self._ids.rows_of(ids, self._engine))
+        return None, self._become(*self._engine.plan_delete(rows), rows, _NONE)
 
-    def _become(self, engine: Engine, ids: RowIds, steps: Steps) -> Steps:
-        return [*steps, partial(vars(self).update, _engine=engine, _ids=ids)]
+    def _become(self, engine: Engine, steps: Steps, removed: Ids, added: Ids) -> Steps:
+        """Return an engine's steps, and then those that bring the ids and the index into line."""
+        ids, id_steps = self._ids.plan_update(removed, added, self._engine, engine)
+        return [*steps, *id_steps, partial(vars(self).update, _engine=engine, _ids=ids)]
 
 
 def restored_parts(state: State) -> tuple[Engine, RowIds]:
     """Return the engine and the ids that an untrusted file or pickle describes."""
     try:
         engine = restore_engine(state)
-        return engine, RowIds.restore(state["ids"], state["next_id"], engine.n_rows)
+        return engine, RowIds.restore(state, engine.n_rows, True)
     except (KeyError, OverflowError, TypeError, ValueError) as error:
         raise ValueError(f"The saved index is invalid: {error}") from None
 

@@ -8,6 +8,7 @@ from nnkit._engines.choice import scan_engine
 from nnkit._metrics.dataset import check_dataset
 from nnkit._names import public
 from nnkit.index._base import Index
+from nnkit.index._ids import RowIds
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -24,6 +25,9 @@ class BruteForce(Index):
     ----------
     X : array-like or sparse matrix of shape (n, d)
         The points, which are copied. Sparse ones stay sparse, and each insert then rebuilds.
+    ids : array-like of int, shape (n,), optional
+        An id for each row: distinct, from 0 to ``2**63 - 1``, in any order. By default, the row
+        numbers.
     metric : str, default "euclidean"
         As for `knn`.
     p : float, default 2
@@ -35,7 +39,7 @@ class BruteForce(Index):
 
     Attributes
     ----------
-    ids, next_id, n_features, metric, p
+    ids, next_id, n_features, metric, p, recall
         As for `Index`.
 
     See Also
@@ -53,9 +57,12 @@ class BruteForce(Index):
         self,
         X: ArrayLike,
         *,
+        ids: ArrayLike | None = None,
         metric: str = "euclidean",
         p: float = 2,
         n_jobs: int | None = None,
         verbose: bool = False,
     ) -> None:
-        super().__init__(scan_engine(check_dataset(X, metric, p, n_jobs, sparse=True)), verbose)
+        dataset = check_dataset(X, metric, p, n_jobs, sparse=True)
+        row_ids = RowIds.given(ids, dataset.n_rows)
+        super().__init__(scan_engine(dataset), verbose, row_ids)

@@ -8,6 +8,7 @@ from nnkit._engines.kdtree import TreeEngine
 from nnkit._metrics.dataset import check_dataset
 from nnkit._names import public
 from nnkit.index._base import Index
+from nnkit.index._ids import RowIds
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -21,6 +22,9 @@ class KDTree(Index):
     ----------
     X : array-like of shape (n, d)
         The points, which are copied.
+    ids : array-like of int, shape (n,), optional
+        An id for each row: distinct, from 0 to ``2**63 - 1``, in any order. By default, the row
+        numbers.
     metric : str, default "euclidean"
         As for `knn`.
     p : float, default 2
@@ -38,7 +42,7 @@ class KDTree(Index):
 
     Attributes
     ----------
-    ids, next_id, n_features, metric, p
+    ids, next_id, n_features, metric, p, recall
         As for `Index`.
 
     See Also
@@ -67,6 +71,7 @@ class KDTree(Index):
         self,
         X: ArrayLike,
         *,
+        ids: ArrayLike | None = None,
         metric: str = "euclidean",
         p: float = 2,
         leaf_size: int | None = None,
@@ -74,7 +79,9 @@ class KDTree(Index):
         n_jobs: int | None = None,
         verbose: bool = False,
     ) -> None:
-        super().__init__(TreeEngine(check_dataset(X, metric, p, n_jobs), leaf_size, split), verbose)
+        dataset = check_dataset(X, metric, p, n_jobs)
+        row_ids = RowIds.given(ids, dataset.n_rows)
+        super().__init__(TreeEngine(dataset, leaf_size, split), verbose, row_ids)
 
 
 def nodes_of(tree: KDTree) -> list[Any]:

@@ -8,6 +8,7 @@ from nnkit._engines.lsh.engine import HashEngine
 from nnkit._metrics.dataset import check_dataset
 from nnkit._names import public
 from nnkit.index._base import Index
+from nnkit.index._ids import RowIds
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -26,6 +27,9 @@ class LSHIndex(Index):
     ----------
     X : array-like of shape (n, d)
         The points, which are copied.
+    ids : array-like of int, shape (n,), optional
+        An id for each row: distinct, from 0 to ``2**63 - 1``, in any order. By default, the row
+        numbers.
     metric : {"euclidean", "sqeuclidean", "cosine"}, default "euclidean"
     target_recall : float, default 0.9
         The share of the true neighbours to find, on average. A query that is unlike the data works
@@ -72,6 +76,7 @@ class LSHIndex(Index):
         self,
         X: ArrayLike,
         *,
+        ids: ArrayLike | None = None,
         metric: str = "euclidean",
         target_recall: float = 0.9,
         n_tables: int | None = None,
@@ -81,9 +86,9 @@ class LSHIndex(Index):
         verbose: bool = False,
     ) -> None:
         dataset = check_dataset(X, metric, 2, n_jobs)
-        super().__init__(
-            HashEngine(dataset, target_recall, n_tables, n_bits, random_state), verbose
-        )
+        row_ids = RowIds.given(ids, dataset.n_rows)
+        engine = HashEngine(dataset, target_recall, n_tables, n_bits, random_state)
+        super().__init__(engine, verbose, row_ids)
 
     @property
     def recall(self) -> float:

@@ -144,7 +144,7 @@ def test_bad_options(options, message):
         ("query", {"k": True}, "k must be an integer"),
         ("query", {"k": 81}, "only 80 points"),
         ("query", {"max_distance": np.nan}, "max_distance must be at least 0"),
-        ("query", {"where": [1, 5]}, "boolean mask"),
+        ("query", {"where": [1.0, 5.0]}, "boolean mask"),
         ("query", {"where": [True]}, r"shape \(80,\)"),
         ("query_radius", {"r": -1}, "r must be at least 0"),
         ("count_radius", {"r": [1, np.nan]}, "nan at position 1"),
