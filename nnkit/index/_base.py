@@ -477,11 +477,13 @@ class Index:
         return [*steps, *id_steps, partial(vars(self).update, _engine=engine, _ids=ids)]
 
 
-def restored_parts(state: State) -> tuple[Engine, RowIds]:
+def restored_parts(
+    state: State, layout: State | None = None, verify: bool = True
+) -> tuple[Engine, RowIds]:
     """Return the engine and the ids that an untrusted file or pickle describes."""
     try:
-        engine = restore_engine(state)
-        return engine, RowIds.restore(state, engine.n_rows, True)
+        engine = restore_engine(state, layout, verify)
+        return engine, RowIds.restore(state, engine.n_rows, verify)
     except (KeyError, OverflowError, TypeError, ValueError) as error:
         raise ValueError(f"The saved index is invalid: {error}") from None
 

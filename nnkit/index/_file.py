@@ -149,9 +149,8 @@ def _read_prefix(file: BufferedReader, size: int) -> tuple[int, int, int]:
 def _parse(header: bytes, version: int, array_bytes: int) -> tuple[State, State, list[_Entry], int]:
     """Return the values of the content and of the layout, their arrays' places, and the end."""
     parsed, entries = json.loads(header), []
-    cached, alignment = {"values": {}, "arrays": []}, 1
-    if version > 1:
-        cached, alignment = parsed["layout"], _ALIGNMENT
+    cached = parsed["layout"] if version > 1 else {"values": {}, "arrays": []}
+    alignment = _ALIGNMENT if version > 1 else 1
     content, layout = dict(parsed["values"]), dict(cached["values"])
     position = _HEADER_START + len(header) + _CHECKSUM.size
     for section, listing in ((content, parsed["arrays"]), (layout, cached["arrays"])):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from nnkit._validation import check_team
+from nnkit._validation import check_flag, check_team
 from nnkit.index import _file
 from nnkit.index._auto import index_of
 from nnkit.index._base import restored_parts
@@ -15,21 +15,37 @@ if TYPE_CHECKING:
     from nnkit._engines.protocol import State
     from nnkit.index._base import Index
 
+# The kinds that can search a file in place.
+_MAPPED_KINDS = ("brute_force", "ivf")
+
 
 def load_index(
-    path: str | PathLike[str], *, n_jobs: int | None = None, verbose: bool = False
+    path: str | PathLike[str],
+    *,
+    mmap: bool = False,
+    verify: bool = True,
+    n_jobs: int | None = None,
+    verbose: bool = False,
 ) -> Index:
     """Open an index that `Index.save` wrote. The file is only data: nothing in it is run.
 
     Parameters
     ----------
     path : str or path-like
+    mmap : bool, default False
+        Leave a dense `BruteForce` or an `IVFIndex` on disk, so that it may be larger than memory.
+        Other indexes, and version-1 files, just load. Updates never change the file. While the
+        index lives, `Index.save` may replace the file, but nothing may write into it.
+    verify : bool, default True
+        Check the arrays' checksums and validate the rows, which reads the whole file. Without
+        that a mapped file opens at once, and a damaged one may give wrong answers, though it
+        cannot crash.
     n_jobs, verbose
         As for `knn`. They belong to the machine, so the file does not hold them.
 
     Returns
     -------
-    BruteForce, KDTree or LSHIndex
+    BruteForce, KDTree, IVFIndex or LSHIndex
         With the same points, ids, settings and answers as the index that was saved.
 
     Raises
@@ -45,14 +61,21 @@ def load_index(
     [2]
     """
     check_team(n_jobs)
-    content, _ = _file.read(path)
+    mmap, verify = check_flag(mmap, "mmap"), check_flag(verify, "verify")
+    content, layout = _file.read(path, mapped_kinds=_MAPPED_KINDS if mmap else (), verify=verify)
     try:
-        return index_from(content, n_jobs, verbose)
+        return index_from(content, n_jobs, verbose, layout, verify)
     except ValueError as error:
         raise ValueError(f"{path} is damaged. {error}") from None
 
 
-def index_from(content: State, n_jobs: int | None, verbose: bool) -> Index:
+def index_from(
+    content: State,
+    n_jobs: int | None,
+    verbose: bool,
+    layout: State | None = None,
+    verify: bool = True,
+) -> Index:
     """Build an index of whichever kind an untrusted file describes."""
-    engine, ids = restored_parts(content | {"n_jobs": n_jobs})
+    engine, ids = restored_parts(content | {"n_jobs": n_jobs}, layout, verify)
     return index_of(engine, verbose, ids)
