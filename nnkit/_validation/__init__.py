@@ -35,6 +35,7 @@ from nnkit._validation._parameters import (
 )
 from nnkit._validation._tables import (
     GREATEST_MAGNITUDE,
+    NARROW_DTYPES,
     Columns,
     Table,
     as_dense,
@@ -42,11 +43,13 @@ from nnkit._validation._tables import (
     check_companion,
     check_magnitude,
     check_table,
+    magnitude_of,
 )
 
 __all__ = [
     "GREATEST_MAGNITUDE",
     "ID_LIMIT",
+    "NARROW_DTYPES",
     "Columns",
     "IdCollection",
     "Names",
@@ -83,6 +86,7 @@ __all__ = [
     "columns_of",
     "is_sparse",
     "joint_magnitude",
+    "magnitude_of",
     "measure_block",
     "names_clash",
 ]

@@ -13,7 +13,7 @@ from nnkit._core.runtime.lock import SharedLock
 from nnkit._engines import radius
 from nnkit._engines.restoring import restore_engine
 from nnkit._engines.results import check_k
-from nnkit._metrics.dataset import check_queries
+from nnkit._metrics.dataset import check_queries, check_rows
 from nnkit._names import public
 from nnkit._pickling import check_version, with_version
 from nnkit._validation import (
@@ -34,7 +34,7 @@ if TYPE_CHECKING:
 
     from numpy.typing import ArrayLike
 
-    from nnkit._core.runtime.types import Floats, Ids, Steps
+    from nnkit._core.runtime.types import Floats, Ids, Steps, Values
     from nnkit._engines.protocol import Engine, State
     from nnkit._engines.results import Neighbors, RadiusNeighbors
     from nnkit._validation import IdCollection
@@ -87,7 +87,8 @@ class Index:
         self._lock, self._verbose = SharedLock(), bool(verbose)
 
     def __getstate__(self) -> dict[str, Any]:
-        return with_version(self._state() | {"verbose": self._verbose})
+        with self._lock:
+            return with_version(self._state() | {"verbose": self._verbose})
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         check_version(state)
@@ -95,8 +96,8 @@ class Index:
         Index.__init__(self, engine, state["verbose"], ids)
 
     def _state(self) -> State:
-        with self._lock:
-            return self._engine.state() | self._ids.state(self._engine)
+        """Return the logical content. The caller holds the lock."""
+        return self._engine.state() | self._ids.state(self._engine)
 
     def __len__(self) -> int:
         return self._engine.size
@@ -173,7 +174,7 @@ class Index:
             too few, the rest are ``(inf, -1)``.
         """
         if max_distance is not math.inf:
-            max_distance = check_real(max_distance, "max_distance", 0)
+            max_distance = check_real(max_distance, "max_distance", self._engine.metric.least)
         with self._lock:
             engine, ids, queries, is_point = self._engine, self._ids, None, False
             if Q is not None:
@@ -331,7 +332,7 @@ class Index:
             pairs = radius.pairs(self._engine, check_real(r, "r", 0), self._verbose)
             return self._ids.name_pairs(pairs, self._engine)
 
-    def get(self, ids: ArrayLike) -> Floats:
+    def get(self, ids: ArrayLike) -> Values:
         """Return a copy of the rows that some ids were given with.
 
         Parameters
@@ -443,23 +444,29 @@ class Index:
         """
         from nnkit.index import _file
 
-        content = self._state()
+        with self._lock:
+            # After deletes each of these copies the rows, and only the content keeps its copy.
+            layout, content = self._engine.layout(), self._state()
         del content["n_jobs"]
-        _file.write(path, content, {})
+        _file.write(path, content, layout)
 
     def _check_points(self, data: ArrayLike, name: str) -> tuple[Floats, float, bool]:
         engine = self._engine
         return check_queries(data, name, engine.columns, engine.metric, engine.team)
 
+    def _check_rows(self, X: ArrayLike) -> tuple[Values, float]:
+        engine = self._engine
+        return check_rows(X, "X", engine.columns, engine.metric, engine.team)
+
     def _plan_insert(self, X: ArrayLike, ids: ArrayLike | None) -> tuple[Ids, Steps]:
-        values, magnitude, _ = self._check_points(X, "X")
+        values, magnitude = self._check_rows(X)
         added = self._ids.unused(ids, len(values), self._engine)
         if len(added) == 0:
             return added, []
         return added, self._become(*self._engine.plan_insert(values, magnitude), _NONE, added)
 
     def _plan_upsert(self, X: ArrayLike, ids: ArrayLike) -> tuple[None, Steps]:
-        values, magnitude, _ = self._check_points(X, "X")
+        values, magnitude = self._check_rows(X)
         engine, added = self._engine, check_new_ids(ids, len(values))
         if len(added) == 0:
             return None, []
@@ -490,5 +497,5 @@ def restored_parts(
 
 def points_of(index: Index) -> tuple[Floats, Names]:
     """Return an index's points in the order of its ids, and the names of their columns."""
-    state = index._state()
-    return state["points"], state["column_names"]
+    state = index.__getstate__()
+    return state["rows"], state["column_names"]

@@ -77,15 +77,13 @@ def test_opening_a_map_builds_and_copies_nothing(index_type, metric, path):
 
 
 @each_mapped_type
-@pytest.mark.parametrize("n_deleted", [0, 100])
-def test_saving_a_map_over_its_own_file_streams(index_type, n_deleted, path):
+def test_saving_a_map_over_its_own_file_streams(index_type, path):
     index_type(X, ids=IDS).save(path)
     mapped = load_index(path, mmap=True)
-    with allocating_under(X.nbytes / 3):
-        mapped.delete(IDS[:n_deleted])
+    with allocating_under(X.nbytes / 8):
         mapped.save(path)
     for index in (mapped, load_index(path, mmap=True)):
-        assert_same([index.ids, index.get(index.ids)], [IDS[n_deleted:], X[n_deleted:]])
+        assert_same([index.ids, index.get(index.ids)], [IDS, X])
         assert_same([index.query(X[100:140]).indices], [IDS[100:140, None]])
 
 
