@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from samples import curved_sheet
 from scipy import sparse
@@ -58,7 +58,7 @@ def refused_or_working(load):
         point = np.full(index.n_features, 0.5)
         (new,) = index.insert(point)
         found = index.query(point, len(index))
-        assert sorted(found.indices) == index.ids.tolist()
+        assert sorted(found.indices) == sorted(index.ids)
         assert new in index.query_radius(point, 0).indices
         index.delete(index.ids[0])
 
@@ -101,7 +101,7 @@ def spoiled(value, rng):
     if not isinstance(value, np.ndarray):
         yield from (None, -1, 0, 1, 2**31, 2**70, 1e-300, 1e308, "x", [])
         return
-    yield from (value[:-1], value[..., :1], value.reshape(-1), value.astype("i2", casting="unsafe"))
+    yield from (value[:-1], value[..., :1], value.reshape(-1), np.ones(value.shape, "i2"))
     for share in (0.002, 0.05, 1):
         for byte in (None, 0, 0x7F, 0x80, 0xFF):
             raw = np.frombuffer(value.tobytes(), np.uint8).copy()
@@ -132,11 +132,31 @@ def use_in_every_way(index, path):
         lambda: index.query(Q, 5),
     ):
         with suppress(ValueError):
-            use()
+            result = use()
+            if hasattr(result, "indices") and hasattr(result, "distances"):
+                assert np.isin(result.indices, np.append(index.ids, -1)).all()
+
+
+def open_unverified(path):
+    for mmap in (False, True):
+        try:
+            index = load_index(path, mmap=mmap, verify=False)
+        except ValueError:
+            continue
+        with np.errstate(all="ignore"):
+            use_in_every_way(index, path.with_name("saved again"))
+
+
+@each_file
+@given(edits=EDITS)
+@settings(max_examples=settings().max_examples // 3)
+def test_unverified_bytes_anywhere(file, edits, tmp_path_factory):
+    path = tmp_path_factory.mktemp("bytes") / "index"
+    path.write_bytes(damaged(file.read_bytes(), edits))
+    open_unverified(path)
 
 
 @pytest.mark.parametrize("name", FRESH)
-@pytest.mark.filterwarnings("ignore::RuntimeWarning")  # arithmetic on damaged numbers
 def test_unverified_damage_never_crashes(name, tmp_path, monkeypatch):
     monkeypatch.setattr("os.fsync", lambda descriptor: None)
     path, rng = tmp_path / "index", np.random.default_rng(0)
@@ -146,10 +166,5 @@ def test_unverified_damage_never_crashes(name, tmp_path, monkeypatch):
         for key, value in section.items():
             for section[key] in spoiled(value, rng):
                 _file.write(path, *sections)
-                for mmap in (False, True):
-                    try:
-                        index = load_index(path, mmap=mmap, verify=False)
-                    except ValueError:
-                        continue
-                    use_in_every_way(index, tmp_path / "again")
+                open_unverified(path)
             section[key] = value

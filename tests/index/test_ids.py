@@ -158,7 +158,8 @@ def test_a_few_ids_cost_no_pass_over_the_rest():
         assert index.get(i).tolist() == [0.25, 0.5]
         index.delete(i)
 
-    use(1)
+    for _ in range(2):  # until every array has grown
+        use(1)
     tracemalloc.start()
     for i in range(2, 50):
         use(i)

@@ -78,6 +78,28 @@ def test_version_1_files_open():
     assert_same(hashed.query(X, 100), knn(X, X, k=100))
 
 
+@pytest.mark.parametrize("mmap", [False, True])
+def test_version_2_files_open(mmap):
+    X = np.arange(400).reshape(100, 4) ** 2 % 101
+    scan = load_index(SAVED / "v2_brute_force.nnkit", mmap=mmap)
+    assert (type(scan), scan.metric, scan.next_id) == (BruteForce, "cosine", 2**40 + 1)
+    assert_same([scan.ids, scan.get(scan.ids)], [np.array([7, 2**40, 3]), np.float32(X[:3])])
+    found = scan.query(X[2], 3)
+    assert found.indices.tolist() == [3, 2**40, 7]
+    np.testing.assert_allclose(found.distances, distances(X[2:3], X[2::-1], "cosine")[0], 0, 1e-15)
+
+    tree = load_index(SAVED / "v2_kd_tree.nnkit", mmap=mmap)
+    assert (type(tree), tree.metric, tree.next_id) == (KDTree, "geo_km", 3)
+    assert tree.get(tree.query([50.85, 4.35]).indices).tolist() == [[48.86, 2.35]]
+
+    rows = load_index(SAVED / "v2_sparse.nnkit", mmap=mmap)
+    assert rows.get([4, 9]).toarray().tolist() == [[1, 0, 0], [0, 3, 4]]
+
+    hashed = load_index(SAVED / "v2_lsh.nnkit", mmap=mmap)
+    assert (hashed.n_tables, hashed.n_bits, hashed.recall) == (4, 5, 0.75)
+    assert_same(hashed.query(X, 100), knn(X, X, k=100))
+
+
 def test_every_flipped_bit_is_caught(path):
     whole = path.read_bytes()
     for bit in range(8 * len(whole)):
@@ -117,7 +139,7 @@ def wrong_values(value):
         yield np.full_like(value, np.nan if value.dtype.kind == "f" else np.iinfo(value.dtype).max)
 
 
-@pytest.mark.parametrize("name", ["v1_kd_tree", "v1_brute_force", "v1_sparse", "v1_lsh"])
+@pytest.mark.parametrize("name", sorted(file.stem for file in SAVED.iterdir()))
 @pytest.mark.filterwarnings("ignore:The truth value of an empty array")  # before NumPy 2.2
 def test_wrong_content_under_right_checksums_is_refused_or_harmless(name, tmp_path):
     content, refused = _file.read(SAVED / f"{name}.nnkit")[0], set()

@@ -209,6 +209,28 @@ def test_ctrl_c_at_any_moment_leaves_an_index_whole(index_type):
     """)
 
 
+@pytest.mark.parametrize("index_type", ["BruteForce", "KDTree"])
+def test_ctrl_c_leaves_an_upsert_whole_or_undone(index_type):
+    run_python(f"""
+        import signal, numpy as np, nnkit
+        rng = np.random.default_rng(0)
+        ids = rng.permutation(600) << 40
+        index = nnkit.{index_type}(np.column_stack([ids, np.zeros(600)]), ids=ids)
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        for _ in range(150):
+            try:
+                signal.setitimer(signal.ITIMER_REAL, rng.uniform(1e-5, 1e-3))
+                while True:
+                    batch = rng.choice(ids.reshape(-1, 20))
+                    index.upsert(np.column_stack([batch, np.full(20, rng.random())]), batch)
+            except KeyboardInterrupt:
+                rows = index.get(ids)
+                assert len(index) == 600 and (rows[:, 0] == ids).all()
+                assert not np.ptp(rows[:, 1].reshape(-1, 20), axis=1).any()
+                assert (index.query(rows).indices[:, 0] == ids).all()
+    """)
+
+
 def test_a_child_forked_during_a_query_can_update():
     run_python("""
         import os, signal, threading, time, numpy as np, nnkit
