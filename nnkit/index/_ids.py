@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from nnkit._core.runtime.growth import with_room
-from nnkit._core.runtime.lookup import enter_rows, find_rows
+from nnkit._core.runtime.lookup import enter_rows, find_rows, name_rows
 from nnkit._validation import ID_LIMIT, check_new_ids, check_where
 
 if TYPE_CHECKING:
@@ -79,9 +79,9 @@ class RowIds:
         return self._all(engine.n_rows)[engine.live()].copy()
 
     def name(self, rows: Ids) -> Ids:
-        """Turn rows into ids in place, leaving -1 as it is."""
-        if self.of_rows is not None and len(self.of_rows):
-            np.copyto(rows, self.of_rows[rows], where=rows >= 0)
+        """Turn C-contiguous rows into ids in place, leaving -1 as it is."""
+        if self.of_rows is not None:
+            name_rows(rows.ravel(), self.of_rows)
         return rows
 
     def name_pairs(self, pairs: Ids, engine: Engine) -> Ids:
@@ -134,7 +134,7 @@ class RowIds:
                     f"There is no room for {n_new:,} more ids above {self.next_id - 1}, the "
                     "greatest so far. Pass ids of your own."
                 )
-            return np.arange(n_new, dtype=np.int64) + min(self.next_id, ID_LIMIT - 1)
+            return np.arange(self.next_id, self.next_id + n_new, dtype=np.uint64).view(np.int64)
         own = check_new_ids(ids, n_new)
         if (taken := self.find(own, engine) >= 0).any():
             raise ValueError(
@@ -151,7 +151,7 @@ class RowIds:
         `after` is the same engine as `before`, or a new one of the live rows.
         """
         first, stop = before.n_rows, before.n_rows + len(added)
-        next_id = max(self.next_id, int(added.max()) + 1) if len(added) else self.next_id
+        next_id = max(self.next_id, int(added[added.argmax()]) + 1) if len(added) else self.next_id
         if after is not before:
             kept = np.zeros(first, np.bool)
             kept[before.live()] = True
@@ -169,7 +169,7 @@ class RowIds:
 
 def _count_up(ids: Ids, first: int, stop: int) -> bool:
     """Say whether the ids are `range(first, stop)`."""
-    return len(ids) == stop - first and bool((ids == np.arange(first, stop)).all())
+    return len(ids) == stop - first and not np.count_nonzero(ids != np.arange(first, stop))
 
 
 def _hash_table(of_rows: Ids, n_rows: int) -> Ids:

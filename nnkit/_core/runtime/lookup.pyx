@@ -1,4 +1,4 @@
-"""Finding rows by their ids, in a hash table with linear probing.
+"""From rows to their ids, and back by a hash table with linear probing.
 
 A slot holds a row or -1, and the row's id is its key. So the table stays sound whatever the ids
 are. There are a power of two of slots, and more than there are rows.
@@ -40,3 +40,12 @@ def find_rows(const int64_t[::1] slots, const int64_t[::1] of_rows, const int64_
         for i in range(ids.shape[0]):
             rows[i] = slots[slot_of(ids[i], slots, of_rows)]
     return found
+
+
+def name_rows(int64_t[::1] rows, const int64_t[::1] of_rows):
+    """Turn (m,) rows into their ids in place, leaving -1 as it is."""
+    cdef Py_ssize_t i
+    with nogil:
+        for i in range(rows.shape[0]):
+            if rows[i] >= 0:
+                rows[i] = of_rows[rows[i]]
