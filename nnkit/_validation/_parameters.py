@@ -93,7 +93,7 @@ def check_team(n_jobs: Any) -> Team:
     return Team(max(-(2**31), min(count, 2**31)))
 
 
-def check_radii(r: Any, n_queries: int) -> Doubles:
+def check_radii(r: Any, n_queries: int, least: float = 0) -> Doubles:
     """Validate a radius for all queries or one for each, and return one for each."""
     radii = np.array(as_floats(r, "r")[0], dtype=np.float64)
     if radii.shape not in ((), (n_queries,)):
@@ -101,9 +101,9 @@ def check_radii(r: Any, n_queries: int) -> Doubles:
             f"r must be one number or one for each of the {n_queries} queries, "
             f"but has shape {radii.shape}."
         )
-    if not (radii >= 0).all():
-        position = first_true(~(radii >= 0))
-        raise ValueError(f"r must be at least 0, but is {radii[position]}{place(position)}.")
+    if not (radii >= least).all():
+        position = first_true(~(radii >= least))
+        raise ValueError(f"r must be at least {least}, but is {radii[position]}{place(position)}.")
     return np.broadcast_to(radii, n_queries)
 
 

@@ -287,7 +287,7 @@ class Index:
             raise TypeError("Q must be points. For the indexed points themselves, use query_pairs.")
         with self._lock:
             queries = self._check_points(Q, "Q")[0]
-            radii = check_radii(r, len(queries))
+            radii = check_radii(r, len(queries), self._engine.metric.least)
             allowed = None if where is None else self._ids.allowed_rows(where, self._engine)
             found = radius.within(self._engine, queries, radii, allowed, self._verbose)
             self._ids.name(found.indices)
@@ -308,7 +308,7 @@ class Index:
         """
         with self._lock:
             queries = self._check_points(Q, "Q")[0]
-            radii = check_radii(r, len(queries))
+            radii = check_radii(r, len(queries), self._engine.metric.least)
             return radius.count_within(self._engine, queries, radii, self._verbose)
 
     def query_pairs(self, r: float) -> Ids:
@@ -329,7 +329,8 @@ class Index:
             If the pairs would not fit.
         """
         with self._lock:
-            pairs = radius.pairs(self._engine, check_real(r, "r", 0), self._verbose)
+            r = check_real(r, "r", self._engine.metric.least)
+            pairs = radius.pairs(self._engine, r, self._verbose)
             return self._ids.name_pairs(pairs, self._engine)
 
     def get(self, ids: ArrayLike) -> Values:

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from oracle import assert_same
+from oracle import assert_same, pairs, parts, within
 
 from nnkit import BruteForce, KDTree, knn, paired_distances, pairwise_distances
 
@@ -90,3 +90,11 @@ def test_outputs_too_large_for_memory_are_refused_with_their_size():
         index.query_radius(X, 2)
     with pytest.raises(MemoryError, match=r"499,999,500,000 pairs"):
         index.query_pairs(2)
+
+
+@pytest.mark.parametrize("r", [-40, -3, 0, 5])
+def test_a_radius_of_inner_products_may_be_negative(r):
+    X = np.random.default_rng(0).integers(-4, 5, (400, 9))
+    index, D = BruteForce(X, metric="inner_product"), -1.0 * (X @ X.T)
+    assert_same(parts(index.query_radius(X, r)), within(D, r))
+    assert_same([index.count_radius(X, r), index.query_pairs(r)], [(r >= D).sum(1), pairs(D, r)])
