@@ -6,7 +6,7 @@ import mmap
 import os
 import struct
 import zlib
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from io import BufferedReader
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
@@ -98,12 +98,15 @@ def _bytes_of(array: Any) -> memoryview:
 
 
 def read(
-    path: str | os.PathLike[str], *, mapped_kinds: Collection[str] = (), verify: bool = True
+    path: str | os.PathLike[str],
+    *,
+    maps: Callable[[State], bool] | None = None,
+    verify: bool = True,
 ) -> tuple[State, State]:
     """Return what `write` was given, or raise a ValueError that says what is wrong.
 
-    The arrays of an index of one of `mapped_kinds` are read-only views of the file, if its version
-    aligns them. Unless `verify`, only the checksums of the prefix and the header are checked.
+    `maps` is shown the content, with blank arrays. If it agrees, and the file's version aligns the
+    arrays, they are read-only views of the file. Unless `verify`, their checksums are not checked.
     """
     with Path(path).open("rb") as file:
         size = os.fstat(file.fileno()).st_size
@@ -118,7 +121,7 @@ def read(
             raise ValueError(f"{path} is damaged: it has {size - end:,} bytes too many.")
 
         whole = None
-        if version > 1 and content.get("kind") in tuple(mapped_kinds):
+        if version > 1 and maps and maps(content):
             whole = mmap.mmap(file.fileno(), size, access=mmap.ACCESS_READ)
         else:
             advice = "A BruteForce or an IVFIndex can stay on disk, with mmap=True."

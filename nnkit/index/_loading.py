@@ -15,9 +15,6 @@ if TYPE_CHECKING:
     from nnkit._engines.protocol import State
     from nnkit.index._base import Index
 
-# The kinds that can search a file in place.
-_MAPPED_KINDS = ("brute_force", "ivf")
-
 
 def load_index(
     path: str | PathLike[str],
@@ -62,11 +59,15 @@ def load_index(
     """
     check_team(n_jobs)
     mmap, verify = check_flag(mmap, "mmap"), check_flag(verify, "verify")
-    content, layout = _file.read(path, mapped_kinds=_MAPPED_KINDS if mmap else (), verify=verify)
+    content, layout = _file.read(path, maps=_searches_in_place if mmap else None, verify=verify)
     try:
         return index_from(content, n_jobs, verbose, layout, verify)
     except ValueError as error:
         raise ValueError(f"{path} is damaged. {error}") from None
+
+
+def _searches_in_place(content: State) -> bool:
+    return content.get("kind") in ("brute_force", "ivf") and "offsets" not in content
 
 
 def index_from(

@@ -101,9 +101,12 @@ def test_updates_never_reach_the_file(index_type, path):
 
 
 @pytest.mark.parametrize("verify", [True, False])
-@pytest.mark.parametrize("make", [KDTree, LSHIndex, lambda X: BruteForce(sparse.csr_array(X))])
-def test_other_kinds_just_load(make, verify, path):
-    index = make(X[:200])
+@pytest.mark.parametrize(
+    ("index_type", "form"),
+    [(KDTree, np.array), (LSHIndex, np.array), (BruteForce, sparse.csr_array)],
+)
+def test_other_kinds_just_load(index_type, form, verify, path):
+    index = index_type(form(X[:200]), ids=IDS[:200])
     index.save(path)
     loaded = load_index(path, mmap=True, verify=verify)
     with path.open("r+b") as file:
