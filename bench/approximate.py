@@ -5,10 +5,13 @@ from functools import partial
 
 import numpy as np
 
-from bench import datasets
+from bench import datasets, tuning, vectors
 from bench.judges import recall
+from bench.peers import PEERS
 from bench.search import fashion
 from bench.workload import Run, Workload
+
+IVF_RECALL = 0.95
 
 
 def _nnkit_lsh(X: np.ndarray, Q: np.ndarray, k: int) -> Iterator[Run]:
@@ -30,6 +33,31 @@ def _faiss_lsh(X: np.ndarray, Q: np.ndarray, k: int) -> Iterator[Run]:
         index.train(X)
         index.add(X)
         yield from (partial(search, index, k_factor) for k_factor in k_factors)
+
+
+def _nnkit_ivf(name: str) -> Iterator[Run]:
+    import nnkit
+
+    X, Q = vectors.split(name)
+    index = nnkit.IVFIndex(X, target_recall=IVF_RECALL, random_state=0)
+    yield lambda: index.query(Q, vectors.K).indices
+
+
+def _tuned_peer(library: str, name: str) -> Iterator[Run]:
+    search = tuning.searcher(name, library, tuning.fastest(name, library, IVF_RECALL))
+    yield partial(search, vectors.split(name)[1])
+
+
+def _ivf(name: str, target: float) -> Workload:
+    return Workload(
+        f"ivf_{name}",
+        f"{vectors.SETS[name]}; {vectors.N_QUERIES:,} queries, k {vectors.K}, recall {IVF_RECALL}",
+        target,
+        lambda rng: (name,),
+        {"nnkit": _nnkit_ivf} | {library: partial(_tuned_peer, library) for library in PEERS},
+        lambda name: partial(vectors.recall, name),
+        IVF_RECALL,
+    )
 
 
 def _nnkit_graph(X: np.ndarray, Q: None, k: int) -> Iterator[Run]:
@@ -54,11 +82,18 @@ def _noisy_copies(rng: np.random.Generator) -> tuple:
     return X + 60 * rng.standard_normal(X.shape, np.float32), None, 15
 
 
+_GRAPHS = {"nnkit": _nnkit_graph, "pynndescent": _pynndescent}
+
 # fmt: off
 WORKLOADS = [
+    _ivf("glosses", 2),
+    _ivf("sift", 2),
+    _ivf("fashion", 1.5),
     Workload("lsh_fashion", "Fashion-MNIST; 10,000 queries, k 10, recall 0.9", 3,
              fashion(10_000), {"nnkit": _nnkit_lsh, "faiss": _faiss_lsh}, recall, 0.9),
     Workload("graph_300k", "300,000 x 50 noisy images; graph of k 15, recall 0.95", 4,
-             _noisy_copies, {"nnkit": _nnkit_graph, "pynndescent": _pynndescent}, recall, 0.95),
+             _noisy_copies, _GRAPHS, recall, 0.95),
+    Workload("graph_glosses", "181,436 x 384 sentence embeddings; graph of k 15, recall 0.95", 4,
+             lambda rng: (datasets.glosses(), None, 15), _GRAPHS, recall, 0.95),
 ]
 # fmt: on

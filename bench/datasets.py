@@ -11,18 +11,20 @@ import numpy as np
 CACHE = Path(os.environ.get("NNKIT_BENCH_CACHE", Path.home() / ".cache" / "nnkit-bench"))
 FASHION = Path(os.environ.get("NNKIT_FASHION_DIR", "/usr/share/datasets/fashion-mnist"))
 WORDNET = Path(os.environ.get("NNKIT_WORDNET_DIR", "/usr/share/wordnet"))
+WALLPAPERS = Path(os.environ.get("NNKIT_WALLPAPER_DIR", "/usr/share"))
+
+
+def kept(name: str, make: Callable[[], np.ndarray]) -> np.ndarray:
+    """Return the cache's array of this name, making it if it is not there."""
+    path = CACHE / f"{name}.npy"
+    if not path.exists():
+        CACHE.mkdir(parents=True, exist_ok=True)
+        np.save(path, make())
+    return np.load(path)
 
 
 def _cached(load: Callable[[], np.ndarray]) -> Callable[[], np.ndarray]:
-    @wraps(load)
-    def load_once() -> np.ndarray:
-        path = CACHE / f"{load.__name__}.npy"
-        if not path.exists():
-            CACHE.mkdir(parents=True, exist_ok=True)
-            np.save(path, load())
-        return np.load(path)
-
-    return load_once
+    return wraps(load)(lambda: kept(load.__name__, load))
 
 
 def _images(name: str) -> np.ndarray:
@@ -110,3 +112,28 @@ def glosses() -> np.ndarray:
         inputs = {"input_ids": ids, "attention_mask": mask, "token_type_ids": 0 * ids}
         X[first : first + 256] = np.einsum("ijk,ij->ik", model.run(None, inputs)[0], mask)
     return np.random.default_rng(0).permutation(X / np.linalg.norm(X, axis=1, keepdims=True))
+
+
+@_cached
+def sift() -> np.ndarray:
+    """Return 1,010,000 of OpenCV's SIFT descriptors (Lowe, 2004) of photographs, shuffled.
+
+    They are the wallpapers of MATE, KDE Plasma and Lomiri, in Debian's `mate-backgrounds`,
+    `plasma-workspace-wallpapers` and `lomiri-wallpapers-16.04`, whose copyright files name each
+    photographer and licence.
+    """
+    import cv2
+
+    n_rows, parts = 1_010_000, []
+    sizes = (folder.iterdir() for folder in WALLPAPERS.glob("wallpapers/*/contents/images"))
+    paths = [max(files, key=lambda path: path.stat().st_size) for files in sizes]
+    paths += WALLPAPERS.glob("backgrounds/**/*.jpg")
+    detector = cv2.SIFT_create(60_000, contrastThreshold=0.005)
+    for path in sorted(paths, key=lambda path: path.name):
+        if path.suffix != ".jpg" or (image := cv2.imread(str(path), cv2.IMREAD_GRAYSCALE)) is None:
+            continue
+        if (descriptors := detector.detectAndCompute(image, None)[1]) is not None:
+            parts.append(descriptors)
+        if sum(map(len, parts)) >= n_rows:
+            return np.random.default_rng(0).permutation(np.concatenate(parts))[:n_rows]
+    raise FileNotFoundError(f"Too few wallpapers under {WALLPAPERS}: see CONTRIBUTING.md.")

@@ -6,7 +6,6 @@ alike, and each one's best time counts.
 
 import argparse
 import multiprocessing
-import os
 import time
 from dataclasses import dataclass
 from multiprocessing.connection import Connection
@@ -15,21 +14,12 @@ from pathlib import Path
 import numpy as np
 
 from bench import report
+from bench.processes import PAUSE_SECONDS, SPAWN, set_environment
 from bench.workload import Run, Workload
 from bench.workloads import WORKLOADS
 
 # A peer this many times slower than the fastest right one is not run again.
 OUT_OF_THE_RACE = 3
-# Long enough for the last contender's idle threads to stop spinning.
-PAUSE_SECONDS = 0.3
-AVX2_ONLY = {
-    "NNKIT_SIMD": "avx2",
-    "OPENBLAS_CORETYPE": "Haswell",
-    "MKL_ENABLE_INSTRUCTIONS": "AVX2",
-    "FAISS_OPT_LEVEL": "avx2",
-    "FAISS_SIMD_LEVEL": "AVX2",
-    "NPY_DISABLE_CPU_FEATURES": "X86_V4 AVX512_ICL AVX512_SPR",
-}
 
 
 def _seconds(run: Run) -> float:
@@ -71,16 +61,9 @@ class Contender:
 
 
 def _start(workload: Workload, library: str, avx2: bool) -> Contender:
-    # OpenBLAS should detect the CPU itself, but the one inside faiss does not know recent ones.
-    for variable in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
-        os.environ.pop(variable, None)
-    if library == "faiss" and "avx512f" in report.cpu_info():
-        os.environ["OPENBLAS_CORETYPE"] = "SkylakeX"
-    if avx2:
-        os.environ.update(AVX2_ONLY)
-    context = multiprocessing.get_context("spawn")
-    pipe, other_end = context.Pipe()
-    process = context.Process(target=_serve, args=(other_end, workload.name, library))
+    set_environment(library, avx2)
+    pipe, other_end = SPAWN.Pipe()
+    process = SPAWN.Process(target=_serve, args=(other_end, workload.name, library))
     process.start()
     other_end.close()
     return Contender(process, pipe, pipe.recv())

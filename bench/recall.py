@@ -1,41 +1,70 @@
-"""Chart `LSHIndex`'s speed against its recall: ``python -m bench.recall docs/recall.svg``."""
+"""Measure approximate indexes' speed against recall: ``python -m bench.recall docs/recall.svg``.
 
-import sys
-import timeit
-from functools import partial
+Each library lives in its own process. They take turns, and each one's best times count.
+"""
+
+import argparse
+import time
+from contextlib import ExitStack
 from pathlib import Path
 
-from matplotlib.figure import Figure
+import numpy as np
 
-import nnkit
-from bench import datasets, judges
-from bench.report import save_chart
+from bench import recall_report, vectors
+from bench.entrants import OURS, Figures, measure
+from bench.peers import PEERS
+from bench.processes import PAUSE_SECONDS, worker
+from bench.race import OUT_OF_THE_RACE
 
-TARGETS = (0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.98)
+LIBRARIES = (*OURS, *PEERS)
 
 
-def main(path: Path) -> None:
-    """Search Fashion-MNIST at each target, and exactly."""
-    X, Q = datasets.fashion_train(), datasets.fashion_test()
-    judge = judges.recall(X, Q, 10)
+def _contending(results: dict[str, Figures]) -> list[str]:
+    """Return `IVFIndex`, and whichever others are near the best peer at something."""
+    best = np.max([results[each].speeds for each in results if each in PEERS] or [0], axis=0)
+    return [
+        library
+        for library, figures in results.items()
+        if library == "IVFIndex" or np.any(OUT_OF_THE_RACE * figures.speeds >= best)
+    ]
 
-    def measure(index: nnkit.Index) -> tuple[float, float]:
-        seconds = min(timeit.repeat(partial(index.query, Q, 10), number=1, repeat=3))
-        return judge(index.query(Q, 10).indices), len(Q) / seconds
 
-    curve = [measure(nnkit.LSHIndex(X, target_recall=t, random_state=0)) for t in TARGETS]
-    figure = Figure(figsize=(6, 3.4), layout="constrained")
-    axes = figure.subplots()
-    axes.plot(*zip(*curve, strict=True), "o-", color="#0072B2", label="LSHIndex (target_recall)")
-    axes.plot(*measure(nnkit.BruteForce(X)), "s", color="#D55E00", label="BruteForce")
-    for target, point in zip(TARGETS, curve, strict=True):
-        axes.annotate(f"{target}", point, xytext=(4, 5), textcoords="offset points", size=8)
-    axes.set(xlabel="Recall of the 10 nearest", ylabel="Queries per second", ylim=(0, None))
-    axes.set_title("Fashion-MNIST: 10,000 queries among 60,000 images", size=10)
-    axes.yaxis.set_major_formatter("{x:,.0f}")
-    axes.legend(frameon=False, loc="lower left")
-    save_chart(figure, path)
+def compare(name: str, libraries: list[str], n_rounds: int) -> dict[str, Figures]:
+    """Time the libraries on a set."""
+    vectors.kth_distances(name)
+    with ExitStack() as stack:
+        workers = {library: stack.enter_context(worker(library)) for library in libraries}
+
+        def turn(library: str) -> Figures:
+            time.sleep(PAUSE_SECONDS)
+            return workers[library].submit(measure, name, library).result()
+
+        results = {library: turn(library) for library in libraries}
+        for _ in range(n_rounds - 1):
+            for library in _contending(results):
+                results[library].keep_best(turn(library))
+    return results
+
+
+def main() -> None:
+    """Print a table for each set named on the command line, or for all, and draw their chart."""
+    parser = argparse.ArgumentParser(description="Measure speed against recall.")
+    parser.add_argument("chart", type=Path, help="the .svg or .png file to draw")
+    parser.add_argument("names", nargs="*", metavar="set", help=", ".join(vectors.SETS))
+    parser.add_argument("--libraries", nargs="+", choices=LIBRARIES, default=LIBRARIES)
+    parser.add_argument("--rounds", type=int, default=3, help="timed runs of each library")
+    arguments = parser.parse_args()
+    if arguments.chart.suffix not in (".svg", ".png"):
+        parser.error("name the chart's .svg or .png file first")
+    if unknown := set(arguments.names) - set(vectors.SETS):
+        parser.error(f"no such set: {', '.join(sorted(unknown))}")
+
+    results = {}
+    for name in arguments.names or vectors.SETS:
+        results[name] = compare(name, arguments.libraries, arguments.rounds)
+        print(recall_report.table(name, results[name]), flush=True)
+    recall_report.chart(results, arguments.chart)
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    main()

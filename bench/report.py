@@ -7,12 +7,21 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+from bench.processes import cpu_info
 from bench.workload import CORES, Workload
 from bench.workloads import WORKLOADS
 
 PACKAGES = ("nnkit", "numpy", "scipy", "scikit-learn", "scikit-learn-intelex", "faiss-cpu")
 PACKAGES += ("numkong", "napf", "pykdtree", "pynndescent", "coniferest", "dbscan", "fast-hdbscan")
-PACKAGES += ("quitefastmst", "fastcluster", "openTSNE", "umap-learn")
+PACKAGES += (
+    "quitefastmst",
+    "fastcluster",
+    "openTSNE",
+    "umap-learn",
+    "rabitqlib",
+    "lorann",
+    "hnswlib",
+)
 START, END = "<!-- race: start -->", "<!-- race: end -->"
 
 
@@ -44,12 +53,6 @@ class Result:
     def describe(self, name: str) -> str:
         score = "" if self.scores[name] == 1 else f" (score {self.scores[name]:.4g})"
         return f"{self.seconds[name]:.3g}{score}"
-
-
-def cpu_info() -> str:
-    """Return the operating system's description of the CPU, or nothing if it has none."""
-    path = Path("/proc/cpuinfo")
-    return path.read_text() if path.exists() else ""
 
 
 def row(result: Result) -> str:
