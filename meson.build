@@ -18,9 +18,9 @@ add_project_arguments(
 
 excluded = ['_core', '__pycache__']
 foreach package : [
-  '_engines', '_engines/lsh', '_estimators', '_linalg', '_metrics', '_validation', 'cluster',
-  'cluster/_density', 'cluster/_hierarchy', 'cluster/_kmeans', 'cluster/_spectral', 'decomposition',
-  'distributed', 'ensemble', 'index', 'manifold', 'metrics', 'neighbors', 'plot',
+  '_engines', '_engines/ivf', '_engines/lsh', '_estimators', '_linalg', '_metrics', '_validation',
+  'cluster', 'cluster/_density', 'cluster/_hierarchy', 'cluster/_kmeans', 'cluster/_spectral',
+  'decomposition', 'distributed', 'ensemble', 'index', 'manifold', 'metrics', 'neighbors', 'plot',
 ]
   excluded += package / '__pycache__'
 endforeach

@@ -14,6 +14,7 @@ from nnkit._core.brute.within import within
 from nnkit._core.runtime.copies import earliest_copies, first_copies
 from nnkit._core.runtime.growth import with_room
 from nnkit._engines.protocol import Engine, saved_array
+from nnkit._metrics.dataset import Dataset
 
 if TYPE_CHECKING:
     from nnkit._core.metric.stored import StoredPoints
@@ -21,7 +22,6 @@ if TYPE_CHECKING:
     from nnkit._core.runtime.types import BitMask, Doubles, Floats, Ids, Mask, Steps, Values
     from nnkit._engines.protocol import State
     from nnkit._engines.results import Neighbors
-    from nnkit._metrics.dataset import Dataset
 
 # Shortlists hold row numbers in 32 bits, hash tables in 31, and an engine may double.
 _MOST_SCREENED_ROWS = 2**30 - 1
@@ -31,6 +31,9 @@ FEW_QUERIES = 32
 _FEW_TERMS = 1 << 19
 # Rows looked at for signs of copies. A pile that a sample of this size misses costs little.
 _COPY_SAMPLE = 512
+# Gathering a row costs as much as comparing this many queries with it. It pays below this share
+# of a masked scan, which skips only the panels that hold no allowed row.
+GATHER_WORK, _GATHERED_SHARE = 30, 0.4
 
 
 class BruteEngine(Engine):
@@ -137,6 +140,9 @@ class BruteEngine(Engine):
         found: Neighbors,
         verbose: bool,
     ) -> None:
+        if allowed is not None and queries is not None and self._gathers(allowed, len(queries)):
+            self._search_gathered(queries, allowed, max_distance, found)
+            return
         table, skip_own = self.table, queries is None
         bits = self.contenders(allowed, found.indices.shape[-1] + skip_own)
         search = (bits, skip_own, max_distance, *found, self.team, verbose)
@@ -144,6 +150,25 @@ class BruteEngine(Engine):
         is_own = queries is None or queries is table.points
         if not (is_own and everything and nearest_symmetric(table, *search)):
             nearest(table, queries, *search)
+
+    def _gathers(self, allowed: Mask, n_queries: int) -> bool:
+        """Say whether so few rows are allowed that it pays to copy them out."""
+        n_allowed = np.count_nonzero(allowed)
+        return bool(
+            n_allowed * (n_queries + GATHER_WORK) < _GATHERED_SHARE * n_queries * len(allowed)
+        )
+
+    def _search_gathered(
+        self, queries: Floats, allowed: Mask, max_distance: float, found: Neighbors
+    ) -> None:
+        rows = np.flatnonzero(allowed if self.alive is None else allowed & self.live())
+        k = min(found.indices.shape[-1], len(rows))
+        found.distances[:], found.indices[:] = np.inf, -1
+        if k:
+            points = Dataset(self.team, self.metric, self.points_at(rows), self.columns, True, True)
+            near = BruteEngine(points, len(queries)).nearest(queries, k, max_distance)
+            found.distances[..., :k] = near.distances
+            found.indices[..., :k] = np.append(rows, -1)[near.indices]
 
     def collect(
         self,

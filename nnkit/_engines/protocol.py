@@ -246,10 +246,17 @@ class Engine(ABC):
         """Return a cache that spares a rebuild of `state`, which later updates leave alone."""
         if self.LAYOUT is None:
             return {}
-        magnitude = self.columns.magnitude
         if self.size < self.n_rows:
-            return self._renewed(np.empty(0, np.int64), None, magnitude).layout()
-        return {"tag": self.LAYOUT, "magnitude": magnitude, **self._layout()}
+            return self._compacted().layout()
+        return {"tag": self.LAYOUT, "magnitude": self.columns.magnitude, **self._layout()}
+
+    def _compacted(self) -> Self:
+        """Return an engine with the same `state`, and no deleted row."""
+        state = self.state()
+        values = state["points" if self.is_embedded else "rows"]
+        check_held(values, self.team)  # they may be from a file that was not verified
+        dataset = Dataset(self.team, self.metric, values, self.columns, True, self.is_embedded)
+        return self.restore(dataset, state)
 
     def _layout(self) -> State:
         """Return the cache of an engine that has a `LAYOUT`, and no deleted row."""

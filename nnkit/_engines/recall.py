@@ -1,66 +1,101 @@
-"""Measuring recall against the exact neighbours of a sample of the points."""
+"""The exact searches that approximate engines need: to measure recall, and to fall back on."""
 
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from nnkit._core.runtime.copies import first_copies
+from nnkit._core.runtime.hits import UNANSWERED
+from nnkit._engines.results import Neighbors
+
 if TYPE_CHECKING:
-    from nnkit._core.runtime.types import Doubles, Ids
+    from nnkit._core.runtime.types import Doubles, Floats, Ids, Mask
     from nnkit._engines.protocol import Engine
 
 # A row's near-copies are this many times as near as any other row, and at most so many.
 _LEAP, _MOST_COPIES = 3, 118
 
 
-class RecallSample:
-    """Some live rows as queries, each with its k nearest among the other rows."""
+def scan_for(
+    engine: Engine,
+    queries: Floats,
+    own: Ids | None,
+    k: int,
+    max_distance: float = math.inf,
+    allowed: Mask | None = None,
+) -> Neighbors:
+    """Search exactly, and once for all the copies of a query. Each skips any `own` row."""
+    distinct, places = np.unique(first_copies(queries, engine.team), return_inverse=True)
+    width = k + (own is not None)
+    found = engine.nearest(queries[distinct], width, max_distance, allowed, exact=True)
+    distances, rows = found.distances[places], found.indices[places]
+    if own is None:
+        return Neighbors(distances, rows)
+    # Each query drops itself or, if lower duplicates crowd it out, its last neighbour.
+    others = rows != own[:, None]
+    others[others.all(axis=1), -1] = False
+    return Neighbors(distances[others].reshape(-1, k), rows[others].reshape(-1, k))
 
-    def __init__(self, engine: Engine, rows: Ids, k: int) -> None:
-        self.rows, self.queries = np.ascontiguousarray(rows), engine.points_at(rows)
-        distances, found = engine.nearest(self.queries, k + 1, exact=True)
-        # Each query drops itself or, if lower duplicates crowd it out, its last neighbour.
-        others = found != rows[:, None]
-        others[others.all(axis=1), -1] = False
-        self.distances = distances[others].reshape(-1, k)
-        self.neighbours = found[others].reshape(-1, k)
 
-    def recall(self, distances: Doubles) -> tuple[float, float]:
-        """Return the share of these neighbours that are true or tie, and its standard error."""
-        return _recall(distances, self.distances[:, -1])
+def scan_unanswered(
+    engine: Engine,
+    queries: Floats | None,
+    own: Ids | None,
+    allowed: Mask | None,
+    max_distance: float,
+    found: Neighbors,
+) -> None:
+    """Complete what an approximate search left. `queries` of None are the engine's rows."""
+    k = found.indices.shape[-1]
+    distances, rows = found.distances.reshape(-1, k), found.indices.reshape(-1, k)
+    left = np.flatnonzero(rows[:, 0] == UNANSWERED)
+    if len(left):
+        asking = engine.points_at(left) if queries is None else queries[left]
+        own = left if queries is None else None if own is None else own[left]
+        distances[left], rows[left] = scan_for(engine, asking, own, k, max_distance, allowed)
 
 
-class FreshSample:
-    """Some live rows that stand for new queries, and so leave out their own copies, near or exact.
+class Sample(NamedTuple):
+    """Live rows as queries, the rows that each leaves out, and the true distances to the rest.
 
-    Those would be found at no cost. A row with too many to list is left out of the sample.
+    A row of `skipped` ends in -1 if it is shorter than the others.
     """
 
-    def __init__(self, engine: Engine, rows: Ids, k: int) -> None:
-        width = min(_MOST_COPIES + k, engine.size - 1)
-        near = RecallSample(engine, rows, width)
-        distances, places = near.distances, np.arange(width)
+    queries: Floats
+    skipped: Ids
+    distances: Doubles
+
+    @staticmethod
+    def of_rows(engine: Engine, rows: Ids, k: int) -> Sample:
+        """Let each row leave out only itself."""
+        queries = engine.points_at(rows)
+        return Sample(queries, rows[:, None].copy(), scan_for(engine, queries, rows, k).distances)
+
+    @staticmethod
+    def fresh(engine: Engine, rows: Ids, k: int) -> Sample:
+        """Let rows stand for new queries, and so leave out their own copies, near or exact.
+
+        Those would be found at no cost. A row with too many to list is left out of the sample.
+        """
+        width, queries = min(_MOST_COPIES + k, engine.size - 1), engine.points_at(rows)
+        (distances, near), places = scan_for(engine, queries, rows, width), np.arange(width)
         # The copies end at the last leap in distance that leaves k neighbours beyond it.
         leaps = distances[:, 1 : width - k + 1] > _LEAP * distances[:, : width - k]
         leaps &= engine.metric.is_distance  # under any other metric, copies are not the nearest
         n_copies = np.max(leaps * places[1 : width - k + 1], axis=1, initial=0)
-        self._limits = distances[np.arange(len(rows)), n_copies + k - 1]
-        kept = self._limits > engine.metric.least
-        copies = np.where(places < n_copies[:, None], near.neighbours, -1)[:, : n_copies.max()]
-        self.queries, self._limits = near.queries[kept], self._limits[kept]
-        self.skipped = np.column_stack([rows, copies])[kept]
+        beyond = np.take_along_axis(distances, n_copies[:, None] + places[:k], axis=1)
+        copies = np.where(places < n_copies[:, None], near, -1)[:, : n_copies.max()]
+        kept = beyond[:, -1] > engine.metric.least
+        return Sample(queries[kept], np.column_stack([rows, copies])[kept], beyond[kept])
+
+    def first(self, m: int) -> Sample:
+        """Return a sample of at most m of the queries."""
+        return Sample(self.queries[:m], self.skipped[:m], self.distances[:m])
 
     def recall(self, distances: Doubles) -> tuple[float, float]:
-        """Do as `RecallSample.recall` does."""
-        return _recall(distances, self._limits)
-
-
-def _recall(distances: Doubles, limits: Doubles) -> tuple[float, float]:
-    return mean_and_error((distances <= limits[:, None]).mean(axis=1))
-
-
-def mean_and_error(shares: Doubles) -> tuple[float, float]:
-    """Return the mean of a sample and its standard error."""
-    return float(shares.mean()), float(shares.std()) / math.sqrt(len(shares))
+        """Return the share of these neighbours that are true or tie, and its standard error."""
+        shares = (distances <= self.distances[:, distances.shape[1] - 1, None]).mean(axis=1)
+        return float(shares.mean()), float(shares.std()) / math.sqrt(len(shares))

@@ -12,6 +12,7 @@ import numpy as np
 
 from nnkit._core.runtime.growth import read_only
 from nnkit._engines.brute import BruteEngine
+from nnkit._engines.ivf.engine import IVFEngine
 from nnkit._engines.kdtree import TreeEngine
 from nnkit._engines.lsh.engine import HashEngine
 from nnkit._engines.protocol import check_held
@@ -31,7 +32,9 @@ from nnkit._validation import (
 if TYPE_CHECKING:
     from nnkit._engines.protocol import Engine, State
 
-_KINDS: dict[str, type[Engine]] = {x.KIND: x for x in (BruteEngine, TreeEngine, HashEngine)}
+_KINDS: dict[str, type[Engine]] = {
+    x.KIND: x for x in (BruteEngine, TreeEngine, HashEngine, IVFEngine)
+}
 
 
 def restore_engine(state: State, layout: State | None = None, verify: bool = True) -> Engine:

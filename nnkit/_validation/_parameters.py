@@ -60,6 +60,13 @@ def check_share(value: Any, name: str) -> float:
     return share
 
 
+def check_recall(value: Any) -> float:
+    """Validate a `target_recall`."""
+    if not 0 < check_real(value, "target_recall", 0) <= 1:
+        raise ValueError(f"target_recall must be above 0 and at most 1, not {value}.")
+    return float(value)
+
+
 def check_positive(value: Any, name: str, least: float = 0, most: float = np.inf) -> float:
     """Validate a number that is above 0, and within these limits."""
     number = check_real(value, name, -np.inf)

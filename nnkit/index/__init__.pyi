@@ -7,6 +7,7 @@ from nnkit.index._brute import BruteForce as BruteForce
 from nnkit.index._graph import KnnGraph as KnnGraph
 from nnkit.index._graph import knn_graph as knn_graph
 from nnkit.index._hasher import HyperplaneHasher as HyperplaneHasher
+from nnkit.index._ivf import IVFIndex as IVFIndex
 from nnkit.index._kdtree import KDTree as KDTree
 from nnkit.index._loading import load_index as load_index
 from nnkit.index._lsh import LSHIndex as LSHIndex

@@ -14,6 +14,7 @@ from nnkit._validation import as_sparse, check_companion, check_table, check_tea
 from nnkit.index._base import Index
 from nnkit.index._brute import BruteForce
 from nnkit.index._ids import RowIds
+from nnkit.index._ivf import IVFIndex
 from nnkit.index._kdtree import KDTree
 from nnkit.index._lsh import LSHIndex
 
@@ -23,7 +24,12 @@ if TYPE_CHECKING:
     from nnkit._core.runtime.team import Team
     from nnkit._engines.protocol import Engine
 
-_CLASSES: dict[str, type[Index]] = {"brute_force": BruteForce, "kd_tree": KDTree, "lsh": LSHIndex}
+_CLASSES: dict[str, type[Index]] = {
+    "brute_force": BruteForce,
+    "kd_tree": KDTree,
+    "lsh": LSHIndex,
+    "ivf": IVFIndex,
+}
 
 
 def knn(

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from nnkit._engines.cells import approximate_graph
 from nnkit._engines.choice import one_off_engine
+from nnkit._engines.ivf.graph import approximate_graph
 from nnkit._engines.results import check_k
 from nnkit._metrics.dataset import Dataset, check_dataset
 from nnkit._names import public

@@ -15,9 +15,7 @@ from nnkit._core.metric.direct cimport (
     chunk_points, is_slow, repays_packing, suits_single, tile_of_rows,
 )
 from nnkit._core.metric.distance cimport Distance, outer_key
-from nnkit._core.metric.stored cimport (
-    as_stored, decoded_bytes, stored_points, stored_scratch_bytes,
-)
+from nnkit._core.metric.stored cimport as_stored, decoded_bytes, stored_points, stored_scratch_bytes
 from nnkit._core.runtime.matrix cimport item_size, part, value
 from nnkit._core.runtime.team cimport Job, Team, ceil_div, clamp, is_set, round_up, tiles
 from nnkit._core.runtime.tiles cimport (

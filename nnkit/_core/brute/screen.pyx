@@ -15,9 +15,7 @@ from libc.string cimport memset
 
 from nnkit._core.metric.direct cimport MAX_TILE_COLUMNS
 from nnkit._core.metric.distance cimport Distance
-from nnkit._core.metric.stored cimport (
-    StoredPoints, as_stored, stored_points, stored_scratch_bytes,
-)
+from nnkit._core.metric.stored cimport StoredPoints, as_stored, stored_points, stored_scratch_bytes
 from nnkit._core.runtime.matrix cimport value
 from nnkit._core.runtime.team cimport Arena, Job, Team, ceil_div, round_up, tiles
 from nnkit._core.runtime.tiles cimport (

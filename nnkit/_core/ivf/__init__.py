@@ -1,1 +1,1 @@
-"""Search within the cells of an inverted file."""
+"""The inverted file: `cells` of 4-bit codes, and the `search` that probes them."""

@@ -1,176 +1,204 @@
-"""Each point's nearest neighbours within a few cells, for points that are sorted by cell."""
+"""The space that an inverted file lives in, and its cells of coded residuals."""
+
+import numpy as np
 
 cimport cython
 cimport numpy as cnp
-from libc.math cimport INFINITY
-from libc.stdint cimport int64_t, uint32_t, uint64_t
+from libc.math cimport INFINITY, sqrt
+from libc.stdint cimport int32_t, int64_t
 
-from nnkit._core.brute.scan cimport ScanPoints
-from nnkit._core.brute.screen cimport query_codes
-from nnkit._core.brute.shortlist cimport (
-    Candidate, Shortlists, Tally, clear, finish, offer, prime, shortlist_capacity,
+from nnkit._core.runtime.matrix cimport part, value
+from nnkit._core.runtime.team cimport Arena, Job, Team, ceil_div, round_up, tiles
+from nnkit._core.runtime.tiles cimport (
+    MIX_ALIGNMENT, PANEL_SLOTS, SUM_SQUARES, VECTOR_PAD, Matrix, PanelHead,
 )
-from nnkit._core.runtime.order cimport sort_hits
-from nnkit._core.runtime.team cimport Job, Team, ceil_div, clamp, tiles
-from nnkit._core.runtime.tiles cimport MAX_TILE_ROWS, VECTOR_PAD, Codes, Matrix, Survivor, Sweep
 
 cnp.import_array()
 
+SLOTS = PANEL_SLOTS
+
 cdef enum:
-    # A block's queries mostly share their cells, which fills the tiles; its lists stay in cache.
-    BLOCK_QUERIES = 384
-    BLOCK_NEIGHBOURS = 1 << 14
-    # Pairs in a step, about 50 ms of them if every one must be evaluated.
-    STEP_PAIRS = 1 << 19
+    TASK_VALUES = 1 << 17
+
+# Coordinates are clipped here, so that no square overflows. The bulk of them are below 1.
+cdef float FARTHEST = 2.0 ** 40
+# How much a second cell is penalised for erring in the same direction as the first.
+cdef double PARALLEL_PENALTY = 1.5
 
 
-cdef struct Worker:
-    Shortlists lists
-    Codes block, tile
-    Sweep sweep
-    double* cells  # of each visit, sorted; -1 for a query's own cell, so that it comes first
-    int64_t* visits  # query * n_probes + rank
-    float* scratch
-    Py_ssize_t next_visit
+def mixed_width(Py_ssize_t d):
+    """Return the number of mixed coordinates for d columns."""
+    return round_up(d, MIX_ALIGNMENT)
+
+
+def panel_bytes(Py_ssize_t width):
+    """Return the size of a panel, for this many mixed coordinates."""
+    return sizeof(PanelHead) + PANEL_SLOTS * width // 2
 
 
 @cython.final
-cdef class Probed(Job):
-    """A task is a block of queries. They visit each cell together, a tile at a time."""
+cdef class Mixer(Arena):
+    """Turns points into float32 rows that have the same distances, in units, and no odd column.
 
-    cdef ScanPoints table
-    cdef Matrix data
-    cdef const uint64_t* allowed
-    cdef const int64_t[::1] starts, names
-    cdef const int64_t[:, ::1] probes
-    cdef double[:, ::1] distances
-    cdef int64_t[:, ::1] rows
-    cdef Py_ssize_t first, block_size
-    cdef Worker** workers
+    It subtracts the (d,) `origin` from a point's first d coordinates, scales by `unit`, and rotates
+    as the (mixed_width(d),) float32 `signs` say. A `length` above 0 is given to each query first.
+    """
 
-    cdef Worker* new_worker(self) except NULL:
-        cdef Worker* worker = <Worker*>self.allocate(sizeof(Worker))
-        cdef Shortlists* lists = &worker.lists
-        cdef Py_ssize_t m = self.block_size, k = self.rows.shape[1], d = self.data.d
-        worker.block, worker.tile = query_codes(self, m, d), query_codes(self, 1, d)
-        worker.block.width, worker.sweep.allowed = 1, self.allowed
-        worker.cells = <double*>self.allocate(m * self.probes.shape[1] * sizeof(double))
-        worker.visits = <int64_t*>self.allocate(m * self.probes.shape[1] * sizeof(int64_t))
-        worker.scratch = <float*>self.allocate((d + VECTOR_PAD) * sizeof(float))
-        lists.metric, lists.frame = &self.table.metric, &self.table.screen.frame
-        lists.rows, lists.queries, lists.decoded = self.table.rows, &self.data, NULL
-        lists.k, lists.heap_step, lists.capacity, lists.skip_own = k, k, shortlist_capacity(k), True
-        lists.query_errors, lists.point_errors = worker.block.error, self.table.screen.codes.error
-        lists.distances = <double*>self.allocate(m * k * sizeof(double))
-        lists.ids = <int64_t*>self.allocate(m * k * sizeof(int64_t))
-        lists.tallies = <Tally*>self.allocate(m * sizeof(Tally))
-        lists.candidates = <Candidate*>self.allocate(m * lists.capacity * sizeof(Candidate))
-        lists.bounds = <float*>self.allocate(m * sizeof(float))
-        lists.keys = <double*>self.allocate((lists.capacity + VECTOR_PAD) * sizeof(double))
-        lists.points = <int64_t*>self.allocate((lists.capacity + VECTOR_PAD) * sizeof(int64_t))
-        lists.n_settled_early = 0
-        return worker
+    def __init__(self, cnp.ndarray origin, double unit, cnp.ndarray signs, double length):
+        self.origin, self.unit, self.signs, self.length = origin, unit, signs, length
+        self.d, self.width, self.frame.unit = len(origin), len(signs), unit
+        self.hold_array(&self.frame.centre, origin)
+        self.hold_array(&self.flips, signs)
 
-    cdef bint step(self, int index, Py_ssize_t task, Py_ssize_t step) noexcept nogil:
-        cdef Worker* worker = self.workers[index]
-        cdef Py_ssize_t first = task * self.block_size, n_pairs = 0
-        cdef Py_ssize_t n = min(self.block_size, self.probes.shape[0] - first)
-        cdef Py_ssize_t n_visits = n * self.probes.shape[1]
-        if step == 0:
-            self.begin(worker, first, n)
-        while worker.next_visit < n_visits:
-            if n_pairs > STEP_PAIRS:
-                return True
-            n_pairs += self.visit(worker, &self.probes[first, 0], n_visits)
-        self.end(worker, n)
+    def mix(self, cnp.ndarray points, Team team):
+        """Return the (n, width) rows for n C-contiguous points."""
+        cdef Mixing job = Mixing()
+        cdef int n_workers = team.workers(2.0 * len(points) * self.width)
+        job.mixer, job.task_rows = self, ceil_div(TASK_VALUES, self.width)
+        job.hold_matrix(&job.points, points)
+        job.out = out = np.empty((len(points), self.width), np.float32)
+        job.scratch = np.empty((n_workers, self.width + MIX_ALIGNMENT), np.float32)
+        team.run(job, ceil_div(len(points), job.task_rows), n_workers)
+        return out
+
+    cdef void write(self, const Matrix* points, Py_ssize_t i, bint is_query, float* out,
+                    float* scratch) noexcept nogil:
+        cdef Matrix source = part(points, i, 1, 0, self.d)
+        cdef Matrix row = Matrix(out, 1, self.d, self.width, 1, True)
+        cdef double square = 0, factor
+        cdef Py_ssize_t j
+        if is_query and self.length > 0:
+            for j in range(self.d):
+                square += value(&source, 0, j) * value(&source, 0, j)
+            factor = self.length / sqrt(square) if square > 0 else INFINITY
+            for j in range(self.d):
+                out[j] = (value(&source, 0, j) * factor - self.frame.centre[j]) * self.unit
+        else:
+            tiles.centre_rows(&self.frame, &source, &row)
+        for j in range(self.d, self.width):
+            out[j] = 0
+        if not tiles.largest_magnitude(out, self.width, True) <= FARTHEST:
+            for j in range(self.d):
+                out[j] = max(out[j], -FARTHEST) if out[j] < FARTHEST else FARTHEST
+        tiles.mix_row(out, self.flips, self.width, scratch)
+
+
+@cython.final
+cdef class Mixing(Job):
+    cdef Mixer mixer
+    cdef Matrix points
+    cdef float[:, ::1] out, scratch
+    cdef Py_ssize_t task_rows
+
+    cdef bint step(self, int worker, Py_ssize_t task, Py_ssize_t step) noexcept nogil:
+        cdef Py_ssize_t i
+        for i in range(task * self.task_rows, min((task + 1) * self.task_rows, self.points.n)):
+            self.mixer.write(&self.points, i, False, &self.out[i, 0], &self.scratch[worker, 0])
         return False
 
-    cdef void begin(self, Worker* worker, Py_ssize_t first, Py_ssize_t n) noexcept nogil:
-        cdef Py_ssize_t i, rank, n_probes = self.probes.shape[1]
-        worker.lists.first, worker.next_visit = self.first + first, 0
-        for i in range(n):
-            tiles.quantise(worker.lists.frame, &self.data, worker.lists.first + i, &worker.block,
-                           i, worker.scratch)
-            clear(&worker.lists, i, INFINITY)
-            worker.lists.bounds[i] = INFINITY
-            for rank in range(n_probes):
-                worker.cells[i * n_probes + rank] = self.probes[first + i, rank] if rank else -1
-                worker.visits[i * n_probes + rank] = i * n_probes + rank
-        sort_hits(worker.cells, worker.visits, n * n_probes)
 
-    cdef Py_ssize_t visit(self, Worker* worker, const int64_t* probes,
-                          Py_ssize_t n_visits) noexcept nogil:
-        """Sweep the next cell with up to a tile of its visitors; return the number of pairs."""
-        cdef Py_ssize_t[MAX_TILE_ROWS] queries
-        cdef float[MAX_TILE_ROWS] bounds
-        cdef Py_ssize_t r, s, n = 0, cell = probes[worker.visits[worker.next_visit]]
-        cdef bint at_home = worker.cells[worker.next_visit] < 0
-        while (n < tiles.tile_rows and worker.next_visit < n_visits
-               and probes[worker.visits[worker.next_visit]] == cell):
-            queries[n] = worker.visits[worker.next_visit] // self.probes.shape[1]
-            seat(&worker.block, queries[n], &worker.tile, n)
-            n, worker.next_visit = n + 1, worker.next_visit + 1
+@cython.final
+cdef class Cells(Arena):
+    """C cells, with float32 `centres` of shape (C, width) and (C,) `sizes`, in slots.
 
-        cdef Sweep* sweep = &worker.sweep
-        cdef const Survivor* survivor
-        cdef Py_ssize_t start = self.starts[cell], stop = self.starts[cell + 1]
-        sweep.next, sweep.stop, sweep.n_rows = start, stop, n
-        if at_home:
-            prime(&worker.lists, queries, &worker.tile, 0, &self.table.screen.codes, sweep)
-        sweep.next -= start % tiles.panel_width
-        while sweep.next < stop:
-            for r in range(n):
-                bounds[r] = worker.lists.bounds[queries[r]]
-            tiles.screen_sweep(&worker.tile, 0, bounds, &self.table.screen.codes, NULL, sweep)
-            for s in range(sweep.n_survivors):
-                survivor = sweep.survivors + s
-                if start <= survivor.point < stop:  # panels straddle cells
-                    offer(&worker.lists, queries[survivor.row], survivor.point,
-                          <float>survivor.estimate)
-        return n * (stop - start)
-
-    cdef void end(self, Worker* worker, Py_ssize_t n) noexcept nogil:
-        cdef Py_ssize_t i, j, row, found, name, k = worker.lists.k
-        finish(&worker.lists, 0, n)
-        for i in range(n):
-            name, found = self.names[worker.lists.first + i], 0
-            for j in range(k):
-                row = worker.lists.ids[i * k + j]
-                self.distances[name, j] = worker.lists.distances[i * k + j]
-                self.rows[name, j] = self.names[row] if row >= 0 else -1
-                found += row >= 0
-            sort_hits(&self.distances[name, 0], &self.rows[name, 0], found)
-
-
-cdef inline void seat(const Codes* block, Py_ssize_t i, const Codes* tile,
-                      Py_ssize_t r) noexcept nogil:
-    cdef const uint32_t* groups = <uint32_t*>block.bytes + i * block.n_groups
-    cdef Py_ssize_t g
-    for g in range(block.n_groups):
-        (<uint32_t*>tile.bytes)[g * tile.width + r] = groups[g]
-    tile.scale[r], tile.square[r], tile.error[r] = block.scale[i], block.square[i], block.error[i]
-
-
-def nearest_in_cells(ScanPoints table, allowed, starts, Py_ssize_t first, probes, names, distances,
-                     rows, Team team, bint verbose=False):
-    """Search for the points from `first` on, each in the cells that its row of `probes` lists.
-
-    `probes` is (m, n_probes), with each point's own cell first, and the outputs are (n, k).
-    `starts` is (n_cells + 1,), `names` is (n,), and `allowed` has a bit for each of the n points.
-
-    Cell c is the points from `starts[c]` to `starts[c + 1]`. Point i is known as `names[i]`, both
-    in the outputs and as their row.
+    `panels` is bytes, of shape (n_panels, panel_bytes(width)). Cell c fills those that the int32
+    `directory` lists from `starts[c]` to `starts[c + 1]`, in order.
     """
-    cdef Probed job = Probed()
-    job.table, job.first = table, first
-    job.hold_matrix(&job.data, table.points)
-    job.hold_array(&job.allowed, allowed)
-    job.starts, job.probes, job.names = starts, probes, names
-    job.distances, job.rows = distances, rows
-    job.block_size = clamp(BLOCK_NEIGHBOURS // job.rows.shape[1], 1, BLOCK_QUERIES)
-    cdef int worker, n_workers = team.workers(5e3 * len(probes))
-    job.workers = <Worker**>job.allocate(n_workers * sizeof(Worker*))
-    for worker in range(n_workers):
-        job.workers[worker] = job.new_worker()
-    job.label = "search" if verbose else None
-    team.run(job, ceil_div(len(probes), job.block_size), n_workers)
+
+    def __init__(self, centres, sizes, starts, directory, panels):
+        self.centres, self.sizes, self.starts = centres, sizes, starts
+        self.directory, self.panels = directory, panels
+        self.n, self.width, self.panel_bytes = len(centres), centres.shape[1], panels.shape[1]
+        self.hold_array(&self.middles, centres)
+        self.hold_array(&self.counts, sizes)
+        self.hold_array(&self.firsts, starts)
+        self.hold_array(&self.listed, directory)
+        self.hold_array(&self.bytes, panels)
+
+    def write(self, mixed, offsets, Py_ssize_t first_row, homes, int64_t[::1] filled, Team team):
+        """Code (m, width) rows, numbered from `first_row`, into the cells that `homes` lists.
+
+        That is (m, copies), with -1 for no cell. Each row takes the slot after the `filled` ones,
+        which are counted on. Its float32 `offsets` entry is added to its estimates.
+        """
+        cdef Coding job = Coding()
+        cdef Py_ssize_t i, c
+        job.cells, job.mixed, job.offsets, job.homes = self, mixed, offsets, homes
+        job.slots, job.first_row = np.empty(homes.shape, np.int64), first_row
+        for i in range(job.homes.shape[0]):
+            for c in range(job.homes.shape[1]):
+                if job.homes[i, c] >= 0:
+                    job.slots[i, c] = filled[job.homes[i, c]]
+                    filled[job.homes[i, c]] += 1
+        job.task_rows = ceil_div(TASK_VALUES, self.width)
+        team.run(job, ceil_div(len(homes), job.task_rows), team.workers(homes.size * self.width))
+
+
+@cython.final
+cdef class Coding(Job):
+    cdef Cells cells
+    cdef const float[:, ::1] mixed
+    cdef const float[::1] offsets
+    cdef const int32_t[:, ::1] homes
+    cdef int64_t[:, ::1] slots
+    cdef Py_ssize_t first_row, task_rows
+
+    cdef bint step(self, int worker, Py_ssize_t task, Py_ssize_t step) noexcept nogil:
+        cdef Py_ssize_t i, c, cell, slot, first = task * self.task_rows, width = self.cells.width
+        cdef PanelHead* panel
+        for i in range(first, min(first + self.task_rows, self.homes.shape[0])):
+            for c in range(self.homes.shape[1]):
+                cell, slot = self.homes[i, c], self.slots[i, c]
+                if cell >= 0:
+                    panel = panel_at(self.cells, self.cells.listed[
+                        self.cells.firsts[cell] + slot // PANEL_SLOTS
+                    ])
+                    tiles.code_slot(&self.mixed[i, 0], self.cells.middles + cell * width, width,
+                                    self.offsets[i], panel, slot % PANEL_SLOTS)
+                    panel.row[slot % PANEL_SLOTS] = self.first_row + i
+        return False
+
+
+@cython.final
+cdef class Homing(Job):
+    cdef Matrix centres
+    cdef const double[:, ::1] squares
+    cdef const int64_t[:, ::1] near
+    cdef int32_t[:, ::1] homes
+    cdef double[:, ::1] between
+    cdef Py_ssize_t task_rows
+
+    cdef bint step(self, int worker, Py_ssize_t task, Py_ssize_t step) noexcept nogil:
+        cdef Py_ssize_t i, j, first = task * self.task_rows, k = self.near.shape[1]
+        cdef double* between = &self.between[worker, 0]
+        cdef const double* squares
+        cdef double product, loss, least
+        for i in range(first, min(first + self.task_rows, self.near.shape[0])):
+            self.homes[i, 0], squares, least = self.near[i, 0], &self.squares[i, 0], INFINITY
+            if self.near[i, k - 1] < 0 or squares[0] == 0:
+                continue
+            tiles.row_keys(SUM_SQUARES, &self.centres, self.near[i, 0], &self.centres,
+                           &self.near[i, 0] + 1, k - 1, between + 1)
+            for j in range(1, k):
+                product = 0.5 * (squares[0] + squares[j] - between[j])  # of the two residuals
+                loss = squares[j] + PARALLEL_PENALTY * product * product / squares[0]
+                if loss < least:
+                    self.homes[i, 1], least = self.near[i, j], loss
+        return False
+
+
+def choose_homes(squares, near, cnp.ndarray centres, Team team):
+    """Return two cells for each row, as (m, 2) int32, from its (m, k) nearest of the `centres`.
+
+    `squares` has the squared distances to those. The first cell is the nearest. The second best
+    serves the queries that the first would miss (SOAR; Sun and others 2023), or is -1 for a row
+    that lies on its centre.
+    """
+    cdef Homing job = Homing()
+    job.hold_matrix(&job.centres, centres)
+    cdef int n_workers = team.workers(0.2 * near.size * job.centres.d)
+    job.squares, job.near, job.task_rows = squares, near, ceil_div(TASK_VALUES, job.centres.d)
+    job.homes = homes = np.full((len(near), 2), -1, np.int32)
+    job.between = np.empty((n_workers, near.shape[1] + VECTOR_PAD))
+    team.run(job, ceil_div(len(near), job.task_rows), n_workers)
+    return homes

@@ -1,5 +1,5 @@
 folder = 'nnkit/_core/ivf'
-foreach name : ['cells']
+foreach name : ['cells', 'search']
   py.extension_module(name, name + '.pyx', kwargs: kernel, subdir: folder)
   py.install_sources(name + '.pyi', subdir: folder)
 endforeach

@@ -3,8 +3,6 @@ from nnkit._core.lsh.tables import HashTables, Sketches
 from nnkit._core.runtime.team import Team
 from nnkit._core.runtime.types import BitMask, Doubles, Floats, Ids
 
-UNANSWERED: int
-
 def nearest(
     table: ScanPoints,
     live: BitMask,

@@ -25,6 +25,7 @@ from nnkit._core.lsh.probes cimport (
 from nnkit._core.lsh.tables cimport BUCKET_PAD, PLANE_SPREAD, HashTables, Sketches
 from nnkit._core.metric.distance cimport DistanceView
 from nnkit._core.metric.stored cimport prefetch_stored, stored_distances, stored_scratch_bytes
+from nnkit._core.runtime.hits cimport LEFT_TO_SCAN
 from nnkit._core.runtime.order cimport sort_hits
 from nnkit._core.runtime.team cimport Job, Team, ceil_div, is_set, tiles
 from nnkit._core.runtime.tiles cimport (
@@ -33,11 +34,7 @@ from nnkit._core.runtime.tiles cimport (
 
 cnp.import_array()
 
-# What the first row of a query's answer is set to, if hashing cannot serve it.
-UNANSWERED = GAVE_UP
-
 cdef enum:
-    GAVE_UP = -2
     # Candidates sifted under one bound: at first, and by a query that searches on.
     TUNED_RUN = 512
     SIFT_RUN = 2048
@@ -350,7 +347,7 @@ cdef class HashSearch(Job):
         cdef double* keys = worker.estimates
         cdef Py_ssize_t i, n = worker.n_kept, first = worker.index * self.k
         if worker.gave_up or n < self.k:
-            self.rows[first] = GAVE_UP
+            self.rows[first] = LEFT_TO_SCAN
             return
         for i in range(min(n, N_PREFETCHED)):
             prefetch_stored(self.table.rows, worker.rows[i])

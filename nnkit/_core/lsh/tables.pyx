@@ -7,9 +7,7 @@ from libc.math cimport INFINITY, sqrt
 from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
 
 from nnkit._core.brute.screen cimport Screen, query_codes
-from nnkit._core.metric.stored cimport (
-    StoredPoints, as_stored, stored_points, stored_scratch_bytes,
-)
+from nnkit._core.metric.stored cimport StoredPoints, as_stored, stored_points, stored_scratch_bytes
 from nnkit._core.runtime.team cimport Arena, Job, Team, ceil_div, is_set, tiles
 from nnkit._core.runtime.tiles cimport SKETCH_BITS, SKETCH_PLANES, VECTOR_PAD, Codes, Matrix, Sketch
 

@@ -2,6 +2,10 @@ from libc.stdint cimport int64_t
 
 from nnkit._core.runtime.team cimport Arena
 
+cdef enum:
+    # As a query's first row, from an approximate search: it needs a scan.
+    LEFT_TO_SCAN = -2
+
 
 cdef struct Hit:
     int64_t query, id

@@ -3,6 +3,8 @@ from collections.abc import Callable
 from nnkit._core.runtime.team import Team
 from nnkit._core.runtime.types import Doubles, Ids
 
+UNANSWERED: int
+
 class Hits:
     counts: Ids
     def __init__(

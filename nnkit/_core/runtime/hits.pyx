@@ -16,6 +16,8 @@ from nnkit._core.runtime.team cimport Arena, Job, Team, ceil_div, fetch_add
 
 cnp.import_array()
 
+UNANSWERED = LEFT_TO_SCAN
+
 cdef enum:
     # 48 MB, over all threads. More would spare more searches their second pass.
     STASHED_HITS = 1 << 21

@@ -1,6 +1,6 @@
 """Cython's view of simd/tiles.h, which documents every entry."""
 
-from libc.stdint cimport int16_t, int32_t, int64_t, uint8_t, uint32_t, uint64_t
+from libc.stdint cimport int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 
 
 cdef extern from "simd/tiles.h" nogil:
@@ -24,6 +24,9 @@ cdef extern from "simd/tiles.h" nogil:
         N_SAMPLES
         SAMPLE_STRIDE
         TERM_LANES
+        PANEL_SLOTS
+        MIX_ALIGNMENT
+        MAX_VISITORS
 
     ctypedef enum NormKind:
         SUM_SQUARES
@@ -104,6 +107,15 @@ cdef extern from "simd/tiles.h" nogil:
         uint32_t[15] bits
         float length
 
+    ctypedef struct PanelHead:
+        float[PANEL_SLOTS] scale, square
+        uint32_t[PANEL_SLOTS] row
+
+    ctypedef struct Visitor:
+        uint32_t* codes
+        float square, factor, bound
+        int32_t start
+
     ctypedef struct Cut:
         uint32_t place
         int16_t rank, first_leaf, n_left_leaves
@@ -126,7 +138,7 @@ cdef extern from "simd/tiles.h" nogil:
 
     ctypedef struct Tiles:
         const char* name
-        int tile_rows, panel_width, code_limit, code_bias
+        int tile_rows, panel_width, code_limit, code_bias, n_visitors
 
         double (*largest_magnitude)(const void*, Py_ssize_t, bint) noexcept nogil
         void (*row_keys)(NormKind, const Matrix*, Py_ssize_t, const Matrix*, const int64_t*,
@@ -162,6 +174,15 @@ cdef extern from "simd/tiles.h" nogil:
         void (*project_codes)(const Codes*, Py_ssize_t, const Codes*, int32_t*) noexcept nogil
         Py_ssize_t (*sift_sketches)(const Sketch*, const Sketch*, const float*, const uint32_t*,
                                     Py_ssize_t, double, double*, int64_t*) noexcept nogil
+
+        void (*mix_row)(float*, const float*, Py_ssize_t, float*) noexcept nogil
+        void (*code_slot)(const float*, const float*, Py_ssize_t, float, PanelHead*,
+                          int) noexcept nogil
+        void (*code_visitor)(const float*, const float*, Py_ssize_t, float, Visitor*) noexcept nogil
+        void (*scan_panels)(const Visitor*, int, Py_ssize_t, const void*, const int32_t*,
+                            Py_ssize_t, float*, Py_ssize_t, uint16_t*, const char*) noexcept nogil
+        float (*pack_gaps)(const float*, Py_ssize_t, uint32_t*) noexcept nogil
+        Py_ssize_t (*list_gaps)(const uint32_t*, Py_ssize_t, float, float, int32_t*) noexcept nogil
 
         Py_ssize_t (*scan_leaf)(const Norm*, const double*, const Matrix*, Py_ssize_t, Py_ssize_t,
                                 double, double*, int64_t*) noexcept nogil

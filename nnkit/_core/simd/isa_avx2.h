@@ -42,6 +42,16 @@ INLINE f64v compress(f64v a, unsigned bits)
     return (f64v)_mm256_permutevar8x32_ps((f32v)a, (__m256i)picks[bits]);
 }
 
+/* Products with 4-bit codes are summed in 16-bit halves, which spares a multiplication. */
+#define HALVED_NIBBLE_SUMS
+
+INLINE i32v dot_nibbles(i32v sums, i32v nibbles, i32v signed_bytes)
+{
+    __m256i pairs = _mm256_maddubs_epi16((__m256i)nibbles, (__m256i)signed_bytes);
+    __asm__("vpaddw %1, %0, %0" : "+x"(sums) : "x"(pairs)); /* or gcc reorders the adds, and spills */
+    return sums;
+}
+
 INLINE i32v dot_bytes(i32v sums, i32v biased_bytes, i32v signed_bytes)
 {
     __m256i pairs = _mm256_maddubs_epi16((__m256i)biased_bytes, (__m256i)signed_bytes);

@@ -3,6 +3,7 @@
 #include "vector.h"
 
 #include "boxes.c"
+#include "cells.c"
 #include "columns.c"
 #include "cuts.c"
 #include "direct.c"
@@ -25,6 +26,7 @@ const Tiles TABLE = {
     .panel_width = TILE_VECTORS * LANES32,
     .code_limit = CODE_LIMIT,
     .code_bias = CODE_BIAS,
+    .n_visitors = N_VISITORS,
     .largest_magnitude = largest_magnitude,
     .row_keys = row_keys,
     .decode_row = decode_row,
@@ -42,6 +44,12 @@ const Tiles TABLE = {
     .screen_rows = screen_rows,
     .project_codes = project_codes,
     .sift_sketches = sift_sketches,
+    .mix_row = mix_row,
+    .code_slot = code_slot,
+    .code_visitor = code_visitor,
+    .scan_panels = scan_panels,
+    .pack_gaps = pack_gaps,
+    .list_gaps = list_gaps,
     .scan_leaf = scan_leaf,
     .column_range = column_range,
     .mark_left = mark_left,

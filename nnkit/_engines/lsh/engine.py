@@ -8,16 +8,15 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from nnkit._core.brute.screen import choose_frame
-from nnkit._core.lsh.query import UNANSWERED
 from nnkit._core.lsh.tables import N_PLANES, PLANE_LIMIT, HashTables, Sketches, draw_planes
 from nnkit._engines.brute import BruteEngine, locate
 from nnkit._engines.costs import scan_cost
 from nnkit._engines.lsh.search import TUNED_K, Effort, Hashing, Searcher, may_pay
-from nnkit._engines.recall import FreshSample, RecallSample
+from nnkit._engines.recall import Sample, scan_unanswered
 from nnkit._engines.results import Neighbors
 from nnkit._metrics.table import METRICS
 from nnkit._progress import progress
-from nnkit._validation import GREATEST_MAGNITUDE, check_count, check_real, check_seed
+from nnkit._validation import GREATEST_MAGNITUDE, check_count, check_recall, check_seed
 
 if TYPE_CHECKING:
     from nnkit._core.runtime.types import Doubles, Floats, Ids, Mask, Steps, Values
@@ -58,11 +57,9 @@ class HashEngine(BruteEngine):
                 f"LSHIndex takes the metrics {', '.join(_METRICS)}, not {dataset.metric.name!r}. "
                 "build_index takes them all."
             )
-        if not 0 < check_real(target_recall, "target_recall", 0) <= 1:
-            raise ValueError(f"target_recall must be above 0 and at most 1, not {target_recall}.")
         super().__init__(
             dataset,
-            target_recall=float(target_recall),
+            target_recall=check_recall(target_recall),
             n_tables=None if n_tables is None else check_count(n_tables, "n_tables", MOST_TABLES),
             n_bits=None if n_bits is None else check_count(n_bits, "n_bits", MOST_BITS),
             seed=check_seed(seed),
@@ -169,15 +166,7 @@ class HashEngine(BruteEngine):
             self._searcher.search(hashing.tables, effort, *asked, found, None, verbose)
         else:
             self._search_own(hashing.tables, effort, max_distance, found, verbose)
-        distances, rows = found.distances.reshape(-1, k), found.indices.reshape(-1, k)
-        left = np.flatnonzero(rows[:, 0] == UNANSWERED)
-        if len(left) and queries is None:
-            exact = RecallSample(self, left, k)
-            is_near = exact.distances <= max_distance
-            distances[left] = np.where(is_near, exact.distances, np.inf)
-            rows[left] = np.where(is_near, exact.neighbours, -1)
-        elif len(left) and queries is not None:
-            distances[left], rows[left] = self.nearest(queries[left], k, max_distance, exact=True)
+        scan_unanswered(self, queries, None, None, max_distance, found)
 
     def _search_own(
         self,
@@ -227,7 +216,7 @@ class HashEngine(BruteEngine):
         new = live[live >= self._n_tuned_rows]
         if len(new) < _DRIFT_QUERIES or effort is None:
             return effort is None
-        sample = FreshSample(self, new[:: len(new) // _DRIFT_QUERIES], TUNED_K)
+        sample = Sample.fresh(self, new[:: len(new) // _DRIFT_QUERIES], TUNED_K)
         if len(sample.queries) == 0:
             return False
         recall = self._searcher.measure(hashing.tables, effort, sample).recall

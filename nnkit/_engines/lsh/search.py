@@ -14,10 +14,11 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from nnkit._core.lsh.query import UNANSWERED, nearest
+from nnkit._core.lsh.query import nearest
 from nnkit._core.lsh.tables import N_PLANES, HashTables, Sketches
+from nnkit._core.runtime.hits import UNANSWERED
 from nnkit._engines.costs import scan_cost
-from nnkit._engines.recall import FreshSample
+from nnkit._engines.recall import Sample
 from nnkit._engines.results import Neighbors
 
 if TYPE_CHECKING:
@@ -121,7 +122,7 @@ class Searcher(NamedTuple):
         inputs = flips, _cosines(self.target**_SIFT_POWER), queries, skipped, max_distance
         return nearest(*index, *inputs, *found, strangeness, self.scan.team, verbose)
 
-    def measure(self, tables: HashTables, effort: Effort, sample: FreshSample) -> Measured:
+    def measure(self, tables: HashTables, effort: Effort, sample: Sample) -> Measured:
         """Search for a sample."""
         m, d = sample.queries.shape
         distances, rows = found = Neighbors(np.empty((m, TUNED_K)), np.empty((m, TUNED_K), int))
@@ -137,7 +138,7 @@ class Searcher(NamedTuple):
         """Return the cheapest hashing that meets the target, or None if a scan is cheaper."""
         n, d = self.scan.table.points.shape
         rows = rng.choice(n, _DESIGN_QUERIES + _CHECK_QUERIES, replace=False)
-        sample, target = FreshSample(self.scan, rows[:_DESIGN_QUERIES], TUNED_K), self.target
+        sample, target = Sample.fresh(self.scan, rows[:_DESIGN_QUERIES], TUNED_K), self.target
         if len(sample.queries) < _DESIGN_QUERIES // 4:
             return None
         best, least_cost = None, scan_cost(n, d)
@@ -160,7 +161,7 @@ class Searcher(NamedTuple):
             return None
 
         picks, effort = best
-        tables, sample = self._fill(picks), FreshSample(self.scan, rows[_DESIGN_QUERIES:], TUNED_K)
+        tables, sample = self._fill(picks), Sample.fresh(self.scan, rows[_DESIGN_QUERIES:], TUNED_K)
         # The queries that search on raise the recall, which leaves the others less to do.
         effort = effort.times(1 / _RUNG) if effort.n_finalists > 2 * TUNED_K else effort
         while effort.n_candidates < n // 2 and len(sample.queries):

@@ -1,0 +1,23 @@
+from nnkit._core.brute.scan import ScanPoints
+from nnkit._core.ivf.cells import Cells, Mixer
+from nnkit._core.runtime.team import Team
+from nnkit._core.runtime.types import BitMask, Doubles, Floats, Ids
+
+class CellSearch:
+    n_slots: int
+    n_unanswered: int
+    def __init__(
+        self, mixer: Mixer, groups: Cells, cells: Cells, reach: float, deviations: float
+    ) -> None: ...
+    def run(
+        self,
+        table: ScanPoints,
+        allowed: BitMask,
+        queries: Floats,
+        skipped: Ids | None,
+        max_distance: float,
+        distances: Doubles,
+        rows: Ids,
+        team: Team,
+        verbose: bool,
+    ) -> int: ...

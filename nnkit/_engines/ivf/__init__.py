@@ -1,0 +1,1 @@
+"""The inverted file: a `partition` into cells, their coded `lists`, and a search's `tuning`."""
