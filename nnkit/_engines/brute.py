@@ -60,6 +60,7 @@ class BruteEngine(Engine):
         self._storage: Values = dataset.kept()
         self.dtype = self._storage.dtype
         self._first_copies: Ids | None = None
+        self._contending: tuple[tuple[int, int, int], BitMask] | None = None
         screen = self._build(n_queries) if layout is None else self._adopt(layout)
         self.table = self._table(self._storage, self._terms, self.columns.magnitude, screen)
         # An engine is rebuilt before it doubles, so every update finds room in this one array.
@@ -201,7 +202,15 @@ class BruteEngine(Engine):
         if self._first_copies is None:
             return self._bits(allowed)
         # Equal points tie, so no bound rules them out; but only the first k can be chosen.
-        return earliest_copies(self._first_copies, self._bits(allowed), k)
+        if allowed is not None:
+            return earliest_copies(self._first_copies, self._bits(allowed), k)
+        known, moment = self._contending, (k, self.n_rows, self.size)
+        if known is None or known[0] != moment:  # finding them costs many single queries
+            known = self._contending = (
+                moment,
+                earliest_copies(self._first_copies, self.live_bits, k),
+            )
+        return known[1]
 
     def _bits(self, allowed: Mask | None) -> BitMask:
         if allowed is None:

@@ -91,9 +91,18 @@ class Sample(NamedTuple):
         kept = beyond[:, -1] > engine.metric.least
         return Sample(queries[kept], np.column_stack([rows, copies])[kept], beyond[kept])
 
-    def first(self, m: int) -> Sample:
-        """Return a sample of at most m of the queries."""
-        return Sample(self.queries[:m], self.skipped[:m], self.distances[:m])
+    @staticmethod
+    def between(engine: Engine, rows: Ids, k: int) -> Sample:
+        """Ask halfway between pairs of rows, leaving both out.
+
+        Such queries fall between the data's clusters, where neighbours are spread most thinly.
+        """
+        pairs = np.column_stack([rows, np.roll(rows, 1)])
+        ends = engine.rows_at(rows).astype(np.promote_types(engine.dtype, np.float32))
+        queries = engine.metric.points(ends / 2 + np.roll(ends, 1, axis=0) / 2, "X", engine.team)
+        distances, near = engine.nearest(queries, k + 2, exact=True)
+        distances[(near[:, :, None] == pairs[:, None]).any(axis=2)] = np.inf
+        return Sample(queries, pairs, np.sort(distances)[:, :k])
 
     def recall(self, distances: Doubles) -> tuple[float, float]:
         """Return the share of these neighbours that are true or tie, and its standard error."""

@@ -1,19 +1,20 @@
 from libc.stdint cimport int32_t, int64_t
 
 from nnkit._core.runtime.team cimport Arena
-from nnkit._core.runtime.tiles cimport Frame, Matrix, PanelHead
+from nnkit._core.runtime.tiles cimport Codes, Frame, Matrix, PanelHead
 
 
 cdef class Mixer(Arena):
     cdef readonly object origin, signs
     cdef readonly double unit, length
     cdef readonly Py_ssize_t width
-    cdef Frame frame
+    cdef Frame frame, identity
     cdef const float* flips
     cdef Py_ssize_t d
 
     cdef void write(self, const Matrix* points, Py_ssize_t i, bint is_query, float* out,
                     float* scratch) noexcept nogil
+    cdef void quantise(self, const float* mixed, const Codes* codes, float* scratch) noexcept nogil
 
 
 cdef class Cells(Arena):
@@ -24,6 +25,7 @@ cdef class Cells(Arena):
     cdef const int32_t* listed
     cdef char* bytes
     cdef Py_ssize_t n, width, panel_bytes
+    cdef int n_planes
 
 
 cdef inline PanelHead* panel_at(Cells cells, Py_ssize_t panel) noexcept nogil:

@@ -5,12 +5,12 @@ import numpy as np
 cimport cython
 cimport numpy as cnp
 from libc.math cimport INFINITY, sqrt
-from libc.stdint cimport int32_t, int64_t
+from libc.stdint cimport int32_t, int64_t, uint8_t
 
 from nnkit._core.runtime.matrix cimport part, value
 from nnkit._core.runtime.team cimport Arena, Job, Team, ceil_div, round_up, tiles
 from nnkit._core.runtime.tiles cimport (
-    MIX_ALIGNMENT, PANEL_SLOTS, SUM_SQUARES, VECTOR_PAD, Matrix, PanelHead,
+    MIX_ALIGNMENT, PANEL_SLOTS, SUM_SQUARES, VECTOR_PAD, Codes, Matrix, PanelHead, RowHead,
 )
 
 cnp.import_array()
@@ -31,9 +31,14 @@ def mixed_width(Py_ssize_t d):
     return round_up(d, MIX_ALIGNMENT)
 
 
-def panel_bytes(Py_ssize_t width):
-    """Return the size of a panel, for this many mixed coordinates."""
-    return sizeof(PanelHead) + PANEL_SLOTS * width // 2
+def panel_bytes(Py_ssize_t width, int n_planes):
+    """Return the size of a panel, for this many mixed coordinates and bits for each."""
+    return sizeof(PanelHead) + PANEL_SLOTS * width * n_planes // 8
+
+
+def row_bytes(Py_ssize_t width):
+    """Return the size of a row's finer codes."""
+    return sizeof(RowHead) + width
 
 
 @cython.final
@@ -49,6 +54,8 @@ cdef class Mixer(Arena):
         self.d, self.width, self.frame.unit = len(origin), len(signs), unit
         self.hold_array(&self.frame.centre, origin)
         self.hold_array(&self.flips, signs)
+        self.hold_array(&self.identity.centre, np.zeros(self.width))
+        self.identity.unit = 1
 
     def mix(self, cnp.ndarray points, Team team):
         """Return the (n, width) rows for n C-contiguous points."""
@@ -82,6 +89,46 @@ cdef class Mixer(Arena):
                 out[j] = max(out[j], -FARTHEST) if out[j] < FARTHEST else FARTHEST
         tiles.mix_row(out, self.flips, self.width, scratch)
 
+    cdef void quantise(self, const float* mixed, const Codes* codes, float* scratch) noexcept nogil:
+        cdef Matrix row = Matrix(<void*>mixed, 1, self.width, self.width, 1, True)
+        tiles.quantise(&self.identity, &row, 0, codes, 0, scratch)
+
+    def code_rows(self, mixed, offsets, out, Team team):
+        """Write the finer codes of (m, width) rows into (m, row_bytes(width)) bytes.
+
+        A row's float32 `offsets` entry is added to its estimates.
+        """
+        cdef RowCoding job = RowCoding()
+        cdef int n_workers = team.workers(mixed.size)
+        job.mixer, job.mixed, job.offsets, job.out = self, mixed, offsets, out
+        job.scratch = np.empty((n_workers, self.width + MIX_ALIGNMENT), np.float32)
+        job.task_rows = ceil_div(TASK_VALUES, self.width)
+        team.run(job, ceil_div(len(mixed), job.task_rows), n_workers)
+
+
+@cython.final
+cdef class RowCoding(Job):
+    cdef Mixer mixer
+    cdef const float[:, ::1] mixed
+    cdef const float[::1] offsets
+    cdef uint8_t[:, ::1] out
+    cdef float[:, ::1] scratch
+    cdef Py_ssize_t task_rows
+
+    cdef bint step(self, int worker, Py_ssize_t task, Py_ssize_t step) noexcept nogil:
+        cdef Py_ssize_t i
+        cdef RowHead* head
+        cdef Codes codes
+        cdef float error
+        cdef int32_t start
+        for i in range(task * self.task_rows, min((task + 1) * self.task_rows, self.out.shape[0])):
+            head = <RowHead*>&self.out[i, 0]
+            codes = Codes(<uint8_t*>(head + 1), &head.scale, &head.square, &error, &start,
+                          self.mixer.width // 4, 1, 127, tiles.code_bias)
+            self.mixer.quantise(&self.mixed[i, 0], &codes, &self.scratch[worker, 0])
+            head.square += self.offsets[i] if error < INFINITY else INFINITY
+        return False
+
 
 @cython.final
 cdef class Mixing(Job):
@@ -101,14 +148,15 @@ cdef class Mixing(Job):
 cdef class Cells(Arena):
     """C cells, with float32 `centres` of shape (C, width) and (C,) `sizes`, in slots.
 
-    `panels` is bytes, of shape (n_panels, panel_bytes(width)). Cell c fills those that the int32
-    `directory` lists from `starts[c]` to `starts[c + 1]`, in order.
+    `panels` is bytes, of shape (n_panels, panel_bytes(width, n_planes)). Cell c fills those that
+    the int32 `directory` lists from `starts[c]` to `starts[c + 1]`, in order.
     """
 
     def __init__(self, centres, sizes, starts, directory, panels):
         self.centres, self.sizes, self.starts = centres, sizes, starts
         self.directory, self.panels = directory, panels
         self.n, self.width, self.panel_bytes = len(centres), centres.shape[1], panels.shape[1]
+        self.n_planes = 8 * (self.panel_bytes - sizeof(PanelHead)) // (PANEL_SLOTS * self.width)
         self.hold_array(&self.middles, centres)
         self.hold_array(&self.counts, sizes)
         self.hold_array(&self.firsts, starts)
@@ -154,7 +202,7 @@ cdef class Coding(Job):
                         self.cells.firsts[cell] + slot // PANEL_SLOTS
                     ])
                     tiles.code_slot(&self.mixed[i, 0], self.cells.middles + cell * width, width,
-                                    self.offsets[i], panel, slot % PANEL_SLOTS)
+                                    self.cells.n_planes, self.offsets[i], panel, slot % PANEL_SLOTS)
                     panel.row[slot % PANEL_SLOTS] = self.first_row + i
         return False
 

@@ -1,18 +1,25 @@
 from nnkit._core.brute.scan import ScanPoints
 from nnkit._core.ivf.cells import Cells, Mixer
 from nnkit._core.runtime.team import Team
-from nnkit._core.runtime.types import BitMask, Doubles, Floats, Ids
+from nnkit._core.runtime.types import BitMask, Doubles, Floats, Ids, Values
 
 class CellSearch:
     n_slots: int
+    n_refined: int
     n_unanswered: int
     def __init__(
-        self, mixer: Mixer, groups: Cells, cells: Cells, reach: float, deviations: float
+        self,
+        mixer: Mixer,
+        groups: Cells,
+        cells: Cells,
+        codes: Values,
+        reach: float,
+        deviations: float,
     ) -> None: ...
     def run(
         self,
         table: ScanPoints,
-        allowed: BitMask,
+        allowed: BitMask | None,
         queries: Floats,
         skipped: Ids | None,
         max_distance: float,

@@ -1,10 +1,10 @@
-"""Approximate search in an inverted file (Sivic and Zisserman 2003), on 4-bit codes.
+"""Approximate search in an inverted file (Sivic and Zisserman 2003), on short codes.
 
 A query estimates its squared distance to every centre. A cell's gap is its excess over the least.
 The query then probes in rounds: its nearest cell, and those within a gap that follows from its own
 k-th distance so far. So it works harder where neighbours are far: on a strange query, under a
 filter, or in a region that has been emptied. The rows whose estimates could be among the k least
-are evaluated exactly.
+are estimated again from 8-bit codes, and those that still could be are evaluated exactly.
 
 In each round a block of queries is turned into lists of visitors, so that each cell is read once.
 A query meets its cells in the same order whatever its block, and so gets the same answer.
@@ -14,39 +14,55 @@ import numpy as np
 
 cimport cython
 cimport numpy as cnp
-from libc.math cimport INFINITY, sqrt
-from libc.stdint cimport int32_t, int64_t, uint16_t, uint32_t, uint64_t
-from libc.string cimport memset
+from libc.math cimport INFINITY, fabs, sqrt
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
+from libc.string cimport memcpy, memset
 
 from nnkit._core.brute.scan cimport ScanPoints
 from nnkit._core.ivf.cells cimport Cells, Mixer, panel_at
-from nnkit._core.metric.stored cimport prefetch_stored, stored_distances, stored_scratch_bytes
+from nnkit._core.metric.stored cimport stored_distances, stored_scratch_bytes
 from nnkit._core.runtime.hits cimport LEFT_TO_SCAN
 from nnkit._core.runtime.order cimport sort_hits
 from nnkit._core.runtime.team cimport (
-    Job, Team, ceil_div, fetch_add, is_set, lowest_bit, prefetch, round_up, tiles,
+    Job, Team, ceil_div, clamp, fetch_add, is_set, lowest_bit, prefetch, round_up, tiles,
 )
 from nnkit._core.runtime.tiles cimport (
-    MAX_VISITORS, MIX_ALIGNMENT, PANEL_SLOTS, VECTOR_PAD, Matrix, PanelHead, Visitor,
+    MAX_PLANES, MAX_VISITORS, MIX_ALIGNMENT, PANEL_SLOTS, VECTOR_PAD, Codes, Matrix, StoredRows,
+    Visitor,
 )
 
 cnp.import_array()
 
 cdef enum:
-    # What a block of queries may hold, for each thread and in all. Larger blocks share more cells.
-    BLOCK_BYTES = 32 << 20
+    # Larger blocks of queries read the cells fewer times, so a block may hold as much as those do,
+    # within these limits for each thread and for all.
+    LEAST_BLOCK_BYTES = 16 << 20
+    MOST_BLOCK_BYTES = 64 << 20
     TEAM_BYTES = 256 << 20
+    # The bytes that are fetched early: of each array that a visit reads, and of a stored row.
+    FETCHED_START = 512
+    FETCHED_ROW = 4096
+    # A list is cut at no lower rank than this. The noise in a few estimates would mislead.
+    LEAST_RANK = 8
     # Visits that are listed at once, for each query of a block.
     ROUND_VISITS = 48
     # Panels that are scanned between looks at the hits, at most.
     PANEL_RUN = 16
     # Coordinates that a step compares, about 5 ms of them.
     STEP_VALUES = 1 << 29
-    SEEN_BITS = 12
+    # A round reads at most this many times the slots read before it, give or take a few cells.
+    # Its gap comes from a k-th estimate that may still be far too large.
+    ROUND_GROWTH = 6
+    MOST_HALVINGS = 8
 
-# The coding error of a slot, as a share of its residual's length.
-cdef double SLOT_ERROR = 0.11
-# Beyond this square, a query's coordinate has lost digits that its neighbours need.
+# The coding error of a slot as a share of its residual's length, for each number of planes.
+cdef double[MAX_PLANES] SLOT_ERRORS = [0.75, 0.37, 0.2]
+# The deviation of a table's entries, of which eight must sum within a byte; and their rounding
+# error as a share of that.
+cdef double TABLE_SPREAD = 7, TABLE_ERROR = 0.05
+# The finer codes keep the rows within this many deviations of the k-th.
+cdef double FINE_DEVIATIONS = 4
+# Beyond this mean square, a query's coordinates have lost digits that its neighbours need.
 cdef double FAR_SQUARE = 1e6
 # A query that would read this share of the slots is left to the scan.
 cdef double MOST_SLOTS = 0.4
@@ -56,15 +72,16 @@ cdef enum Phase:
     RANKING
     PLANNING
     VISITING
+    REFINING
     FINISHING
 
 
 cdef struct Seeker:
     # One query's progress. Squares are in the mixer's units.
-    double* estimates
-    int64_t* rows
+    double* found  # estimates, with the row in their low bits; then, once refined, only the rows
+    float square, factor  # of its length; and that of its tables
     float bound  # no greater estimate matters
-    float kth  # the k-th least estimate
+    float kth  # the estimate of the k-th nearest
     float home  # the square to the nearest centre that it has visited
     float reached  # every cell up to this gap has been listed; infinity once no more are wanted
     int n, n_pruned, prune_at
@@ -76,57 +93,64 @@ cdef struct Worker:
     Seeker* seekers
     float* mixed
     uint32_t* gaps
+    uint8_t* tables
+    uint8_t* ranking_tables  # of a tile of queries, for all the planes of the centres
     float* estimates  # a row for each visitor
-    int32_t* cells  # of each visit, in the order of listing
+    int32_t* cells  # of each visit
     int32_t* askers
-    int32_t* visitors  # the askers, sorted by cell
-    int32_t* ends  # of each cell's visitors
-    double* scratch  # as long as a list
+    int32_t* spare
+    int32_t* ends  # of each cell's visits
+    double* keys  # as long as two lists
+    Codes fine
     void* decoded
     Visitor[MAX_VISITORS] tile
-    uint16_t[1 << SEEN_BITS] seen
     uint16_t* hits
     Phase phase
-    Py_ssize_t first, n, next, cell
+    Py_ssize_t first, n, n_listed, next
 
 
 @cython.final
 cdef class CellSearch(Job):
     """One search of `cells`, whose centres are the slots of `groups`, in order.
 
-    `reach` scales the gaps that are probed. A row is evaluated if its estimate is within this many
-    `deviations` of the k-th. A task is a block of queries.
+    `codes` has a row of finer codes for each row, and one to spare. `reach` scales the gaps that
+    are probed. A row is refined if its estimate is within this many `deviations` of the k-th.
+    A task is a block of queries.
     """
 
     cdef Mixer mixer
     cdef Cells groups, cells
     cdef ScanPoints table
     cdef Matrix queries
+    cdef const uint8_t* codes
     cdef const uint64_t* allowed
     cdef const int64_t* skipped
     cdef double* distances
     cdef int64_t* rows
     cdef Worker** workers
     cdef char* workers_memory
-    cdef double reach, deviations, max_distance, spread
+    cdef double reach, deviations, max_distance
     cdef Py_ssize_t k, n_skipped, n_rows, width, n_gaps, row_step, block, capacity, n_visits
-    cdef Py_ssize_t most_slots
-    cdef readonly int64_t n_slots, n_unanswered
+    cdef Py_ssize_t most_slots, usual_slots, table_bytes
+    cdef readonly int64_t n_slots, n_refined, n_unanswered
 
-    def __init__(self, Mixer mixer, Cells groups, Cells cells, double reach, double deviations):
+    def __init__(self, Mixer mixer, Cells groups, Cells cells, cnp.ndarray codes, double reach,
+                 double deviations):
+        self.hold_array(&self.codes, codes)
         self.mixer, self.groups, self.cells, self.width = mixer, groups, cells, mixer.width
         self.reach, self.deviations = reach, deviations
-        # By the Cauchy-Schwarz inequality, no product of codes then passes 16 bits.
-        self.spread = min(32767 / (3.5 * self.width) - 0.5, 20.0)
+        self.table_bytes = 4 * self.width * cells.n_planes
         self.n_gaps = round_up(cells.n, MIX_ALIGNMENT)
         self.row_step = max(self.n_gaps + PANEL_SLOTS, PANEL_RUN * PANEL_SLOTS)
+        self.usual_slots = 2 * PANEL_SLOTS * cells.firsts[cells.n] // cells.n
         self.most_slots = <Py_ssize_t>(MOST_SLOTS * PANEL_SLOTS * cells.firsts[cells.n])
 
     def run(self, ScanPoints table, cnp.ndarray allowed, cnp.ndarray queries, cnp.ndarray skipped,
             double max_distance, cnp.ndarray distances, cnp.ndarray rows, Team team, bint verbose):
         """Fill the (m, k) outputs for m > 0 embedded queries. Return how many are UNANSWERED.
 
-        `allowed` has a bit for each row. Query i leaves out the rows in `skipped[i]`, if given.
+        `allowed` has a bit for each row, or is None for all. Query i leaves out the rows in
+        `skipped[i]`, if given, up to the first -1.
         """
         self.table, self.n_rows, self.max_distance = table, table.rows.points.n, max_distance
         self.k = cnp.PyArray_DIM(rows, cnp.PyArray_NDIM(rows) - 1)
@@ -136,11 +160,13 @@ cdef class CellSearch(Job):
         self.hold_array(&self.skipped, skipped)
         self.hold_array(&self.distances, distances)
         self.hold_array(&self.rows, rows)
-        self.capacity, self.label = 3 * self.k + 128, "search" if verbose else None
+        self.capacity, self.label = 16 * self.k + 512, "search" if verbose else None
 
         cdef Py_ssize_t m = self.queries.n
         cdef int worker, n_workers = team.workers(2e4 * m)
-        cdef Py_ssize_t room = min(BLOCK_BYTES, TEAM_BYTES // n_workers) // self.query_bytes()
+        cdef Py_ssize_t room = min(clamp(self.cells.firsts[self.cells.n] * self.cells.panel_bytes,
+                                         LEAST_BLOCK_BYTES, MOST_BLOCK_BYTES),
+                                   TEAM_BYTES // n_workers) // self.query_bytes()
         self.block = ceil_div(m, round_up(ceil_div(m, room + 1), n_workers))
         self.n_visits = ROUND_VISITS * self.block + self.n_gaps
         self.workers = <Worker**>self.allocate(n_workers * sizeof(Worker*))
@@ -157,29 +183,31 @@ cdef class CellSearch(Job):
         return self.n_unanswered
 
     cdef inline Py_ssize_t query_bytes(self) noexcept nogil:
-        return 4 * self.width + 2 * self.n_gaps + 16 * (self.capacity + VECTOR_PAD)
+        return (4 * self.width + self.table_bytes + 2 * self.n_gaps
+                + 8 * (self.capacity + VECTOR_PAD))
 
     cdef Worker* new_worker(self, char* memory) except NULL:
         cdef Worker* worker = <Worker*>self.allocate(sizeof(Worker))
         cdef Py_ssize_t i, padded = self.capacity + VECTOR_PAD
         worker.mixed, worker.gaps = <float*>memory, <uint32_t*>memory + self.block * self.width
-        cdef double* lists = <double*>(worker.gaps + self.block * self.n_gaps // 2)
+        worker.tables = <uint8_t*>(worker.gaps + self.block * self.n_gaps // 2)
+        cdef double* lists = <double*>(worker.tables + self.block * self.table_bytes)
         worker.seekers = <Seeker*>self.allocate(self.block * sizeof(Seeker))
         for i in range(self.block):
-            worker.seekers[i].estimates = lists + 2 * i * padded
-            worker.seekers[i].rows = <int64_t*>lists + (2 * i + 1) * padded
-        worker.estimates = <float*>self.allocate(4 * max(MAX_VISITORS * self.row_step, self.width))
-        worker.scratch = <double*>self.allocate(padded * sizeof(double))
-        worker.hits = <uint16_t*>self.allocate(2 * MAX_VISITORS * self.row_step // PANEL_SLOTS)
+            worker.seekers[i].found = lists + i * padded
+        worker.estimates = <float*>self.allocate(4 * MAX_VISITORS * max(self.row_step, self.width))
+        worker.keys = <double*>self.allocate(2 * padded * sizeof(double))
+        worker.hits = <uint16_t*>self.allocate(2 * MAX_VISITORS * self.row_step)
         worker.cells = <int32_t*>self.allocate(4 * (3 * self.n_visits + self.cells.n + 1))
         worker.askers = worker.cells + self.n_visits
-        worker.visitors = worker.askers + self.n_visits
-        worker.ends = worker.visitors + self.n_visits
+        worker.spare = worker.askers + self.n_visits
+        worker.ends = worker.spare + self.n_visits
         worker.decoded = self.allocate(stored_scratch_bytes(self.table.rows))
-        cdef uint32_t* codes = <uint32_t*>self.allocate(MAX_VISITORS * self.width)
-        for i in range(MAX_VISITORS):
-            worker.tile[i].codes, worker.tile[i].bound = codes + i * self.width // 4, 0
-        memset(worker.seen, 0, sizeof(worker.seen))
+        worker.ranking_tables = <uint8_t*>self.allocate(MAX_VISITORS * MAX_PLANES * 4 * self.width)
+        cdef float* terms = <float*>self.allocate(self.width + 128)
+        memset(terms, 0, self.width + 128)
+        worker.fine = Codes(<uint8_t*>(terms + 16), terms, terms + 1, terms + 2,
+                            <int32_t*>terms + 3, self.width // 4, 1, tiles.code_limit, 0)
         return worker
 
     cdef bint step(self, int index, Py_ssize_t task, Py_ssize_t step) noexcept nogil:
@@ -190,18 +218,23 @@ cdef class CellSearch(Job):
             worker.n = min(self.block, self.queries.n - worker.first)
         while work < STEP_VALUES:
             if worker.phase == RANKING:
-                n = min(tiles.n_visitors, worker.n - worker.next)
+                n = min(MAX_VISITORS, worker.n - worker.next)
                 self.rank_cells(worker, worker.next, n)
                 worker.next, work = worker.next + n, work + n * self.n_gaps * self.width
                 if worker.next == worker.n:
                     worker.phase = PLANNING
             elif worker.phase == PLANNING:
-                worker.phase = VISITING if self.plan_round(worker) else FINISHING
-                worker.next, worker.cell, work = 0, 0, work + 32 * worker.n * self.n_gaps
+                worker.phase = VISITING if self.plan_round(worker) else REFINING
+                worker.next, work = 0, work + 32 * worker.n * self.n_gaps
             elif worker.phase == VISITING:
                 work += self.visit(worker)
-                if worker.next == worker.ends[self.cells.n - 1]:
+                if worker.next == worker.n_listed:
                     worker.phase = PLANNING
+            elif worker.phase == REFINING:
+                work += self.refine(worker, worker.next)
+                worker.next += 1
+                if worker.next == worker.n:
+                    worker.phase, worker.next = FINISHING, 0
             else:
                 work += self.finish(worker, worker.next)
                 worker.next += 1
@@ -211,24 +244,34 @@ cdef class CellSearch(Job):
 
     cdef void rank_cells(self, Worker* worker, Py_ssize_t first, int n) noexcept nogil:
         """Start n queries, and estimate their gaps."""
-        cdef Py_ssize_t r, group, cell = 0, width = self.width
-        cdef const int32_t* listed
+        cdef Py_ssize_t r, group, cell, size, done = 0, width = self.width
         cdef Seeker* seeker
+        cdef uint8_t* tables
         cdef float* estimates
+        cdef float* mixed
+        cdef float square
         for r in range(n):
-            self.mixer.write(&self.queries, worker.first + first + r, True,
-                             worker.mixed + (first + r) * width, worker.estimates)
+            mixed, seeker = worker.mixed + (first + r) * width, worker.seekers + first + r
+            tables = worker.ranking_tables + r * MAX_PLANES * 4 * width
+            self.mixer.write(&self.queries, worker.first + first + r, True, mixed, worker.estimates)
+            seeker.factor = tiles.make_tables(mixed, width, self.groups.n_planes, TABLE_SPREAD,
+                                              tables)
+            seeker.square = width * (0.25 * TABLE_SPREAD * seeker.factor) ** 2
+            memcpy(worker.tables + (first + r) * self.table_bytes, tables, self.table_bytes)
+            worker.tile[r] = Visitor(tables, seeker.factor, 0)
         for group in range(self.groups.n):
+            size = self.groups.counts[group]
+            tiles.scan_panels(worker.tile, n, width * self.groups.n_planes, self.groups.bytes,
+                              self.groups.listed + self.groups.firsts[group],
+                              ceil_div(size, PANEL_SLOTS), worker.estimates + done, self.row_step,
+                              worker.hits)
             for r in range(n):
-                tiles.code_visitor(worker.mixed + (first + r) * width,
-                                   self.groups.middles + group * width, width, self.spread,
-                                   worker.tile + r)
-            listed = self.groups.listed + self.groups.firsts[group]
-            tiles.scan_panels(worker.tile, n, width, self.groups.bytes, listed,
-                              ceil_div(self.groups.counts[group], PANEL_SLOTS),
-                              worker.estimates + cell, self.row_step, worker.hits,
-                              <char*>panel_at(self.groups, listed[0] + 1))
-            cell += self.groups.counts[group]
+                square = tiles.squared_gap(worker.mixed + (first + r) * width,
+                                           self.groups.middles + group * width, width)
+                estimates = worker.estimates + r * self.row_step + done
+                for cell in range(size):
+                    estimates[cell] += square
+            done += size
         for r in range(n):
             seeker, estimates = worker.seekers + first + r, worker.estimates + r * self.row_step
             for cell in range(self.cells.n, self.n_gaps):
@@ -236,9 +279,8 @@ cdef class CellSearch(Job):
             tiles.pack_gaps(estimates, self.n_gaps, worker.gaps + (first + r) * self.n_gaps // 2)
             seeker.bound = seeker.kth = seeker.home = INFINITY
             seeker.n = seeker.n_pruned = seeker.n_slots = 0
-            seeker.prune_at, seeker.reached, seeker.is_lost = self.k + 22, -1, False
-            if not tiles.largest_magnitude(worker.mixed + (first + r) * width, width,
-                                           True) ** 2 < FAR_SQUARE:
+            seeker.prune_at, seeker.reached, seeker.is_lost = 4 * self.k + 56, -1, False
+            if not seeker.square < FAR_SQUARE * width:
                 give_up(seeker)
 
     cdef float next_gap(self, Seeker* seeker) noexcept nogil:
@@ -263,9 +305,9 @@ cdef class CellSearch(Job):
 
     cdef bint plan_round(self, Worker* worker) noexcept nogil:
         """List each cell's next visitors, and return whether there are any."""
-        cdef Py_ssize_t i, v, n, n_slots, total = 0
+        cdef Py_ssize_t i, v, n, n_slots, most, total = 0
         cdef Seeker* seeker
-        cdef float gap
+        cdef float gap, listed
         for i in range(worker.n):
             seeker = worker.seekers + i
             while seeker.reached < INFINITY and total + self.n_gaps <= self.n_visits:
@@ -274,130 +316,146 @@ cdef class CellSearch(Job):
                 if seeker.is_lost or not seeker.reached < gap < INFINITY:
                     seeker.reached = INFINITY
                     break
-                n = tiles.list_gaps(worker.gaps + i * self.n_gaps // 2, self.n_gaps, seeker.reached,
-                                    gap, worker.cells + total)
-                seeker.reached, n_slots = gap, 0
-                for v in range(total, total + n):
-                    worker.askers[v] = i
-                    n_slots += self.cells.counts[worker.cells[v]]
+                most = ROUND_GROWTH * (seeker.n_slots + self.usual_slots)
+                for _ in range(MOST_HALVINGS):
+                    n = tiles.list_gaps(worker.gaps + i * self.n_gaps // 2, self.n_gaps,
+                                        seeker.reached, gap, worker.cells + total)
+                    listed, n_slots, gap = gap, 0, 0.5 * (seeker.reached + gap)
+                    for v in range(total, total + n):
+                        worker.askers[v] = i
+                        n_slots += self.cells.counts[worker.cells[v]]
+                    if n_slots <= most or seeker.reached < 0:
+                        break
+                seeker.reached = listed
                 if seeker.n_slots + n_slots > self.most_slots:
                     give_up(seeker)
                 elif n:
                     seeker.n_slots, total = seeker.n_slots + n_slots, total + n
                     break
-        if total == 0:
-            return False
+        worker.n_listed = total
+        if worker.n > 1:
+            self.sort_visits(worker)
+        return total > 0
+
+    cdef void sort_visits(self, Worker* worker) noexcept nogil:
+        """Order the visits by cell, and those of a cell by query."""
+        cdef Py_ssize_t v, cell
         memset(worker.ends, 0, 4 * (self.cells.n + 1))
-        for v in range(total):
+        for v in range(worker.n_listed):
             worker.ends[worker.cells[v] + 1] += 1
-        for i in range(self.cells.n):
-            worker.ends[i + 1] += worker.ends[i]
-        for v in range(total):
-            worker.visitors[worker.ends[worker.cells[v]]] = worker.askers[v]
+        for cell in range(self.cells.n):
+            worker.ends[cell + 1] += worker.ends[cell]
+        for v in range(worker.n_listed):
+            worker.spare[worker.ends[worker.cells[v]]] = worker.askers[v]
             worker.ends[worker.cells[v]] += 1
-        return True
+        worker.askers, worker.spare, v = worker.spare, worker.askers, 0
+        for cell in range(self.cells.n):
+            while v < worker.ends[cell]:
+                worker.cells[v], v = cell, v + 1
 
     cdef Py_ssize_t visit(self, Worker* worker) noexcept nogil:
         """Take the next tile of visitors through their cell, and return the work done."""
-        while worker.ends[worker.cell] <= worker.next:
-            worker.cell += 1
-        cdef Py_ssize_t cell = worker.cell, width = self.width, size = self.cells.counts[cell]
-        cdef Py_ssize_t r, n_left = worker.ends[cell] - worker.next
-        cdef int n = ceil_div(n_left, ceil_div(n_left, tiles.n_visitors))
-        cdef const int32_t* visitors = worker.visitors + worker.next
+        cdef Py_ssize_t cell = worker.cells[worker.next], size = self.cells.counts[cell]
+        cdef Py_ssize_t r, width = self.width
+        cdef Py_ssize_t n_left = worker.ends[cell] - worker.next if worker.n > 1 else 1
+        cdef int n = 3 if 4 < n_left < 7 else min(n_left, <Py_ssize_t>MAX_VISITORS)
+        cdef const int32_t* visitors = worker.askers + worker.next
         cdef const int32_t* listed = self.cells.listed + self.cells.firsts[cell]
         cdef Py_ssize_t done = 0, run = PANEL_RUN, n_panels = ceil_div(size, PANEL_SLOTS)
+        cdef float[MAX_VISITORS] squares
         cdef Seeker* seeker
         for r in range(n):
             seeker = worker.seekers + visitors[r]
-            tiles.code_visitor(worker.mixed + visitors[r] * width,
-                               self.cells.middles + cell * width, width, self.spread,
-                               worker.tile + r)
-            seeker.home = min(seeker.home, worker.tile[r].square)
-            run = run if seeker.bound < INFINITY else 2
-            prefetch(seeker.estimates + seeker.n)
-            prefetch(seeker.rows + seeker.n)
+            squares[r] = tiles.squared_gap(worker.mixed + visitors[r] * width,
+                                           self.cells.middles + cell * width, width)
+            worker.tile[r] = Visitor(worker.tables + visitors[r] * self.table_bytes, seeker.factor,
+                                     0)
+            seeker.home = min(seeker.home, squares[r])
+            run = run if seeker.bound < INFINITY else 6
+            prefetch(seeker.found + seeker.n)
         worker.next += n
-        self.prefetch_visitors(worker)
+        self.prefetch_visits(worker, cell)
         while done < n_panels:
-            run = min(run, n_panels - done, <Py_ssize_t>PANEL_RUN)
+            run = min(run, n_panels - done)
             for r in range(n):
-                worker.tile[r].bound = worker.seekers[visitors[r]].bound
-            tiles.scan_panels(worker.tile, n, width, self.cells.bytes, listed + done, run,
-                              worker.estimates, PANEL_RUN * PANEL_SLOTS, worker.hits,
-                              <char*>panel_at(self.cells, listed[done] + 1))
+                # A little over, so that rounding leaves the decision to the query's own test.
+                seeker = worker.seekers + visitors[r]
+                worker.tile[r].bound = (seeker.bound - squares[r]
+                                        + 1e-6 * (fabs(seeker.bound) + squares[r]))
+            tiles.scan_panels(worker.tile, n, width * self.cells.n_planes, self.cells.bytes,
+                              listed + done, run, worker.estimates, PANEL_RUN * PANEL_SLOTS,
+                              worker.hits)
             for r in range(n):
-                self.take_hits(worker, r, visitors[r], listed + done, run,
+                self.take_hits(worker, r, visitors[r], squares[r], listed + done, run,
                                size - done * PANEL_SLOTS)
-            done, run = done + run, 2 * run
+            done, run = done + run, PANEL_RUN
         return n * (size + 64) * width
 
-    cdef inline void prefetch_visitors(self, const Worker* worker) noexcept nogil:
-        cdef Py_ssize_t v, j
-        for v in range(worker.next, min(worker.next + tiles.n_visitors,
-                                        worker.ends[self.cells.n - 1])):
-            prefetch(worker.seekers + worker.visitors[v])
-            for j in range(min(self.width >> 4, 8)):
-                prefetch(worker.mixed + worker.visitors[v] * self.width + 16 * j)
+    cdef inline void prefetch_visits(self, const Worker* worker, Py_ssize_t cell) noexcept nogil:
+        """Fetch the start of what the next tile reads. The CPU follows on from there."""
+        cdef Py_ssize_t v, asker, following, row_start = min(4 * self.width, FETCHED_START)
+        cdef Py_ssize_t stop = min(worker.next + MAX_VISITORS * (worker.n > 1), worker.n_listed)
+        if worker.next == worker.n_listed:
+            return
+        following = worker.cells[worker.next]
+        if following != cell and self.cells.counts[following]:
+            prefetch_run(self.cells.middles + following * self.width, row_start)
+            prefetch_run(panel_at(self.cells, self.cells.listed[self.cells.firsts[following]]),
+                         FETCHED_START)
+        for v in range(worker.next, stop):
+            asker = worker.askers[v]
+            prefetch(worker.seekers + asker)
+            prefetch_run(worker.mixed + asker * self.width, row_start)
+            prefetch_run(worker.tables + asker * self.table_bytes, row_start)
 
-    cdef inline void take_hits(self, Worker* worker, Py_ssize_t r, Py_ssize_t i,
+    cdef inline void take_hits(self, Worker* worker, Py_ssize_t r, Py_ssize_t i, float square,
                                const int32_t* listed, Py_ssize_t n_panels,
                                Py_ssize_t n_slots) noexcept nogil:
         """Add visitor r's hits among the first `n_slots` of some panels to query i's list."""
         cdef Seeker* seeker = worker.seekers + i
         cdef const float* estimates = worker.estimates + r * PANEL_RUN * PANEL_SLOTS
-        cdef const PanelHead* panel
-        cdef Py_ssize_t p, slot, row
-        cdef uint32_t bits
-        for p in range(n_panels):
-            bits = worker.hits[r * n_panels + p]
-            if bits == 0:
-                continue
-            bits &= (1U << min(n_slots - p * PANEL_SLOTS, PANEL_SLOTS)) - 1
-            panel = panel_at(self.cells, listed[p])
+        cdef uint16_t* hits = worker.hits + r * n_panels
+        cdef bint is_picky = self.allowed != NULL or self.n_skipped > 0
+        cdef Py_ssize_t p = 0, place, row
+        cdef uint64_t bits
+        cdef float estimate
+        n_slots = min(n_slots, n_panels * PANEL_SLOTS)
+        while p * PANEL_SLOTS < n_slots:  # four panels at once, which spares branches
+            memcpy(&bits, hits + p, 8)
+            bits &= ~0ULL >> max(64 - (n_slots - p * PANEL_SLOTS), 0)
             while bits:
-                slot, bits = lowest_bit(bits), bits & (bits - 1)
-                row = panel.row[slot]
-                # A file that was not verified may hold any row.
-                if row < self.n_rows and is_set(self.allowed, row) and not self.skips(
-                    worker.first + i, row
-                ):
-                    seeker.estimates[seeker.n] = estimates[p * PANEL_SLOTS + slot]
-                    seeker.rows[seeker.n] = row
-                    seeker.n += estimates[p * PANEL_SLOTS + slot] <= seeker.bound
-                    if seeker.n >= seeker.prune_at:
-                        self.prune(worker, seeker)
+                place, bits = p * PANEL_SLOTS + lowest_bit(bits), bits & (bits - 1)
+                row = panel_at(self.cells, listed[place >> 4]).row[place & 15]
+                if is_picky and not self.admits(worker.first + i, row):
+                    continue
+                estimate = estimates[place] + square
+                seeker.found[seeker.n] = keyed(estimate, row)
+                seeker.n += estimate <= seeker.bound
+                if seeker.n >= seeker.prune_at:
+                    self.prune(worker, seeker)
+            p += 4
 
-    cdef inline bint skips(self, Py_ssize_t query, int64_t row) noexcept nogil:
+    cdef inline bint admits(self, Py_ssize_t query, int64_t row) noexcept nogil:
         cdef const int64_t* skipped = self.skipped + query * self.n_skipped
         cdef Py_ssize_t s
+        if self.allowed != NULL and not (row < self.n_rows and is_set(self.allowed, row)):
+            return False
         for s in range(self.n_skipped):
             if skipped[s] < 0 or skipped[s] == row:
-                return skipped[s] == row
-        return False
+                return skipped[s] != row
+        return True
 
     cdef void prune(self, Worker* worker, Seeker* seeker) noexcept nogil:
-        """Drop the rows that a list has twice, lower its bound, and drop those beyond that."""
-        cdef Py_ssize_t s, place, n = 0, k = self.k
-        cdef int64_t* rows = seeker.rows
-        cdef int64_t row
-        cdef bint is_new
-        if seeker.n == seeker.n_pruned or seeker.n < k:
+        """Lower a list's bound, and drop the rows beyond it."""
+        cdef Py_ssize_t n = seeker.n, rank = max(2 * self.k, LEAST_RANK)  # a row may come twice
+        if n == seeker.n_pruned or n < rank:
             return
-        for s in range(seeker.n):
-            # The table is never cleared: an entry counts only if it leads to the same row.
-            row = rows[s]
-            place = <uint32_t>(row * 0x9E3779B1U) >> (32 - SEEN_BITS)
-            is_new = (worker.seen[place] >= n) | (rows[min(worker.seen[place], n)] != row)
-            worker.seen[place] = n if is_new else worker.seen[place]
-            rows[n], seeker.estimates[n] = row, seeker.estimates[s]
-            n += is_new
-        if n >= k:
-            seeker.kth = tiles.kth_smallest(seeker.estimates, n, k, worker.scratch)
-            seeker.bound = min(seeker.bound, <float>(seeker.kth + self.margin(seeker)))
-            n = tiles.keep_within(seeker.estimates, rows, n, seeker.bound)
+        seeker.kth = tiles.kth_smallest(seeker.found, n, rank, worker.keys)
+        seeker.bound = min(seeker.bound, <float>(seeker.kth + self.margin(seeker)))
+        n = tiles.keep_within(seeker.found, <int64_t*>seeker.found, n,
+                              seeker.bound + 2e-6 * fabs(seeker.bound))
         seeker.n = seeker.n_pruned = n
-        seeker.prune_at = min(max(n, k) + 16 + n // 2, self.capacity)
+        seeker.prune_at = min(2 * n + 32, self.capacity)
         if 4 * n > 3 * self.capacity:  # the codes cannot tell these rows apart
             give_up(seeker)
 
@@ -405,38 +463,99 @@ cdef class CellSearch(Job):
         """Return how far above the k-th estimate a neighbour's may be.
 
         A slot's error is at right angles to its residual, so it counts in proportion to the area of
-        the triangle of query, row and centre. The query's rounding adds a little.
+        the triangle of query, row and centre. The tables' rounding adds a little.
         """
-        cdef double square = self.kth_square(seeker), home = seeker.home
-        cdef double rounding = (home + square) / (12 * self.spread * self.spread)
+        cdef double error = SLOT_ERRORS[self.cells.n_planes - 1], square = self.kth_square(seeker)
+        cdef double rounding = TABLE_ERROR * TABLE_ERROR * seeker.square * max(seeker.home, square)
         return 2 * self.deviations * sqrt(
-            home * (SLOT_ERROR * SLOT_ERROR * square + rounding) / self.width
+            (error * error * square * seeker.home + rounding) / self.width
         )
+
+    cdef Py_ssize_t refine(self, Worker* worker, Py_ssize_t i) noexcept nogil:
+        """Cut a query's list to the distinct rows that the finer codes leave in doubt."""
+        cdef Seeker* seeker = worker.seekers + i
+        cdef int64_t* rows = <int64_t*>seeker.found
+        cdef Py_ssize_t n = keep_distinct(rows, seeker.n, self.n_rows, <uint32_t*>worker.keys)
+        seeker.n = n
+        if n <= self.k:
+            return 0
+        self.mixer.quantise(worker.mixed + i * self.width, &worker.fine, worker.estimates)
+        tiles.refine_rows(&worker.fine, self.codes, self.width, rows, n, worker.keys)
+        cdef double kth = tiles.kth_smallest(worker.keys, n, self.k, worker.keys + self.capacity
+                                             + VECTOR_PAD)
+        cdef double error = worker.fine.error[0], length = sqrt(max(kth, self.kth_square(seeker)))
+        seeker.n = tiles.keep_within(worker.keys, rows, n, kth + error * (
+            error + FINE_DEVIATIONS * 2 * length / sqrt(self.width)
+        ))
+        fetch_add(&self.n_refined, n)
+        return 16 * n * self.width
+
+    cdef inline void fetch(self, const int64_t* rows, Py_ssize_t first,
+                           Py_ssize_t stop) noexcept nogil:
+        cdef const StoredRows* stored = self.table.rows
+        cdef Py_ssize_t s
+        for s in range(first, stop):
+            prefetch_run(<char*>stored.values + rows[s] * stored.row_bytes,
+                         min(stored.row_bytes, FETCHED_ROW))
 
     cdef Py_ssize_t finish(self, Worker* worker, Py_ssize_t i) noexcept nogil:
         """Evaluate a query's list into its outputs, and return the work done."""
         cdef Seeker* seeker = worker.seekers + i
-        cdef Py_ssize_t s, n = 0, k = self.k, query = worker.first + i
+        cdef Py_ssize_t s, k = self.k, query = worker.first + i
+        cdef bint is_near
         cdef double* distances = self.distances + query * k
         cdef int64_t* rows = self.rows + query * k
-        for s in range(seeker.n if i == 0 else 0):
-            prefetch_stored(self.table.rows, seeker.rows[s])
-        for s in range(seeker[1].n if i + 1 < worker.n else 0):
-            prefetch_stored(self.table.rows, seeker[1].rows[s])
-        stored_distances(self.table.rows, &self.table.metric, &self.queries, query, seeker.rows,
-                         seeker.n, seeker.estimates, worker.decoded)
-        sort_hits(seeker.estimates, seeker.rows, seeker.n)
-        for s in range(seeker.n):
-            if n < k and (s == 0 or seeker.rows[s] != seeker.rows[s - 1]):
-                distances[n], rows[n], n = seeker.estimates[s], seeker.rows[s], n + 1
-        for s in range(n):
-            if not distances[s] <= self.max_distance:
-                distances[s], rows[s] = INFINITY, -1
-        if n < k:
+        cdef int64_t* listed = <int64_t*>seeker.found
+        cdef int64_t* coming = <int64_t*>seeker[1].found if i + 1 < worker.n else NULL
+        cdef Py_ssize_t n_coming = seeker[1].n if i + 1 < worker.n else 0
+        self.fetch(listed, 0, seeker.n if i == 0 else 0)
+        for s in range(ceil_div(max(seeker.n, n_coming), 2)):
+            self.fetch(coming, 2 * s, min(2 * s + 2, n_coming))
+            stored_distances(self.table.rows, &self.table.metric, &self.queries, query,
+                             listed + 2 * s, clamp(seeker.n - 2 * s, 0, 2), worker.keys + 2 * s,
+                             worker.decoded)
+        sort_hits(worker.keys, listed, seeker.n)
+        for s in range(min(seeker.n, k)):
+            is_near = worker.keys[s] <= self.max_distance
+            distances[s] = worker.keys[s] if is_near else INFINITY
+            rows[s] = listed[s] if is_near else -1
+        if seeker.n < k:
             rows[0] = LEFT_TO_SCAN
             fetch_add(&self.n_unanswered, 1)
         fetch_add(&self.n_slots, seeker.n_slots)
         return 64 * (seeker.n + 1) * self.width
+
+
+cdef inline void prefetch_run(const void* start, Py_ssize_t n_bytes) noexcept nogil:
+    cdef Py_ssize_t line
+    for line in range((n_bytes + 63) >> 6):
+        prefetch(<char*>start + 64 * line)
+
+
+cdef inline double keyed(double estimate, uint32_t row) noexcept nogil:
+    """Return an estimate to six digits, with a row in its low bits."""
+    cdef uint64_t bits
+    memcpy(&bits, &estimate, 8)
+    bits = bits >> 32 << 32 | row
+    memcpy(&estimate, &bits, 8)
+    return estimate
+
+
+cdef inline Py_ssize_t keep_distinct(int64_t* found, Py_ssize_t n, Py_ssize_t n_rows,
+                                     uint32_t* seen) noexcept nogil:
+    """Turn n keyed estimates into their distinct rows, and return how many. `seen` holds 4 n."""
+    cdef Py_ssize_t s, place, kept = 0, size = 4 * n
+    cdef uint32_t row
+    memset(seen, 255, size * sizeof(uint32_t))
+    for s in range(n):
+        row = <uint32_t>found[s]
+        if row >= n_rows:  # a file that was not verified may hold any row
+            continue
+        place = <uint64_t><uint32_t>(row * 0x9E3779B1U) * size >> 32
+        while (seen[place] < n_rows) & (seen[place] != row):
+            place = place + 1 if place + 1 < size else 0
+        found[kept], kept, seen[place] = row, kept + (seen[place] != row), row
+    return kept
 
 
 cdef inline void give_up(Seeker* seeker) noexcept nogil:

@@ -68,8 +68,10 @@ cdef class Copy(Job):
             first += TRANSPOSED_ROWS
 
 
-cdef (double, double) direction_terms(const Matrix* rows, Py_ssize_t i,
-                                      double* quotients) noexcept nogil:
+ctypedef (double, double) Terms
+
+
+cdef Terms direction_terms(const Matrix* rows, Py_ssize_t i, double* quotients) noexcept nogil:
     """Return a row's largest magnitude, and one over the length of its quotients by that.
 
     Dividing first keeps squares in range, and gives exact multiples of a row the same direction.

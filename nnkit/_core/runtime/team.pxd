@@ -8,9 +8,11 @@ from nnkit._core.runtime.tiles cimport Matrix, Tiles
 cdef extern from * nogil:
     """
     #define fetch_add(counter, n) __atomic_fetch_add(counter, n, __ATOMIC_RELAXED)
+    /* Without a side effect, gcc drops the calls to a function that only prefetches. */
+    #define prefetch_line(address) ({ __builtin_prefetch(address); __asm__ volatile(""); })
     """
     int64_t fetch_add(int64_t* counter, int64_t n)
-    void prefetch "__builtin_prefetch" (const void* address)
+    void prefetch "prefetch_line" (const void* address)
     int count_bits "__builtin_popcountll" (unsigned long long bits)
     int lowest_bit "__builtin_ctzll" (unsigned long long bits)
 

@@ -27,6 +27,7 @@ cdef extern from "simd/tiles.h" nogil:
         PANEL_SLOTS
         MIX_ALIGNMENT
         MAX_VISITORS
+        MAX_PLANES
 
     ctypedef enum NormKind:
         SUM_SQUARES
@@ -112,9 +113,11 @@ cdef extern from "simd/tiles.h" nogil:
         uint32_t[PANEL_SLOTS] row
 
     ctypedef struct Visitor:
-        uint32_t* codes
-        float square, factor, bound
-        int32_t start
+        const uint8_t* tables
+        float factor, bound
+
+    ctypedef struct RowHead:
+        float scale, square
 
     ctypedef struct Cut:
         uint32_t place
@@ -138,7 +141,7 @@ cdef extern from "simd/tiles.h" nogil:
 
     ctypedef struct Tiles:
         const char* name
-        int tile_rows, panel_width, code_limit, code_bias, n_visitors
+        int tile_rows, panel_width, code_limit, code_bias
 
         double (*largest_magnitude)(const void*, Py_ssize_t, bint) noexcept nogil
         void (*row_keys)(NormKind, const Matrix*, Py_ssize_t, const Matrix*, const int64_t*,
@@ -176,11 +179,14 @@ cdef extern from "simd/tiles.h" nogil:
                                     Py_ssize_t, double, double*, int64_t*) noexcept nogil
 
         void (*mix_row)(float*, const float*, Py_ssize_t, float*) noexcept nogil
-        void (*code_slot)(const float*, const float*, Py_ssize_t, float, PanelHead*,
+        float (*squared_gap)(const float*, const float*, Py_ssize_t) noexcept nogil
+        void (*code_slot)(const float*, const float*, Py_ssize_t, int, float, PanelHead*,
                           int) noexcept nogil
-        void (*code_visitor)(const float*, const float*, Py_ssize_t, float, Visitor*) noexcept nogil
+        float (*make_tables)(const float*, Py_ssize_t, int, float, uint8_t*) noexcept nogil
         void (*scan_panels)(const Visitor*, int, Py_ssize_t, const void*, const int32_t*,
-                            Py_ssize_t, float*, Py_ssize_t, uint16_t*, const char*) noexcept nogil
+                            Py_ssize_t, float*, Py_ssize_t, uint16_t*) noexcept nogil
+        void (*refine_rows)(const Codes*, const void*, Py_ssize_t, const int64_t*, Py_ssize_t,
+                            double*) noexcept nogil
         float (*pack_gaps)(const float*, Py_ssize_t, uint32_t*) noexcept nogil
         Py_ssize_t (*list_gaps)(const uint32_t*, Py_ssize_t, float, float, int32_t*) noexcept nogil
 

@@ -1,26 +1,21 @@
-/* The inverted file's tiles: 4-bit residuals against 8-bit queries. They only estimate. */
+/* The inverted file's tiles. They only estimate.
+ *
+ * Four bits of a slot's code index a table of their product with the query, and one byte shuffle
+ * looks up a vector of those (André, Kermarrec and Le Scouarnec 2015).
+ */
 #include "vector.h"
 
-enum { SLOT_VECTORS = PANEL_SLOTS / LANES32, N_VISITORS = LANES32 == 16 ? 8 : 4 };
-
-/* Adding this to a small float leaves the nearest integer in the low bits. */
-#define ROUNDER32 0x1.8p23f
-/* Sixteen levels fit normal values best when they are this many deviations apart. */
-#define LEVEL_STEP 0.335f
-
-/* Codes are made eight lanes at a time on every CPU, so that their order is the same. Word w of a
- * run of 32 coordinates has those from w on, 8 apart, in its four bytes. */
-typedef float f32x8 __attribute__((vector_size(32), aligned(4)));
-typedef uint32_t u32x8 __attribute__((vector_size(32), aligned(4)));
-#define EIGHT(pointer) (*(const f32x8 *)(pointer))
-#define SUM8(v) (((v[0] + v[4]) + (v[2] + v[6])) + ((v[1] + v[5]) + (v[3] + v[7])))
-
-#ifdef HALVED_NIBBLE_SUMS
-INLINE u32v joined(i32v sums) { return (u32v)sums + ((u32v)sums >> 16); }
-#else
-INLINE i32v dot_nibbles(i32v sums, i32v nibbles, i32v bytes) { return dot_bytes(sums, nibbles, bytes); }
-INLINE u32v joined(i32v sums) { return (u32v)sums; }
-#endif
+enum {
+    SLOT_VECTORS = PANEL_SLOTS / LANES32,
+    /* The codes of MIX_ALIGNMENT coordinates. Their tables are as many bytes for the low nibbles,
+     * and then for the high ones. */
+    CHUNK_BYTES = 64,
+    /* Eight entries are summed in a byte, before that is widened. */
+    RUN_CHUNKS = VECTOR_BYTES / 16,
+    /* How far ahead codes are fetched: in bytes along a cell, and in rows of a list. */
+    FETCHED_BYTES = 1536,
+    FETCHED_ROWS = 6,
+};
 
 /* The Walsh-Hadamard transform in Pease's form, whose passes are orthogonal for any even length. */
 static void mix_row(float *row, const float *signs, ptrdiff_t d, float *scratch)
@@ -42,123 +37,172 @@ static void mix_row(float *row, const float *signs, ptrdiff_t d, float *scratch)
     }
 }
 
-INLINE float squared_gap(const float *row, const float *centre, ptrdiff_t d)
+static float squared_gap(const float *row, const float *centre, ptrdiff_t d)
 {
-    f32x8 sums[4] = {0};
-    for (ptrdiff_t j = 0; j < d; j += 32)
-        UNROLL for (int b = 0; b < 4; b++) {
-            f32x8 gap = EIGHT(row + j + 8 * b) - EIGHT(centre + j + 8 * b);
-            sums[b] += gap * gap;
+    f32v sums[MIX_ALIGNMENT / LANES32] = {0}, sum = {0};
+    for (ptrdiff_t j = 0; j < d; j += MIX_ALIGNMENT)
+        UNROLL for (int v = 0; v < MIX_ALIGNMENT / LANES32; v++) {
+            f32v gap = load32(row + j + v * LANES32) - load32(centre + j + v * LANES32);
+            sums[v] = fma32(gap, gap, sums[v]);
         }
-    f32x8 sum = (sums[0] + sums[1]) + (sums[2] + sums[3]);
-    return SUM8(sum);
+    UNROLL for (int v = 0; v < MIX_ALIGNMENT / LANES32; v++)
+        sum += sums[v];
+    return total32(sum);
 }
 
-static void code_slot(const float *row, const float *centre, ptrdiff_t d, float offset,
-                      PanelHead *panel, int slot)
+static void code_slot(const float *row, const float *centre, ptrdiff_t d, int n_planes,
+                      float offset, PanelHead *panel, int slot)
 {
+    /* Each plane is the sign of what the planes before it leave, at half their size. These first
+     * sizes, in deviations, fit normal values best. */
+    static const float sizes[MAX_PLANES] = {0.8f, 0.996f, 1.172f};
     const float square = squared_gap(row, centre, d);
-    const float inverse = square > FLT_MIN ? 1 / (LEVEL_STEP * sqrtf(square / d)) : 0;
-    uint32_t *out = (uint32_t *)(panel + 1) + slot;
-    f32x8 products = {0};
-    for (ptrdiff_t j = 0; j < d; j += 32) {
-        u32x8 words = {0};
-        UNROLL for (int b = 0; b < 4; b++) {
-            f32x8 gap = EIGHT(row + j + 8 * b) - EIGHT(centre + j + 8 * b);
-            f32x8 level = gap * inverse + 7.5f;
-            u32x8 above = (u32x8)(level > 15), within = (u32x8)(level > 0) & ~above;
-            level = (f32x8)(((u32x8)level & within) | (above & 0x41700000 /* 15 */)) + ROUNDER32;
-            products += gap * (level - ROUNDER32 - 7.5f);
-            words |= ((u32x8)level & 15) << 8 * b;
+    const float size = sizes[n_planes - 1] * sqrtf(square / d);
+    /* Sums come out with the even bytes first. */
+    uint8_t *out = (uint8_t *)(panel + 1) + slot % 8 * 2 + slot / 8;
+    f32v with_residual = {0}, with_centre = {0};
+    for (ptrdiff_t j = 0; j < d; j += MIX_ALIGNMENT) {
+        uint32_t bits[MAX_PLANES] = {0};
+        UNROLL for (int v = 0; v < MIX_ALIGNMENT; v += LANES32) {
+            f32v middle = load32(centre + j + v), gap = load32(row + j + v) - middle, code = {0};
+            UNROLL for (int p = 0; p < MAX_PLANES; p++)
+                if (p < n_planes) {
+                    i32v sign = (i32v)(gap - code * size) & INT32_MIN;
+                    f32v step = (f32v)(sign | (i32v)splat32(1.0f / (1 << p)));
+                    bits[p] |= at_most32((f32v){0}, step) << v;
+                    code += step;
+                }
+            with_residual = fma32(gap, code, with_residual);
+            with_centre = fma32(middle, code, with_centre);
         }
-        UNROLL for (int w = 0; w < 4; w++)
-            out[(j / 8 + w) * PANEL_SLOTS] = words[2 * w] | words[2 * w + 1] << 4;
+        for (int p = 0; p < n_planes; p++)
+            UNROLL for (int b = 0; b < 4; b++)
+                out[((p * d + j) / 8 + b) * PANEL_SLOTS] = bits[p] >> 8 * b;
     }
     /* At this scale the coding error is at right angles to the residual (Gao and Long 2024). */
-    const float product = SUM8(products);
-    panel->scale[slot] = product > 0 ? square / product : 0;
-    panel->square[slot] = square + offset;
+    const float product = total32(with_residual), scale = product > 0 ? square / product : 0;
+    panel->scale[slot] = scale;
+    panel->square[slot] = square + 2 * scale * total32(with_centre) + offset;
 }
 
-static void code_visitor(const float *row, const float *centre, ptrdiff_t d, float spread,
-                         Visitor *visitor)
+static float make_tables(const float *row, ptrdiff_t d, int n_planes, float spread, uint8_t *tables)
 {
-    const float square = squared_gap(row, centre, d), step = sqrtf(square / d) / spread;
-    const float inverse = square > FLT_MIN ? 1 / step : 0;
-    u32x8 totals = {0};
-    for (ptrdiff_t j = 0; j < d; j += 32) {
-        u32x8 words = {0};
-        UNROLL for (int b = 0; b < 4; b++) {
-            f32x8 gap = EIGHT(row + j + 8 * b) - EIGHT(centre + j + 8 * b);
-            u32x8 code = (u32x8)(gap * inverse + ROUNDER32);
-            totals += code;
-            words |= b == 3 ? code << 24 : (code & 255) << 8 * b;
-        }
-        *(u32x8 *)(visitor->codes + j / 4) = words;
+    enum { FRACTION = 7 }; /* bits below an entry's unit, in the 16-bit sums */
+    static const int16_t patterns[3][8] = {{-1, 1, -1, 1, -1, 1, -1, 1},
+                                           {-1, -1, 1, 1, -1, -1, 1, 1},
+                                           {-1, -1, -1, -1, 1, 1, 1, 1}};
+    u16v signs[3];
+    for (int b = 0; b < 3; b++)
+        for (int at = 0; at < VECTOR_BYTES; at += 16)
+            memcpy((char *)&signs[b] + at, patterns[b], 16);
+    f32v squares = {0};
+    for (ptrdiff_t j = 0; j < d; j += LANES32)
+        squares = fma32(load32(row + j), load32(row + j), squares);
+    const float step = 2 * sqrtf(total32(squares) / d) / spread;
+    const float inverse = step > FLT_MIN ? (1 << FRACTION) / step : 0;
+    for (ptrdiff_t j = 0; j < d; j += MIX_ALIGNMENT) {
+        int16_t fixed[MIX_ALIGNMENT];
+        for (int i = 0; i < MIX_ALIGNMENT; i++)
+            fixed[i] = (int32_t)(row[j + i] * inverse);
+        /* Each 16 bytes of `eight` make two tables. A 16-bit lane makes two entries of each. */
+        UNROLL for (int v = 0; v < CHUNK_BYTES; v += VECTOR_BYTES)
+            UNROLL for (int half = 0; half < 2; half++) {
+                u8v eight = (u8v)load_i32((const char *)fixed + v);
+                u16v values[4], sums = {0};
+                UNROLL for (int b = 0; b < 4; b++) {
+                    uint16_t place = 0x0100 + 0x0202 * (4 * half + b);
+                    values[b] = (u16v)look_up(eight, (u8v)(place + (u16v){0}));
+                }
+                UNROLL for (int b = 1; b < 4; b++)
+                    sums += values[b] * signs[b - 1];
+                UNROLL for (int p = 0; p < MAX_PLANES; p++) {
+                    u16v rounded = sums + (uint16_t)(1 << (FRACTION + p - 1));
+                    u16v even = (u16v)((i16v)(rounded - values[0]) >> (FRACTION + p));
+                    u16v odd = (u16v)((i16v)(rounded + values[0]) >> (FRACTION + p));
+                    if (p < n_planes)
+                        store32(tables + 4 * (p * d + j) + half * CHUNK_BYTES + v,
+                                (f32v)((even & 255) | odd << 8));
+                }
+            }
     }
-    visitor->square = square;
-    visitor->factor = -2 * step;
-    visitor->start = -15 * (int16_t)SUM8(totals) / 2;
+    return -2 * step;
 }
 
-/* Products wrap round at 16 bits. The caller's `spread` keeps the true ones within that. */
-INLINE void scan_panel(int n, const Visitor *visitors, ptrdiff_t d, const PanelHead *panel,
-                       float *estimates, ptrdiff_t step, uint16_t *hits, ptrdiff_t hit_step,
-                       const char *ahead)
+/* Adds up to a run of chunks. `wholes` takes byte sums in pairs, and `odds` the upper of each. */
+INLINE void sum_run(int n, int n_chunks, const Visitor *visitors, const uint8_t *codes,
+                    ptrdiff_t at, u16v *wholes, u16v *odds)
 {
-#define EACH UNROLL for (int v = 0; v < SLOT_VECTORS; v++)
-    const int split = n * SLOT_VECTORS <= 4; /* few sums would wait for each other */
-    const char *codes = (const char *)(panel + 1);
-    i32v sums[N_VISITORS][2][SLOT_VECTORS];
+    u8v sums[MAX_VISITORS];
     UNROLL for (int r = 0; r < n; r++)
-        EACH sums[r][0][v] = sums[r][1][v] = (i32v){0};
-    ptrdiff_t g = 0;
-    _Pragma("GCC unroll 2") do {
-        __builtin_prefetch(ahead + 32 * g, 0, 2);
-        UNROLL for (int half = 0; half < 2; half++) {
-            i32v nibbles[SLOT_VECTORS];
-            EACH nibbles[v] = (i32v)((u32v)load_i32(codes + 32 * g + v * VECTOR_BYTES) >> 4 * half
-                                     & 0x0f0f0f0f);
+        sums[r] = 128 + (u8v){0}; /* which keeps a signed sum in its own byte */
+    UNROLL for (int c = 0; c < n_chunks; c++) {
+        __builtin_prefetch(codes + at + c * CHUNK_BYTES + FETCHED_BYTES);
+        UNROLL for (int v = 0; v < CHUNK_BYTES; v += VECTOR_BYTES) {
+            u8v both = (u8v)load_i32(codes + at + c * CHUNK_BYTES + v);
+            u8v low = both & 15, high = (u8v)((u16v)both >> 4) & 15;
             UNROLL for (int r = 0; r < n; r++) {
-                i32v four = (int32_t)visitors[r].codes[g + half] + (i32v){0};
-                EACH sums[r][half & split][v] =
-                    dot_nibbles(sums[r][half & split][v], nibbles[v], four);
+                const uint8_t *tables = visitors[r].tables + 2 * (at + c * CHUNK_BYTES) + v;
+                sums[r] += look_up((u8v)load_i32(tables), low) +
+                           look_up((u8v)load_i32(tables + CHUNK_BYTES), high);
+                IN_REGISTER(sums[r]);
             }
         }
-    } while ((g += 2) < d / 4);
-
-    UNROLL for (int r = 0; r < n; r++) {
-        unsigned within = 0;
-        EACH {
-            u32v total = joined(sums[r][0][v]) + (uint32_t)visitors[r].start;
-            total += split ? joined(sums[r][1][v]) : (u32v){0};
-            f32v product = __builtin_convertvector((i32v)(total << 16) >> 16, f32v);
-            f32v estimate = fma32(product * load32(panel->scale + v * LANES32),
-                                  splat32(visitors[r].factor),
-                                  load32(panel->square + v * LANES32) + visitors[r].square);
-            store32(estimates + r * step + v * LANES32, estimate);
-            within |= at_most32(estimate, splat32(visitors[r].bound)) << v * LANES32;
-        }
-        hits[r * hit_step] = within;
     }
-#undef EACH
+    UNROLL for (int r = 0; r < n; r++) {
+        wholes[r] += (u16v)sums[r];
+        odds[r] += (u16v)sums[r] >> 8;
+    }
 }
 
-static void scan_panels(const Visitor *visitors, int n_visitors, ptrdiff_t d, const void *panels,
-                        const int32_t *listed, ptrdiff_t n, float *estimates, ptrdiff_t step,
-                        uint16_t *hits, const char *ahead)
+INLINE void scan_listed(int n, const Visitor *given, ptrdiff_t n_bits, const char *panels,
+                        const int32_t *listed, ptrdiff_t n_panels, float *estimates, ptrdiff_t step,
+                        uint16_t *hits)
 {
-    const ptrdiff_t bytes = sizeof(PanelHead) + PANEL_SLOTS * d / 2;
-    UNROLL for (int m = 1; m <= N_VISITORS; m++)
-        for (ptrdiff_t i = 0; m == n_visitors && i < n; i++, ahead += bytes) {
-            UNROLL for (size_t line = 0; line < sizeof(PanelHead); line += 64)
-                __builtin_prefetch(ahead + line, 0, 2);
-            scan_panel(m, visitors, d, (const PanelHead *)((const char *)panels + listed[i] * bytes),
-                       estimates + i * PANEL_SLOTS, step, hits + i, n, ahead + sizeof(PanelHead));
+    enum { RUN_BYTES = RUN_CHUNKS * CHUNK_BYTES };
+    const ptrdiff_t n_bytes = PANEL_SLOTS * n_bits / 8, whole = n_bytes - n_bytes % RUN_BYTES;
+    const uint16_t bias = -128 * (whole / RUN_BYTES + (n_bytes - whole) / CHUNK_BYTES);
+    Visitor visitors[MAX_VISITORS];
+    memcpy(visitors, given, n * sizeof *given);
+    for (ptrdiff_t i = 0; i < n_panels; i++) {
+        const PanelHead *panel = (const void *)(panels + listed[i] * (sizeof *panel + n_bytes));
+        UNROLL for (int line = 0; line < 3; line++)
+            __builtin_prefetch((const char *)panel + 64 * line + FETCHED_BYTES);
+        u16v wholes[MAX_VISITORS], odds[MAX_VISITORS];
+        UNROLL for (int r = 0; r < n; r++)
+            wholes[r] = (uint16_t)(257u * bias) + (u16v){0}, odds[r] = bias + (u16v){0};
+        ptrdiff_t at = 0;
+        for (; at < whole; at += RUN_BYTES)
+            sum_run(n, RUN_CHUNKS, visitors, (const uint8_t *)(panel + 1), at, wholes, odds);
+        for (; RUN_CHUNKS > 1 && at < n_bytes; at += CHUNK_BYTES)
+            sum_run(n, 1, visitors, (const uint8_t *)(panel + 1), at, wholes, odds);
+
+        UNROLL for (int r = 0; r < n; r++) {
+            i32v products[SLOT_VECTORS];
+            unsigned within = 0;
+            fold_sums(wholes[r] - (odds[r] << 8), odds[r], products);
+            UNROLL for (int v = 0; v < SLOT_VECTORS; v++) {
+                f32v product = __builtin_convertvector(products[v], f32v);
+                product *= load32(panel->scale + v * LANES32);
+                f32v square = load32(panel->square + v * LANES32);
+                f32v estimate = fma32(product, splat32(visitors[r].factor), square);
+                store32(estimates + r * step + i * PANEL_SLOTS + v * LANES32, estimate);
+                within |= at_most32(estimate, splat32(visitors[r].bound)) << v * LANES32;
+            }
+            hits[r * n_panels + i] = within;
         }
+    }
 }
 
-/* A gap is the upper half of a float32. Word i holds gap i, and then gap i + n / 2. */
+static void scan_panels(const Visitor *visitors, int n_visitors, ptrdiff_t n_bits,
+                        const void *panels, const int32_t *listed, ptrdiff_t n, float *estimates,
+                        ptrdiff_t step, uint16_t *hits)
+{
+    UNROLL for (int m = 1; m <= MAX_VISITORS; m++)
+        if (m == n_visitors)
+            scan_listed(m, visitors, n_bits, panels, listed, n, estimates, step, hits);
+}
+
+/* A gap is the upper half of a float32. In each run of 32, word i holds gaps i and i + 16. */
 static float pack_gaps(const float *estimates, ptrdiff_t n, uint32_t *gaps)
 {
     f32v low = splat32(INFINITY), high = low;
@@ -171,31 +215,59 @@ static float pack_gaps(const float *estimates, ptrdiff_t n, uint32_t *gaps)
     UNROLL for (int lane = 1; lane < LANES32; lane++)
         least = low[lane] < least ? low[lane] : least;
     for (ptrdiff_t i = 0; i < n / 2; i += LANES32) {
-        u32v first = (u32v)(load32(estimates + i) - least);
-        u32v second = (u32v)(load32(estimates + n / 2 + i) - least);
+        const float *run = estimates + i + i / 16 * 16;
+        u32v first = (u32v)(load32(run) - least), second = (u32v)(load32(run + 16) - least);
         store32(gaps + i, (f32v)(first >> 16 | (second & 0xffff0000)));
     }
     return least;
+}
+
+INLINE f32v gaps_at(const uint32_t *run, int first)
+{
+    u32v words = (u32v)load_i32(run + first % 16);
+    return (f32v)(first < 16 ? words << 16 : words & 0xffff0000);
 }
 
 static ptrdiff_t list_gaps(const uint32_t *gaps, ptrdiff_t n, float low, float high,
                            int32_t *places)
 {
     ptrdiff_t found = 0;
-    for (ptrdiff_t i = 0; i < n / 2; i += PANEL_SLOTS) {
-        uint32_t bits = 0;
-        UNROLL for (int v = 0; v < PANEL_SLOTS; v += LANES32) {
-            u32v words = (u32v)load_i32(gaps + i + v);
-            UNROLL for (int half = 0; half < 2; half++) {
-                f32v gap = (f32v)(half ? words & 0xffff0000 : words << 16);
-                bits |= (at_most32(gap, splat32(high)) & ~at_most32(gap, splat32(low)))
-                        << (v + PANEL_SLOTS * half);
-            }
-        }
-        for (; bits; bits &= bits - 1) {
-            int bit = __builtin_ctz(bits);
-            places[found++] = i + bit % PANEL_SLOTS + bit / PANEL_SLOTS * (n / 2);
-        }
+    for (ptrdiff_t i = 0; i < n / 2; i += 16) {
+        uint32_t bits = 0, earlier = 0;
+        UNROLL for (int v = 0; v < 32; v += LANES32)
+            bits |= at_most32(gaps_at(gaps + i, v), splat32(high)) << v;
+        if (!bits)
+            continue;
+        UNROLL for (int v = 0; v < 32; v += LANES32)
+            earlier |= at_most32(gaps_at(gaps + i, v), splat32(low)) << v;
+        for (bits &= ~earlier; bits; bits &= bits - 1)
+            places[found++] = 2 * i + __builtin_ctz(bits);
     }
     return found;
+}
+
+static void refine_rows(const Codes *query, const void *codes, ptrdiff_t d, const int64_t *rows,
+                        ptrdiff_t n, double *estimates)
+{
+    const ptrdiff_t length = sizeof(RowHead) + d;
+    for (ptrdiff_t i = -FETCHED_ROWS; i < n; i++) {
+        if (i + FETCHED_ROWS < n) {
+            const char *ahead = (const char *)codes + rows[i + FETCHED_ROWS] * length;
+            for (ptrdiff_t j = 0; j < length; j += 64)
+                __builtin_prefetch(ahead + j);
+            __builtin_prefetch(ahead + length - 1);
+        }
+        if (i < 0)
+            continue;
+        const RowHead *head = (const void *)((const char *)codes + rows[i] * length);
+        i32v dots = {0};
+        for (ptrdiff_t j = 0; j < d; j += VECTOR_BYTES)
+            dots = dot_bytes(dots, load_i32((const char *)(head + 1) + j),
+                             load_i32(query->bytes + j));
+        int32_t dot = query->start[0];
+        for (int lane = 0; lane < LANES32; lane++)
+            dot += dots[lane];
+        estimates[i] =
+            (double)query->square[0] + head->square - 2.0 * query->scale[0] * head->scale * dot;
+    }
 }

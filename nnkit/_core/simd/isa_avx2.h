@@ -42,14 +42,19 @@ INLINE f64v compress(f64v a, unsigned bits)
     return (f64v)_mm256_permutevar8x32_ps((f32v)a, (__m256i)picks[bits]);
 }
 
-/* Products with 4-bit codes are summed in 16-bit halves, which spares a multiplication. */
-#define HALVED_NIBBLE_SUMS
-
-INLINE i32v dot_nibbles(i32v sums, i32v nibbles, i32v signed_bytes)
+INLINE u8v look_up(u8v tables, u8v nibbles)
 {
-    __m256i pairs = _mm256_maddubs_epi16((__m256i)nibbles, (__m256i)signed_bytes);
-    __asm__("vpaddw %1, %0, %0" : "+x"(sums) : "x"(pairs)); /* or gcc reorders the adds, and spills */
-    return sums;
+    return (u8v)_mm256_shuffle_epi8((__m256i)tables, (__m256i)nibbles);
+}
+
+INLINE void fold_sums(u16v even, u16v odd, i32v *out)
+{
+    UNROLL for (int half = 0; half < 2; half++) {
+        __m256i sums = (__m256i)(half ? odd : even);
+        __m128i upper = _mm256_extracti128_si256(sums, 1);
+        __m128i total = _mm_add_epi16(_mm256_castsi256_si128(sums), upper);
+        out[half] = (i32v)_mm256_cvtepi16_epi32(total);
+    }
 }
 
 INLINE i32v dot_bytes(i32v sums, i32v biased_bytes, i32v signed_bytes)

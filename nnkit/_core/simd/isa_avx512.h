@@ -38,6 +38,21 @@ INLINE i64v count_below(i64v counts, f64v a, f64v b)
                                        (__m512i)counts, _mm512_set1_epi64(1));
 }
 
+INLINE u8v look_up(u8v tables, u8v nibbles)
+{
+    return (u8v)_mm512_shuffle_epi8((__m512i)tables, (__m512i)nibbles);
+}
+
+INLINE void fold_sums(u16v even, u16v odd, i32v *out)
+{
+    __m512i a = (__m512i)even, b = (__m512i)odd;
+    __m512i pairs =
+        _mm512_add_epi16(_mm512_shuffle_i64x2(a, b, 0x44), _mm512_shuffle_i64x2(a, b, 0xee));
+    pairs = _mm512_shuffle_i64x2(pairs, pairs, 0xd8); /* even, odd, even, odd */
+    out[0] = (i32v)_mm512_cvtepi16_epi32(
+        _mm256_add_epi16(_mm512_castsi512_si256(pairs), _mm512_extracti64x4_epi64(pairs, 1)));
+}
+
 INLINE i32v dot_bytes(i32v sums, i32v biased_bytes, i32v signed_bytes)
 {
     /* With the intrinsic, gcc 12 copies and spills every accumulator on every step. */

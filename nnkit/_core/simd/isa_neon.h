@@ -38,6 +38,19 @@ INLINE i64v count_below(i64v counts, f64v a, f64v b) { return counts - (i64v)(a 
 INLINE f64v swap_lanes(f64v a, int gap) { return (f64v){a[gap], a[0]}; }
 INLINE f64v compress(f64v a, unsigned bits) { return (f64v){bits & 1 ? a[0] : a[1], a[1]}; }
 
+INLINE u8v look_up(u8v tables, u8v nibbles)
+{
+    return (u8v)vqtbl1q_u8((uint8x16_t)tables, (uint8x16_t)nibbles);
+}
+
+INLINE void fold_sums(u16v even, u16v odd, i32v *out)
+{
+    UNROLL for (int half = 0; half < 2; half++) {
+        int16x8_t sums = (int16x8_t)(half ? odd : even);
+        out[2 * half] = vmovl_s16(vget_low_s16(sums)), out[2 * half + 1] = vmovl_high_s16(sums);
+    }
+}
+
 #ifdef __ARM_FEATURE_DOTPROD
 INLINE i32v dot_bytes(i32v sums, i32v biased_bytes, i32v signed_bytes)
 {

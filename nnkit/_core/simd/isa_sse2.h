@@ -3,8 +3,6 @@
 
 enum { TILE_ROWS = 4, TILE_VECTORS = 2, CODE_LIMIT = 127, CODE_BIAS = 128 };
 
-typedef uint16_t u16v __attribute__((vector_size(VECTOR_BYTES)));
-
 INLINE unsigned at_most64(f64v a, f64v b) { return _mm_movemask_pd(_mm_cmple_pd(a, b)); }
 INLINE unsigned at_most32(f32v a, f32v b) { return _mm_movemask_ps(_mm_cmple_ps(a, b)); }
 INLINE f64v min64(f64v a, f64v b) { return _mm_min_pd(a, b); }
@@ -26,6 +24,23 @@ INLINE f64v widen(f32half a) { return __builtin_convertvector(a, f64v); }
 INLINE i64v count_below(i64v counts, f64v a, f64v b) { return counts - (i64v)(a < b); }
 INLINE f64v swap_lanes(f64v a, int gap) { return (f64v){a[gap], a[0]}; }
 INLINE f64v compress(f64v a, unsigned bits) { return (f64v){a[~bits & 1], a[1]}; }
+
+INLINE u8v look_up(u8v tables, u8v nibbles)
+{
+    u8v found;
+    for (int i = 0; i < VECTOR_BYTES; i++)
+        found[i] = tables[nibbles[i]];
+    return found;
+}
+
+INLINE void fold_sums(u16v even, u16v odd, i32v *out)
+{
+    UNROLL for (int half = 0; half < 2; half++) {
+        __m128i sums = (__m128i)(half ? odd : even);
+        out[2 * half] = (i32v)_mm_unpacklo_epi16(sums, sums) >> 16;
+        out[2 * half + 1] = (i32v)_mm_unpackhi_epi16(sums, sums) >> 16;
+    }
+}
 
 INLINE i32v dot_bytes(i32v sums, i32v biased_bytes, i32v signed_bytes)
 {

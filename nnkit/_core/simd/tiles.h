@@ -131,20 +131,24 @@ typedef struct {
     float length;
 } Sketch;
 
-/* An inverted file keeps 4-bit codes of residuals in panels, which are the same on every CPU. A
- * panel is a `PanelHead` and then, for every eight coordinates, four bytes for each slot. */
-enum { PANEL_SLOTS = 16, MIX_ALIGNMENT = 32, MAX_VISITORS = 8 };
+/* An inverted file keeps a few bits of each residual's coordinates, in panels. A panel is a
+ * `PanelHead` and then each plane of bits: for every eight coordinates, a byte for each slot. */
+enum { PANEL_SLOTS = 16, MIX_ALIGNMENT = 32, MAX_VISITORS = 4, MAX_PLANES = 3 };
 typedef struct {
     float scale[PANEL_SLOTS], square[PANEL_SLOTS];
     uint32_t row[PANEL_SLOTS];
 } PanelHead;
 
-/* A query, as the 8-bit codes of its offset from one cell's centre. */
+/* A query at one cell. Its estimates leave out its squared distance to the centre. */
 typedef struct {
-    uint32_t *codes;
-    float square, factor, bound;
-    int32_t start; /* cancels the bias in the slots' codes */
+    const uint8_t *tables;
+    float factor, bound;
 } Visitor;
+
+/* What comes before the d bytes that are a row's finer codes. */
+typedef struct {
+    float scale, square;
+} RowHead;
 
 /* A tree's inner node, for a block of points whose values are ranks, stored by column. */
 enum { CUT_BLOCK = 256 };
@@ -182,7 +186,6 @@ typedef struct {
     int panel_width; /* points in a panel of codes or float32; half as many in float64 */
     int code_limit;  /* the largest code that the dot product takes without saturating */
     int code_bias;   /* what it needs added to the other side's codes */
-    int n_visitors;  /* queries that scan a cell together */
 
     /* rows.c */
     /* NaN if any value is NaN. */
@@ -250,24 +253,29 @@ typedef struct {
     /* cells.c. Rows have d float32 coordinates, a multiple of MIX_ALIGNMENT. */
     /* Rotates a row in place, so that its coordinates are about normal. `scratch` holds d. */
     void (*mix_row)(float *row, const float *signs, ptrdiff_t d, float *scratch);
+    float (*squared_gap)(const float *row, const float *centre, ptrdiff_t d);
     /* Codes a row's residual into a slot. `offset` is added to every estimate for it. */
-    void (*code_slot)(const float *row, const float *centre, ptrdiff_t d, float offset,
-                      PanelHead *panel, int slot);
-    /* Sets all but the bound. The codes have a root mean square of `spread`. */
-    void (*code_visitor)(const float *row, const float *centre, ptrdiff_t d, float spread,
-                         Visitor *visitor);
-    /* Estimates squared distances to the slots of n listed panels, in a row of `estimates` for each
-     * visitor. `hits` has a row of n too: a bit for each slot that is within the visitor's bound.
-     * It prefetches a line from `ahead` on for each line that it reads. */
-    void (*scan_panels)(const Visitor *visitors, int n_visitors, ptrdiff_t d, const void *panels,
-                        const int32_t *listed, ptrdiff_t n, float *estimates, ptrdiff_t step,
-                        uint16_t *hits, const char *ahead);
+    void (*code_slot)(const float *row, const float *centre, ptrdiff_t d, int n_planes,
+                      float offset, PanelHead *panel, int slot);
+    /* Writes a query's product with every four bits of code, in 4 d bytes for each plane, and
+     * returns the `factor` for those. The entries have a root mean square of `spread`. */
+    float (*make_tables)(const float *row, ptrdiff_t d, int n_planes, float spread,
+                         uint8_t *tables);
+    /* Estimates squared distances to the slots of n listed panels, each with n_bits. `estimates`
+     * has a row for each visitor. So has `hits`: n sets of the slots within its bound. */
+    void (*scan_panels)(const Visitor *visitors, int n_visitors, ptrdiff_t n_bits,
+                        const void *panels, const int32_t *listed, ptrdiff_t n, float *estimates,
+                        ptrdiff_t step, uint16_t *hits);
     /* Writes each estimate's excess over the least, in 16 bits, and returns the least. n is a
      * multiple of MIX_ALIGNMENT. */
     float (*pack_gaps)(const float *estimates, ptrdiff_t n, uint32_t *gaps);
-    /* Lists the places of the gaps above `low` and up to `high`, and returns how many. */
+    /* Lists the places of the gaps above `low` and up to `high`, ascending; returns how many. */
     ptrdiff_t (*list_gaps)(const uint32_t *gaps, ptrdiff_t n, float low, float high,
                            int32_t *places);
+    /* Estimates squared distances from a query's plain codes, which are padded with zeros, to the
+     * listed rows' biased ones. There is a spare row after the last. */
+    void (*refine_rows)(const Codes *query, const void *codes, ptrdiff_t d, const int64_t *rows,
+                        ptrdiff_t n, double *estimates);
 
     /* columns.c: points stored by column (row_step 1), padded. */
     /* Writes the keys within `bound`, with their slots, and returns how many. Keys are

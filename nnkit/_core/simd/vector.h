@@ -12,6 +12,12 @@
 /* Tiles take flags such as `single` as constants, and are specialised by inlining. */
 #define INLINE static inline __attribute__((always_inline))
 #define UNROLL _Pragma("GCC unroll 16")
+/* Stops the compiler from reordering a sum of integers, which it does by spilling the terms. */
+#ifdef __x86_64__
+#define IN_REGISTER(vector) __asm__("" : "+v"(vector))
+#else
+#define IN_REGISTER(vector) __asm__("" : "+w"(vector))
+#endif
 
 enum { LANES64 = VECTOR_BYTES / 8, LANES32 = VECTOR_BYTES / 4 };
 
@@ -22,6 +28,8 @@ typedef uint64_t u64v __attribute__((vector_size(VECTOR_BYTES)));
 typedef int32_t i32v __attribute__((vector_size(VECTOR_BYTES)));
 typedef uint32_t u32v __attribute__((vector_size(VECTOR_BYTES)));
 typedef int16_t i16v __attribute__((vector_size(VECTOR_BYTES)));
+typedef uint16_t u16v __attribute__((vector_size(VECTOR_BYTES)));
+typedef uint8_t u8v __attribute__((vector_size(VECTOR_BYTES)));
 typedef float f32half __attribute__((vector_size(VECTOR_BYTES / 2)));
 
 /* Each header defines TILE_ROWS, TILE_VECTORS, CODE_LIMIT, CODE_BIAS and:
@@ -34,6 +42,8 @@ typedef float f32half __attribute__((vector_size(VECTOR_BYTES / 2)));
  *   swap_lanes             lane i exchanged with lane i ^ gap
  *   count_below            counts + 1 in the lanes where a < b
  *   compress               the lanes whose bit is set, moved to the front
+ *   look_up                within each 16 bytes, the entries of `tables` that `nibbles` number
+ *   fold_sums              16 signed totals, over every 16 bytes, of `even`'s lanes and `odd`'s
  *   dot_bytes              sums + the dot products of four codes plus CODE_BIAS, and four codes
  */
 #include ISA_HEADER

@@ -9,7 +9,7 @@ import numpy as np
 
 from nnkit._engines.brute import GATHER_WORK, BruteEngine
 from nnkit._engines.ivf.lists import Lists, Partition
-from nnkit._engines.ivf.tuning import Prober, Tuned
+from nnkit._engines.ivf.tuning import Effort, Prober, Tuned
 from nnkit._engines.protocol import saved_array
 from nnkit._engines.recall import Sample
 from nnkit._metrics.dataset import Dataset
@@ -22,12 +22,14 @@ if TYPE_CHECKING:
     from nnkit._metrics.metric import Metric
 
 METRICS = ("euclidean", "sqeuclidean", "cosine", "inner_product")
-# The numbers of neighbours that are tuned for, with the queries that each needs.
-_TUNED_KS = {1: 1500, 10: 1500, 100: 300}
-SAMPLE_ROWS = max(_TUNED_KS.values())
-# A scan of fewer rows is as fast. Wider rows would overflow the codes' sums, and longer lists
-# their 16-bit places.
-_LEAST_ROWS, _MOST_COLUMNS, _MOST_NEIGHBOURS = 6000, 8192, 10_000
+# The numbers of neighbours that are tuned for, with the queries that they need. Longer lists vary
+# less from one query to the next.
+SAMPLE_ROWS, _STRANGE_ROWS = 1200, 250
+_SAMPLES = ((1, 10), SAMPLE_ROWS), ((100,), 200)
+_TUNED_KS = [k for ks, _ in _SAMPLES for k in ks]
+# A scan of fewer rows is as fast, as is one for more neighbours. Wider rows would overflow the
+# codes' 16-bit sums.
+_LEAST_ROWS, _MOST_COLUMNS, _MOST_NEIGHBOURS = 6000, 8192, 4000
 # Cells are rebalanced and tuned again once this share of the rows has come or gone, or a cell has
 # grown by this many usual cells.
 _MOST_CHANGE, _MOST_CELL_GROWTH = 0.2, 8
@@ -49,7 +51,7 @@ class IVFEngine(BruteEngine):
 
     KIND = "ivf"
     SETTINGS = ("target_recall", "seed")
-    LAYOUT = f"cells 1, {BruteEngine.LAYOUT}"
+    LAYOUT = f"cells 2, {BruteEngine.LAYOUT}"
 
     def __init__(
         self,
@@ -77,31 +79,38 @@ class IVFEngine(BruteEngine):
             self._tune(Lists.laid_out(self, partition), rows[:SAMPLE_ROWS])
 
     def _tune(self, lists: Lists, rows: Ids) -> None:
-        sample, tuned = Sample.fresh(self, rows, max(_TUNED_KS)), list[Tuned]()
-        prober = Prober(self, lists, self.settings["target_recall"])
-        for k, m in _TUNED_KS.items() if len(sample.queries) >= SAMPLE_ROWS / 10 else ():
-            found = prober.tune(sample.first(m), k, *(x.reach for x in tuned[-1:]))
-            if found is None:
-                break
-            tuned.append(found)
-        self._take(lists, tuned, self.size, 0)
+        self._take(lists, self._tunings(lists, rows), self.size, 0)
+
+    def _tunings(self, lists: Lists, rows: Ids) -> list[Tuned]:
+        prober, tuned, target = Prober(self, lists), list[Tuned](), self.settings["target_recall"]
+        strange = Sample.between(self, rows[:_STRANGE_ROWS], _TUNED_KS[-1])
+        for ks, m in _SAMPLES:
+            sample = Sample.fresh(self, rows[:m], ks[-1])
+            for k in ks:
+                is_enough = len(sample.queries) >= m / 10
+                found = prober.tune(sample, k, target, *tuned[-1:]) if is_enough else None
+                if found is None:
+                    return tuned
+                tuned.append(prober.widen(found, sample, strange, k, target))
+        return tuned
 
     def _take(self, lists: Lists, tuned: list[Tuned], n_tuned: int, n_changed: int) -> None:
         self.lists, self.tuned, self.is_approximate = lists if tuned else None, tuned, bool(tuned)
         self._n_tuned, self._n_changed = n_tuned, n_changed
         self._usual_sizes = lists.cells.sizes
+        self._efforts: dict[int, Effort | None] = {}
 
-    def _reach(self, k: float) -> float | None:
-        """Return the reach for k neighbours, or None if they are best found by a scan."""
+    def _effort(self, k: float) -> Effort | None:
+        """Return the effort for k neighbours, or None if they are best found by a scan."""
         tuned, level = self.tuned, math.log10(k)
         if level <= len(tuned) - 1:
-            below = min(int(level), len(tuned) - 2)
-            low, high = tuned[below].reach, tuned[below + 1].reach
-            return low + (high - low) * (level - below) if below >= 0 else high
+            low, high = tuned[math.floor(level)], tuned[math.ceil(level)]
+            reach = low.reach + (high.reach - low.reach) * (level % 1)
+            return Effort(reach, max(low.deviations, high.deviations))
         if len(tuned) < len(_TUNED_KS) or self._work(k) > self.size / 2:
             return None
         power = max(math.log10(tuned[-1].reach / tuned[-2].reach), _LEAST_REACH_POWER)
-        return float(tuned[-1].reach * (k / max(_TUNED_KS)) ** power)
+        return Effort(tuned[-1].reach * (k / max(_TUNED_KS)) ** power, tuned[-1].deviations)
 
     def _work(self, k: float) -> float:
         """Predict the work for k neighbours, in pairs of a scan."""
@@ -118,21 +127,21 @@ class IVFEngine(BruteEngine):
     ) -> None:
         k = found.indices.shape[-1]
         if allowed is None:
-            reach = self._reach(k)
+            effort = self._efforts.get(k) or self._efforts.setdefault(k, self._effort(k))
         else:
             # The k nearest of the allowed rows lie about as far as this many of all the rows.
             n_allowed = np.count_nonzero(allowed)
             spread, m = k * self.n_rows / max(n_allowed, 1), found.indices.size // k
             is_few = n_allowed * (1 + GATHER_WORK / m) <= self._work(spread)
-            reach = None if is_few else self._reach(spread)
-        if reach is None or self.lists is None or k > _MOST_NEIGHBOURS:
+            effort = None if is_few else self._effort(spread)
+        if effort is None or self.lists is None or k > _MOST_NEIGHBOURS:
             self._search(queries, allowed, max_distance, found, verbose)
             return
-        prober = Prober(self, self.lists, self.settings["target_recall"])
+        prober = Prober(self, self.lists)
         if queries is None:
-            prober.search_own(reach, allowed, max_distance, found, verbose)
+            prober.search_own(effort, allowed, max_distance, found, verbose)
         else:
-            prober.search(reach, queries, None, allowed, max_distance, found, verbose)
+            prober.search(effort, queries, None, allowed, max_distance, found, verbose)
 
     def _plan_update(self, rows: Ids, values: Values | None, magnitude: float) -> Steps | None:
         lists, n_changed = self.lists, self._n_changed + len(rows)
@@ -175,7 +184,7 @@ class IVFEngine(BruteEngine):
         }
 
     def _layout(self) -> State:
-        return super()._layout() | ({} if self.lists is None else self.lists.layout())
+        return super()._layout() | ({} if self.lists is None else self.lists.layout(self.n_rows))
 
     @classmethod
     def restore(cls, dataset: Dataset, state: State, layout: State | None = None) -> Self:
@@ -187,7 +196,7 @@ class IVFEngine(BruteEngine):
         n_tuned, n_changed = check_count(state["n_tuned"], "n_tuned", 2**31), state["n_changed"]
         partition = Partition.restore(state, engine.metric.n_features, engine.team)
         if not (
-            ((tuned > 1e-9) & (tuned <= [100, 1, 2**31])).all()
+            ((tuned > 1e-9) & (tuned <= [100, 100, 1, 2**31])).all()
             and n_changed in range(n_tuned)
             and engine.metric.n_features <= _MOST_COLUMNS
             and (partition.mixer.length == 0) == engine.metric.is_distance

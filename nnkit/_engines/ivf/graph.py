@@ -10,7 +10,7 @@ import numpy as np
 from nnkit._engines.brute import BruteEngine
 from nnkit._engines.ivf.engine import SAMPLE_ROWS, suits_cells
 from nnkit._engines.ivf.lists import Lists, Partition
-from nnkit._engines.ivf.tuning import Prober
+from nnkit._engines.ivf.tuning import Effort, Prober
 from nnkit._engines.recall import Sample
 from nnkit._engines.results import Neighbors
 
@@ -33,10 +33,10 @@ def approximate_graph(
         return None
     engine, rows = BruteEngine(dataset, n), rng.permutation(n)
     partition = Partition.trained(engine, rows[SAMPLE_ROWS:], rng)
-    prober = Prober(engine, Lists.laid_out(engine, partition), _TARGET_RECALL)
-    tuned = prober.tune(Sample.of_rows(engine, rows[:SAMPLE_ROWS], k), k)
+    prober = Prober(engine, Lists.laid_out(engine, partition))
+    tuned = prober.tune(Sample.of_rows(engine, rows[:SAMPLE_ROWS], k), k, _TARGET_RECALL)
     if tuned is None:
         return None
     found = Neighbors(np.empty((n, k)), np.empty((n, k), np.int64))
-    prober.search_own(tuned.reach, None, math.inf, found, verbose)
+    prober.search_own(Effort(tuned.reach, tuned.deviations), None, math.inf, found, verbose)
     return found, tuned.recall

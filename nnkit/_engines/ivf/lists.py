@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from nnkit._core.brute.screen import choose_frame
-from nnkit._core.ivf.cells import SLOTS, Cells, Mixer, mixed_width, panel_bytes
+from nnkit._core.ivf.cells import SLOTS, Cells, Mixer, mixed_width, panel_bytes, row_bytes
 from nnkit._core.runtime.growth import with_room
 from nnkit._engines.ivf.partition import (
     ROWS_PER_CENTRE,
@@ -37,6 +37,8 @@ _BATCH_VALUES = 1 << 22
 _LONG_ROW = 0.99
 # A cell is dissolved below this share of the usual size, and split above this multiple of it.
 _STARVED, _CROWDED = 0.2, 2.5
+# The bits for each coordinate of a centre. A row has one, or two if it is narrower than this.
+_CENTRE_PLANES, _NARROW = 2, 256
 
 
 class Partition:
@@ -44,9 +46,10 @@ class Partition:
 
     def __init__(self, mixer: Mixer, centres: Floats, labels: Ids, team: Team) -> None:
         self.mixer, self.centres, self.labels, self.team = mixer, centres, labels, team
+        self.n_planes = 2 if mixer.width < _NARROW else 1
         middles = means_of(centres, labels, labels[-1] + 1, team)
         homes = labels.astype(np.int32)[:, None]
-        self.groups = _grown(_no_rows(middles), homes)
+        self.groups = _grown(_no_rows(middles, _CENTRE_PLANES), homes)
         self.groups.write(centres, self.offsets(centres), 0, homes, 0 * self.groups.sizes, team)
 
     @staticmethod
@@ -130,14 +133,15 @@ class Partition:
 
 
 class Lists(NamedTuple):
-    """The cells with their coded rows, and each row's two `homes`, with room to spare.
+    """The cells with their coded rows, and each row's two `homes` and finer `codes`.
 
-    Deleted rows stay in their slots until the lists are laid out again.
+    Those have room to spare. Deleted rows stay in their slots until the lists are laid out again.
     """
 
     partition: Partition
     cells: Cells
     homes: NDArray[np.int32]
+    codes: NDArray[np.uint8]
 
     @staticmethod
     def laid_out(
@@ -145,14 +149,16 @@ class Lists(NamedTuple):
     ) -> Lists:
         """Code all of an engine's rows, into their `known` homes or else their nearest."""
         homes = partition.completed(engine, known)
-        cells = _grown(_no_rows(partition.centres), homes)
+        cells = _grown(_no_rows(partition.centres, partition.n_planes), homes)
+        codes = np.zeros((engine.n_rows + 1, row_bytes(partition.mixer.width)), np.uint8)
         filled = np.zeros_like(cells.sizes)
         for rows in _batches(np.arange(engine.n_rows), partition):
             first, points = int(rows[0]), engine.points_at(slice(rows[0], rows[-1] + 1))
             mixed = partition.mixer.mix(points, engine.team)
             offsets = partition.offsets(mixed, points)
             cells.write(mixed, offsets, first, homes[rows], filled, engine.team)
-        return Lists(partition, cells, homes)
+            partition.mixer.code_rows(mixed, offsets, codes[first : first + len(rows)], engine.team)
+        return Lists(partition, cells, homes, codes)
 
     def with_rows(self, points: Floats, first: int) -> Lists:
         """Return the lists with more rows. These lists share their memory, and do not see them."""
@@ -162,7 +168,9 @@ class Lists(NamedTuple):
         homes[first:stop] = new = partition.homes(mixed)
         cells, offsets = _grown(self.cells, new), partition.offsets(mixed, points)
         cells.write(mixed, offsets, first, new, self.cells.sizes.copy(), partition.team)
-        return Lists(partition, cells, homes)
+        codes = with_room(self.codes, stop + 1)
+        partition.mixer.code_rows(mixed, offsets, codes[first:stop], partition.team)
+        return Lists(partition, cells, homes, codes)
 
     def rebalanced(self, engine: BruteEngine, kept: Ids, rng: np.random.Generator) -> Lists:
         """Return the lists for an engine that begins with the `kept` rows of these.
@@ -189,12 +197,12 @@ class Lists(NamedTuple):
             engine, Partition(old.mixer, centres[order], labels[order], team), moved
         )
 
-    def layout(self) -> State:
+    def layout(self, n_rows: int) -> State:
         """Return the cache of the codes, with each cell's panels together."""
         cells = self.cells
         is_ordered = np.array_equal(cells.directory, np.arange(len(cells.panels)))
         panels = cells.panels if is_ordered else cells.panels[cells.directory]
-        return {"cell_sizes": cells.sizes, "cell_panels": panels}
+        return {"cell_sizes": cells.sizes, "cell_panels": panels, "fine": self.codes[: n_rows + 1]}
 
     @staticmethod
     def adopt(partition: Partition, homes: NDArray[np.int32], layout: State) -> Lists:
@@ -203,10 +211,12 @@ class Lists(NamedTuple):
         if not ((sizes >= 0) & (sizes <= len(homes) * 2)).all():
             raise ValueError("its cells' sizes are out of range")
         starts = _starts(sizes)
-        shape = (int(starts[-1]), panel_bytes(partition.mixer.width))
+        shape = (int(starts[-1]), panel_bytes(partition.mixer.width, partition.n_planes))
         panels = saved_array(layout, "cell_panels", np.uint8, shape)
         directory = np.arange(len(panels), dtype=np.int32)
-        return Lists(partition, Cells(partition.centres, sizes, starts, directory, panels), homes)
+        shape = (len(homes) + 1, row_bytes(partition.mixer.width))
+        cells = Cells(partition.centres, sizes, starts, directory, panels)
+        return Lists(partition, cells, homes, saved_array(layout, "fine", np.uint8, shape))
 
 
 def _batches(rows: Ids, partition: Partition) -> Iterator[Ids]:
@@ -218,9 +228,10 @@ def _starts(sizes: Ids) -> Ids:
     return np.append(0, np.cumsum(-(-sizes // SLOTS)))
 
 
-def _no_rows(centres: Floats) -> Cells:
-    sizes, panels = np.zeros(len(centres), np.int64), np.empty((0, panel_bytes(centres.shape[1])))
-    return Cells(centres, sizes, _starts(sizes), np.empty(0, np.int32), panels.astype(np.uint8))
+def _no_rows(centres: Floats, n_planes: int) -> Cells:
+    sizes = np.zeros(len(centres), np.int64)
+    panels = np.empty((0, panel_bytes(centres.shape[1], n_planes)), np.uint8)
+    return Cells(centres, sizes, _starts(sizes), np.empty(0, np.int32), panels)
 
 
 def _grown(cells: Cells, homes: NDArray[np.int32]) -> Cells:

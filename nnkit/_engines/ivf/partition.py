@@ -20,19 +20,21 @@ if TYPE_CHECKING:
     from nnkit._core.runtime.team import Team
     from nnkit._core.runtime.types import Floats, Ids
 
-# More cells spare a query rows, and cost it centres.
-_CELLS_PER_ROOT, _LEAST_CELL_ROWS = 3.0, 48
+# More cells spare a query rows, and cost it centres and visits. They are kept to this many rows
+# each, within these multiples of the root of the rows.
+_CELL_ROWS, _CELLS_PER_ROOT = 150, (1, 3.3)
 ROWS_PER_CENTRE = 32
 # More rounds, or more rows, make the build slower and queries hardly faster.
-_ROUNDS = 6
+_ROUNDS = 5
 # The nearest centres, among which a row's second cell is chosen.
-_CANDIDATES = 6
+_CANDIDATES = 5
 _CELLS_PER_GROUP = 160
 
 
 def count_cells(n: int) -> int:
     """Return the number of cells that suits n rows."""
-    return max(int(min(_CELLS_PER_ROOT * math.sqrt(n), n / _LEAST_CELL_ROWS)), 1)
+    least, most = (share * math.sqrt(n) for share in _CELLS_PER_ROOT)
+    return int(min(max(n / _CELL_ROWS, least), most))
 
 
 def centre_engine(centres: Floats, team: Team) -> BruteEngine:

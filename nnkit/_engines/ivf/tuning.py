@@ -1,4 +1,4 @@
-"""Searching an inverted file at a given reach, and finding the least reach that meets a recall.
+"""Searching an inverted file with a given effort, and finding the least effort that meets a recall.
 
 Work is counted in pairs that a scan would compare in the same time, and never timed, so a seed
 gives the same index on every run.
@@ -7,8 +7,6 @@ gives the same index on every run.
 from __future__ import annotations
 
 import math
-from functools import cache
-from statistics import NormalDist
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -20,37 +18,47 @@ from nnkit._engines.results import Neighbors
 from nnkit._progress import counted
 
 if TYPE_CHECKING:
-    from nnkit._core.runtime.types import Floats, Ids, Mask
+    from nnkit._core.runtime.types import BitMask, Floats, Ids, Mask
     from nnkit._engines.brute import BruteEngine
     from nnkit._engines.ivf.lists import Lists
     from nnkit._engines.recall import Sample
 
 # A slot costs this much, and the rest of a query about this many pairs for each neighbour.
-_SLOT_WORK, _NEIGHBOUR_WORK = 0.7, 60
+_SLOT_WORK, _NEIGHBOUR_WORK = 0.4, 60
 # Cells are used only if they take at most this share of a scan's time.
 _MOST_WORK = 0.5
-_FIRST_REACH, _REACH_STEP, _LEAST_REACH, _MOST_REACH, _BISECTIONS = 0.25, 1.4, 0.01, 20, 4
+_FIRST_REACH, _REACH_STEP, _LEAST_REACH, _MOST_REACH, _BISECTIONS = 0.25, 1.4, 0.01, 20, 3
+# The margins to try, for as long as each spares this share of the misses that are allowed.
+_DEVIATIONS, _LEAST_GAIN = (1.2, 1.7, 2.3, 3, 4), 0.04
 # Embedded values of its own rows that an engine asks for at once.
 _BATCH_VALUES = 1 << 23
 
 
-class Tuned(NamedTuple):
-    """A reach, with the recall that a sample had at it and the work for each of its queries."""
+class Effort(NamedTuple):
+    """How far a query probes, and how many deviations of the short codes' error it allows for."""
 
     reach: float
+    deviations: float
+
+
+class Tuned(NamedTuple):
+    """An `Effort`, with the recall that a sample had at it and the work for each of its queries."""
+
+    reach: float
+    deviations: float
     recall: float
     work: float
 
 
 class Prober:
-    """Searches an engine's rows through their lists, for a target recall."""
+    """Searches an engine's rows through their lists."""
 
-    def __init__(self, engine: BruteEngine, lists: Lists, target: float) -> None:
-        self._engine, self._lists, self._target = engine, lists, target
+    def __init__(self, engine: BruteEngine, lists: Lists) -> None:
+        self._engine, self._lists = engine, lists
 
     def _probe(
         self,
-        reach: float,
+        effort: Effort,
         queries: Floats,
         skipped: Ids | None,
         allowed: Mask | None,
@@ -58,17 +66,18 @@ class Prober:
         found: Neighbors,
         verbose: bool,
     ) -> CellSearch:
-        engine, partition = self._engine, self._lists.partition
-        deviations = _deviations(self._target)
-        job = CellSearch(partition.mixer, partition.groups, self._lists.cells, reach, deviations)
+        engine, (partition, cells, _, codes) = self._engine, self._lists
+        job = CellSearch(partition.mixer, partition.groups, cells, codes, *effort)
         n_skipped = 0 if skipped is None else skipped.shape[1]
-        bits = engine.contenders(allowed, found.indices.shape[-1] + n_skipped)
+        bits: BitMask | None = engine.contenders(allowed, found.indices.shape[-1] + n_skipped)
+        if bits is engine.live_bits and engine.alive is None:
+            bits = None
         job.run(engine.table, bits, queries, skipped, max_distance, *found, engine.team, verbose)
         return job
 
     def search(
         self,
-        reach: float,
+        effort: Effort,
         queries: Floats,
         own: Ids | None,
         allowed: Mask | None,
@@ -78,12 +87,14 @@ class Prober:
     ) -> None:
         """Fill `found`, scanning for the queries that need it. Each skips any `own` row."""
         skipped = None if own is None else own[:, None]
-        if self._probe(reach, queries, skipped, allowed, max_distance, found, verbose).n_unanswered:
+        if self._probe(
+            effort, queries, skipped, allowed, max_distance, found, verbose
+        ).n_unanswered:
             scan_unanswered(self._engine, queries, own, allowed, max_distance, found)
 
     def search_own(
         self,
-        reach: float,
+        effort: Effort,
         allowed: Mask | None,
         max_distance: float,
         found: Neighbors,
@@ -97,16 +108,25 @@ class Prober:
         for first in counted(range(0, len(rows), size), verbose, "search"):
             own = rows[first : first + size]
             part = Neighbors(np.empty((len(own), k)), np.empty((len(own), k), np.int64))
-            self.search(reach, engine.points_at(own), own, allowed, max_distance, part, False)
+            self.search(effort, engine.points_at(own), own, allowed, max_distance, part, False)
             found.distances[own], found.indices[own] = part
 
-    def tune(self, sample: Sample, k: int, guess: float = _FIRST_REACH) -> Tuned | None:
-        """Return the least reach that surely meets the target, or None if a scan is better."""
-        best, low, reach, n_bisections = None, 0.0, guess, 0
-        most_work = _MOST_WORK * self._engine.size
-        while n_bisections <= _BISECTIONS and _LEAST_REACH <= reach <= _MOST_REACH:
-            tried, is_enough = self._measure(sample, k, reach)
-            if is_enough:
+    def tune(
+        self, sample: Sample, k: int, target: float, guess: Tuned | None = None
+    ) -> Tuned | None:
+        """Return the least effort that surely meets the target, or None if a scan is better."""
+        reach, most_work = guess.reach if guess else _FIRST_REACH, _MOST_WORK * self._engine.size
+        tried, least = self._measure(sample, k, Effort(reach, _DEVIATIONS[0]))
+        for deviations in _DEVIATIONS[1:]:
+            wider, its_least = self._measure(sample, k, Effort(reach, deviations))
+            gain = (wider.recall - tried.recall) / (1 - target)
+            # A margin that overflows the lists gains only by leaving queries to the scan.
+            if gain < _LEAST_GAIN or wider.work > (1 + gain) * tried.work:
+                break
+            tried, least = wider, its_least
+        best, low, n_bisections = None, 0.0, 0
+        while True:
+            if least >= target:
                 best = tried
             elif tried.work > most_work:
                 return None
@@ -116,20 +136,27 @@ class Prober:
                 reach, n_bisections = math.sqrt(low * best.reach), n_bisections + 1
             else:
                 reach = reach / _REACH_STEP if best else reach * _REACH_STEP
-        return best if best and best.work <= most_work else None
+            if n_bisections > _BISECTIONS or not _LEAST_REACH <= reach <= _MOST_REACH:
+                return best if best and best.work <= most_work else None
+            tried, least = self._measure(sample, k, Effort(reach, tried.deviations))
 
-    def _measure(self, sample: Sample, k: int, reach: float) -> tuple[Tuned, bool]:
+    def widen(self, tuned: Tuned, sample: Sample, strange: Sample, k: int, target: float) -> Tuned:
+        """Return a tuning for `sample`, with the reach that `strange` queries need too."""
+        effort = Effort(tuned.reach, tuned.deviations)
+        while effort.reach < _MOST_REACH:
+            tried, least = self._measure(strange, k, effort)
+            if (3 * tried.recall + least) / 4 >= target:  # half a standard error to spare
+                break
+            effort = Effort(effort.reach * _REACH_STEP**0.25, effort.deviations)
+        return tuned if effort.reach == tuned.reach else self._measure(sample, k, effort)[0]
+
+    def _measure(self, sample: Sample, k: int, effort: Effort) -> tuple[Tuned, float]:
+        """Search for a sample. Also return the least recall that its own could be luck from."""
         m, n_cells = len(sample.queries), len(self._lists.partition.centres)
         found = Neighbors(np.empty((m, k)), np.empty((m, k), np.int64))
-        job = self._probe(reach, sample.queries, sample.skipped, None, math.inf, found, False)
+        job = self._probe(effort, sample.queries, sample.skipped, None, math.inf, found, False)
         found.distances[found.indices[:, 0] == UNANSWERED] = -math.inf  # a scan would miss none
         recall, error = sample.recall(found.distances)
         scanned = job.n_unanswered / m * self._engine.size
         work = _SLOT_WORK * (job.n_slots / m + n_cells) + _NEIGHBOUR_WORK * k + scanned
-        return Tuned(reach, recall, work), recall - 2 * max(error, 1 / (m * k)) >= self._target
-
-
-@cache
-def _deviations(target: float) -> float:
-    """Return a margin at which the codes' errors cause about a tenth of the misses allowed."""
-    return NormalDist().inv_cdf(min(max(0.5 + target / 2, 0.8), 1 - 1e-9))
+        return Tuned(*effort, recall, work), recall - 2 * max(error, 1 / (m * k))
