@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 METRICS = ("euclidean", "sqeuclidean", "cosine", "inner_product")
 # The numbers of neighbours that are tuned for, with the queries that they need. Longer lists vary
 # less from one query to the next.
-SAMPLE_ROWS, _STRANGE_ROWS = 1200, 250
+SAMPLE_ROWS, _STRANGE_ROWS = 1200, 300
 _SAMPLES = ((1, 10), SAMPLE_ROWS), ((100,), 200)
 _TUNED_KS = [k for ks, _ in _SAMPLES for k in ks]
 # A scan of fewer rows is as fast, as is one for more neighbours. Wider rows would overflow the

@@ -28,6 +28,7 @@ _SLOT_WORK, _NEIGHBOUR_WORK = 0.4, 60
 # Cells are used only if they take at most this share of a scan's time.
 _MOST_WORK = 0.5
 _FIRST_REACH, _REACH_STEP, _LEAST_REACH, _MOST_REACH, _BISECTIONS = 0.25, 1.4, 0.01, 20, 3
+_MOST_WIDENING = 2
 # The margins to try, for as long as each spares this share of the misses that are allowed.
 _DEVIATIONS, _LEAST_GAIN = (1.2, 1.7, 2.3, 3, 4), 0.04
 # Embedded values of its own rows that an engine asks for at once.
@@ -48,6 +49,12 @@ class Tuned(NamedTuple):
     deviations: float
     recall: float
     work: float
+
+
+class _Trial(NamedTuple):
+    tuned: Tuned
+    error: float
+    """The standard error of its recall, which is never taken as less than one miss."""
 
 
 class Prober:
@@ -115,20 +122,23 @@ class Prober:
         self, sample: Sample, k: int, target: float, guess: Tuned | None = None
     ) -> Tuned | None:
         """Return the least effort that surely meets the target, or None if a scan is better."""
-        reach, most_work = guess.reach if guess else _FIRST_REACH, _MOST_WORK * self._engine.size
-        tried, least = self._measure(sample, k, Effort(reach, _DEVIATIONS[0]))
-        for deviations in _DEVIATIONS[1:]:
-            wider, its_least = self._measure(sample, k, Effort(reach, deviations))
-            gain = (wider.recall - tried.recall) / (1 - target)
-            # A margin that overflows the lists gains only by leaving queries to the scan.
-            if gain < _LEAST_GAIN or wider.work > (1 + gain) * tried.work:
-                break
-            tried, least = wider, its_least
-        best, low, n_bisections = None, 0.0, 0
+        most_work, allowed = _MOST_WORK * self._engine.size, 1 - target
+        reach, margins = guess.reach if guess else _FIRST_REACH, list(_DEVIATIONS)
+        trial = self._measure(sample, k, Effort(reach, margins.pop(0)))
+        low, best, n_bisections = 0.0, None, 0
         while True:
-            if least >= target:
-                best = tried
-            elif tried.work > most_work:
+            # Until the reach is bracketed, take each wider margin that pays. One that overflows
+            # the lists gains only by leaving queries to the scan, and is dearer than its gain.
+            while margins and best is None:
+                wider = self._measure(sample, k, Effort(reach, margins[0]))
+                gain = (wider.tuned.recall - trial.tuned.recall) / allowed
+                if gain < _LEAST_GAIN or wider.tuned.work > (1 + gain) * trial.tuned.work:
+                    break
+                trial, low = wider, 0
+                del margins[0]
+            if trial.tuned.recall - 2 * trial.error >= target:
+                best = trial.tuned
+            elif trial.tuned.work > most_work:
                 return None
             else:
                 low = reach
@@ -138,20 +148,19 @@ class Prober:
                 reach = reach / _REACH_STEP if best else reach * _REACH_STEP
             if n_bisections > _BISECTIONS or not _LEAST_REACH <= reach <= _MOST_REACH:
                 return best if best and best.work <= most_work else None
-            tried, least = self._measure(sample, k, Effort(reach, tried.deviations))
+            trial = self._measure(sample, k, Effort(reach, trial.tuned.deviations))
 
     def widen(self, tuned: Tuned, sample: Sample, strange: Sample, k: int, target: float) -> Tuned:
         """Return a tuning for `sample`, with the reach that `strange` queries need too."""
         effort = Effort(tuned.reach, tuned.deviations)
-        while effort.reach < _MOST_REACH:
-            tried, least = self._measure(strange, k, effort)
-            if (3 * tried.recall + least) / 4 >= target:  # half a standard error to spare
+        while effort.reach < _MOST_WIDENING * tuned.reach:
+            trial = self._measure(strange, k, effort)
+            if trial.tuned.recall - trial.error >= target:
                 break
             effort = Effort(effort.reach * _REACH_STEP**0.25, effort.deviations)
-        return tuned if effort.reach == tuned.reach else self._measure(sample, k, effort)[0]
+        return tuned if effort.reach == tuned.reach else self._measure(sample, k, effort).tuned
 
-    def _measure(self, sample: Sample, k: int, effort: Effort) -> tuple[Tuned, float]:
-        """Search for a sample. Also return the least recall that its own could be luck from."""
+    def _measure(self, sample: Sample, k: int, effort: Effort) -> _Trial:
         m, n_cells = len(sample.queries), len(self._lists.partition.centres)
         found = Neighbors(np.empty((m, k)), np.empty((m, k), np.int64))
         job = self._probe(effort, sample.queries, sample.skipped, None, math.inf, found, False)
@@ -159,4 +168,4 @@ class Prober:
         recall, error = sample.recall(found.distances)
         scanned = job.n_unanswered / m * self._engine.size
         work = _SLOT_WORK * (job.n_slots / m + n_cells) + _NEIGHBOUR_WORK * k + scanned
-        return Tuned(*effort, recall, work), recall - 2 * max(error, 1 / (m * k))
+        return _Trial(Tuned(*effort, recall, work), max(error, 1 / (m * k)))
