@@ -160,7 +160,9 @@ cdef class CellSearch(Job):
         self.hold_array(&self.skipped, skipped)
         self.hold_array(&self.distances, distances)
         self.hold_array(&self.rows, rows)
-        self.capacity, self.label = 16 * self.k + 512, "search" if verbose else None
+        # A margin takes in more rows, about as its square.
+        self.capacity = (self.k + 32) * <Py_ssize_t>min(8 + 4 * self.deviations ** 2, 80)
+        self.label = "search" if verbose else None
 
         cdef Py_ssize_t m = self.queries.n
         cdef int worker, n_workers = team.workers(2e4 * m)
