@@ -1,4 +1,4 @@
-"""Predicting whether a KD-tree or brute force will be faster.
+"""Predicting whether a KD-tree, brute force or an inverted file will be faster.
 
 Brute force costs the same on any data, unless its screen is too coarse for the gaps between
 neighbours. A tree's cost is the leaves that a query touches, which follows the data's intrinsic
@@ -18,6 +18,7 @@ from nnkit._core.kdtree.nearest import nearest
 from nnkit._core.runtime.team import SIMD_LEVEL, Team
 from nnkit._engines.brute import FEW_QUERIES, BruteEngine
 from nnkit._engines.costs import screened_pair_cost
+from nnkit._engines.ivf.engine import IVFEngine, suits_cells
 from nnkit._engines.kdtree import TreeEngine, default_leaf_size
 from nnkit._engines.sparse import SparseEngine
 from nnkit._validation import check_choice
@@ -42,6 +43,8 @@ _TRIAL_SHARE = 0.04
 _COARSE_SCREEN = 0.08
 # The search that a lasting engine is chosen for, unless its k is known: this many, at every point.
 _TYPICAL_K = 10
+# Very roughly, a query of cells costs this much, and a scan of this many times the root of n rows.
+_CELL_QUERY, _CELL_ROWS_PER_ROOT = 5000, 12
 
 
 def scan_engine(dataset: Dataset, n_queries: int | None = None) -> Engine:
@@ -52,6 +55,21 @@ def scan_engine(dataset: Dataset, n_queries: int | None = None) -> Engine:
 def lasting_engine(dataset: Dataset, k: int = _TYPICAL_K) -> Engine:
     """Return the faster exact engine for many searches."""
     return TreeEngine(dataset) if _tree_is_faster(dataset, None, k, False) else scan_engine(dataset)
+
+
+def engine_for_recall(dataset: Dataset, target_recall: float, seed: int) -> Engine:
+    """Return the fastest engine for many searches that need only this recall."""
+    if (
+        target_recall == 1
+        or dataset.columns.is_sparse
+        or not suits_cells(dataset.metric, dataset.n_rows)
+    ):
+        return lasting_engine(dataset)
+    if not _tree_is_faster(dataset, None, _TYPICAL_K, False, cells=True):
+        engine = IVFEngine(dataset, target_recall, seed)
+        if engine.is_approximate or not _tree_is_faster(dataset, None, _TYPICAL_K, False):
+            return engine
+    return TreeEngine(dataset)
 
 
 def one_off_engine(dataset: Dataset, queries: Floats | None, k: int) -> Engine:
@@ -99,8 +117,8 @@ class _Costs:
         """Return the cost of the whole search by tree."""
         return self.one_off * self.build(self.n) + self.m * self.walk(leaves)
 
-    def brute(self) -> float:
-        """Return the cost of the whole search by brute force."""
+    def rival(self, cells: bool) -> float:
+        """Return the cost of the whole search by brute force, or by any `cells` if that is less."""
         if self.screened:
             setup = self.one_off * self.n * (45 + 0.6 * self.d)
             pair = screened_pair_cost(self.d) * _SCREEN * (0.65 if self.symmetric else 1)
@@ -108,11 +126,16 @@ class _Costs:
             setup = self.n * self.d * 0.5 * self.width
             pair = (0.04 + 0.017 * self.d) * self.width * _DIRECT * self.power
         overtaken = self.k * math.log(self.n / self.k + 2)
-        return setup + self.m * (self.n * pair + 40 * overtaken + self.k * 0.3 * self.d)
+        scan = self.n * pair
+        if cells:
+            scan = min(scan, _CELL_QUERY + _CELL_ROWS_PER_ROOT * math.sqrt(self.n) * pair)
+        return setup + self.m * (scan + 40 * overtaken + self.k * 0.3 * self.d)
 
 
-def _tree_is_faster(dataset: Dataset, queries: Floats | None, k: int, one_off: bool) -> bool:
-    """Predict the faster method. Only a search that is `one_off` pays for building."""
+def _tree_is_faster(
+    dataset: Dataset, queries: Floats | None, k: int, one_off: bool, cells: bool = False
+) -> bool:
+    """Predict whether a tree beats a scan, and any `cells`. Only a `one_off` pays for building."""
     if not allows_tree(dataset):
         return False
     values = dataset.values
@@ -126,10 +149,11 @@ def _tree_is_faster(dataset: Dataset, queries: Floats | None, k: int, one_off: b
     # With no trial, assume the worst: every leaf is touched.
     size, leaves, exponent = default_leaf_size(costs.d), 1.5, 1.0
     trial_size = _FIRST_SAMPLE
-    while 2 * trial_size <= costs.n and costs.tree(leaves) < costs.brute():
+    while 2 * trial_size <= costs.n and costs.tree(leaves) < costs.rival(cells):
         at_most = _limited(leaves * costs.n / size, costs.d)
         trial_cost = costs.build(trial_size) + 2 * _TRIAL_QUERIES * costs.walk(_GROWTH * leaves)
-        if costs.tree(at_most) < costs.brute() or trial_cost > _TRIAL_SHARE * costs.brute():
+        rival = costs.rival(cells)
+        if costs.tree(at_most) < rival or trial_cost > _TRIAL_SHARE * rival:
             break
         touched, coarse = _trial(dataset, queries, trial_size, k, costs.screened)
         costs.screened &= not coarse
@@ -137,7 +161,7 @@ def _tree_is_faster(dataset: Dataset, queries: Floats | None, k: int, one_off: b
         size, leaves, trial_size = trial_size, touched, _GROWTH * trial_size
     # The growth slows as leaves shrink below the scale of the data, except where it is linear.
     growth = (costs.n / size) ** (exponent * (0.6 + 0.4 * exponent**4))
-    return costs.tree(_limited(leaves * growth, costs.d)) < costs.brute()
+    return costs.tree(_limited(leaves * growth, costs.d)) < costs.rival(cells)
 
 
 def _limited(leaves: float, d: int) -> float:

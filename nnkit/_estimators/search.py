@@ -10,6 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from nnkit._engines import radius as radius_search
 from nnkit._engines.choice import allows_tree, lasting_engine, scan_engine
+from nnkit._engines.ivf.engine import IVFEngine
 from nnkit._engines.kdtree import TreeEngine
 from nnkit._engines.lsh.engine import HashEngine
 from nnkit._engines.restoring import restore_engine
@@ -34,9 +35,10 @@ if TYPE_CHECKING:
     from nnkit._engines.protocol import Engine
     from nnkit._metrics.dataset import Dataset
 
-ALGORITHMS = ("auto", "brute", "kd_tree", "ball_tree", "lsh")
+_APPROXIMATE = ("ivf", "lsh")
+ALGORITHMS = ("auto", "brute", "kd_tree", "ball_tree", *_APPROXIMATE)
 # An estimator has no parameters for these, so that its clones are alike.
-_TARGET_RECALL, _SEED = 0.9, 0
+_IVF_RECALL, _LSH_RECALL, _SEED = 0.95, 0.9, 0
 
 
 class IndexedEstimator(DistanceEstimator):
@@ -54,7 +56,8 @@ class IndexedEstimator(DistanceEstimator):
             metric = self._check_metric(2)
         except (TypeError, ValueError):  # `fit` reports it
             return False
-        return metric is not None and metric.record.takes_sparse and self.algorithm != "lsh"
+        is_exact = self.algorithm not in _APPROXIMATE
+        return metric is not None and metric.record.takes_sparse and is_exact
 
     def _fit_index(self, X: ArrayLike, k: int, least_rows: int = 1) -> Dataset | Precomputed:
         """Index X for searches of about k neighbours, and return it validated."""
@@ -69,8 +72,10 @@ class IndexedEstimator(DistanceEstimator):
             self._engine, self._distances, self.effective_metric_ = None, dataset, "precomputed"
             return dataset
 
-        if algorithm == "lsh":
-            self._engine = HashEngine(dataset, _TARGET_RECALL, None, None, _SEED)
+        if algorithm == "ivf":
+            self._engine = IVFEngine(dataset, _IVF_RECALL, _SEED)
+        elif algorithm == "lsh":
+            self._engine = HashEngine(dataset, _LSH_RECALL, None, None, _SEED)
         elif algorithm == "auto":
             self._engine = lasting_engine(dataset, k)
         elif algorithm.endswith("tree") and allows_tree(dataset):

@@ -1,4 +1,4 @@
-"""An exact index whose parts live on a cluster's workers."""
+"""An index whose parts live on a cluster's workers."""
 
 from __future__ import annotations
 
@@ -10,20 +10,20 @@ import dask
 import numpy as np
 
 from nnkit._engines.blockwise import nearest_in_block
-from nnkit._engines.choice import lasting_engine
+from nnkit._engines.choice import engine_for_recall
 from nnkit._engines.restoring import restore_engine
 from nnkit._engines.results import Neighbors, check_k, merged
 from nnkit._metrics.dataset import Dataset, check_queries
 from nnkit._metrics.metric import Metric, check_place_order
 from nnkit._names import public
 from nnkit._progress import counted
-from nnkit._validation import check_real, check_team
+from nnkit._validation import check_real, check_recall, check_seed, check_team
 from nnkit.distributed._blocks import DaskBlocks, call, combined, require_open_client, shared, task
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
-    from nnkit._core.runtime.types import Floats
+    from nnkit._core.runtime.types import Floats, Seed
     from nnkit._streaming import Block
 
 # Queries go out, and a shard's answers come back, in batches of about this size.
@@ -32,16 +32,20 @@ _BATCH_BYTES = 1 << 23
 
 @public
 class ShardedIndex:
-    """An exact index of a Dask array, with an index of each block kept on the workers.
+    """An index of a Dask array, with an index of each block kept on the workers.
 
-    Its answers are those of `nnkit.knn` on the whole array, bit for bit. If a worker is lost,
-    Dask builds its shards again.
+    By default its answers are those of `nnkit.knn` on the whole array, bit for bit. If a worker is
+    lost, Dask builds its shards again.
 
     Parameters
     ----------
     X : Dask array of shape (n, d)
     metric, p
         As for `nnkit.knn`.
+    target_recall : float, default 1
+        Below 1, each block gets the index that `nnkit.build_index` would give it at this recall.
+    random_state : None, int, Generator or RandomState
+        A seed gives the same approximate answers for the same blocks.
     n_jobs : int, optional
         The number of threads in each task; by default 1, which is what Dask allots to a task.
     verbose : bool, default False
@@ -67,15 +71,20 @@ class ShardedIndex:
         *,
         metric: str = "euclidean",
         p: float = 2,
+        target_recall: float = 1,
+        random_state: Seed = None,
         n_jobs: int | None = None,
         verbose: bool = False,
     ) -> None:
         self._team, self._verbose = check_team(n_jobs), verbose
+        target_recall, seed = check_recall(target_recall), check_seed(random_state)
         blocks = DaskBlocks(X, self._team, keep=True)
         self._columns, self._size = blocks.columns, blocks.n_rows
         self._metric = Metric(metric, p, blocks.columns.width)
         check_place_order(self._metric.name, X, "X")
-        self._shards = dask.persist(*blocks.each(partial(_Shard, self._metric)))
+        self._shards = dask.persist(
+            *blocks.each(partial(_Shard, self._metric, target_recall, seed))
+        )
         self._sizes = dask.compute(*(task(len, shard) for shard in self._shards))
 
     def __len__(self) -> int:
@@ -138,12 +147,10 @@ class ShardedIndex:
 
 
 class _Shard:
-    def __init__(self, metric: Metric, block: Block) -> None:
+    def __init__(self, metric: Metric, target_recall: float, seed: int, block: Block) -> None:
         metric.check(block.values, "X", block.first)
-        self.engine = lasting_engine(
-            Dataset(block.team, metric, block.values, block.columns, False)
-        )
-        self.first = block.first
+        dataset = Dataset(block.team, metric, block.values, block.columns, False)
+        self.engine, self.first = engine_for_recall(dataset, target_recall, seed), block.first
 
     def __getstate__(self) -> tuple[dict[str, Any], int]:
         return self.engine.state(), self.first

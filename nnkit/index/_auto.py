@@ -5,12 +5,20 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any, cast
 
 from nnkit._engines.blockwise import nearest_by_blocks
-from nnkit._engines.choice import lasting_engine, one_off_engine
+from nnkit._engines.choice import engine_for_recall, one_off_engine
 from nnkit._engines.results import Neighbors, check_k
 from nnkit._metrics.dataset import check_dataset, check_queries
 from nnkit._metrics.metric import Metric, check_place_order
 from nnkit._streaming import ArrayBlocks, is_streamed, stream
-from nnkit._validation import as_sparse, check_companion, check_table, check_team, is_sparse
+from nnkit._validation import (
+    as_sparse,
+    check_companion,
+    check_recall,
+    check_seed,
+    check_table,
+    check_team,
+    is_sparse,
+)
 from nnkit.index._base import Index
 from nnkit.index._brute import BruteForce
 from nnkit.index._ids import RowIds
@@ -22,6 +30,7 @@ if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
     from nnkit._core.runtime.team import Team
+    from nnkit._core.runtime.types import Seed
     from nnkit._engines.protocol import Engine
 
 _CLASSES: dict[str, type[Index]] = {
@@ -57,7 +66,8 @@ def knn(
         At most n, or n - 1 without ``Q``.
     metric : str, default "euclidean"
         ``"euclidean"`` (``"l2"``), ``"sqeuclidean"``, ``"manhattan"`` (``"l1"``,
-        ``"cityblock"``), ``"chebyshev"``, ``"minkowski"``, ``"cosine"`` or ``"canberra"``. For
+        ``"cityblock"``), ``"chebyshev"``, ``"minkowski"``, ``"cosine"``, ``"canberra"`` or
+        ``"inner_product"``, which reports ``-q·x`` so that the largest product comes first. For
         latitude and longitude, ``"haversine"`` (radians in and out) or ``"geo_km"`` (degrees in,
         kilometres out).
     p : float, default 2
@@ -127,13 +137,15 @@ def build_index(
     ids: ArrayLike | None = None,
     metric: str = "euclidean",
     p: float = 2,
+    target_recall: float = 1,
+    random_state: Seed = None,
     n_jobs: int | None = None,
     verbose: bool = False,
-) -> BruteForce | KDTree:
-    """Build whichever exact index searches this data faster.
+) -> BruteForce | KDTree | IVFIndex:
+    """Build whichever index searches this data fastest: by default, an exact one.
 
     A trial on a sample decides, so a tree is chosen for wide data that lies near a surface of
-    few dimensions. The same data always gets the same answers, whichever is chosen.
+    few dimensions. The exact indexes give the same answers, whichever is chosen.
 
     Parameters
     ----------
@@ -142,21 +154,30 @@ def build_index(
     ids : array-like of int, shape (n,), optional
         An id for each row: distinct, from 0 to ``2**63 - 1``, in any order. By default, the row
         numbers.
-    metric, p, n_jobs, verbose
+    metric, p
+        As for `knn`.
+    target_recall : float, default 1
+        The share of the true neighbours that `query` must find, on average. Below 1 the index
+        may be an `IVFIndex`. It is still exact for sparse rows, small data and the metrics that
+        `IVFIndex` does not take, and wherever a tree is faster.
+    random_state : None, int, Generator or RandomState
+        Seeds an `IVFIndex`.
+    n_jobs, verbose
         As for `knn`.
 
     Returns
     -------
-    BruteForce or KDTree
+    BruteForce, KDTree or IVFIndex
 
     Examples
     --------
     >>> build_index([[0, 0], [3, 4], [9, 9]]).query([3, 0], k=2).indices.tolist()
     [0, 1]
     """
-    dataset = check_dataset(X, metric, p, n_jobs, sparse=True)
+    dataset = check_dataset(X, metric, p, n_jobs, sparse=True, narrow=True)
     row_ids = RowIds.given(ids, dataset.n_rows)
-    return cast("BruteForce | KDTree", index_of(lasting_engine(dataset), verbose, row_ids))
+    engine = engine_for_recall(dataset, check_recall(target_recall), check_seed(random_state))
+    return cast("BruteForce | KDTree | IVFIndex", index_of(engine, verbose, row_ids))
 
 
 def index_of(engine: Engine, verbose: bool, ids: RowIds | None = None) -> Index:

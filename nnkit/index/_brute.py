@@ -25,6 +25,7 @@ class BruteForce(Index):
     ----------
     X : array-like or sparse matrix of shape (n, d)
         The points, which are copied. Sparse ones stay sparse, and each insert then rebuilds.
+        float16 and 8-bit rows stay that narrow.
     ids : array-like of int, shape (n,), optional
         An id for each row: distinct, from 0 to ``2**63 - 1``, in any order. By default, the row
         numbers.
@@ -63,6 +64,6 @@ class BruteForce(Index):
         n_jobs: int | None = None,
         verbose: bool = False,
     ) -> None:
-        dataset = check_dataset(X, metric, p, n_jobs, sparse=True)
+        dataset = check_dataset(X, metric, p, n_jobs, sparse=True, narrow=True)
         row_ids = RowIds.given(ids, dataset.n_rows)
         super().__init__(scan_engine(dataset), verbose, row_ids)

@@ -26,7 +26,7 @@ class LSHIndex(Index):
     Parameters
     ----------
     X : array-like of shape (n, d)
-        The points, which are copied.
+        The points, which are copied. float16 and 8-bit rows stay that narrow.
     ids : array-like of int, shape (n,), optional
         An id for each row: distinct, from 0 to ``2**63 - 1``, in any order. By default, the row
         numbers.
@@ -85,7 +85,7 @@ class LSHIndex(Index):
         n_jobs: int | None = None,
         verbose: bool = False,
     ) -> None:
-        dataset = check_dataset(X, metric, 2, n_jobs)
+        dataset = check_dataset(X, metric, 2, n_jobs, narrow=True)
         row_ids = RowIds.given(ids, dataset.n_rows)
         engine = HashEngine(dataset, target_recall, n_tables, n_bits, random_state)
         super().__init__(engine, verbose, row_ids)

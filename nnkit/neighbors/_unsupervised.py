@@ -22,9 +22,10 @@ class NearestNeighbors(KNeighborsSearch, RadiusSearch):
     ----------
     n_neighbors : int, default 5
     radius : float, default 1.0
-    algorithm : {"auto", "brute", "kd_tree", "ball_tree", "lsh"}, default "auto"
-        All but ``"lsh"`` are exact and give the same answers; ``"ball_tree"`` uses the KD-tree.
-        ``"lsh"`` is an `LSHIndex` with a recall of 0.9 and a fixed seed.
+    algorithm : {"auto", "brute", "kd_tree", "ball_tree", "ivf", "lsh"}, default "auto"
+        The first four are exact and give the same answers; ``"ball_tree"`` uses the KD-tree.
+        ``"ivf"`` is an `IVFIndex` with a recall of 0.95, and ``"lsh"`` an `LSHIndex` with a
+        recall of 0.9. Both have a fixed seed.
     leaf_size : int, default 30
         Accepted for scikit-learn's sake. The tree chooses its own.
     metric : str, default "minkowski"
