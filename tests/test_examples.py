@@ -13,10 +13,11 @@ EXPECTED = {
     "digits": r"9[7-9]% of new digits",
     "gallery": f"Drew {len(plot.__all__)} plots",
     "live_index": r"5,000 taxis are free. The mean pick-up was 1[3-7]\d m",
-    "near_duplicates": r"^100 of 1,000 .* row 99\.",
+    "near_duplicates": r"^100 groups hold 300 of 30,200 rows.* \[0, 30000, 30100\]",
     "nearest_city": r"(?s)Albatross is 300 km from Suva.*Petrel is \d+ km from Anchorage",
     "one_graph": "10 clusters",
     "quickstart": "Paris, 26. km",
+    "semantic_search": r"(?s)sailing.*Now.*baking.*19,000 articles.* (9[5-9]|100)% of",
     "topics": "bank, prices, rates",
     "unmix": r"Found 3 signals.* 1\.00",
 }
