@@ -186,6 +186,7 @@ REFUSALS = [
     (lambda: nnkit.PCA().fit(X), "works in NMF"),
     (lambda: nnkit.choose_k(X, [2]), "KMeans"),
     (lambda: nnkit.KMeans(2, metric="manhattan").fit(X), "Euclidean or cosine"),
+    (lambda: nnkit.NearestNeighbors(algorithm="ivf").fit(X), "must be dense"),
     (lambda: nnkit.NearestNeighbors(algorithm="lsh").fit(X), "must be dense"),
 ]
 

@@ -10,6 +10,7 @@ from distributed import Client, LocalCluster
 from mortal import Die
 from numpy.testing import assert_allclose, assert_array_equal
 from process import run_python
+from samples import curved_sheet
 from sklearn.exceptions import ConvergenceWarning
 
 import nnkit
@@ -39,12 +40,26 @@ def chunked(array=X):
     return da.from_array(array, CHUNKS)
 
 
-@pytest.mark.parametrize("metric", ["euclidean", "cosine", "manhattan"])
+@pytest.mark.parametrize("metric", ["euclidean", "cosine", "manhattan", "inner_product"])
 def test_search_gives_the_local_bits(metric):
     index = ShardedIndex(chunked(), metric=metric)
     assert len(index) == len(X)
     for queries, k in [(Q, 10), (Q[0], 1), (Q[:3], len(X)), (Q[:0], 2)]:
         assert_array_equal(index.query(queries, k), nnkit.knn(X, queries, k=k, metric=metric))
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "inner_product"])
+def test_approximate_search_holds_its_recall(metric):
+    queries, rows = np.split(curved_sheet(20_500, 48, rank=10), [400])
+    blocks = da.from_array(rows, ((10_000, 0, 100, 10_000), 48))
+    options = {"metric": metric, "target_recall": 0.9, "random_state": 0}
+    index = ShardedIndex(blocks, **options)
+    for asked in (queries, None):
+        true = nnkit.knn(rows, asked, k=10, metric=metric).distances
+        assert 0.9 <= (index.query(asked, 10).distances <= true[:, -1:]).mean() < 1
+    assert_array_equal(ShardedIndex(blocks, **options).query(queries), index.query(queries))
+    with pytest.raises(ValueError, match="target_recall"):
+        ShardedIndex(blocks, target_recall=0)
 
 
 def test_a_search_of_the_rows_themselves_in_batches(monkeypatch):

@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 from samples import curved_sheet
 from scipy import sparse
 
-from nnkit import BruteForce, KDTree, LSHIndex, load_index
+from nnkit import BruteForce, IVFIndex, KDTree, LSHIndex, load_index
 from nnkit.index import _file, _loading
 
 FILES = sorted((Path(__file__).parents[1] / "index" / "saved").iterdir())
@@ -32,6 +32,8 @@ FRESH = {
     "sparse_scan": lambda: BruteForce(sparse.csr_array(ROWS * (ROWS > 0)), metric="cosine"),
     "tree": lambda: KDTree(ROWS[:, :3], ids=np.arange(300) * 2, leaf_size=4),
     "globe": lambda: KDTree(ROWS[:, :2], metric="geo_km"),
+    "no_cells": lambda: IVFIndex(ROWS.astype(np.float16), metric="inner_product"),
+    "cells": lambda: load_index(FILES[0].with_name("v2_ivf.nnkit")),
     "unhashed": lambda: LSHIndex(ROWS),
     "hashed": lambda: load_index(FILES[0].with_name("v1_lsh.nnkit")),
 }

@@ -12,7 +12,7 @@ from numpy.testing import assert_array_equal
 from oracle import assert_same
 from process import SANITIZED
 
-from nnkit import BruteForce, KDTree, LSHIndex, load_index
+from nnkit import BruteForce, IVFIndex, KDTree, LSHIndex, load_index
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 # NumPy keeps freed buffers below this size as they were, so every table here is larger.
@@ -43,9 +43,9 @@ def test_every_entry_point_gives_the_clean_answer(name):
 
 @pytest.mark.parametrize("dtype", ["f4", "f8"])
 @pytest.mark.parametrize("metric", ["euclidean", "cosine", "geo_km"])
-@pytest.mark.parametrize("index_type", [BruteForce, KDTree, LSHIndex])
+@pytest.mark.parametrize("index_type", [BruteForce, IVFIndex, KDTree, LSHIndex])
 def test_inserted_points_are_kept(index_type, metric, dtype, tmp_path):
-    if index_type is LSHIndex and metric == "geo_km":
+    if index_type in (IVFIndex, LSHIndex) and metric == "geo_km":
         metric = "sqeuclidean"
     # Deleting leaves free slots, so the batch goes into leaves as they stand.
     old, new = np.split(np.random.default_rng(0).integers(90, size=(3150, 2)) + 0.0, [3000])

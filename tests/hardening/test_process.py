@@ -104,7 +104,7 @@ def test_a_shortage_of_memory_is_a_memory_error_and_loses_nothing():
         assert total > len(CALLS)
 
         more = three_blobs(40_000, 24) + 9
-        for kind in (nnkit.BruteForce, nnkit.KDTree, nnkit.LSHIndex):
+        for kind in (nnkit.BruteForce, nnkit.IVFIndex, nnkit.KDTree, nnkit.LSHIndex):
             index = kind(X)
             ids, n_refused = until_it_fits(lambda: index.insert(more))
             assert n_refused and ids[0] == len(X) and len(index) == len(X) + len(more)

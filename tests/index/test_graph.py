@@ -45,6 +45,13 @@ def test_approximate_graphs(spoil, metric):
     assert (np.lexsort((graph.indices, graph.distances)) == np.arange(12)).all()
 
 
+def test_a_seed_gives_the_same_graph_on_any_number_of_threads():
+    X = curved_sheet(13_000, 24)
+    one, three = (knn_graph(X, 5, method="approximate", random_state=0, n_jobs=n) for n in (1, 3))
+    assert one.recall == three.recall < 1
+    assert_same((one.distances, one.indices), (three.distances, three.indices))
+
+
 def test_structureless_data_is_searched_exactly():
     X = np.random.default_rng(0).normal(size=(13_000, 100))
     assert knn_graph(X, 5, method="approximate").recall == 1

@@ -10,13 +10,13 @@ import pytest
 from oracle import assert_same
 from scipy import sparse
 
-from nnkit import BruteForce, KDTree, LSHIndex, build_index, load_index
+from nnkit import BruteForce, IVFIndex, KDTree, LSHIndex, build_index, load_index
 
 LAST = 2**63 - 1
 X = np.arange(8.0).reshape(4, 2)
 
 
-@pytest.fixture(params=[BruteForce, KDTree, LSHIndex, build_index])
+@pytest.fixture(params=[BruteForce, IVFIndex, KDTree, LSHIndex, build_index])
 def make(request):
     return request.param
 

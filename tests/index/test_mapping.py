@@ -7,19 +7,21 @@ import struct
 import tracemalloc
 import zlib
 from contextlib import contextmanager
+from functools import partial
 
 import numpy as np
 import pytest
 from oracle import assert_same
 from process import run_python
+from samples import curved_sheet
 from scipy import sparse
 
-from nnkit import BruteForce, KDTree, LSHIndex, load_index
+from nnkit import BruteForce, IVFIndex, KDTree, LSHIndex, load_index
 from nnkit.index import _file
 
-MAPPED_TYPES = [BruteForce]
-each_mapped_type = pytest.mark.parametrize("index_type", MAPPED_TYPES)
-X = np.random.default_rng(0).normal(size=(60_000, 64)).astype(np.float32)
+MAPPED_TYPES = [BruteForce, partial(IVFIndex, random_state=0)]
+each_mapped_type = pytest.mark.parametrize("index_type", MAPPED_TYPES, ids=["scan", "cells"])
+X = curved_sheet(60_000, 64)
 IDS = np.random.default_rng(0).permutation(len(X)) << 30
 
 
@@ -65,6 +67,7 @@ def test_a_file_is_as_the_manual_says(path):
 @pytest.mark.parametrize("metric", ["euclidean", "cosine"])
 def test_opening_a_map_builds_and_copies_nothing(index_type, metric, path):
     index = index_type(X, ids=IDS, metric=metric)
+    assert (index.recall < 1) == isinstance(index, IVFIndex)
     index.save(path)
     load_index(path, mmap=True)  # for its imports
     with allocating_under(len(X)):
@@ -89,12 +92,12 @@ def test_saving_a_map_over_its_own_file_streams(index_type, path):
 
 @each_mapped_type
 def test_updates_never_reach_the_file(index_type, path):
-    index = index_type(X[:5000], ids=IDS[:5000])
+    index = index_type(X[:9000], ids=IDS[:9000])
     index.save(path)
     before, mapped = path.read_bytes(), load_index(path, mmap=True, verify=False)
     for each in (index, mapped):
         each.delete(IDS[:9])
-        each.upsert(X[-20:], IDS[4990:5010])
+        each.upsert(X[-20:], IDS[8990:9010])
         each.insert(X[-30:-20])
     assert_same(mapped.query(X[-40:], 3), index.query(X[-40:], 3))
     assert path.read_bytes() == before
@@ -117,7 +120,7 @@ def test_other_kinds_just_load(index_type, form, verify, path):
 @each_mapped_type
 @pytest.mark.parametrize("layout", [{}, {"from": "another release", "tiles": np.ones(9, "u2")}])
 def test_the_content_is_enough(index_type, layout, path):
-    index = index_type(X[:5000])
+    index = index_type(X[:9000])
     index.save(path)
     _file.write(path, _file.read(path)[0], layout)
     for mmap in (False, True):
@@ -126,7 +129,7 @@ def test_the_content_is_enough(index_type, layout, path):
 
 @each_mapped_type
 def test_a_file_opens_on_another_instruction_set(index_type, path):
-    index_type(X[:5000]).save(path)
+    index_type(X[:9000]).save(path)
     run_python(f"""
         import os
         os.environ["NNKIT_SIMD"] = "baseline"

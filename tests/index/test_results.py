@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_array_equal
 from samples import curved_sheet
 
-from nnkit import BruteForce, KDTree, LSHIndex, Neighbors
+from nnkit import BruteForce, IVFIndex, KDTree, LSHIndex, Neighbors
 
 BIG = 2**60 + 1
 FOUND = Neighbors(np.array([[0, np.inf], [0, 1]]), np.array([[1, -1], [2, 0]]))
@@ -64,7 +64,7 @@ def test_take_refuses_a_scalar():
         FOUND.take("abc")
 
 
-@pytest.mark.parametrize("index_type", [BruteForce, KDTree, LSHIndex])
+@pytest.mark.parametrize("index_type", [BruteForce, IVFIndex, KDTree, LSHIndex])
 def test_an_exact_search_has_full_recall(index_type):
     index = index_type(np.zeros((20, 2)))
     assert index.recall == index.measure_recall([[0, 1]]) == 1

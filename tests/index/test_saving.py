@@ -12,7 +12,7 @@ from oracle import assert_same, distances
 from process import run_python
 from samples import METRICS, curved_sheet
 
-from nnkit import BruteForce, KDTree, LSHIndex, knn, load_index
+from nnkit import BruteForce, IVFIndex, KDTree, LSHIndex, knn, load_index
 from nnkit.index import _file
 
 SAVED = Path(__file__).parent / "saved"
@@ -51,7 +51,7 @@ def test_round_trips(index_type, metric, p, tmp_path):
     assert_same(index.query(X, 4), expected)
 
 
-@pytest.mark.parametrize("index_type", [BruteForce, KDTree, LSHIndex])
+@pytest.mark.parametrize("index_type", [BruteForce, IVFIndex, KDTree, LSHIndex])
 def test_an_emptied_index_keeps_its_next_id(index_type, tmp_path):
     index = index_type(np.eye(3))
     index.delete(index.ids)
@@ -98,6 +98,17 @@ def test_version_2_files_open(mmap):
     hashed = load_index(SAVED / "v2_lsh.nnkit", mmap=mmap)
     assert (hashed.n_tables, hashed.n_bits, hashed.recall) == (4, 5, 0.75)
     assert_same(hashed.query(X, 100), knn(X, X, k=100))
+
+
+@pytest.mark.parametrize("mmap", [False, True])
+def test_a_version_2_file_with_cells_and_no_layout_opens(mmap):
+    X = (np.arange(1200).reshape(400, 3) ** 3 % 1009 % 256).astype(np.uint8)
+    assert _file.read(SAVED / "v2_ivf.nnkit")[1] == {}
+    index = load_index(SAVED / "v2_ivf.nnkit", mmap=mmap)
+    assert type(index) is IVFIndex
+    assert 0.8 <= index.recall < 1
+    assert_same([index.get(index.ids)], [X])
+    assert index.measure_recall(X + 0.5) >= 0.8
 
 
 def test_every_flipped_bit_is_caught(path):

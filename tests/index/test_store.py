@@ -1,24 +1,27 @@
 """After any history of ids, updates, copies and files, an index is a dict that can be searched."""
 
 import pickle
+from functools import partial
 
 import numpy as np
 import oracle
 import pytest
-from hypothesis import settings
+from hypothesis import Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import (
     RuleBasedStateMachine,
     initialize,
     invariant,
+    precondition,
     rule,
     run_state_machine_as_test,
 )
 from oracle import assert_same, parts
+from samples import curved_sheet
 
-from nnkit import BruteForce, KDTree, LSHIndex, load_index
+from nnkit import BruteForce, IVFIndex, KDTree, LSHIndex, load_index
 
-INDEX_TYPES = [BruteForce, KDTree, LSHIndex]
+INDEX_TYPES = [BruteForce, IVFIndex, KDTree, LSHIndex]
 BATCHES = st.sampled_from([0, 1, 1, 2, 7, 40])
 
 
@@ -108,13 +111,15 @@ class Store(RuleBasedStateMachine):
 
     @rule(mmap=st.booleans(), verify=st.booleans())
     def save_and_load(self, mmap, verify):
+        kind = type(self.index)
         self.index.save(self.path)
         self.index, self.saved = load_index(self.path, mmap=mmap, verify=verify), self.file()
-        assert type(self.index) is self.index_type
+        assert type(self.index) is kind
 
     def file(self):
         return self.path.read_bytes()
 
+    @precondition(lambda self: len(self.rows) < 2000)  # for the definition's n x n matrix
     @rule()
     def search_themselves(self):
         if len(self.rows) > 3:
@@ -177,6 +182,37 @@ class Store(RuleBasedStateMachine):
             assert_same(parts(inside), (offsets, distances, ids[rows]))
             if k:
                 self.check_nearest(self.index.query(Q, k, where=where), D, k, allowed)
+
+
+class StoreInCells(Store):
+    """Enough rows, with enough structure, that an `IVFIndex` never gives up its cells."""
+
+    @initialize(
+        seed=st.integers(0, 2**32),
+        metric=st.sampled_from(["euclidean", "cosine"]),
+        dtype=st.sampled_from(["f2", "f4", "f8", "i1"]),
+        own=st.booleans(),
+    )
+    def start(self, seed, metric, dtype, own):
+        self.pool = np.round(50 * curved_sheet(30_000, 16, rank=4))
+        super().start(seed, 8000, 16, metric, dtype, 10**5, own)
+
+    def new_rows(self, m):
+        return self.rng.choice(self.pool, m).astype(self.dtype)
+
+    @invariant()
+    def has_cells(self):
+        assert self.index.recall < 1
+
+
+def test_any_history_in_cells(tmp_path, monkeypatch):
+    # A few small updates then rebalance the cells.
+    monkeypatch.setattr("nnkit._engines.ivf.engine._MOST_CHANGE", 0.005)
+    # Shrinking a failure would build thousands of indexes.
+    n_examples = settings().max_examples // 25
+    few = settings(max_examples=n_examples, stateful_step_count=20, phases=[Phase.generate])
+    seeded = partial(IVFIndex, target_recall=0.9, random_state=0)
+    run_state_machine_as_test(lambda: StoreInCells(seeded, tmp_path / "index"), settings=few)
 
 
 @pytest.mark.parametrize("index_type", INDEX_TYPES)

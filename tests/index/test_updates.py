@@ -14,10 +14,10 @@ from oracle import assert_same, parts
 from process import run_python
 from samples import KINDS
 
-from nnkit import BruteForce, KDTree, LSHIndex, knn
+from nnkit import BruteForce, IVFIndex, KDTree, LSHIndex, knn
 
 
-@pytest.fixture(params=[BruteForce, KDTree, LSHIndex])
+@pytest.fixture(params=[BruteForce, IVFIndex, KDTree, LSHIndex])
 def index_type(request):
     return request.param
 

@@ -40,7 +40,7 @@ def test_learners_agree_with_scikit_learn(kind, size, weights, queries):
         assert_allclose(ours.predict(queries), theirs.predict(queries), 1e-10, strict=True)
 
 
-@pytest.mark.parametrize("algorithm", ["auto", "brute", "kd_tree", "ball_tree", "lsh"])
+@pytest.mark.parametrize("algorithm", ["auto", "brute", "kd_tree", "ball_tree", "ivf", "lsh"])
 @pytest.mark.parametrize("queries", [Q, None], ids=["new", "own"])
 def test_searches_agree_with_scikit_learn(algorithm, queries):
     ours, theirs = (

@@ -77,6 +77,7 @@ def _index(kind, **options):
 CALLS = {
     **{repr(model): _estimator(model) for model in ESTIMATORS},
     "BruteForce": _index(nnkit.BruteForce),
+    "IVFIndex": _index(nnkit.IVFIndex, random_state=0),
     "KDTree": _index(nnkit.KDTree),
     "LSHIndex": _index(nnkit.LSHIndex, random_state=0),
     "build_index": _index(nnkit.build_index),

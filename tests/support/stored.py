@@ -51,11 +51,13 @@ def objects():
         if name in ("HDBSCAN", "KMeans", "KNeighborsRegressor", "NearestCentroid", "TSNE"):
             yield f"{name} cosine", kind(metric="cosine", **options).fit(X, CLASSES)
     yield "NearestNeighbors sparse", nnkit.NearestNeighbors().fit(sparse.csr_array(X))
+    yield "NearestNeighbors ivf", nnkit.NearestNeighbors(algorithm="ivf").fit(X)
     yield "NearestNeighbors lsh", nnkit.NearestNeighbors(algorithm="lsh").fit(X)
     yield "distributed KMeans", nnkit.distributed.KMeans(3, random_state=0).fit(X)
     yield "distributed PCA", nnkit.distributed.PCA(2).fit(X)
     yield "BruteForce", _updated(nnkit.BruteForce(X, metric="minkowski", p=3))
     yield "BruteForce sparse", _updated(nnkit.BruteForce(sparse.csr_array(X), metric="cosine"))
+    yield "IVFIndex", _updated(nnkit.IVFIndex(X, random_state=0))
     yield "KDTree", _updated(nnkit.KDTree(X, metric="cosine", leaf_size=4))
     yield "LSHIndex", _updated(nnkit.LSHIndex(X, random_state=0))
     yield "HyperplaneHasher", nnkit.HyperplaneHasher(12, random_state=0).fit(X)
