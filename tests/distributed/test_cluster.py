@@ -50,8 +50,8 @@ def test_search_gives_the_local_bits(metric):
 
 @pytest.mark.parametrize("metric", ["euclidean", "inner_product"])
 def test_approximate_search_holds_its_recall(metric):
-    queries, rows = np.split(curved_sheet(20_500, 48, rank=10), [400])
-    blocks = da.from_array(rows, ((10_000, 0, 100, 10_000), 48))
+    queries, rows = np.split(curved_sheet(24_500, 32), [400])
+    blocks = da.from_array(rows, ((12_000, 0, 100, 12_000), 32))
     options = {"metric": metric, "target_recall": 0.9, "random_state": 0}
     index = ShardedIndex(blocks, **options)
     for asked in (queries, None):
