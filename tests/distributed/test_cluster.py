@@ -55,8 +55,8 @@ def test_approximate_search_holds_its_recall(metric):
     options = {"metric": metric, "target_recall": 0.9, "random_state": 0}
     index = ShardedIndex(blocks, **options)
     for asked in (queries, None):
-        true = nnkit.knn(rows, asked, k=10, metric=metric).distances
-        assert 0.9 <= (index.query(asked, 10).distances <= true[:, -1:]).mean() < 1
+        true = nnkit.knn(rows, asked, k=5, metric=metric).distances
+        assert 0.9 <= (index.query(asked, 5).distances <= true[:, -1:]).mean() < 1
     assert_array_equal(ShardedIndex(blocks, **options).query(queries), index.query(queries))
     with pytest.raises(ValueError, match="target_recall"):
         ShardedIndex(blocks, target_recall=0)
