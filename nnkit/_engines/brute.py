@@ -162,7 +162,9 @@ class BruteEngine(Engine):
     def _search_gathered(
         self, queries: Floats, allowed: Mask, max_distance: float, found: Neighbors
     ) -> None:
-        rows = np.flatnonzero(allowed if self.alive is None else allowed & self.live())
+        rows = np.flatnonzero(
+            allowed if self.alive is None else allowed & self.alive[: self.n_rows]
+        )
         k = min(found.indices.shape[-1], len(rows))
         found.distances[:], found.indices[:] = np.inf, -1
         if k:

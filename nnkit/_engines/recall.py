@@ -92,17 +92,19 @@ class Sample(NamedTuple):
         return Sample(queries[kept], np.column_stack([rows, copies])[kept], beyond[kept])
 
     @staticmethod
-    def between(engine: Engine, rows: Ids, k: int) -> Sample:
-        """Ask halfway between pairs of rows, leaving both out.
+    def between(engine: Engine, rows: Ids, k: int) -> list[Sample]:
+        """Ask halfway from rows to other rows, and to their middle. Each leaves out its two rows.
 
         Such queries fall between the data's clusters, where neighbours are spread most thinly.
         """
-        pairs = np.column_stack([rows, np.roll(rows, 1)])
-        ends = engine.rows_at(rows).astype(np.promote_types(engine.dtype, np.float32))
-        queries = engine.metric.points(ends / 2 + np.roll(ends, 1, axis=0) / 2, "X", engine.team)
-        distances, near = engine.nearest(queries, k + 2, exact=True)
-        distances[(near[:, :, None] == pairs[:, None]).any(axis=2)] = np.inf
-        return Sample(queries, pairs, np.sort(distances)[:, :k])
+        pairs, samples = np.column_stack([rows, np.roll(rows, 1)]), []
+        halves = engine.rows_at(rows).astype(np.promote_types(engine.dtype, np.float32)) / 2
+        for others in (np.roll(halves, 1, axis=0), np.median(halves, axis=0)):
+            queries = engine.metric.points(halves + others, "X", engine.team)
+            distances, near = engine.nearest(queries, k + 2, exact=True)
+            distances[(near[:, :, None] == pairs[:, None]).any(axis=2)] = np.inf
+            samples.append(Sample(queries, pairs, np.sort(distances)[:, :k]))
+        return samples
 
     def recall(self, distances: Doubles) -> tuple[float, float]:
         """Return the share of these neighbours that are true or tie, and its standard error."""

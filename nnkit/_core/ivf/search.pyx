@@ -14,6 +14,7 @@ import numpy as np
 
 cimport cython
 cimport numpy as cnp
+from libc.float cimport FLT_MAX
 from libc.math cimport INFINITY, fabs, sqrt
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 from libc.string cimport memcpy, memset
@@ -22,6 +23,7 @@ from nnkit._core.brute.scan cimport ScanPoints
 from nnkit._core.ivf.cells cimport Cells, Mixer, panel_at
 from nnkit._core.metric.stored cimport stored_distances, stored_scratch_bytes
 from nnkit._core.runtime.hits cimport LEFT_TO_SCAN
+from nnkit._core.runtime.matrix cimport value
 from nnkit._core.runtime.order cimport sort_hits
 from nnkit._core.runtime.team cimport (
     Job, Team, ceil_div, clamp, fetch_add, is_set, lowest_bit, prefetch, round_up, tiles,
@@ -57,11 +59,15 @@ cdef enum:
 
 # The coding error of a slot as a share of its residual's length, for each number of planes.
 cdef double[MAX_PLANES] SLOT_ERRORS = [0.75, 0.37, 0.2]
-# The deviation of a table's entries, of which eight must sum within a byte; and their rounding
-# error as a share of that.
-cdef double TABLE_SPREAD = 7, TABLE_ERROR = 0.05
+# The deviation of a table's entries, of which eight must sum within a byte even for the query's
+# own row; and their rounding error as a share of that.
+cdef double TABLE_SPREAD = 5, TABLE_ERROR = 0.07
+# Below this share of the square home, over the width, an estimate is mostly noise.
+cdef double LEAST_SHARE = 4
 # The finer codes keep the rows within this many deviations of the k-th.
 cdef double FINE_DEVIATIONS = 4
+# Centres within this many of the nearest are measured exactly.
+cdef double CENTRE_DEVIATIONS = 3.5
 # Beyond this mean square, a query's coordinates have lost digits that its neighbours need.
 cdef double FAR_SQUARE = 1e6
 # A query that would read this share of the slots is left to the scan.
@@ -82,6 +88,7 @@ cdef struct Seeker:
     float square, factor  # of its length; and that of its tables
     float bound  # no greater estimate matters
     float kth  # the estimate of the k-th nearest
+    float group_square  # to the nearest group
     float home  # the square to the nearest centre that it has visited
     float reached  # every cell up to this gap has been listed; infinity once no more are wanted
     int n, n_pruned, prune_at
@@ -111,8 +118,9 @@ cdef struct Worker:
 
 @cython.final
 cdef class CellSearch(Job):
-    """One search of `cells`, whose centres are the slots of `groups`, in order.
+    """One search of `cells`, whose centres are the slots of `groups`, with those `offsets`.
 
+    `loads` counts the live slots of each cell, and then of all: deleted rows decide nothing.
     `codes` has a row of finer codes for each row, and one to spare. `reach` scales the gaps that
     are probed. A row is refined if its estimate is within this many `deviations` of the k-th.
     A task is a block of queries.
@@ -122,7 +130,9 @@ cdef class CellSearch(Job):
     cdef Cells groups, cells
     cdef ScanPoints table
     cdef Matrix queries
+    cdef const float* offsets
     cdef const uint8_t* codes
+    cdef const int64_t* loads
     cdef const uint64_t* allowed
     cdef const int64_t* skipped
     cdef double* distances
@@ -134,16 +144,18 @@ cdef class CellSearch(Job):
     cdef Py_ssize_t most_slots, usual_slots, table_bytes
     cdef readonly int64_t n_slots, n_refined, n_unanswered
 
-    def __init__(self, Mixer mixer, Cells groups, Cells cells, cnp.ndarray codes, double reach,
-                 double deviations):
+    def __init__(self, Mixer mixer, Cells groups, cnp.ndarray offsets, Cells cells,
+                 cnp.ndarray loads, cnp.ndarray codes, double reach, double deviations):
+        self.hold_array(&self.offsets, offsets)
         self.hold_array(&self.codes, codes)
+        self.hold_array(&self.loads, loads)
         self.mixer, self.groups, self.cells, self.width = mixer, groups, cells, mixer.width
         self.reach, self.deviations = reach, deviations
         self.table_bytes = 4 * self.width * cells.n_planes
         self.n_gaps = round_up(cells.n, MIX_ALIGNMENT)
         self.row_step = max(self.n_gaps + PANEL_SLOTS, PANEL_RUN * PANEL_SLOTS)
-        self.usual_slots = 2 * PANEL_SLOTS * cells.firsts[cells.n] // cells.n
-        self.most_slots = <Py_ssize_t>(MOST_SLOTS * PANEL_SLOTS * cells.firsts[cells.n])
+        self.usual_slots = 2 * self.loads[cells.n] // cells.n
+        self.most_slots = <Py_ssize_t>(MOST_SLOTS * self.loads[cells.n])
 
     def run(self, ScanPoints table, cnp.ndarray allowed, cnp.ndarray queries, cnp.ndarray skipped,
             double max_distance, cnp.ndarray distances, cnp.ndarray rows, Team team, bint verbose):
@@ -260,7 +272,7 @@ cdef class CellSearch(Job):
                                               tables)
             seeker.square = width * (0.25 * TABLE_SPREAD * seeker.factor) ** 2
             memcpy(worker.tables + (first + r) * self.table_bytes, tables, self.table_bytes)
-            worker.tile[r] = Visitor(tables, seeker.factor, 0)
+            seeker.group_square, worker.tile[r] = INFINITY, Visitor(tables, seeker.factor, 0)
         for group in range(self.groups.n):
             size = self.groups.counts[group]
             tiles.scan_panels(worker.tile, n, width * self.groups.n_planes, self.groups.bytes,
@@ -270,20 +282,45 @@ cdef class CellSearch(Job):
             for r in range(n):
                 square = tiles.squared_gap(worker.mixed + (first + r) * width,
                                            self.groups.middles + group * width, width)
-                estimates = worker.estimates + r * self.row_step + done
-                for cell in range(size):
+                seeker, estimates = worker.seekers + first + r, worker.estimates + r * self.row_step
+                seeker.group_square = min(seeker.group_square, square)
+                for cell in range(done, done + size):
                     estimates[cell] += square
             done += size
         for r in range(n):
             seeker, estimates = worker.seekers + first + r, worker.estimates + r * self.row_step
             for cell in range(self.cells.n, self.n_gaps):
                 estimates[cell] = INFINITY
-            tiles.pack_gaps(estimates, self.n_gaps, worker.gaps + (first + r) * self.n_gaps // 2)
+            self.write_gaps(worker, first + r, estimates)
             seeker.bound = seeker.kth = seeker.home = INFINITY
             seeker.n = seeker.n_pruned = seeker.n_slots = 0
             seeker.prune_at, seeker.reached, seeker.is_lost = 4 * self.k + 56, -1, False
             if not seeker.square < FAR_SQUARE * width:
                 give_up(seeker)
+            # The cosine marks a zero row in a last coordinate, which is not mixed.
+            if self.queries.d > self.mixer.d and value(&self.queries, worker.first + first + r,
+                                                       self.mixer.d):
+                give_up(seeker)
+
+    cdef void write_gaps(self, Worker* worker, Py_ssize_t i, float* estimates) noexcept nogil:
+        """Pack a query's gaps, with exact squares for the centres that noise could have put first.
+
+        Where cells are small beside their groups, those are all the cells that matter.
+        """
+        cdef const Seeker* seeker = worker.seekers + i
+        cdef uint32_t* gaps = worker.gaps + i * self.n_gaps // 2
+        cdef double least = tiles.pack_gaps(estimates, self.n_gaps, gaps), far = seeker.group_square
+        cdef double noise = self.deviation(seeker, self.groups, max(least, 0.25 * far), far, far)
+        cdef Py_ssize_t v, cell
+        if not noise < FLT_MAX / CENTRE_DEVIATIONS:
+            return
+        for v in range(tiles.list_gaps(gaps, self.n_gaps, -1, CENTRE_DEVIATIONS * noise,
+                                       worker.cells)):
+            cell = worker.cells[v]
+            estimates[cell] = self.offsets[cell] + tiles.squared_gap(
+                worker.mixed + i * self.width, self.cells.middles + cell * self.width, self.width
+            )
+        tiles.pack_gaps(estimates, self.n_gaps, gaps)
 
     cdef float next_gap(self, Seeker* seeker) noexcept nogil:
         """Return the gap to probe up to in this round.
@@ -302,8 +339,10 @@ cdef class CellSearch(Job):
         return limit if seeker.reached >= 0.45 * limit else 0.5 * limit
 
     cdef inline double kth_square(self, const Seeker* seeker) noexcept nogil:
-        # Estimates for inner products are offset, and may be far below the distance.
-        return max(seeker.kth, seeker.home if self.mixer.length > 0 else 0)
+        """Return the square to the k-th neighbour. Noise may have put its estimate near 0."""
+        if self.mixer.length > 0:  # estimates for inner products are offset, so no square at all
+            return max(seeker.kth, seeker.home)
+        return max(seeker.kth, seeker.home * LEAST_SHARE / self.width)
 
     cdef bint plan_round(self, Worker* worker) noexcept nogil:
         """List each cell's next visitors, and return whether there are any."""
@@ -325,7 +364,7 @@ cdef class CellSearch(Job):
                     listed, n_slots, gap = gap, 0, 0.5 * (seeker.reached + gap)
                     for v in range(total, total + n):
                         worker.askers[v] = i
-                        n_slots += self.cells.counts[worker.cells[v]]
+                        n_slots += self.loads[worker.cells[v]]
                     if n_slots <= most or seeker.reached < 0:
                         break
                 seeker.reached = listed
@@ -453,7 +492,10 @@ cdef class CellSearch(Job):
         if n == seeker.n_pruned or n < rank:
             return
         seeker.kth = tiles.kth_smallest(seeker.found, n, rank, worker.keys)
-        seeker.bound = min(seeker.bound, <float>(seeker.kth + self.margin(seeker)))
+        cdef double square = self.kth_square(seeker)
+        seeker.bound = min(seeker.bound, <float>(seeker.kth + self.deviations * self.deviation(
+            seeker, self.cells, square, seeker.home, max(seeker.home, square)
+        )))
         n = tiles.keep_within(seeker.found, <int64_t*>seeker.found, n,
                               seeker.bound + 2e-6 * fabs(seeker.bound))
         seeker.n = seeker.n_pruned = n
@@ -461,17 +503,16 @@ cdef class CellSearch(Job):
         if 4 * n > 3 * self.capacity:  # the codes cannot tell these rows apart
             give_up(seeker)
 
-    cdef inline double margin(self, const Seeker* seeker) noexcept nogil:
-        """Return how far above the k-th estimate a neighbour's may be.
+    cdef inline double deviation(self, const Seeker* seeker, Cells cells, double to_slot,
+                                 double to_centre, double residual) noexcept nogil:
+        """Return the deviation of an estimate, given three squares: of the sides of its triangle.
 
         A slot's error is at right angles to its residual, so it counts in proportion to the area of
-        the triangle of query, row and centre. The tables' rounding adds a little.
+        that triangle of query, slot and centre. The tables' rounding adds a little.
         """
-        cdef double error = SLOT_ERRORS[self.cells.n_planes - 1], square = self.kth_square(seeker)
-        cdef double rounding = TABLE_ERROR * TABLE_ERROR * seeker.square * max(seeker.home, square)
-        return 2 * self.deviations * sqrt(
-            (error * error * square * seeker.home + rounding) / self.width
-        )
+        cdef double error = SLOT_ERRORS[cells.n_planes - 1]
+        cdef double rounding = TABLE_ERROR * TABLE_ERROR * seeker.square * residual
+        return 2 * sqrt((error * error * to_slot * to_centre + rounding) / self.width)
 
     cdef Py_ssize_t refine(self, Worker* worker, Py_ssize_t i) noexcept nogil:
         """Cut a query's list to the distinct rows that the finer codes leave in doubt."""

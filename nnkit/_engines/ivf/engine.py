@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 METRICS = ("euclidean", "sqeuclidean", "cosine", "inner_product")
 # The numbers of neighbours that are tuned for, with the queries that they need. Longer lists vary
 # less from one query to the next.
-SAMPLE_ROWS, _STRANGE_ROWS = 1200, 300
+SAMPLE_ROWS, _STRANGE_ROWS = 1200, 200
 _SAMPLES = ((1, 10), SAMPLE_ROWS), ((100,), 200)
 _TUNED_KS = [k for ks, _ in _SAMPLES for k in ks]
 # A scan of fewer rows is as fast, as is one for more neighbours. Wider rows would overflow the
@@ -35,6 +35,8 @@ _LEAST_ROWS, _MOST_COLUMNS, _MOST_NEIGHBOURS = 6000, 8192, 4000
 _MOST_CHANGE, _MOST_CELL_GROWTH = 0.2, 8
 # Beyond the last tuned k, the reach grows as at least this power of k, and the work as this one.
 _LEAST_REACH_POWER, _WORK_POWER = 0.08, 0.6
+# Any other k, and so any filter, reaches this much farther than the tuned ones beside it.
+_UNTUNED_MARGIN = 1.15
 
 
 def suits_cells(metric: Metric, n: int, k: int = 1) -> bool:
@@ -105,12 +107,13 @@ class IVFEngine(BruteEngine):
         tuned, level = self.tuned, math.log10(k)
         if level <= len(tuned) - 1:
             low, high = tuned[math.floor(level)], tuned[math.ceil(level)]
-            reach = low.reach + (high.reach - low.reach) * (level % 1)
+            reach = low.reach if low is high else _UNTUNED_MARGIN * max(low.reach, high.reach)
             return Effort(reach, max(low.deviations, high.deviations))
         if len(tuned) < len(_TUNED_KS) or self._work(k) > self.size / 2:
             return None
         power = max(math.log10(tuned[-1].reach / tuned[-2].reach), _LEAST_REACH_POWER)
-        return Effort(tuned[-1].reach * (k / max(_TUNED_KS)) ** power, tuned[-1].deviations)
+        reach = _UNTUNED_MARGIN * tuned[-1].reach * (k / _TUNED_KS[-1]) ** power
+        return Effort(reach, tuned[-1].deviations)
 
     def _work(self, k: float) -> float:
         """Predict the work for k neighbours, in pairs of a scan."""
@@ -145,14 +148,15 @@ class IVFEngine(BruteEngine):
 
     def _plan_update(self, rows: Ids, values: Values | None, magnitude: float) -> Steps | None:
         lists, n_changed = self.lists, self._n_changed + len(rows)
-        if lists is not None and values is not None:
-            n_changed += len(values)
-        if lists is not None and n_changed > _MOST_CHANGE * self._n_tuned:
-            return None
-        if lists is not None and values is not None:
-            lists = lists.with_rows(self._points_for(values), self.n_rows)
-            if self._has_swollen(lists):
+        if lists is not None:
+            n_changed += 0 if values is None else len(values)
+            if n_changed > _MOST_CHANGE * self._n_tuned:
                 return None
+            lists = lists.without_rows(rows) if len(rows) else lists
+            if values is not None:
+                lists = lists.with_rows(self._points_for(values), self.n_rows)
+                if self._has_swollen(lists):
+                    return None
         steps = super()._plan_update(rows, values, magnitude)
         return None if steps is None else [*steps, self._step(lists=lists, _n_changed=n_changed)]
 

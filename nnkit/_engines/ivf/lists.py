@@ -47,10 +47,11 @@ class Partition:
     def __init__(self, mixer: Mixer, centres: Floats, labels: Ids, team: Team) -> None:
         self.mixer, self.centres, self.labels, self.team = mixer, centres, labels, team
         self.n_planes = 2 if mixer.width < _NARROW else 1
-        middles = means_of(centres, labels, labels[-1] + 1, team)
+        middles = means_of(centres, labels, int(labels[-1]) + 1, team)
         homes = labels.astype(np.int32)[:, None]
         self.groups = _grown(_no_rows(middles, _CENTRE_PLANES), homes)
-        self.groups.write(centres, self.offsets(centres), 0, homes, 0 * self.groups.sizes, team)
+        self.centre_offsets = self.offsets(centres)
+        self.groups.write(centres, self.centre_offsets, 0, homes, 0 * self.groups.sizes, team)
 
     @staticmethod
     def trained(engine: BruteEngine, rows: Ids, rng: np.random.Generator) -> Partition:
@@ -122,7 +123,7 @@ class Partition:
             n_cells
             and labels[0] == 0
             and np.isin(np.diff(labels), (0, 1)).all()
-            and np.abs(centres).max() < 1e15
+            and -1e15 < centres.min() <= centres.max() < 1e15
             and (np.abs(origin) < 1e151).all()
             and (np.abs(signs) == 1).all()
             and 2.0**-540 < unit < 2.0**540
@@ -142,6 +143,8 @@ class Lists(NamedTuple):
     cells: Cells
     homes: NDArray[np.int32]
     codes: NDArray[np.uint8]
+    loads: Ids
+    """The live slots in each cell, and then in all."""
 
     @staticmethod
     def laid_out(
@@ -158,7 +161,7 @@ class Lists(NamedTuple):
             offsets = partition.offsets(mixed, points)
             cells.write(mixed, offsets, first, homes[rows], filled, engine.team)
             partition.mixer.code_rows(mixed, offsets, codes[first : first + len(rows)], engine.team)
-        return Lists(partition, cells, homes, codes)
+        return Lists(partition, cells, homes, codes, _loads(cells.sizes))
 
     def with_rows(self, points: Floats, first: int) -> Lists:
         """Return the lists with more rows. These lists share their memory, and do not see them."""
@@ -170,7 +173,14 @@ class Lists(NamedTuple):
         cells.write(mixed, offsets, first, new, self.cells.sizes.copy(), partition.team)
         codes = with_room(self.codes, stop + 1)
         partition.mixer.code_rows(mixed, offsets, codes[first:stop], partition.team)
-        return Lists(partition, cells, homes, codes)
+        loads = self.loads + _loads(cells.sizes - self.cells.sizes)
+        return Lists(partition, cells, homes, codes, loads)
+
+    def without_rows(self, rows: Ids) -> Lists:
+        """Return the lists with these rows no longer counted."""
+        homes, n_cells = self.homes[rows], len(self.partition.centres)
+        gone = np.bincount(homes[(homes >= 0) & (homes < n_cells)], minlength=n_cells)
+        return self._replace(loads=self.loads - _loads(gone))
 
     def rebalanced(self, engine: BruteEngine, kept: Ids, rng: np.random.Generator) -> Lists:
         """Return the lists for an engine that begins with the `kept` rows of these.
@@ -216,12 +226,17 @@ class Lists(NamedTuple):
         directory = np.arange(len(panels), dtype=np.int32)
         shape = (len(homes) + 1, row_bytes(partition.mixer.width))
         cells = Cells(partition.centres, sizes, starts, directory, panels)
-        return Lists(partition, cells, homes, saved_array(layout, "fine", np.uint8, shape))
+        codes = saved_array(layout, "fine", np.uint8, shape)
+        return Lists(partition, cells, homes, codes, _loads(sizes))
 
 
 def _batches(rows: Ids, partition: Partition) -> Iterator[Ids]:
     size = _BATCH_VALUES // partition.mixer.width
     return (rows[first : first + size] for first in range(0, len(rows), size))
+
+
+def _loads(sizes: Ids) -> Ids:
+    return np.append(sizes, sizes.sum())
 
 
 def _starts(sizes: Ids) -> Ids:

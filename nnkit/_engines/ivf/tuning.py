@@ -28,7 +28,7 @@ _SLOT_WORK, _NEIGHBOUR_WORK = 0.4, 60
 # Cells are used only if they take at most this share of a scan's time.
 _MOST_WORK = 0.5
 _FIRST_REACH, _REACH_STEP, _LEAST_REACH, _MOST_REACH, _BISECTIONS = 0.25, 1.4, 0.01, 20, 3
-_MOST_WIDENING = 2
+_MOST_WIDENING = 4
 # The margins to try, for as long as each spares this share of the misses that are allowed.
 _DEVIATIONS, _LEAST_GAIN = (1.2, 1.7, 2.3, 3, 4), 0.04
 # Embedded values of its own rows that an engine asks for at once.
@@ -73,8 +73,9 @@ class Prober:
         found: Neighbors,
         verbose: bool,
     ) -> CellSearch:
-        engine, (partition, cells, _, codes) = self._engine, self._lists
-        job = CellSearch(partition.mixer, partition.groups, cells, codes, *effort)
+        engine, (partition, cells, _, codes, loads) = self._engine, self._lists
+        ranking = partition.mixer, partition.groups, partition.centre_offsets
+        job = CellSearch(*ranking, cells, loads, codes, *effort)
         n_skipped = 0 if skipped is None else skipped.shape[1]
         bits: BitMask | None = engine.contenders(allowed, found.indices.shape[-1] + n_skipped)
         if bits is engine.live_bits and engine.alive is None:
@@ -150,14 +151,17 @@ class Prober:
                 return best if best and best.work <= most_work else None
             trial = self._measure(sample, k, Effort(reach, trial.tuned.deviations))
 
-    def widen(self, tuned: Tuned, sample: Sample, strange: Sample, k: int, target: float) -> Tuned:
+    def widen(
+        self, tuned: Tuned, sample: Sample, strange: list[Sample], k: int, target: float
+    ) -> Tuned:
         """Return a tuning for `sample`, with the reach that `strange` queries need too."""
         effort = Effort(tuned.reach, tuned.deviations)
-        while effort.reach < _MOST_WIDENING * tuned.reach:
-            trial = self._measure(strange, k, effort)
-            if trial.tuned.recall - trial.error >= target:
-                break
-            effort = Effort(effort.reach * _REACH_STEP**0.25, effort.deviations)
+        for queries in strange:
+            while effort.reach < _MOST_WIDENING * tuned.reach:
+                trial = self._measure(queries, k, effort)
+                if trial.tuned.recall - trial.error >= target:
+                    break
+                effort = Effort(effort.reach * _REACH_STEP**0.5, effort.deviations)
         return tuned if effort.reach == tuned.reach else self._measure(sample, k, effort).tuned
 
     def _measure(self, sample: Sample, k: int, effort: Effort) -> _Trial:
