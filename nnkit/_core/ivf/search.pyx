@@ -335,14 +335,20 @@ cdef class CellSearch(Job):
             return max(2 * seeker.reached, 0.05 * seeker.home, 1e-6 * self.width)
         cdef double square = self.kth_square(seeker), home = max(seeker.home, 0.25 * square)
         cdef double limit = self.reach * sqrt(square / home) * max(square, home) if square else 0
+        # So are those of a query that is nearer to the middle of the data than to them.
+        if self.mixer.length == 0 and 2 * square > seeker.square:
+            limit *= sqrt(2 * square / max(seeker.square, 0.5 * square))
         # The k-th estimate is still loose after one cell, so half the way comes first.
         return limit if seeker.reached >= 0.45 * limit else 0.5 * limit
 
     cdef inline double kth_square(self, const Seeker* seeker) noexcept nogil:
-        """Return the square to the k-th neighbour. Noise may have put its estimate near 0."""
-        if self.mixer.length > 0:  # estimates for inner products are offset, so no square at all
-            return max(seeker.kth, seeker.home)
-        return max(seeker.kth, seeker.home * LEAST_SHARE / self.width)
+        """Return the square to the k-th neighbour. Noise may have put its estimate near 0.
+
+        Far from the origin, the tables' rounding is most of that noise.
+        """
+        # Estimates for inner products are offset, so no squares at all.
+        cdef double least = seeker.home * (1 if self.mixer.length > 0 else LEAST_SHARE / self.width)
+        return max(seeker.kth, least) + self.deviation(seeker, self.cells, 0, 0, seeker.home)
 
     cdef bint plan_round(self, Worker* worker) noexcept nogil:
         """List each cell's next visitors, and return whether there are any."""
