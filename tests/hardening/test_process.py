@@ -78,11 +78,9 @@ def test_nothing_leaks():
     )
 
 
-@needs_linux
-def test_a_shortage_of_memory_is_a_memory_error_and_loses_nothing():
-    run_python(
-        PREAMBLE
-        + """
+def run_short_of_memory(code):
+    """Run code in a fresh process, whose heap has no spare room, with `until_it_fits` defined."""
+    helper = """
         from process import limit_memory
 
         def until_it_fits(call):
@@ -94,7 +92,14 @@ def test_a_shortage_of_memory_is_a_memory_error_and_loses_nothing():
                     pass
                 finally:
                     limit_memory(None)
+    """
+    # The threshold makes freed memory go back to the system, and so count again.
+    run_python(PREAMBLE + helper + code, MALLOC_MMAP_THRESHOLD_="65536")
 
+
+@needs_linux
+def test_a_shortage_of_memory_is_a_memory_error():
+    run_short_of_memory("""
         X, total = three_blobs(2500, 24), 0
         for name, call in CALLS.items():
             expected = call(X)
@@ -102,17 +107,21 @@ def test_a_shortage_of_memory_is_a_memory_error_and_loses_nothing():
             assert np.array_equal(found, expected), name
             total += n_refused
         assert total > len(CALLS)
+    """)
 
-        more = three_blobs(40_000, 24) + 9
-        for kind in (nnkit.BruteForce, nnkit.IVFIndex, nnkit.KDTree, nnkit.LSHIndex):
-            index = kind(X)
-            ids, n_refused = until_it_fits(lambda: index.insert(more))
-            assert n_refused and ids[0] == len(X) and len(index) == len(X) + len(more)
-            until_it_fits(lambda: index.delete(ids))
-            assert index.query(X).distances.max() == 0 and len(index) == len(X)
-    """,
-        MALLOC_MMAP_THRESHOLD_="65536",  # so that freed memory is returned, and counts again
-    )
+
+@needs_linux
+@pytest.mark.parametrize("kind", ["BruteForce", "IVFIndex", "KDTree", "LSHIndex"])
+def test_an_update_that_is_short_of_memory_loses_nothing(kind):
+    run_short_of_memory(f"""
+        X, more = three_blobs(2500, 24), three_blobs(40_000, 24) + 9
+        index = nnkit.{kind}(X)
+        index.query(X)
+        ids, n_refused = until_it_fits(lambda: index.insert(more))
+        assert n_refused and ids[0] == len(X) and len(index) == len(X) + len(more)
+        until_it_fits(lambda: index.delete(ids))
+        assert index.query(X).distances.max() == 0 and len(index) == len(X)
+    """)
 
 
 @pytest.mark.skipif("NNKIT_HUGE" not in os.environ, reason="takes 14 GB: set NNKIT_HUGE")

@@ -163,11 +163,12 @@ def test_fill_values_among_the_queries_alone():
     assert_recall(shared(), queries)
 
 
-@pytest.mark.parametrize("gap", [100, 1e6])
+@pytest.mark.parametrize("gap", [1, 3, 10, 100, 1e6])
 def test_far_clusters(gap):
+    """The codes share one origin, so the farther ones are scanned."""
     centres = gap * NOISE[:4].astype(float)
     rows, queries = (part + centres[np.arange(len(part)) % 4] for part in (X[:20_000], Q))
-    assert_recall(with_cells(rows), queries)
+    assert_recall(IVFIndex(rows, random_state=0), queries)
 
 
 @pytest.mark.parametrize("metric", ["euclidean", "inner_product"])
@@ -210,7 +211,7 @@ def test_recall_after_deleting_a_region(share):
     assert_recall(index, X[X[:, 0] < edge][:1000])
 
 
-@pytest.mark.parametrize("shift", [3, 1000])
+@pytest.mark.parametrize("shift", [3, 10, 30, 1000])
 def test_recall_as_a_far_cluster_arrives_in_small_batches(shift):
     index = with_cells(FEWER)
     for part in np.split(X[-4000:] + shift, [200, 1500]):

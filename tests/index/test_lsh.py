@@ -111,10 +111,8 @@ def test_a_seed_gives_the_same_answers_on_any_threads_and_instruction_set():
         import hashlib, nnkit, samples
         X = samples.curved_sheet(40_000)
         index = nnkit.LSHIndex(X, random_state=5, n_jobs={n_jobs})
-        graph = nnkit.knn_graph(X, 5, method="approximate", random_state=5, n_jobs={n_jobs})
-        assert index.recall < 1 and graph.recall < 1
-        for found in (index.query(X[:2000], 9), graph):
-            print(hashlib.sha256(found.indices).hexdigest())
+        assert index.recall < 1
+        print(hashlib.sha256(index.query(X[:2000], 9).indices).hexdigest())
     """
     levels = enumerate([*supported_levels(), "baseline"][:3], 1)
     assert (

@@ -53,7 +53,7 @@ class IVFEngine(BruteEngine):
 
     KIND = "ivf"
     SETTINGS = ("target_recall", "seed")
-    LAYOUT = f"cells 2, {BruteEngine.LAYOUT}"
+    LAYOUT = f"cells 3, {BruteEngine.LAYOUT}"
 
     def __init__(
         self,
@@ -198,7 +198,7 @@ class IVFEngine(BruteEngine):
         n_levels = check_count(len(state["tuned"]), "tuned", len(_TUNED_KS))
         tuned = saved_array(state, "tuned", np.float64, (n_levels, len(Tuned._fields)))
         n_tuned, n_changed = check_count(state["n_tuned"], "n_tuned", 2**31), state["n_changed"]
-        partition = Partition.restore(state, engine.metric.n_features, engine.team)
+        partition = Partition.restore(state, engine.metric.n_features, engine.team, layout)
         if not (
             ((tuned > 1e-9) & (tuned <= [100, 100, 1, 2**31])).all()
             and n_changed in range(n_tuned)

@@ -44,14 +44,22 @@ _CENTRE_PLANES, _NARROW = 2, 256
 class Partition:
     """The centres of the cells, in mixed coordinates and in the order of their groups' `labels`."""
 
-    def __init__(self, mixer: Mixer, centres: Floats, labels: Ids, team: Team) -> None:
+    def __init__(
+        self, mixer: Mixer, centres: Floats, labels: Ids, team: Team, layout: State | None = None
+    ) -> None:
         self.mixer, self.centres, self.labels, self.team = mixer, centres, labels, team
         self.n_planes = 2 if mixer.width < _NARROW else 1
-        middles = means_of(centres, labels, int(labels[-1]) + 1, team)
+        sizes = np.bincount(labels)
+        if layout is not None:
+            middles = saved_array(layout, "middles", np.float32, (len(sizes), mixer.width))
+            self.groups = _saved_cells(middles, sizes, _CENTRE_PLANES, layout, "group")
+            self.centre_offsets = saved_array(layout, "offsets", np.float32, (len(centres),))
+            return
         homes = labels.astype(np.int32)[:, None]
+        middles = means_of(centres, labels, len(sizes), team)
         self.groups = _grown(_no_rows(middles, _CENTRE_PLANES), homes)
         self.centre_offsets = self.offsets(centres)
-        self.groups.write(centres, self.centre_offsets, 0, homes, 0 * self.groups.sizes, team)
+        self.groups.write(centres, self.centre_offsets, 0, homes, 0 * sizes, team)
 
     @staticmethod
     def trained(engine: BruteEngine, rows: Ids, rng: np.random.Generator) -> Partition:
@@ -63,7 +71,7 @@ class Partition:
         if not engine.metric.is_distance:
             lengths = np.sqrt(np.einsum("ij,ij->i", sample, sample, dtype=np.float64))
             length = float(np.quantile(lengths, _LONG_ROW)) or 1
-        signs = rng.choice(np.float32([-1, 1]), mixed_width(d))
+        signs = rng.choice(np.array([-1, 1], np.float32), mixed_width(d))
         mixer = Mixer(origin[:d].copy(), unit, signs, length)
         centres = train(mixer.mix(sample, engine.team), n_cells, rng, engine.team)
         labels = group(centres, rng, engine.team)
@@ -111,7 +119,7 @@ class Partition:
         return frame | {"signs": mixer.signs, "centres": self.centres, "groups": self.labels}
 
     @staticmethod
-    def restore(state: State, d: int, team: Team) -> Partition:
+    def restore(state: State, d: int, team: Team, layout: State | None) -> Partition:
         """Return the partition that an untrusted state describes, for rows of d columns."""
         n_cells, width = len(state["groups"]), mixed_width(d)
         labels = saved_array(state, "groups", np.int64, (n_cells,))
@@ -122,7 +130,7 @@ class Partition:
         if not (
             n_cells
             and labels[0] == 0
-            and np.isin(np.diff(labels), (0, 1)).all()
+            and (np.diff(labels).view(np.uint64) <= 1).all()
             and -1e15 < centres.min() <= centres.max() < 1e15
             and (np.abs(origin) < 1e151).all()
             and (np.abs(signs) == 1).all()
@@ -130,7 +138,7 @@ class Partition:
             and 0 <= length * unit < 1e150
         ):
             raise ValueError("its cells are out of range")
-        return Partition(Mixer(origin, unit, signs, length), centres, labels, team)
+        return Partition(Mixer(origin, unit, signs, length), centres, labels, team, layout)
 
 
 class Lists(NamedTuple):
@@ -208,24 +216,25 @@ class Lists(NamedTuple):
         )
 
     def layout(self, n_rows: int) -> State:
-        """Return the cache of the codes, with each cell's panels together."""
-        cells = self.cells
-        is_ordered = np.array_equal(cells.directory, np.arange(len(cells.panels)))
-        panels = cells.panels if is_ordered else cells.panels[cells.directory]
-        return {"cell_sizes": cells.sizes, "cell_panels": panels, "fine": self.codes[: n_rows + 1]}
+        """Return the cache of the codes."""
+        partition = self.partition
+        return {
+            **_cell_layout(partition.groups, "group"),
+            **_cell_layout(self.cells, "cell"),
+            "middles": partition.groups.centres,
+            "offsets": partition.centre_offsets,
+            "cell_sizes": self.cells.sizes,
+            "fine": self.codes[: n_rows + 1],
+        }
 
     @staticmethod
     def adopt(partition: Partition, homes: NDArray[np.int32], layout: State) -> Lists:
-        """Use an untrusted layout in place. Its sizes alone keep kernels within its panels."""
+        """Use an untrusted layout in place. Its sizes and directories keep kernels in bounds."""
         sizes = saved_array(layout, "cell_sizes", np.int64, (len(partition.centres),)).copy()
         if not ((sizes >= 0) & (sizes <= len(homes) * 2)).all():
             raise ValueError("its cells' sizes are out of range")
-        starts = _starts(sizes)
-        shape = (int(starts[-1]), panel_bytes(partition.mixer.width, partition.n_planes))
-        panels = saved_array(layout, "cell_panels", np.uint8, shape)
-        directory = np.arange(len(panels), dtype=np.int32)
+        cells = _saved_cells(partition.centres, sizes, partition.n_planes, layout, "cell")
         shape = (len(homes) + 1, row_bytes(partition.mixer.width))
-        cells = Cells(partition.centres, sizes, starts, directory, panels)
         codes = saved_array(layout, "fine", np.uint8, shape)
         return Lists(partition, cells, homes, codes, _loads(sizes))
 
@@ -247,6 +256,21 @@ def _no_rows(centres: Floats, n_planes: int) -> Cells:
     sizes = np.zeros(len(centres), np.int64)
     panels = np.empty((0, panel_bytes(centres.shape[1], n_planes)), np.uint8)
     return Cells(centres, sizes, _starts(sizes), np.empty(0, np.int32), panels)
+
+
+def _cell_layout(cells: Cells, name: str) -> State:
+    n_panels = len(cells.directory)
+    return {f"{name}_directory": cells.directory, f"{name}_panels": cells.panels[:n_panels]}
+
+
+def _saved_cells(centres: Floats, sizes: Ids, n_planes: int, layout: State, name: str) -> Cells:
+    starts = _starts(sizes)
+    shape = (int(starts[-1]), panel_bytes(centres.shape[1], n_planes))
+    panels = saved_array(layout, f"{name}_panels", np.uint8, shape)
+    directory = saved_array(layout, f"{name}_directory", np.int32, shape[:1])
+    if not 0 <= directory.min(initial=0) <= directory.max(initial=0) < len(panels):
+        raise ValueError("its cells' panels are out of range")
+    return Cells(centres, sizes, starts, directory, panels)
 
 
 def _grown(cells: Cells, homes: NDArray[np.int32]) -> Cells:
