@@ -8,31 +8,9 @@ import numpy as np
 from bench import datasets, tuning, vectors
 from bench.judges import recall
 from bench.peers import PEERS
-from bench.search import fashion
 from bench.workload import Run, Workload
 
 IVF_RECALL = 0.95
-
-
-def _nnkit_lsh(X: np.ndarray, Q: np.ndarray, k: int) -> Iterator[Run]:
-    import nnkit
-
-    index = nnkit.LSHIndex(X, random_state=0)
-    yield lambda: index.query(Q, k).indices
-
-
-def _faiss_lsh(X: np.ndarray, Q: np.ndarray, k: int) -> Iterator[Run]:
-    import faiss
-
-    def search(index: faiss.Index, k_factor: int) -> np.ndarray:
-        index.k_factor = k_factor
-        return index.search(Q, k)[1]
-
-    for n_bits, k_factors in ((256, (12, 15, 18, 22)), (512, (5, 6, 7, 8, 10)), (1024, (3, 4, 5))):
-        index = faiss.IndexRefineFlat(faiss.IndexLSH(X.shape[1], n_bits, True, True))
-        index.train(X)
-        index.add(X)
-        yield from (partial(search, index, k_factor) for k_factor in k_factors)
 
 
 def _nnkit_ivf(name: str) -> Iterator[Run]:
@@ -89,8 +67,6 @@ WORKLOADS = [
     _ivf("glosses", 2),
     _ivf("sift", 2),
     _ivf("fashion", 1.5),
-    Workload("lsh_fashion", "Fashion-MNIST; 10,000 queries, k 10, recall 0.9", 3,
-             fashion(10_000), {"nnkit": _nnkit_lsh, "faiss": _faiss_lsh}, recall, 0.9),
     Workload("graph_300k", "300,000 x 50 noisy images; graph of k 15, recall 0.95", 4,
              _noisy_copies, _GRAPHS, recall, 0.95),
     Workload("graph_glosses", "181,436 x 384 sentence embeddings; graph of k 15, recall 0.95", 4,

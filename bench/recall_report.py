@@ -29,7 +29,7 @@ def _cells(figures: Figures) -> list[str]:
             for speed, recall, target in points
         ),
         f"{figures.microseconds_alone:,.0f}",
-        f"{figures.build.seconds:.1f} ({figures.build.cpu_seconds:.1f})",
+        f"{figures.build.cpu_seconds:.1f}",
         f"{figures.size_over_data:.2f}",
     ]
 
@@ -46,7 +46,7 @@ def _leads(ours: Figures, peers: list[Figures]) -> list[str]:
 def table(name: str, results: dict[str, Figures]) -> str:
     """Return a set's results in Markdown, with `IVFIndex`'s lead over each column's best peer."""
     speeds = [f"Queries/s at {target}" for target in TARGETS]
-    header = [name, *speeds, f"One query at {MAIN_TARGET}, µs", "Build, s (CPU s)", "File / data"]
+    header = [name, *speeds, f"One query at {MAIN_TARGET}, µs", "Build, CPU s", "File / data"]
     rows = [header, ["---", *["--:"] * (len(header) - 1)]]
     rows += [[library, *_cells(figures)] for library, figures in results.items()]
     peers = [figures for library, figures in results.items() if library in PEERS]
