@@ -34,7 +34,7 @@ CASES = [
     ("nnkit.knn(X, k=10)", 300_000, 3, 2),
     ("nnkit.knn(X, X[:1000], k=10)", 100_000, 128, 2),
     ("nnkit.BruteForce(X).query(X[:1000], 10)", 100_000, 128, 2),
-    ("nnkit.BruteForce(X, metric='cosine').query(X[:1000], 10)", 100_000, 128, 3),
+    ("nnkit.BruteForce(X, metric='cosine').query(X[:1000], 10)", 100_000, 128, 2),
     ("nnkit.knn(X, k=10)", 20_000, 64, 2),
     ("nnkit.IsolationForest().fit(X)", 300_000, 10, 2),
     ("nnkit.KMeans(50, max_iter=20, tol=0).fit(X)", 100_000, 32, 2),
