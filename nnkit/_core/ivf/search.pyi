@@ -5,7 +5,6 @@ from nnkit._core.runtime.types import BitMask, Doubles, Floats, Ids, Values
 
 class CellSearch:
     n_slots: int
-    n_refined: int
     n_unanswered: int
     def __init__(
         self,

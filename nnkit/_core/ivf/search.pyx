@@ -142,7 +142,7 @@ cdef class CellSearch(Job):
     cdef double reach, deviations, max_distance
     cdef Py_ssize_t k, n_skipped, n_rows, width, n_gaps, row_step, block, capacity, n_visits
     cdef Py_ssize_t most_slots, usual_slots, table_bytes
-    cdef readonly int64_t n_slots, n_refined, n_unanswered
+    cdef readonly int64_t n_slots, n_unanswered
 
     def __init__(self, Mixer mixer, Cells groups, cnp.ndarray offsets, Cells cells,
                  cnp.ndarray loads, cnp.ndarray codes, double reach, double deviations):
@@ -536,7 +536,6 @@ cdef class CellSearch(Job):
         seeker.n = tiles.keep_within(worker.keys, rows, n, kth + error * (
             error + FINE_DEVIATIONS * 2 * length / sqrt(self.width)
         ))
-        fetch_add(&self.n_refined, n)
         return 16 * n * self.width
 
     cdef inline void fetch(self, const int64_t* rows, Py_ssize_t first,
