@@ -57,9 +57,10 @@ cdef class StoredPoints(Arena):
             which = np.arange(*which.indices(len(self)))
         cdef const int64_t[::1] listed = np.ascontiguousarray(which, np.int64)
         cdef cnp.ndarray points = np.empty((len(listed), self.rows.points.d), self.dtype)
-        cdef Matrix out = self.rows.points
+        cdef Arena arena = Arena()
+        cdef Matrix out
         cdef Py_ssize_t i
-        out.data = cnp.PyArray_DATA(points)
+        arena.hold_matrix(&out, points)
         with nogil:
             for i in range(listed.shape[0]):
                 if not 0 <= listed[i] < self.rows.points.n:
