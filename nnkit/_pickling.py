@@ -1,5 +1,6 @@
 """What pickles hold: public classes, plain values, arrays and a version. Nothing else is named."""
 
+import inspect
 from collections.abc import Callable, Mapping
 from functools import partial
 from types import MethodType
@@ -72,4 +73,8 @@ class Pickled:
         for name, restore in self._PARTS.items():
             if state.get(name) is not None:
                 state[name] = restore(state[name])
-        vars(self).update(state)
+        # A parameter that is newer than the pickle has its default.
+        parameters = inspect.signature(type(self)).parameters.values()
+        vars(self).update(
+            {x.name: x.default for x in parameters if x.default is not x.empty} | state
+        )

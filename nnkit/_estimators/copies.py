@@ -84,7 +84,7 @@ def noise_limit(data: Dataset | Precomputed, least: float) -> float:
     if isinstance(data, Precomputed):
         return _MATRIX_NOISE * data.typical(_ORDINARY)
     metric, columns = data.metric, data.columns
-    extent = 2 if metric.embedding else 2 * columns.magnitude * columns.width
+    extent = 2 if metric.is_unit else 2 * metric.extent(columns.magnitude) * columns.width
     if metric.power and metric.distance.span(least) > _POINT_NOISE * extent:
         return 0
     points = _varied_sample(data)

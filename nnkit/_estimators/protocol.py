@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from nnkit._estimators.matrices import Precomputed, refuse_distances_as_points
 from nnkit._metrics.dataset import Dataset
 from nnkit._metrics.metric import Metric, check_place_order, is_precomputed
+from nnkit._metrics.parameters import Source, check_params, given_params
 from nnkit._pickling import Parts, Pickled
 from nnkit._streaming import Block, Blocks, is_streamed, stream
 from nnkit._validation import (
@@ -159,19 +160,18 @@ class Estimator(Pickled, BaseEstimator):
         if (is_new and has_names) or values.shape[1] != self.n_features_in_:
             validate_data(self, values if names is None else X, reset=False, skip_check_array=True)
 
-    def _check_metric(self, n_features: int) -> Metric | None:
+    def _check_metric(self, n_features: int, source: Source = None) -> Metric | None:
         """Validate `metric`, `p` and `metric_params`. None stands for precomputed distances."""
         takes_distances = is_precomputed(self.metric)
-        extras = getattr(self, self._METRIC_OPTIONS, None) or {}
-        if not isinstance(extras, dict) or extras.keys() - {"p"}:
-            raise ValueError(
-                f"{self._METRIC_OPTIONS} must be a dict that holds only 'p', not {extras!r}."
-            )
-        p = extras.get("p", getattr(self, "p", None))
+        params = given_params(getattr(self, self._METRIC_OPTIONS, None))
+        p = params.pop("p", getattr(self, "p", None))
         p = 2 if p is None else check_real(p, "p", 1)
         if takes_distances:
+            check_params(params, (), "precomputed", n_features, None)
             return None
-        metric = Metric(self.metric, p if self.metric == "minkowski" else 2, n_features)
+        metric = Metric(
+            self.metric, p if self.metric == "minkowski" else 2, n_features, params, source
+        )
         if method := self._distance_user():
             metric.require_distance(method)
         return metric
@@ -214,7 +214,7 @@ class DistanceEstimator(Estimator):
             self._note_columns(X, matrix, reset=True)
             return matrix.symmetric() if symmetric else matrix
         values, columns, is_copy = self._check_training(X, least_rows)
-        metric = self._check_metric(columns.width)
+        metric = self._check_metric(columns.width, (values, self._team()))
         assert metric is not None
         metric.check(values, "X")
         if isinstance(self, ClusterMixin):

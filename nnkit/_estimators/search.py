@@ -57,13 +57,13 @@ class IndexedEstimator(DistanceEstimator):
         except (TypeError, ValueError):  # `fit` reports it
             return False
         is_exact = self.algorithm not in _APPROXIMATE
-        return metric is not None and metric.record.takes_sparse and is_exact
+        return metric is not None and metric.takes_sparse and is_exact
 
     def _fit_index(self, X: ArrayLike, k: int, least_rows: int = 1) -> Dataset | Precomputed:
         """Index X for searches of about k neighbours, and return it validated."""
         algorithm = check_choice(self.algorithm, "algorithm", ALGORITHMS)
         check_count(self.leaf_size, "leaf_size")
-        self.effective_metric_params_: dict[str, float] = {}
+        self.effective_metric_params_: dict[str, Any] = {}
         dataset = self._check_data(X, least_rows, own=True)
         self.n_samples_fit_ = dataset.n_rows
         if isinstance(dataset, Precomputed):
@@ -83,8 +83,9 @@ class IndexedEstimator(DistanceEstimator):
         else:
             self._engine = scan_engine(dataset)
         self._distances, self.effective_metric_ = None, dataset.metric.name
+        self.effective_metric_params_ = dict(dataset.metric.params)
         if dataset.metric.record.takes_p:
-            self.effective_metric_params_ = {"p": dataset.metric.p}
+            self.effective_metric_params_["p"] = dataset.metric.p
         return dataset
 
     def _queries(self, engine: Engine, X: ArrayLike | None) -> Floats | None:

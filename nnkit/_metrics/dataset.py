@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
     from nnkit._core.runtime.team import Team
     from nnkit._core.runtime.types import Floats
+    from nnkit._metrics.parameters import MetricParams
     from nnkit._validation import Columns
 
 
@@ -73,6 +74,7 @@ def check_dataset(
     X: ArrayLike,
     metric: str,
     p: float,
+    params: MetricParams,
     n_jobs: int | None,
     *,
     sparse: bool = False,
@@ -84,7 +86,7 @@ def check_dataset(
     """
     team = check_team(n_jobs)
     values, columns, is_copy = check_table(X, "X", team, sparse=sparse, narrow=narrow)
-    rule = Metric(metric, p, columns.width)
+    rule = Metric(metric, p, columns.width, params, (values, team))
     check_place_order(rule.name, X, "X")
     rule.check(values, "X")
     return Dataset(team, rule, values, columns, is_copy)

@@ -12,8 +12,15 @@ from nnkit._core.metric.distance import Distance
 from nnkit._core.metric.embed import embed
 from nnkit._core.metric.stored import StoredPoints
 from nnkit._core.sparse.rows import directions
-from nnkit._metrics.table import MAIN_NAMES, METRICS, pole_of
-from nnkit._validation import check_choice, check_latitude_first, check_real, is_sparse
+from nnkit._metrics.parameters import PARAMETERS, MetricParams, Source, check_params, given_params
+from nnkit._metrics.table import MAIN_NAMES, METRICS, WEIGHTED, pole_of
+from nnkit._validation import (
+    GREATEST_MAGNITUDE,
+    check_choice,
+    check_latitude_first,
+    check_real,
+    is_sparse,
+)
 
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -23,8 +30,10 @@ if TYPE_CHECKING:
 
 # Narrow rows are widened this many values at a time.
 _WIDENED_VALUES = 1 << 22
+# A state holds each parameter under its name, with this before it.
+_STORED_PARAM = "metric_"
 # Minkowski's powers that have a metric of their own.
-_NAMED_POWERS = {record.power: name for name, record in METRICS.items() if record.is_norm}
+_NAMED_POWERS = {1.0: "manhattan", 2.0: "euclidean", math.inf: "chebyshev"}
 
 
 def check_place_order(metric: Any, data: Any, name: str) -> None:
@@ -48,24 +57,44 @@ def _empty_rows(n: int, d: int, dtype: np.dtype[Any]) -> Floats:
 
 
 class Metric:
-    """A validated metric, for rows of `n_features` columns."""
+    """A validated metric, for rows of `n_features` columns.
 
-    def __init__(self, metric: Any, p: Any, n_features: int) -> None:
+    A parameter that it needs and is not given is derived from the `source`, and is then fixed.
+    """
+
+    def __init__(
+        self,
+        metric: Any,
+        p: Any,
+        n_features: int,
+        params: MetricParams = None,
+        source: Source = None,
+    ) -> None:
         self.name = MAIN_NAMES[check_choice(metric, "metric", MAIN_NAMES)]
-        power = check_real(p, "p", 1)
+        given = given_params(params)
+        power = check_real(given.pop("p", p), "p", 1)
         if METRICS[self.name].takes_p:
             self.name = _NAMED_POWERS.get(power, self.name)
         elif power != 2 and _NAMED_POWERS.get(power) != self.name:
             raise ValueError(f"p={p} needs metric='minkowski'; metric={metric!r} has no power.")
         self.record = record = METRICS[self.name]
+        self.params = check_params(given, record.parameters, metric, n_features, source)
         self.p = power if record.takes_p else 2.0
         self.power = power if record.takes_p else record.power
-        self.embedding, self.pole = record.embedding, pole_of(self.name)
+        self.embedding = WEIGHTED if "w" in self.params else record.embedding
+        self.pole, self.is_unit = (
+            pole_of(self.name),
+            bool(self.embedding and self.embedding.is_unit),
+        )
+        self._operand, self._gain = None, 1.0
+        if self.embedding and self.embedding.operand:
+            self._operand = self.embedding.operand(self.params, self.power or 1)
+            self._gain = float(np.abs(self._operand).reshape(n_features, -1).sum(axis=1).max())
         if self.pole and n_features != 2:
             raise ValueError(
                 f"metric={metric!r} needs 2 columns, latitude and longitude, not {n_features}."
             )
-        self.n_features, self.n_coordinates = n_features, n_features + bool(self.embedding)
+        self.n_features, self.n_coordinates = n_features, n_features + self.is_unit
         self.distance = Distance(
             record.formula, record.report, self.n_coordinates, self.p, record.radius
         )
@@ -73,7 +102,12 @@ class Metric:
     @property
     def options(self) -> dict[str, Any]:
         """The keywords that name this metric to a public function."""
-        return {"metric": self.name, "p": self.p}
+        return {"metric": self.name, "p": self.p, "metric_params": self.params}
+
+    @property
+    def takes_sparse(self) -> bool:
+        """Whether it compares sparse rows as they are."""
+        return self.record.takes_sparse and not self.params
 
     @property
     def allows_tree(self) -> bool:
@@ -105,26 +139,28 @@ class Metric:
 
     def state(self) -> dict[str, Any]:
         """Return what a pickle or a file holds of it."""
-        return {**self.options, "n_features": self.n_features}
+        params = {_STORED_PARAM + name: value for name, value in self.params.items()}
+        return {"metric": self.name, "p": self.p, "n_features": self.n_features, **params}
 
     @staticmethod
     def restore(state: dict[str, Any]) -> Metric:
         """Return the metric that a `state` describes."""
-        return Metric(state["metric"], state["p"], state["n_features"])
+        params = {name: state.get(_STORED_PARAM + name) for name in PARAMETERS}
+        return Metric(state["metric"], state["p"], state["n_features"], params)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Metric.restore, (self.state(),)  # for Dask's tasks
 
     def extent(self, magnitude: float) -> float:
         """Return the largest coordinate of the points, given that of the rows."""
-        return 1 if self.embedding else magnitude
+        return 1 if self.is_unit else self._gain * magnitude
 
     def check(self, values: Floats, name: str, first_row: int = 0) -> None:
         """Refuse rows that the metric has no meaning for."""
-        if not self.record.takes_sparse and is_sparse(values):
+        if not self.takes_sparse and is_sparse(values):
             *others, last = (repr(x) for x, record in METRICS.items() if record.takes_sparse)
             raise ValueError(
-                f"{name} is sparse, which needs metric={', '.join(others)} or {last}. "
+                f"{name} is sparse, which needs metric={', '.join(others)} or {last}, with no metric_params. "
                 f"For {self.name!r}, pass dense arrays."
             )
         if self.embedding and self.pole and (beyond := np.abs(values[:, 0]) > self.pole).any():
@@ -151,8 +187,14 @@ class Metric:
         values = widened(values)
         dtype = np.dtype(np.float64) if self.embedding else values.dtype
         points = allocate(len(values), self.n_coordinates, dtype)
-        embed(values, self.embedding.kernel if self.embedding else None, points, team)
+        self._embed(values, self.embedding.kernel if self.embedding else None, points, team)
         return points
+
+    def _embed(self, values: Floats, kernel: str | None, out: Floats, team: Team) -> None:
+        if not embed(values, kernel, out, team, self._operand, GREATEST_MAGNITUDE):
+            raise ValueError(
+                f"The rows pass {GREATEST_MAGNITUDE} once metric_params scale them. Rescale either."
+            )
 
     @property
     def n_terms(self) -> int:
@@ -168,7 +210,7 @@ class Metric:
             kernel = self.embedding.terms or self.embedding.kernel
             run = _WIDENED_VALUES // self.n_features + 1
             for i in range(0, len(values), run):
-                embed(widened(values[i : i + run]), kernel, terms[i : i + run], team)
+                self._embed(widened(values[i : i + run]), kernel, terms[i : i + run], team)
         return terms
 
     def stored_points(self, values: Values, terms: Doubles) -> Floats | StoredPoints:

@@ -1,16 +1,17 @@
 """The table of metrics. Every caller asks it what a metric allows, through `Metric`."""
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
+from nnkit._core.runtime.types import Doubles
+from nnkit._metrics.covariance import root_of
+
 
 class Embedding(NamedTuple):
-    """A map from rows to unit vectors in float64, with one more coordinate than there are columns.
-
-    A direction uses that coordinate to mark zero rows.
-    """
+    """A map from rows to the float64 points that kernels compare."""
 
     kernel: str
     """Its name in `_core.metric.embed`."""
@@ -20,6 +21,16 @@ class Embedding(NamedTuple):
     """What to say of a latitude beyond that."""
     terms: str | None = None
     """The kernel for two terms with which a row is cheap to embed again, if there is one."""
+    operand: Callable[[dict[str, Doubles], float], Doubles] | None = None
+    """Makes the array that the kernel applies to each row, from the parameters and the power."""
+
+    @property
+    def is_unit(self) -> bool:
+        """Whether the points are unit vectors, with one more coordinate than there are columns.
+
+        A direction uses that coordinate to mark zero rows.
+        """
+        return self.operand is None
 
 
 class MetricRecord(NamedTuple):
@@ -34,8 +45,10 @@ class MetricRecord(NamedTuple):
     """The p of the Minkowski norm that the distance rises with. Trees and projections need one."""
     takes_p: bool = False
     """Whether the user gives that power."""
+    parameters: tuple[str, ...] = ()
+    """What its `metric_params` may hold, by their names in `parameters.PARAMETERS`."""
     is_norm: bool = False
-    """Whether the distance is that norm itself, and so convex in each point."""
+    """Whether the distance is that norm of the points' difference, and so convex in each."""
     is_squared: bool = False
     """Whether it is a multiple of the squared Euclidean distance between the points."""
     takes_sparse: bool = False
@@ -58,18 +71,47 @@ _RADIANS = Embedding(
     "-pi/2 to pi/2 radians. For degrees, use metric='geo_km'. "
     "If the columns are swapped, put latitude first.",
 )
+_STANDARDISED = Embedding("scaled", operand=lambda params, _: 1 / np.sqrt(params["V"]))
+_WHITENED = Embedding("mapped", operand=lambda params, _: root_of(params["VI"], "VI")[0])
 _EARTH_RADIUS_KM = 6371.0088
+_W = ("w",)
+
+# As in SciPy, a weight multiplies its column's term. Under Chebyshev's it only says if it counts.
+WEIGHTED = Embedding(
+    "scaled", operand=lambda params, power: np.where(params["w"] > 0, params["w"] ** (1 / power), 0)
+)
+"""The embedding of a metric that is given weights."""
 
 METRICS = {
     "euclidean": MetricRecord(
-        "squares", "root", ("l2",), 2, is_norm=True, takes_sparse=True, objective="sqeuclidean"
+        "squares",
+        "root",
+        ("l2",),
+        2,
+        parameters=_W,
+        is_norm=True,
+        takes_sparse=True,
+        objective="sqeuclidean",
     ),
-    "sqeuclidean": MetricRecord("squares", power=2, is_squared=True, takes_sparse=True),
+    "sqeuclidean": MetricRecord(
+        "squares", power=2, parameters=_W, is_squared=True, takes_sparse=True
+    ),
     "manhattan": MetricRecord(
-        "absolute", aliases=("l1", "cityblock"), power=1, is_norm=True, objective="manhattan"
+        "absolute",
+        aliases=("l1", "cityblock"),
+        power=1,
+        parameters=_W,
+        is_norm=True,
+        objective="manhattan",
     ),
-    "chebyshev": MetricRecord("largest", power=math.inf, is_norm=True),
-    "minkowski": MetricRecord("minkowski", takes_p=True, is_norm=True),
+    "chebyshev": MetricRecord("largest", power=math.inf, parameters=_W, is_norm=True),
+    "minkowski": MetricRecord("minkowski", takes_p=True, parameters=_W, is_norm=True),
+    "seuclidean": MetricRecord(
+        "squares", "root", power=2, parameters=("V",), is_norm=True, embedding=_STANDARDISED
+    ),
+    "mahalanobis": MetricRecord(
+        "squares", "root", power=2, parameters=("VI",), is_norm=True, embedding=_WHITENED
+    ),
     "cosine": MetricRecord(
         "squares",
         "half",
@@ -78,6 +120,9 @@ METRICS = {
         takes_sparse=True,
         embedding=_DIRECTIONS,
         objective="cosine",
+    ),
+    "correlation": MetricRecord(
+        "squares", "half", power=2, is_squared=True, embedding=Embedding("centred_directions")
     ),
     "inner_product": MetricRecord(
         "minus_product", instead="metric='cosine', which ranks rows of equal length the same way"
@@ -89,6 +134,11 @@ METRICS = {
 
 MAIN_NAMES = {name: main for main, record in METRICS.items() for name in (main, *record.aliases)}
 """Every name that a user may give, with the metric's own."""
+
+EUCLIDEAN_METRICS = [
+    name for name, x in METRICS.items() if x.formula == "squares" and x.report != "arc"
+]
+"""Those that rise with the Euclidean distance between points of any width."""
 
 CENTRE_METRICS = [name for name, main in MAIN_NAMES.items() if METRICS[main].objective]
 """The names under which rows have a centre."""

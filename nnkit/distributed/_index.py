@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
     from nnkit._core.runtime.types import Floats, Seed
+    from nnkit._metrics.parameters import MetricParams
     from nnkit._streaming import Block
 
 # Queries go out, and a shard's answers come back, in batches of about this size.
@@ -40,7 +41,7 @@ class ShardedIndex:
     Parameters
     ----------
     X : Dask array of shape (n, d)
-    metric, p
+    metric, p, metric_params
         As for `nnkit.knn`.
     target_recall : float, default 1
         Below 1, each block gets the index that `nnkit.build_index` would give it at this recall.
@@ -71,6 +72,7 @@ class ShardedIndex:
         *,
         metric: str = "euclidean",
         p: float = 2,
+        metric_params: MetricParams = None,
         target_recall: float = 1,
         random_state: Seed = None,
         n_jobs: int | None = None,
@@ -80,7 +82,7 @@ class ShardedIndex:
         target_recall, seed = check_recall(target_recall), check_seed(random_state)
         blocks = DaskBlocks(X, self._team, keep=True)
         self._columns, self._size = blocks.columns, blocks.n_rows
-        self._metric = Metric(metric, p, blocks.columns.width)
+        self._metric = Metric(metric, p, blocks.columns.width, metric_params)
         check_place_order(self._metric.name, X, "X")
         self._shards = dask.persist(
             *blocks.each(partial(_Shard, self._metric, target_recall, seed))

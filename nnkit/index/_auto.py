@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from nnkit._core.runtime.team import Team
     from nnkit._core.runtime.types import Seed
     from nnkit._engines.protocol import Engine
+    from nnkit._metrics.parameters import MetricParams
 
 _CLASSES: dict[str, type[Index]] = {
     "brute_force": BruteForce,
@@ -48,6 +49,7 @@ def knn(
     k: int,
     metric: str = "euclidean",
     p: float = 2,
+    metric_params: MetricParams = None,
     n_jobs: int | None = None,
     verbose: bool = False,
 ) -> Neighbors:
@@ -66,12 +68,16 @@ def knn(
         At most n, or n - 1 without ``Q``.
     metric : str, default "euclidean"
         ``"euclidean"`` (``"l2"``), ``"sqeuclidean"``, ``"manhattan"`` (``"l1"``,
-        ``"cityblock"``), ``"chebyshev"``, ``"minkowski"``, ``"cosine"``, ``"canberra"`` or
+        ``"cityblock"``), ``"chebyshev"``, ``"minkowski"``, ``"seuclidean"``,
+        ``"mahalanobis"``, ``"cosine"``, ``"correlation"``, ``"canberra"`` or
         ``"inner_product"``, which reports ``-q·x`` so that the largest product comes first. For
         latitude and longitude, ``"haversine"`` (radians in and out) or ``"geo_km"`` (degrees in,
         kilometres out).
     p : float, default 2
         The power of ``metric="minkowski"``, at least 1.
+    metric_params : dict, optional
+        The weights ``"w"`` of the Minkowski family; the variances ``"V"`` of ``"seuclidean"``; or
+        the inverse covariance ``"VI"`` of ``"mahalanobis"``. The last two are by default ``X``'s.
     n_jobs : int, optional
         The number of threads; by default, every core that the process may use.
     verbose : bool, default False
@@ -93,10 +99,12 @@ def knn(
     Neighbors(distances=array([3., 4.]), indices=array([0, 1]))
     """
     if (is_streamed(X) or is_streamed(Q)) and not is_sparse(X):
-        return _streamed_knn(X, Q, k, metric, p, check_team(n_jobs), verbose)
-    data = check_dataset(X, metric, p, n_jobs, sparse=True)
-    if is_sparse(Q) and not is_sparse(X) and data.metric.record.takes_sparse:
-        data = check_dataset(as_sparse(data.values, "X"), metric, p, n_jobs, sparse=True)
+        return _streamed_knn(X, Q, k, metric, p, metric_params, check_team(n_jobs), verbose)
+    data = check_dataset(X, metric, p, metric_params, n_jobs, sparse=True)
+    if is_sparse(Q) and not is_sparse(X) and data.metric.takes_sparse:
+        data = check_dataset(
+            as_sparse(data.values, "X"), metric, p, metric_params, n_jobs, sparse=True
+        )
     queries, is_point = None, False
     if Q is X:
         queries = data.by_row(borrow=True)
@@ -107,14 +115,18 @@ def knn(
 
 
 def _streamed_knn(
-    X: Any, Q: Any, k: int, metric: str, p: float, team: Team, verbose: bool
+    X: Any, Q: Any, k: int, metric: str, p: float, params: MetricParams, team: Team, verbose: bool
 ) -> Neighbors:
     data = (
         stream(X, "X", team)
         if is_streamed(X)
         else ArrayBlocks(*check_table(X, "X", team)[:2], team)
     )
-    rule, queries, is_point = Metric(metric, p, data.columns.width), None, False
+    rule, queries, is_point = (
+        Metric(metric, p, data.columns.width, params, (data.array, team)),
+        None,
+        False,
+    )
     check_place_order(rule.name, X, "X")
     check_place_order(rule.name, Q, "Q")
     if is_streamed(Q):
@@ -137,6 +149,7 @@ def build_index(
     ids: ArrayLike | None = None,
     metric: str = "euclidean",
     p: float = 2,
+    metric_params: MetricParams = None,
     target_recall: float = 1,
     random_state: Seed = None,
     n_jobs: int | None = None,
@@ -154,7 +167,7 @@ def build_index(
     ids : array-like of int, shape (n,), optional
         An id for each row: distinct, from 0 to ``2**63 - 1``, in any order. By default, the row
         numbers.
-    metric, p
+    metric, p, metric_params
         As for `knn`.
     target_recall : float, default 1
         The share of the true neighbours that `query` must find, on average. Below 1 the index
@@ -174,7 +187,7 @@ def build_index(
     >>> build_index([[0, 0], [3, 4], [9, 9]]).query([3, 0], k=2).indices.tolist()
     [0, 1]
     """
-    dataset = check_dataset(X, metric, p, n_jobs, sparse=True, narrow=True)
+    dataset = check_dataset(X, metric, p, metric_params, n_jobs, sparse=True, narrow=True)
     row_ids = RowIds.given(ids, dataset.n_rows)
     engine = engine_for_recall(dataset, check_recall(target_recall), check_seed(random_state))
     return cast("BruteForce | KDTree | IVFIndex", index_of(engine, verbose, row_ids))

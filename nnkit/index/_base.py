@@ -71,6 +71,8 @@ class Index:
         The metric's main name.
     p : float
         The power of the Minkowski metric; 2 for any other.
+    metric_params : dict
+        The metric's parameters, with any that were derived from the first rows.
     recall : float
         The share of the true neighbours that `query` is expected to find; 1 for an exact index.
 
@@ -138,6 +140,11 @@ class Index:
     def p(self) -> float:
         """The power of the Minkowski metric; 2 for any other."""
         return self._engine.metric.p
+
+    @property
+    def metric_params(self) -> dict[str, Any]:
+        """Copies of the metric's parameters. Updates never change them."""
+        return {name: value.copy() for name, value in self._engine.metric.params.items()}
 
     @property
     def recall(self) -> float:

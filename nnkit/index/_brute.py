@@ -13,6 +13,8 @@ from nnkit.index._ids import RowIds
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
+    from nnkit._metrics.parameters import MetricParams
+
 
 @public
 class BruteForce(Index):
@@ -29,10 +31,8 @@ class BruteForce(Index):
     ids : array-like of int, shape (n,), optional
         An id for each row: distinct, from 0 to ``2**63 - 1``, in any order. By default, the row
         numbers.
-    metric : str, default "euclidean"
+    metric, p, metric_params
         As for `knn`.
-    p : float, default 2
-        The power of ``metric="minkowski"``, at least 1.
     n_jobs : int, optional
         The number of threads for building and for queries; by default, every usable core.
     verbose : bool, default False
@@ -40,7 +40,7 @@ class BruteForce(Index):
 
     Attributes
     ----------
-    ids, next_id, n_features, metric, p, recall
+    ids, next_id, n_features, metric, p, metric_params, recall
         As for `Index`.
 
     See Also
@@ -61,9 +61,10 @@ class BruteForce(Index):
         ids: ArrayLike | None = None,
         metric: str = "euclidean",
         p: float = 2,
+        metric_params: MetricParams = None,
         n_jobs: int | None = None,
         verbose: bool = False,
     ) -> None:
-        dataset = check_dataset(X, metric, p, n_jobs, sparse=True, narrow=True)
+        dataset = check_dataset(X, metric, p, metric_params, n_jobs, sparse=True, narrow=True)
         row_ids = RowIds.given(ids, dataset.n_rows)
         super().__init__(scan_engine(dataset), verbose, row_ids)

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
     from nnkit._core.runtime.types import Doubles, Ids, Seed
+    from nnkit._metrics.parameters import MetricParams
 
 
 @public
@@ -73,6 +74,7 @@ def knn_graph(
     *,
     metric: str = "euclidean",
     p: float = 2,
+    metric_params: MetricParams = None,
     method: Literal["exact", "approximate"] = "exact",
     random_state: Seed = None,
     n_jobs: int | None = None,
@@ -85,7 +87,7 @@ def knn_graph(
     X : array-like or sparse matrix of shape (n, d)
     k : int
         At most n - 1. No row is its own neighbour, but its duplicates are.
-    metric, p
+    metric, p, metric_params
         As for `knn`.
     method : {"exact", "approximate"}, default "exact"
         The approximate method finds at least 95% of the neighbours, as measured on a sample.
@@ -106,7 +108,10 @@ def knn_graph(
     [[1], [0], [1]]
     """
     exact = check_choice(method, "method", ("exact", "approximate")) == "exact"
-    dataset, seed = check_dataset(X, metric, p, n_jobs, sparse=True), check_seed(random_state)
+    dataset, seed = (
+        check_dataset(X, metric, p, metric_params, n_jobs, sparse=True),
+        check_seed(random_state),
+    )
     return graph_of(dataset, k, None if exact else seed, verbose)
 
 

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
     from nnkit._core.runtime.types import Seed
+    from nnkit._metrics.parameters import MetricParams
 
 
 @public
@@ -31,7 +32,11 @@ class IVFIndex(Index):
     ids : array-like of int, shape (n,), optional
         An id for each row: distinct, from 0 to ``2**63 - 1``, in any order. By default, the row
         numbers.
-    metric : {"euclidean", "sqeuclidean", "cosine", "inner_product"}, default "euclidean"
+    metric : str, default "euclidean"
+        Or ``"sqeuclidean"``, ``"seuclidean"``, ``"mahalanobis"``, ``"cosine"``, ``"correlation"``
+        or ``"inner_product"``.
+    metric_params : dict, optional
+        As for `knn`.
     target_recall : float, default 0.95
         The share of the true neighbours to find, on average.
     random_state : None, int, Generator or RandomState
@@ -68,12 +73,13 @@ class IVFIndex(Index):
         *,
         ids: ArrayLike | None = None,
         metric: str = "euclidean",
+        metric_params: MetricParams = None,
         target_recall: float = 0.95,
         random_state: Seed = None,
         n_jobs: int | None = None,
         verbose: bool = False,
     ) -> None:
-        dataset = check_dataset(X, metric, 2, n_jobs, narrow=True)
+        dataset = check_dataset(X, metric, 2, metric_params, n_jobs, narrow=True)
         row_ids = RowIds.given(ids, dataset.n_rows)
         super().__init__(IVFEngine(dataset, target_recall, random_state), verbose, row_ids)
 

@@ -13,6 +13,8 @@ from nnkit.index._ids import RowIds
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
+    from nnkit._metrics.parameters import MetricParams
+
 
 @public
 class KDTree(Index):
@@ -25,10 +27,8 @@ class KDTree(Index):
     ids : array-like of int, shape (n,), optional
         An id for each row: distinct, from 0 to ``2**63 - 1``, in any order. By default, the row
         numbers.
-    metric : str, default "euclidean"
+    metric, p, metric_params
         As for `knn`.
-    p : float, default 2
-        The power of ``metric="minkowski"``, at least 1.
     leaf_size : int, optional
         The most points in a leaf, unless they are all equal: by default 64, or 128 beyond four
         columns. It affects only speed.
@@ -42,7 +42,7 @@ class KDTree(Index):
 
     Attributes
     ----------
-    ids, next_id, n_features, metric, p, recall
+    ids, next_id, n_features, metric, p, metric_params, recall
         As for `Index`.
 
     See Also
@@ -74,12 +74,13 @@ class KDTree(Index):
         ids: ArrayLike | None = None,
         metric: str = "euclidean",
         p: float = 2,
+        metric_params: MetricParams = None,
         leaf_size: int | None = None,
         split: Literal["midpoint", "median"] = "midpoint",
         n_jobs: int | None = None,
         verbose: bool = False,
     ) -> None:
-        dataset = check_dataset(X, metric, p, n_jobs)
+        dataset = check_dataset(X, metric, p, metric_params, n_jobs)
         row_ids = RowIds.given(ids, dataset.n_rows)
         super().__init__(TreeEngine(dataset, leaf_size, split), verbose, row_ids)
 

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
     from nnkit._core.runtime.types import Seed
+    from nnkit._metrics.parameters import MetricParams
 
 
 @public
@@ -30,7 +31,11 @@ class LSHIndex(Index):
     ids : array-like of int, shape (n,), optional
         An id for each row: distinct, from 0 to ``2**63 - 1``, in any order. By default, the row
         numbers.
-    metric : {"euclidean", "sqeuclidean", "cosine"}, default "euclidean"
+    metric : str, default "euclidean"
+        Or ``"sqeuclidean"``, ``"seuclidean"``, ``"mahalanobis"``, ``"cosine"`` or
+        ``"correlation"``.
+    metric_params : dict, optional
+        As for `knn`.
     target_recall : float, default 0.9
         The share of the true neighbours to find, on average. A query that is unlike the data works
         harder to reach it. Where hashing cannot do so faster than a scan, the index scans.
@@ -78,6 +83,7 @@ class LSHIndex(Index):
         *,
         ids: ArrayLike | None = None,
         metric: str = "euclidean",
+        metric_params: MetricParams = None,
         target_recall: float = 0.9,
         n_tables: int | None = None,
         n_bits: int | None = None,
@@ -85,7 +91,7 @@ class LSHIndex(Index):
         n_jobs: int | None = None,
         verbose: bool = False,
     ) -> None:
-        dataset = check_dataset(X, metric, 2, n_jobs, narrow=True)
+        dataset = check_dataset(X, metric, 2, metric_params, n_jobs, narrow=True)
         row_ids = RowIds.given(ids, dataset.n_rows)
         engine = HashEngine(dataset, target_recall, n_tables, n_bits, random_state)
         super().__init__(engine, verbose, row_ids)

@@ -19,6 +19,7 @@ from nnkit.manifold._map import NeighbourMap, scaled_down
 if TYPE_CHECKING:
     from nnkit._core.runtime.types import Doubles, Floats, Seed
     from nnkit._estimators.copies import Distinct
+    from nnkit._metrics.parameters import MetricParams
 
 _EARLY_ITERATIONS, _CHECKED_EVERY = 250, 25
 _MOMENTUM = 0.8
@@ -99,7 +100,7 @@ class TSNE(NeighbourMap):
         n_iter_without_progress: int = 300,
         min_grad_norm: float = 1e-7,
         metric: str = "euclidean",
-        metric_params: dict[str, float] | None = None,
+        metric_params: MetricParams = None,
         init: Any = "pca",
         method: str = "barnes_hut",
         angle: float = 0.5,

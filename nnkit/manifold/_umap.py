@@ -24,6 +24,7 @@ from nnkit.manifold._map import NeighbourMap, scaled_down
 if TYPE_CHECKING:
     from nnkit._core.runtime.types import Doubles, Floats, Seed
     from nnkit._estimators.copies import Distinct
+    from nnkit._metrics.parameters import MetricParams
 
 # Large maps gain next to nothing from the longer run.
 _EPOCHS, _LARGE_EPOCHS, _LARGE_ROWS = 500, 250, 10_000
@@ -45,7 +46,7 @@ class UMAP(NeighbourMap):
     metric : str, default "euclidean"
         Any of `knn`'s, or ``"precomputed"``.
     metric_kwds : dict, optional
-        ``{"p": 3}``, for ``"minkowski"``.
+        `knn`'s ``metric_params``, which may also hold ``"p"``.
     min_dist : float, default 0.1
         How close neighbours may pack, at most ``spread``.
     spread : float, default 1
@@ -100,7 +101,7 @@ class UMAP(NeighbourMap):
         n_neighbors: int = 15,
         n_components: int = 2,
         metric: str = "euclidean",
-        metric_kwds: dict[str, float] | None = None,
+        metric_kwds: MetricParams = None,
         *,
         min_dist: float = 0.1,
         spread: float = 1.0,

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
     from nnkit._core.runtime.types import Floats
+    from nnkit._metrics.parameters import MetricParams
 
 
 def pairwise_distances(
@@ -26,6 +27,7 @@ def pairwise_distances(
     *,
     metric: str = "euclidean",
     p: float = 2,
+    metric_params: MetricParams = None,
     out: Floats | None = None,
     n_jobs: int | None = None,
     verbose: bool = False,
@@ -40,10 +42,8 @@ def pairwise_distances(
     X : array-like or sparse matrix of shape (n, d)
     Y : array-like or sparse matrix of shape (m, d), optional
         By default ``X`` itself, and the matrix is exactly symmetric.
-    metric : str, default "euclidean"
+    metric, p, metric_params
         As for `knn`.
-    p : float, default 2
-        The power of ``metric="minkowski"``, at least 1.
     out : ndarray of shape (n, m), optional
         A float32 or float64 array to fill. Its dtype sets the accuracy.
     n_jobs : int, optional
@@ -72,10 +72,14 @@ def pairwise_distances(
     >>> pairwise_distances([[0, 0], [3, 4]]).tolist()
     [[0.0, 5.0], [5.0, 0.0]]
     """
-    data = check_dataset(X, metric, p, n_jobs, sparse=True)
+    data = check_dataset(X, metric, p, metric_params, n_jobs, sparse=True)
+    if Y is not None and Y is not X and data.metric.params:
+        Metric(metric, p, data.columns.width, metric_params)  # X and Y could each give a default
     if is_sparse(Y) and not data.columns.is_sparse:
         data.metric.check(cast("Floats", Y), "Y")
-        data = check_dataset(as_sparse(data.values, "X"), metric, p, n_jobs, sparse=True)
+        data = check_dataset(
+            as_sparse(data.values, "X"), metric, p, metric_params, n_jobs, sparse=True
+        )
     team, rule, columns = data.team, data.metric, data.columns
     x = y = data.by_row(borrow=True)
     magnitude, y_dtype = columns.magnitude, data.values.dtype
@@ -116,6 +120,7 @@ def paired_distances(
     *,
     metric: str = "euclidean",
     p: float = 2,
+    metric_params: MetricParams = None,
     n_jobs: int | None = None,
 ) -> Floats:
     """Compute the distance from each row of ``X`` to the matching row of ``Y``.
@@ -124,7 +129,7 @@ def paired_distances(
     ----------
     X, Y : array-like of shape (n, d), (1, d) or (d,)
         A single point, on either side, is paired with every row of the other.
-    metric, p, n_jobs
+    metric, p, metric_params, n_jobs
         As for `pairwise_distances`.
 
     Returns
@@ -146,7 +151,7 @@ def paired_distances(
     y, _, _ = check_companion(Y, "Y", columns, team)
     if len(x) != len(y) and 1 not in (len(x), len(y)):
         raise ValueError(f"X has {len(x)} rows and Y has {len(y)}: they must match, or one be 1.")
-    rule = Metric(metric, p, columns.width)
+    rule = Metric(metric, p, columns.width, metric_params)
     check_place_order(rule.name, X, "X")
     check_place_order(rule.name, Y, "Y")
     out = np.empty(len(y) if len(x) == 1 else len(x), np.result_type(x, y))

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
     from nnkit._core.runtime.types import Doubles, Floats, Seed
     from nnkit._metrics.metric import Metric
+    from nnkit._metrics.parameters import MetricParams
 
 
 def silhouette_samples(
@@ -27,6 +28,7 @@ def silhouette_samples(
     *,
     metric: str = "euclidean",
     p: float = 2,
+    metric_params: MetricParams = None,
     n_jobs: int | None = None,
     verbose: bool = False,
 ) -> Doubles:
@@ -42,7 +44,7 @@ def silhouette_samples(
         From 2 to n - 1 distinct values.
     metric : str, default "euclidean"
         Any of `knn`'s, or ``"precomputed"``.
-    p, n_jobs, verbose
+    p, metric_params, n_jobs, verbose
         As for `knn`.
 
     Returns
@@ -60,7 +62,9 @@ def silhouette_samples(
     >>> silhouette_samples([[0], [1], [4]], ["a", "a", "b"]).round(2).tolist()
     [0.75, 0.67, 0.0]
     """
-    return _silhouettes(X, labels, metric, p, check_team(n_jobs), verbose, None, None)
+    return _silhouettes(
+        X, labels, metric, p, metric_params, check_team(n_jobs), verbose, None, None
+    )
 
 
 def silhouette_score(
@@ -69,6 +73,7 @@ def silhouette_score(
     *,
     metric: str = "euclidean",
     p: float = 2,
+    metric_params: MetricParams = None,
     sample_size: int | None = None,
     random_state: Seed = None,
     n_jobs: int | None = None,
@@ -78,7 +83,7 @@ def silhouette_score(
 
     Parameters
     ----------
-    X, labels, metric, p, n_jobs, verbose
+    X, labels, metric, p, metric_params, n_jobs, verbose
         As for `silhouette_samples`.
     sample_size : int, optional
         Use only this many random rows. Time grows with the square of the rows.
@@ -101,7 +106,9 @@ def silhouette_score(
     """
     team = check_team(n_jobs)
     return float(
-        _silhouettes(X, labels, metric, p, team, verbose, sample_size, random_state).mean()
+        _silhouettes(
+            X, labels, metric, p, metric_params, team, verbose, sample_size, random_state
+        ).mean()
     )
 
 
@@ -110,6 +117,7 @@ def _silhouettes(
     labels: ArrayLike,
     metric: str,
     p: float,
+    metric_params: MetricParams,
     team: Team,
     verbose: bool,
     size: int | None,
@@ -119,7 +127,7 @@ def _silhouettes(
     if is_precomputed(metric):
         values = _every_distance(Precomputed(X, team, square=True))
     else:
-        dataset = check_dataset(X, metric, p, team.n_jobs)
+        dataset = check_dataset(X, metric, p, metric_params, team.n_jobs)
         dataset.metric.require_distance("The silhouette")
         refuse_distances_as_points(dataset.values)
         values, rule = dataset.by_row(borrow=True), dataset.metric

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
     from nnkit._core.runtime.types import Doubles, Ids
+    from nnkit._metrics.parameters import MetricParams
 
 _ONE_TO_THIRTY = tuple(range(1, 31))
 
@@ -86,7 +87,7 @@ class KNeighborsClassifierCV(Voter, KNeighborsSearch):
         leaf_size: int = 30,
         metric: str = "minkowski",
         p: float = 2,
-        metric_params: dict[str, float] | None = None,
+        metric_params: MetricParams = None,
         n_jobs: int | None = None,
     ) -> None:
         self.n_neighbors = n_neighbors

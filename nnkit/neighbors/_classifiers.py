@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from numpy.typing import ArrayLike, NDArray
 
     from nnkit._core.runtime.types import Doubles, Ids
+    from nnkit._metrics.parameters import MetricParams
 
 
 class Voter(ClassifierMixin, IndexedEstimator):
@@ -141,7 +142,7 @@ class KNeighborsClassifier(Voter, KNeighborsSearch):
         leaf_size: int = 30,
         metric: str = "minkowski",
         p: float = 2,
-        metric_params: dict[str, float] | None = None,
+        metric_params: MetricParams = None,
         n_jobs: int | None = None,
     ) -> None:
         self.n_neighbors = n_neighbors
@@ -214,7 +215,7 @@ class RadiusNeighborsClassifier(Voter, RadiusSearch):
         leaf_size: int = 30,
         metric: str = "minkowski",
         p: float = 2,
-        metric_params: dict[str, float] | None = None,
+        metric_params: MetricParams = None,
         n_jobs: int | None = None,
     ) -> None:
         self.radius = radius

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from nnkit._core.runtime.types import Doubles, Ids
     from nnkit._engines.results import Neighbors
     from nnkit._metrics.dataset import Dataset
+    from nnkit._metrics.parameters import MetricParams
     from nnkit.index._graph import KnnGraph
 
 _USUAL_LIMIT = 1.5
@@ -94,7 +95,7 @@ class LocalOutlierFactor(OutlierMixin, KNeighborsSearch):
         leaf_size: int = 30,
         metric: str = "minkowski",
         p: float = 2,
-        metric_params: dict[str, float] | None = None,
+        metric_params: MetricParams = None,
         n_jobs: int | None = None,
     ) -> None:
         self.n_neighbors = n_neighbors

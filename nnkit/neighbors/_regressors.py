@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
     from nnkit._core.runtime.types import Doubles
+    from nnkit._metrics.parameters import MetricParams
 
 
 class Averager(RegressorMixin, IndexedEstimator):
@@ -96,7 +97,7 @@ class KNeighborsRegressor(Averager, KNeighborsSearch):
         leaf_size: int = 30,
         metric: str = "minkowski",
         p: float = 2,
-        metric_params: dict[str, float] | None = None,
+        metric_params: MetricParams = None,
         n_jobs: int | None = None,
     ) -> None:
         self.n_neighbors = n_neighbors
@@ -159,7 +160,7 @@ class RadiusNeighborsRegressor(Averager, RadiusSearch):
         leaf_size: int = 30,
         metric: str = "minkowski",
         p: float = 2,
-        metric_params: dict[str, float] | None = None,
+        metric_params: MetricParams = None,
         n_jobs: int | None = None,
     ) -> None:
         self.radius = radius

@@ -13,6 +13,8 @@ from nnkit._names import public
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
+    from nnkit._metrics.parameters import MetricParams
+
 
 @public
 class NearestNeighbors(KNeighborsSearch, RadiusSearch):
@@ -33,7 +35,7 @@ class NearestNeighbors(KNeighborsSearch, RadiusSearch):
     p : float, default 2
         The power of ``metric="minkowski"``, at least 1.
     metric_params : dict, optional
-        May hold ``"p"``.
+        As for `knn`. It may also hold ``"p"``.
     n_jobs : int, optional
         The number of threads; by default, every usable core.
 
@@ -62,7 +64,7 @@ class NearestNeighbors(KNeighborsSearch, RadiusSearch):
         leaf_size: int = 30,
         metric: str = "minkowski",
         p: float = 2,
-        metric_params: dict[str, float] | None = None,
+        metric_params: MetricParams = None,
         n_jobs: int | None = None,
     ) -> None:
         self.n_neighbors = n_neighbors
@@ -133,7 +135,7 @@ class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, K
         leaf_size: int = 30,
         metric: str = "minkowski",
         p: float = 2,
-        metric_params: dict[str, float] | None = None,
+        metric_params: MetricParams = None,
         n_jobs: int | None = None,
     ) -> None:
         self.mode = mode

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from numpy.typing import ArrayLike
 
+    from nnkit._metrics.parameters import MetricParams
     from nnkit.decomposition._pca import PCA
 
 _SCORES = {
@@ -65,6 +66,7 @@ def k_distances(
     eps: float | None = None,
     metric: str = "euclidean",
     p: float = 2,
+    metric_params: MetricParams = None,
     ax: Axes | None = None,
 ) -> Axes:
     """Draw every row's distance to its k-th neighbour. A good ``eps`` is where the curve turns up.
@@ -76,7 +78,7 @@ def k_distances(
         `DBSCAN`'s ``min_samples - 1``.
     eps : float, optional
         A radius to mark, with the share of rows that it would make core points.
-    metric, p
+    metric, p, metric_params
         As for `knn`.
     ax : matplotlib.axes.Axes, optional
 
@@ -95,7 +97,7 @@ def k_distances(
     'Distance to neighbour 2'
     """
     eps = eps if eps is None else check_real(eps, "eps", 0)
-    distances = dbscan.k_distances(X, k, metric=metric, p=p)
+    distances = dbscan.k_distances(X, k, metric=metric, p=p, metric_params=metric_params)
     ax = canvas.axes_for(ax, ("Rows, by ascending distance", f"Distance to neighbour {k}"))
     ax.plot(np.arange(1, len(distances) + 1), distances, color=canvas.PALETTE[0])
     if eps is not None:
@@ -111,6 +113,7 @@ def silhouette(
     *,
     metric: str | None = None,
     p: float | None = None,
+    metric_params: MetricParams = None,
     ax: Axes | None = None,
 ) -> Axes:
     """Draw every row's silhouette, sorted within its cluster.
@@ -120,7 +123,7 @@ def silhouette(
     model : fitted clusterer, or array-like of shape (n,)
         The labels. As in `silhouette_samples`, noise counts as a cluster.
     X : array-like of shape (n, d)
-    metric, p
+    metric, p, metric_params
         As for `silhouette_samples`. By default, the model's, or Euclidean.
     ax : matplotlib.axes.Axes, optional
 
@@ -139,7 +142,7 @@ def silhouette(
     'Silhouette'
     """
     labels = fitted_or_given(model, "labels_")
-    scores = silhouette_samples(X, labels, **metric_options(model, metric, p))
+    scores = silhouette_samples(X, labels, **metric_options(model, metric, p, metric_params))
     names, codes, sizes = np.unique(labels, return_inverse=True, return_counts=True)
     ascending = np.split(scores[np.lexsort((scores, codes))], np.cumsum(sizes)[:-1])
     starts = np.cumsum(sizes) - sizes + np.arange(len(sizes)) * 0.1 * sizes.mean()

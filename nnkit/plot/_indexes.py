@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from numpy.typing import ArrayLike
 
+    from nnkit._metrics.parameters import MetricParams
     from nnkit.index._hasher import HyperplaneHasher
 
 _PIXELS = 300
@@ -35,6 +36,7 @@ def neighbors(
     *,
     metric: str | None = None,
     p: float | None = None,
+    metric_params: MetricParams = None,
     ax: Axes | None = None,
 ) -> Axes:
     """Draw a query, its exact neighbours, and the ball that holds them.
@@ -44,7 +46,7 @@ def neighbors(
     X : Index, or array-like of shape (n, 2)
     q : array-like of shape (2,)
     k : int, default 5
-    metric, p
+    metric, p, metric_params
         As for `knn`. By default, the index's, or Euclidean.
     ax : matplotlib.axes.Axes, optional
 
@@ -58,7 +60,7 @@ def neighbors(
     'Column 0'
     """
     points, names = _plane_of(X) if isinstance(X, Index) else check_plane(X)
-    options = metric_options(X if isinstance(X, Index) else None, metric, p)
+    options = metric_options(X if isinstance(X, Index) else None, metric, p, metric_params)
     for table, name in ((X, "X"), (q, "q")):
         check_place_order(options["metric"], table, name)
     query = check_companion(q, "q", Columns(2, names, 1), check_team(None))[0]
@@ -166,9 +168,9 @@ def hyperplanes(hasher: HyperplaneHasher, X: ArrayLike, *, ax: Axes | None = Non
 
 def _plane_of(index: Index) -> Plane:
     require_two(index.n_features, "the index")
-    if METRICS[index.metric].embedding:
+    if METRICS[index.metric].embedding or index.metric_params:
         raise ValueError(
-            f"An index with metric={index.metric!r} holds directions, not points in the plane. "
+            f"An index with metric={index.metric!r} does not hold points as they lie in the plane. "
             "Give plot.neighbors the rows themselves, and the metric."
         )
     points, names = points_of(index)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
+from nnkit._metrics.parameters import MetricParams, given_params
 from nnkit._validation import Names, check_table, check_team, check_unmasked
 
 if TYPE_CHECKING:
@@ -68,10 +69,13 @@ def one_for_each(values: Any, n: int, name: str) -> NDArray[Any]:
     return array
 
 
-def metric_options(model: Any, metric: str | None, p: float | None) -> dict[str, Any]:
+def metric_options(
+    model: Any, metric: str | None, p: float | None, params: MetricParams
+) -> dict[str, Any]:
     """Return the keywords for the metric that is asked for, or else for the model's own."""
     if metric is None:
-        metric, extras = getattr(model, "metric", "euclidean"), getattr(model, "metric_params", {})
-        if metric == "minkowski" and p is None:
-            p = (extras or {}).get("p", getattr(model, "p", None))
-    return {"metric": metric, "p": 2 if p is None else p}
+        metric = getattr(model, "metric", "euclidean")
+        params = given_params(getattr(model, "metric_params", None)) | given_params(params)
+        own_p = params.pop("p", getattr(model, "p", None))
+        p = own_p if metric == "minkowski" and p is None else p
+    return {"metric": metric, "p": 2 if p is None else p, "metric_params": params}

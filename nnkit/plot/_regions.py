@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
     from nnkit._core.runtime.types import Doubles, Ids
+    from nnkit._metrics.parameters import MetricParams
 
 _PIXELS = 600
 _TINT = 0.25
@@ -92,6 +93,7 @@ def voronoi(
     *,
     metric: str | None = None,
     p: float | None = None,
+    metric_params: MetricParams = None,
     ax: Axes | None = None,
 ) -> Axes:
     """Draw the cell of the places that are nearest to each site.
@@ -101,7 +103,7 @@ def voronoi(
     sites : array-like of shape (k, 2), or fitted KMeans or NearestCentroid
     X : array-like of shape (n, 2), optional
         Points to show as well.
-    metric, p
+    metric, p, metric_params
         As for `knn`. By default, the model's, or Euclidean.
     ax : matplotlib.axes.Axes, optional
 
@@ -119,7 +121,7 @@ def voronoi(
     names = names or names_of(sites)
     check_names(own_names, names, "X")
     options, bounds = (
-        metric_options(sites, metric, p),
+        metric_options(sites, metric, p, metric_params),
         canvas.bounds_of(np.vstack([centres, points])),
     )
     for table, name in ((sites, "sites"), (X, "X")):

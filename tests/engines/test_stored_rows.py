@@ -25,7 +25,7 @@ SEEDS = st.integers(0, 2**32)
 
 
 def dataset_of(X, metric="euclidean"):
-    return check_dataset(X, metric, 2, 2, sparse=True, narrow=True)
+    return check_dataset(X, metric, 2, None, 2, sparse=True, narrow=True)
 
 
 def random_rows(rng, shape, dtype):

@@ -23,7 +23,11 @@ each_distance = pytest.mark.parametrize("metric", [x for x in METRICS if not MET
 def definition(Q, X, metric):
     if metric in ("haversine", "geo_km", "inner_product"):
         return oracle.distances(Q, X, metric)
-    return cdist(Q, X, SCIPY_NAMES.get(metric, metric))
+    defaults = {
+        "seuclidean": {"V": X.var(axis=0, ddof=1)},
+        "mahalanobis": {"VI": np.linalg.inv(np.cov(X.T))},
+    }
+    return cdist(Q, X, SCIPY_NAMES.get(metric, metric), **defaults.get(metric, {}))
 
 
 def rows_for(metric):
@@ -41,12 +45,13 @@ def rows_for(metric):
 def test_distances_and_search(metric, tmp_path):
     X, _, D = rows_for(metric)
     np.testing.assert_allclose(nnkit.pairwise_distances(X, metric=metric), D, 1e-8)
-    np.testing.assert_allclose(nnkit.paired_distances(X[1:], X[0], metric=metric), D[0, 1:], 1e-8)
+    options = {"metric": metric, "metric_params": nnkit.BruteForce(X, metric=metric).metric_params}
+    np.testing.assert_allclose(nnkit.paired_distances(X[1:], X[0], **options), D[0, 1:], 1e-8)
     expected = oracle.nearest(D, 6, skip_own=True)[1]
     np.testing.assert_array_equal(nnkit.knn(X, k=6, metric=metric).indices, expected)
     graph = nnkit.knn_graph(X, 6, metric=metric, method="approximate")
     np.testing.assert_array_equal(graph.indices, expected)
-    index = nnkit.build_index(X[:200], metric=metric)
+    index = nnkit.build_index(X[:200], **options)
     index.insert(X[200:])
     index.save(tmp_path / "index")
     r = max(np.quantile(D, 0.1), 0) * 1.000001

@@ -2,4 +2,11 @@ from nnkit._core.runtime.team import Team
 from nnkit._core.runtime.types import Floats
 
 def largest_magnitude(values: Floats, team: Team) -> float: ...
-def embed(values: Floats, embedding: str | None, out: Floats, team: Team) -> None: ...
+def embed(
+    values: Floats,
+    embedding: str | None,
+    out: Floats,
+    team: Team,
+    operand: Floats | None = None,
+    limit: float = ...,
+) -> bool: ...

@@ -1,12 +1,13 @@
 """Single passes over a table: measuring it, and writing it in the form that kernels search."""
 
 cimport numpy as cnp
-from libc.math cimport M_PI, cos, sin, sqrt
+from libc.math cimport INFINITY, M_PI, cos, sin, sqrt
+from libc.stdint cimport int64_t
 from libc.string cimport memcpy
 
 from nnkit._core.runtime.matrix cimport address, assign, item_size, value
 from nnkit._core.runtime.team cimport Job, Team, ceil_div, round_up, tiles
-from nnkit._core.runtime.tiles cimport Matrix
+from nnkit._core.runtime.tiles cimport MINUS_PRODUCT, Matrix
 
 cnp.import_array()
 
@@ -47,6 +48,8 @@ cdef class Copy(Job):
     cdef Matrix source, out
     cdef Py_ssize_t task_rows, scratch_step
     cdef double* scratch
+    cdef double limit
+    cdef bint is_beyond  # whether a coordinate has passed that
 
     cdef bint step(self, int worker, Py_ssize_t task, Py_ssize_t step) noexcept nogil:
         cdef Py_ssize_t first = task * self.task_rows
@@ -71,6 +74,22 @@ cdef class Copy(Job):
 ctypedef (double, double) Terms
 
 
+cdef inline double sum_of(const double* values, Py_ssize_t d, bint squared) noexcept nogil:
+    """Return the sum of d values or of their squares, in the canonical order."""
+    cdef double[8] sums
+    cdef Py_ssize_t j, c
+    for c in range(8):
+        sums[c] = 0
+    for j in range(d >> 3):
+        for c in range(8):
+            sums[c] += values[8 * j + c] * (values[8 * j + c] if squared else 1)
+    for j in range(d & ~7, d):
+        sums[j & 7] += values[j] * (values[j] if squared else 1)
+    for c in range(1, 8):
+        sums[0] += sums[c]
+    return sums[0]
+
+
 cdef Terms direction_terms(const Matrix* rows, Py_ssize_t i, double* quotients) noexcept nogil:
     """Return a row's largest magnitude, and one over the length of its quotients by that.
 
@@ -79,21 +98,11 @@ cdef Terms direction_terms(const Matrix* rows, Py_ssize_t i, double* quotients) 
     cdef Matrix source = rows[0]
     cdef double largest = tiles.largest_magnitude(address(&source, i, 0), source.d, source.single)
     cdef double divisor = largest or 1
-    cdef double[8] sums
-    cdef Py_ssize_t j, c
+    cdef Py_ssize_t j
     source.column_step = 1  # as a constant, which lets the compiler use vectors
     for j in range(source.d):
         quotients[j] = value(&source, i, j) / divisor
-    for c in range(8):
-        sums[c] = 0
-    for j in range(source.d >> 3):
-        for c in range(8):
-            sums[c] += quotients[8 * j + c] * quotients[8 * j + c]
-    for j in range(source.d & ~7, source.d):
-        sums[j & 7] += quotients[j] * quotients[j]
-    for c in range(1, 8):
-        sums[0] += sums[c]
-    return largest, 1 / sqrt(sums[0] or 1)
+    return largest, 1 / sqrt(sum_of(quotients, source.d, True) or 1)
 
 
 cdef class Directions(Copy):
@@ -122,6 +131,51 @@ cdef class DirectionTerms(Copy):
             assign(&self.out, i, 1, factor)
 
 
+cdef class CentredDirections(Copy):
+    """The `Directions` of rows less their own means. A constant row becomes exactly 0."""
+
+    cdef void write(self, Py_ssize_t first, Py_ssize_t stop, double* scratch) noexcept nogil:
+        cdef Matrix source = self.source, out = self.out
+        cdef Py_ssize_t i, j, d = source.d
+        cdef Matrix centred = Matrix(scratch, 1, d, d, 1, False)
+        cdef double start, mean, largest, factor
+        source.column_step = 1
+        for i in range(first, stop):
+            start = value(&source, i, 0)
+            for j in range(d):
+                scratch[j] = value(&source, i, j) - start
+            mean = sum_of(scratch, d, False) / d
+            for j in range(d):
+                scratch[j] -= mean
+            largest, factor = direction_terms(&centred, 0, scratch)
+            for j in range(d):
+                assign(&out, i, j, scratch[j] * factor)
+            assign(&out, i, d, largest == 0)
+
+
+cdef class Linear(Copy):
+    """Rows times a factor for each column, or times minus a (d, d) matrix, in the canonical order."""
+
+    cdef Matrix operand
+    cdef int64_t* places  # 0 to d for a matrix, or else NULL
+
+    cdef void write(self, Py_ssize_t first, Py_ssize_t stop, double* scratch) noexcept nogil:
+        cdef Matrix source = self.source, out = self.out
+        cdef Py_ssize_t i, j, d = source.d
+        cdef const double* factors = <double*>self.operand.data
+        source.column_step = 1
+        for i in range(first, stop):
+            if self.places != NULL:
+                tiles.row_keys(MINUS_PRODUCT, &source, i, &self.operand, self.places, d, scratch)
+            else:
+                for j in range(d):
+                    scratch[j] = value(&source, i, j) * factors[j]
+            for j in range(d):
+                assign(&out, i, j, scratch[j])
+            if not tiles.largest_magnitude(scratch, d, False) <= self.limit:
+                self.is_beyond = True
+
+
 cdef class Sphere(Copy):
     """Unit vectors for pairs of latitude and longitude."""
 
@@ -138,30 +192,44 @@ cdef class Sphere(Copy):
             assign(&self.out, i, 2, sin(latitude))
 
 
-def embed(cnp.ndarray values, str embedding, cnp.ndarray out, Team team):
+def embed(cnp.ndarray values, str embedding, cnp.ndarray out, Team team, cnp.ndarray operand=None,
+          double limit=INFINITY):
     """Write the points that stand for C-contiguous (n, d) `values` into the n rows of `out`.
 
     `out` is (n, d + 1) for directions, (n, 2) for their terms, and (n, 3) for latitudes and
-    longitudes. With no `embedding` it is (n, d), and takes a copy. It may be stored by row or by
-    column.
+    longitudes. It is (n, d) for a float64 `operand`, or with no `embedding`, which takes a copy. It
+    may be stored by row or by column. Return whether the operand keeps it within the `limit`.
     """
     cdef Copy job
-    cdef double nanoseconds_per_value = 0.5
-    if embedding == "directions" or embedding == "direction_terms":
-        job = Directions() if embedding == "directions" else DirectionTerms()
-        job.scratch_step = round_up(cnp.PyArray_DIM(values, 1), 16)
-        nanoseconds_per_value = 2
+    cdef Py_ssize_t j, d = cnp.PyArray_DIM(values, 1)
+    cdef double nanoseconds_per_value = 2
+    if embedding == "directions":
+        job = Directions()
+    elif embedding == "direction_terms":
+        job = DirectionTerms()
+    elif embedding == "centred_directions":
+        job = CentredDirections()
+    elif embedding == "scaled" or embedding == "mapped":
+        job = Linear()
+        job.hold_matrix(&(<Linear>job).operand, operand.reshape(-1, d))
+        if embedding == "mapped":
+            nanoseconds_per_value += 0.2 * d
+            (<Linear>job).places = <int64_t*>job.allocate(d * sizeof(int64_t))
+            for j in range(d):
+                (<Linear>job).places[j] = j
     elif embedding == "radians" or embedding == "degrees":
         job = Sphere()
         (<Sphere>job).to_radians = M_PI / 180 if embedding == "degrees" else 1
         nanoseconds_per_value = 20
     elif embedding is None:
-        job = Copy()
+        job, nanoseconds_per_value = Copy(), 0.5
     else:
         raise ValueError(f"There is no embedding named {embedding!r}.")
+    job.limit, job.scratch_step = limit, 0 if embedding is None else round_up(d, 16)
     job.hold_matrix(&job.source, values)
     job.hold_matrix(&job.out, out)
     job.task_rows = ceil_div(<Py_ssize_t>(TASK_VALUES / 2 / nanoseconds_per_value), job.source.d)
     cdef int n_workers = team.workers(nanoseconds_per_value * job.source.n * job.source.d)
     job.scratch = <double*>job.allocate(n_workers * job.scratch_step * sizeof(double))
     team.run(job, ceil_div(job.source.n, job.task_rows), n_workers)
+    return not job.is_beyond

@@ -13,6 +13,7 @@ from nnkit._engines.ivf.tuning import Effort, Prober, Tuned
 from nnkit._engines.protocol import saved_array
 from nnkit._engines.recall import Sample
 from nnkit._metrics.dataset import Dataset
+from nnkit._metrics.table import EUCLIDEAN_METRICS
 from nnkit._validation import check_count, check_recall, check_seed
 
 if TYPE_CHECKING:
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
     from nnkit._engines.results import Neighbors
     from nnkit._metrics.metric import Metric
 
-METRICS = ("euclidean", "sqeuclidean", "cosine", "inner_product")
+METRICS = (*EUCLIDEAN_METRICS, "inner_product")
 # The numbers of neighbours that are tuned for, with the queries that they need. Longer lists vary
 # less from one query to the next.
 SAMPLE_ROWS, _STRANGE_ROWS = 1200, 200

@@ -14,7 +14,7 @@ from nnkit._engines.costs import scan_cost
 from nnkit._engines.lsh.search import TUNED_K, Effort, Hashing, Searcher, may_pay
 from nnkit._engines.recall import Sample, scan_unanswered
 from nnkit._engines.results import Neighbors
-from nnkit._metrics.table import METRICS
+from nnkit._metrics.table import EUCLIDEAN_METRICS
 from nnkit._progress import progress
 from nnkit._validation import GREATEST_MAGNITUDE, check_count, check_recall, check_seed
 
@@ -33,7 +33,6 @@ _DRIFT_QUERIES = 96
 # Coordinates that are decoded at once, when the rows search among themselves.
 _BATCH_VALUES = 1 << 22
 _LIMITS = ("most_reach", "most_offset")
-_METRICS = [name for name, x in METRICS.items() if x.formula == "squares" and x.report != "arc"]
 
 
 class HashEngine(BruteEngine):
@@ -52,9 +51,10 @@ class HashEngine(BruteEngine):
         seed: Any,
         saved: State | None = None,
     ) -> None:
-        if dataset.metric.name not in _METRICS:
+        if dataset.metric.name not in EUCLIDEAN_METRICS:
             raise ValueError(
-                f"LSHIndex takes the metrics {', '.join(_METRICS)}, not {dataset.metric.name!r}. "
+                f"LSHIndex takes the metrics {', '.join(EUCLIDEAN_METRICS)}, "
+                f"not {dataset.metric.name!r}. "
                 "build_index takes them all."
             )
         super().__init__(

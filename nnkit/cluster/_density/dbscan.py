@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
     from nnkit._core.runtime.types import Doubles, Ids
+    from nnkit._metrics.parameters import MetricParams
 
 
 @public
@@ -92,7 +93,7 @@ class DBSCAN(ClusterMixin, DistanceEstimator):
         min_samples: int = 5,
         metric: str = "euclidean",
         p: float | None = None,
-        metric_params: dict[str, float] | None = None,
+        metric_params: MetricParams = None,
         algorithm: str = "auto",
         leaf_size: int = 30,
         n_jobs: int | None = None,
@@ -168,7 +169,13 @@ class DBSCAN(ClusterMixin, DistanceEstimator):
 
 
 def k_distances(
-    X: ArrayLike, k: int, *, metric: str = "euclidean", p: float = 2, n_jobs: int | None = None
+    X: ArrayLike,
+    k: int,
+    *,
+    metric: str = "euclidean",
+    p: float = 2,
+    metric_params: MetricParams = None,
+    n_jobs: int | None = None,
 ) -> Doubles:
     """Return every row's distance to its k-th nearest other row, ascending.
 
@@ -180,7 +187,7 @@ def k_distances(
     X : array-like of shape (n, d)
     k : int
         At most n - 1.
-    metric, p, n_jobs
+    metric, p, metric_params, n_jobs
         As for `knn`.
 
     Returns
@@ -197,6 +204,6 @@ def k_distances(
     >>> k_distances([[0], [1], [5]], 1).tolist()
     [1.0, 1.0, 4.0]
     """
-    dataset = check_dataset(X, metric, p, n_jobs)
+    dataset = check_dataset(X, metric, p, metric_params, n_jobs)
     dataset.metric.require_distance("k_distances")
     return np.sort(core_distances(dataset, check_k(k, dataset.n_rows, 0, True) + 1))

@@ -23,6 +23,7 @@ from nnkit.metrics._distances import pairwise_distances
 
 if TYPE_CHECKING:
     from nnkit._core.runtime.types import Doubles, Floats, Ids
+    from nnkit._metrics.parameters import MetricParams
 
 _BATCH_ENTRIES = 1 << 22
 
@@ -95,7 +96,7 @@ class HDBSCAN(ClusterMixin, DistanceEstimator):
         cluster_selection_epsilon: float = 0.0,
         max_cluster_size: int | None = None,
         metric: str = "euclidean",
-        metric_params: dict[str, float] | None = None,
+        metric_params: MetricParams = None,
         alpha: float = 1.0,
         algorithm: str = "auto",
         leaf_size: int = 40,

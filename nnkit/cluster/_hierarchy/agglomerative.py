@@ -9,6 +9,7 @@ from sklearn.base import ClusterMixin
 
 from nnkit._core.linkage.dendrogram import peaks
 from nnkit._estimators.protocol import DistanceEstimator, all_or_nothing
+from nnkit._metrics.parameters import MetricParams
 from nnkit._names import public
 from nnkit._validation import check_choice, check_count, check_flag, check_real
 from nnkit.cluster._hierarchy.linkage import METHODS, label_merged, merge_all
@@ -25,7 +26,7 @@ class AgglomerativeClustering(ClusterMixin, DistanceEstimator):
         Clusters at this distance or more are not merged. It needs ``n_clusters=None``.
     linkage : {"ward", "single", "complete", "average", "weighted", "centroid", "median"}
         As for `linkage`; by default ``"ward"``.
-    metric, p, n_jobs
+    metric, p, metric_params, n_jobs
         As for `linkage`.
     connectivity : None
         Not supported.
@@ -72,6 +73,7 @@ class AgglomerativeClustering(ClusterMixin, DistanceEstimator):
         linkage: str = "ward",
         metric: str = "euclidean",
         p: float | None = None,
+        metric_params: MetricParams = None,
         n_jobs: int | None = None,
         connectivity: None = None,
         memory: Any = None,
@@ -83,6 +85,7 @@ class AgglomerativeClustering(ClusterMixin, DistanceEstimator):
         self.linkage = linkage
         self.metric = metric
         self.p = p
+        self.metric_params = metric_params
         self.n_jobs = n_jobs
         self.connectivity = connectivity
         self.memory = memory

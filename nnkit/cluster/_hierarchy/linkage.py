@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 
     from nnkit._core.linkage.merging import Clusters
     from nnkit._core.runtime.types import Doubles, Ids, Mask
+    from nnkit._metrics.parameters import MetricParams
 
 _OF_CENTRES = ("ward", "centroid", "median")
 METHODS = ("single", "complete", "average", "weighted", *_OF_CENTRES)
@@ -39,6 +40,7 @@ def linkage(
     *,
     metric: str = "euclidean",
     p: float = 2,
+    metric_params: MetricParams = None,
     n_jobs: int | None = None,
 ) -> Doubles:
     """Merge the two nearest clusters again and again, until one is left.
@@ -51,7 +53,7 @@ def linkage(
         average and weighted linkage need 8 n² bytes. The last three are Euclidean only.
     metric : str, default "euclidean"
         Any of `knn`'s, or ``"precomputed"`` for a symmetric matrix.
-    p, n_jobs
+    p, metric_params, n_jobs
         As for `knn`.
 
     Returns
@@ -80,7 +82,7 @@ def linkage(
         return merge_all(
             Precomputed(X, check_team(n_jobs), square=True).symmetric(), method, n_jobs
         )
-    dataset = check_dataset(X, metric, p, n_jobs)
+    dataset = check_dataset(X, metric, p, metric_params, n_jobs)
     dataset.metric.require_distance("linkage")
     refuse_distances_as_points(dataset.values)
     return merge_all(dataset, method, n_jobs)
@@ -92,7 +94,11 @@ def merge_all(data: Dataset | Precomputed, method: str, n_jobs: int | None) -> D
     if n < 2:
         raise ValueError(f"X has n_samples={n}, but a linkage needs 2.")
     if method in _OF_CENTRES:
-        if not isinstance(data, Dataset) or data.metric.name != "euclidean":
+        if (
+            not isinstance(data, Dataset)
+            or not data.metric.record.is_norm
+            or data.metric.power != 2
+        ):
             raise ValueError(f"{method.title()} linkage needs points, and metric='euclidean'.")
         return _of_centres(data, method)
 
@@ -133,7 +139,7 @@ def _empty_matrix(n: int, method: str) -> Doubles:
 def _of_centres(dataset: Dataset, method: str) -> Doubles:
     # Shift the points towards the origin, so that centres lose few digits to rounding, and scale
     # them to a magnitude near 1, so that squared distances cannot overflow.
-    values, n = dataset.values, dataset.n_rows
+    values, n = dataset.by_row(borrow=True), dataset.n_rows
     points = values - safe_origin(values)
     exponent = math.frexp(max(points.max(), -points.min()))[1]
     np.ldexp(points, -exponent, out=points)

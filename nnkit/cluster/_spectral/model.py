@@ -22,6 +22,7 @@ from nnkit.index._auto import knn
 
 if TYPE_CHECKING:
     from nnkit._core.runtime.types import Floats, Ids, Mask, Seed
+    from nnkit._metrics.parameters import MetricParams
     from nnkit.index._graph import KnnGraph
 
 _AFFINITIES = ("auto", "nearest_neighbors", "rbf", "precomputed", "precomputed_nearest_neighbors")
@@ -50,6 +51,7 @@ class SpectralClustering(ClusterMixin, DistanceEstimator):
         By default ``1 / r ** 2``, for the median radius r that holds ``n_neighbors`` others.
     metric : str, default "euclidean"
     p : float, optional
+    metric_params : dict, optional
         As for `knn`.
     laplacian : {"symmetric", "unnormalized"}, default "symmetric"
         Balance the clusters' total similarity, or their numbers of rows.
@@ -111,6 +113,7 @@ class SpectralClustering(ClusterMixin, DistanceEstimator):
         gamma: float | None = None,
         metric: str = "euclidean",
         p: float | None = None,
+        metric_params: MetricParams = None,
         laplacian: str = "symmetric",
         n_components: int | None = None,
         assign_labels: str = "kmeans",
@@ -130,6 +133,7 @@ class SpectralClustering(ClusterMixin, DistanceEstimator):
         self.gamma = gamma
         self.metric = metric
         self.p = p
+        self.metric_params = metric_params
         self.laplacian = laplacian
         self.n_components = n_components
         self.assign_labels = assign_labels

@@ -1,0 +1,104 @@
+"""What `metric_params` may hold: validating each entry, and deriving its default from the rows."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from nnkit._metrics.covariance import covariance, inverse_of, variances
+from nnkit._validation import GREATEST_MAGNITUDE, as_floats
+
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    from nnkit._core.runtime.team import Team
+    from nnkit._core.runtime.types import Doubles, Values
+
+MetricParams: TypeAlias = Mapping[str, Any] | None
+"""A user's `metric_params`."""
+Source: TypeAlias = "tuple[Values, Team] | None"
+"""Rows to derive defaults from, and the threads to do so on."""
+
+
+class Parameter(NamedTuple):
+    """One entry of `metric_params`."""
+
+    check: Callable[[Any, int], Doubles]
+    """Validates a value for rows of so many columns, and returns a copy."""
+    default: Callable[[Values, Team], Doubles] | None = None
+    """Derives a value from the rows, if the metric cannot do without one."""
+
+
+def _for_each_column(value: Any, name: str, d: int) -> Doubles:
+    numbers = np.array(as_floats(value, name)[0], np.float64)
+    if numbers.shape != (d,):
+        raise ValueError(f"{name} must have shape ({d},), not {numbers.shape}.")
+    if (bad := ~((numbers >= 0) & (numbers <= GREATEST_MAGNITUDE**2))).any():
+        column = np.argmax(bad)
+        raise ValueError(
+            f"{name} must be finite and not negative, but is {numbers[column]} at column {column}."
+        )
+    return numbers
+
+
+def _weights(value: Any, d: int) -> Doubles:
+    return _for_each_column(value, "w", d)
+
+
+def _variances(value: Any, d: int) -> Doubles:
+    numbers = _for_each_column(value, "V", d)
+    if not numbers.all():
+        raise ValueError(
+            f"Column {np.argmin(numbers)} has a variance of 0, so it cannot be standardised. "
+            "Drop it, or give it another in metric_params' V."
+        )
+    return numbers
+
+
+def _square(value: Any, d: int, name: str = "VI") -> Doubles:
+    matrix = np.array(as_floats(value, name)[0], np.float64, ndmin=2)
+    if matrix.shape != (d, d):
+        raise ValueError(f"{name} must have shape ({d}, {d}), not {matrix.shape}.")
+    if not np.isfinite(matrix).all():
+        raise ValueError(f"{name} must be finite.")
+    return matrix
+
+
+PARAMETERS = {
+    "w": Parameter(_weights),
+    "V": Parameter(_variances, variances),
+    "VI": Parameter(_square, lambda rows, team: inverse_of(covariance(rows, team))),
+}
+
+
+def given_params(params: MetricParams) -> dict[str, Any]:
+    """Return the entries of `metric_params` that are not None."""
+    if not isinstance(params, Mapping | None):
+        raise ValueError(f"metric_params must be a dict, not {params!r}.")
+    return {name: value for name, value in (params or {}).items() if value is not None}
+
+
+def check_params(
+    given: dict[str, Any], names: tuple[str, ...], metric: str, d: int, source: Source
+) -> dict[str, Doubles]:
+    """Validate the parameters of a metric that takes these `names`, and fill in its defaults."""
+    if "VI" in names and given.keys() == {"V"}:  # as scikit-learn allows
+        given = {"VI": inverse_of(_square(given["V"], d, "V"))}
+    if unknown := [name for name in given if name not in names]:
+        known = " and ".join(map(repr, names)) or "none"
+        raise ValueError(f"metric={metric!r} has no parameter {unknown[0]!r}. It takes {known}.")
+    params = {}
+    for name in names:
+        check, default = PARAMETERS[name]
+        if name in given:
+            params[name] = check(given[name], d)
+        elif default is not None:
+            if source is None:
+                raise ValueError(
+                    f"metric={metric!r} needs {name!r} in metric_params, since there is no one "
+                    "table of rows in memory to derive it from."
+                )
+            params[name] = check(default(*source), d)
+    return params
