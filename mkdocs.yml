@@ -8,6 +8,7 @@ validation:
 nav:
   - index.md
   - search.md
+  - metrics.md
   - learners.md
   - clustering.md
   - reduction.md

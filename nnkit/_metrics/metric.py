@@ -160,8 +160,8 @@ class Metric:
         if not self.takes_sparse and is_sparse(values):
             *others, last = (repr(x) for x, record in METRICS.items() if record.takes_sparse)
             raise ValueError(
-                f"{name} is sparse, which needs metric={', '.join(others)} or {last}, with no metric_params. "
-                f"For {self.name!r}, pass dense arrays."
+                f"{name} is sparse, which needs metric={', '.join(others)} or {last}, "
+                f"with no metric_params. For {self.name!r}, pass dense arrays."
             )
         if self.embedding and self.pole and (beyond := np.abs(values[:, 0]) > self.pole).any():
             row = np.argmax(beyond)

@@ -154,7 +154,7 @@ cdef class CentredDirections(Copy):
 
 
 cdef class Linear(Copy):
-    """Rows times a factor for each column, or times minus a (d, d) matrix, in the canonical order."""
+    """Rows times a factor for each column, or times minus a (d, d) matrix, in canonical order."""
 
     cdef Matrix operand
     cdef int64_t* places  # 0 to d for a matrix, or else NULL
