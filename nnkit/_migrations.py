@@ -77,6 +77,21 @@ def find_moved_modules() -> None:
     sys.meta_path.append(_MovedModules())
 
 
+def _selection(Z: Any, min_cluster_size: int, labels: Any) -> dict[str, Any]:
+    """Condense an HDBSCAN's tree again. A label's node is the lowest that holds all its rows."""
+    import numpy as np
+
+    from nnkit._core.linkage.dendrogram import condense
+
+    homes, exits, parents, sizes, births, _, _ = condense(Z, min(min_cluster_size, len(Z) + 2))
+    _, firsts, counts = np.unique(labels[labels >= 0], return_index=True, return_counts=True)
+    selected = homes[labels >= 0][firsts]
+    while (is_part := sizes[selected] < counts).any():
+        selected = np.where(is_part, parents[selected], selected)
+    nodes = {"parents": parents, "sizes": sizes, "births": births, "selected": selected}
+    return {"tree": {**nodes, "homes": homes, "exits": exits}, "labels": labels}
+
+
 def upgrade_model(state: dict[str, Any]) -> dict[str, Any]:
     """Return the attributes of a model from 0.1.0, as they are stored today."""
     state = dict(state)
@@ -88,6 +103,9 @@ def upgrade_model(state: dict[str, Any]) -> dict[str, Any]:
         state["_points"], state["_metric"] = state.pop("_training") or (None, None)
     if "_members" in state:
         state["_training"] = state.pop("_members")
+    if "_limits" in state:
+        Z, size = state["linkage_matrix_"], state["min_cluster_size"]
+        state["_selection"] = _selection(Z, size, state["labels_"])
     if "_index" in state:
         index = state.pop("_index")
         is_matrix = isinstance(index, SimpleNamespace)

@@ -12,7 +12,7 @@ import nnkit
 ROOT = Path(__file__).parents[1]
 
 
-RESULTS = {"KChoice", "KnnGraph", "Neighbors", "RadiusNeighbors"}
+RESULTS = {"CondensedTree", "KChoice", "KnnGraph", "Neighbors", "RadiusNeighbors"}
 MODULES = ("cluster", "decomposition", "ensemble", "index", "manifold", "metrics", "neighbors")
 
 

@@ -1,6 +1,12 @@
 from nnkit.cluster._density.dbscan import DBSCAN as DBSCAN
 from nnkit.cluster._density.dbscan import k_distances as k_distances
 from nnkit.cluster._density.hdbscan import HDBSCAN as HDBSCAN
+from nnkit.cluster._density.ported import (
+    all_points_membership_vectors as all_points_membership_vectors,
+)
+from nnkit.cluster._density.ported import approximate_predict as approximate_predict
+from nnkit.cluster._density.ported import membership_vector as membership_vector
+from nnkit.cluster._density.tree import CondensedTree as CondensedTree
 from nnkit.cluster._hierarchy.agglomerative import (
     AgglomerativeClustering as AgglomerativeClustering,
 )

@@ -31,7 +31,7 @@ IN_UNITS = ("KNeighborsTransformer", "NearestNeighbors", "NMF", "PCA")
 
 
 def test_every_public_name_is_swept():
-    values = {"Index", "KChoice", "KnnGraph", "Neighbors", "RadiusNeighbors"}
+    values = {"CondensedTree", "Index", "KChoice", "KnnGraph", "Neighbors", "RadiusNeighbors"}
     swept = {name.partition("(")[0] for name in CALLS}
     assert set(nnkit.__all__) - swept == values | {"load_index", "show_config"}
 

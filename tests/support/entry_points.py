@@ -82,6 +82,13 @@ CALLS = {
     "LSHIndex": _index(nnkit.LSHIndex, random_state=0),
     "build_index": _index(nnkit.build_index),
     "HyperplaneHasher": lambda X, unit=1: nnkit.HyperplaneHasher(8, random_state=0).fit(X).signs(X),
+    "all_points_membership_vectors": lambda X, unit=1: nnkit.all_points_membership_vectors(
+        nnkit.HDBSCAN().fit(X)
+    ),
+    "approximate_predict": lambda X, unit=1: _numbers(
+        nnkit.approximate_predict(nnkit.HDBSCAN().fit(X), X)
+    ),
+    "membership_vector": lambda X, unit=1: nnkit.membership_vector(nnkit.HDBSCAN().fit(X), X),
     "choose_k": lambda X, unit=1: nnkit.choose_k(X, [2, 3, 4], random_state=0).model.labels_,
     "cut_tree": lambda X, unit=1: nnkit.cut_tree(nnkit.linkage(X, "single"), distance=unit),
     "k_distances": lambda X, unit=1: nnkit.k_distances(X, 3) / unit,

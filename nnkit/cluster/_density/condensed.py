@@ -13,12 +13,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from nnkit._core.linkage.dendrogram import by_first_row, condense
+from nnkit.cluster._density.tree import CondensedTree
 
 if TYPE_CHECKING:
     from nnkit._core.runtime.types import Doubles, Ids
 
 
-class CondensedTree:
+class ClusterTree:
     """The clusters of at least `min_cluster_size` points in a linkage matrix. 0 is the root."""
 
     def __init__(self, Z: Doubles, min_cluster_size: int) -> None:
@@ -29,9 +30,7 @@ class CondensedTree:
         # If parts merge only at infinity, the root is not a real cluster and must not be chosen.
         self.is_connected = self.births[1:].max(initial=0) < np.inf
         self.stabilities: list[float] = np.nan_to_num(stabilities, posinf=np.inf).tolist()
-        # The least height above 0 at which a cluster loses a point or splits.
-        self.lowest = np.where(self.deaths > 0, self.deaths, np.inf)
-        np.minimum.at(self.lowest, self.homes, np.where(self.exits > 0, self.exits, np.inf))
+        self.lowest = least_heights(parents, self.births, self.homes, self.exits)
 
     def most_stable(self, most_points: float, with_root: bool) -> list[bool]:
         """Mark the clusters that are at least as stable as the best choice of their descendants."""
@@ -65,16 +64,19 @@ class CondensedTree:
             owners[cluster] = owners[parent] if inherits else cluster
         return np.array(owners)
 
-    def flatten(self, owners: Ids, epsilon: float) -> tuple[Ids, Doubles, Doubles]:
-        """Return labels, probabilities, and the greatest height at which each label holds."""
+    def flatten(self, owners: Ids, epsilon: float) -> tuple[Ids, Doubles, Doubles, CondensedTree]:
+        """Return labels, probabilities, the greatest height of each label, and the user's tree."""
         limits = np.nextafter(self.births, 0)
         limits[0] = min(epsilon or self.deaths[0], limits[0])
         names = owners[self.homes]
         names[self.exits > limits[names]] = -1
         numbers = by_first_row(names, len(owners))
         chosen = np.flatnonzero(numbers >= 0)
-        probabilities = np.where(names >= 0, self._share(self.lowest[names]), 0)
-        return numbers[names], probabilities, limits[chosen[np.argsort(numbers[chosen])]]
+        probabilities = np.where(names >= 0, share_of_peak(self.lowest[names], self.exits), 0)
+        chosen = chosen[np.argsort(numbers[chosen])]
+        nodes = np.array(self.parents), self.sizes.copy(), self.births.copy()
+        tree = CondensedTree(*nodes, self.homes.copy(), self.exits.copy(), chosen)
+        return numbers[names], probabilities, limits[chosen], tree
 
     def outlier_scores(self) -> Doubles:
         """Return GLOSH: how far a point's density falls short of the peak of its last cluster."""
@@ -82,9 +84,19 @@ class CondensedTree:
         for cluster in range(len(lowest) - 1, 0, -1):
             parent = self.parents[cluster]
             lowest[parent] = min(lowest[parent], lowest[cluster])
-        return 1 - self._share(np.array(lowest)[self.homes])
+        return 1 - share_of_peak(np.array(lowest)[self.homes], self.exits)
 
-    def _share(self, peaks: Doubles) -> Doubles:
-        shares: Doubles = (self.exits < np.inf).astype(np.float64)
-        np.divide(peaks, self.exits, out=shares, where=self.exits > peaks)
-        return shares
+
+def least_heights(parents: Ids, births: Doubles, homes: Ids, exits: Doubles) -> Doubles:
+    """Return the least height above 0 at which each cluster loses a point or splits."""
+    lowest = np.full(len(parents), np.inf)
+    lowest[parents[1:]] = births[1:]
+    np.minimum.at(lowest, homes, np.where(exits > 0, exits, np.inf))
+    return lowest
+
+
+def share_of_peak(peaks: Doubles | float, heights: Doubles) -> Doubles:
+    """Return the density at these heights over that at the `peaks`, up to 1."""
+    shares: Doubles = (heights < np.inf).astype(np.float64)
+    np.divide(peaks, heights, out=shares, where=heights > peaks)
+    return shares

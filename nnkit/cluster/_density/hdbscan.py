@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from sklearn.base import ClusterMixin
@@ -17,6 +17,8 @@ from nnkit._names import public
 from nnkit._pickling import Parts
 from nnkit._validation import check_choice, check_count, check_flag, check_positive, check_real
 from nnkit.cluster._density.piles import Piles
+from nnkit.cluster._density.selection import Selection
+from nnkit.cluster._density.soft import soft_memberships
 from nnkit.cluster._density.training import TrainingIndex
 from nnkit.cluster._hierarchy.spanning import spanning_tree, spanning_tree_of_matrix
 from nnkit.metrics._distances import pairwise_distances
@@ -24,8 +26,18 @@ from nnkit.metrics._distances import pairwise_distances
 if TYPE_CHECKING:
     from nnkit._core.runtime.types import Doubles, Floats, Ids
     from nnkit._metrics.parameters import MetricParams
+    from nnkit.cluster._density.tree import CondensedTree
 
 _BATCH_ENTRIES = 1 << 22
+
+
+class _Joins(NamedTuple):
+    """Validated new rows, and the training row, height and cluster at which each joins the tree."""
+
+    queries: Any
+    anchors: Ids
+    heights: Doubles
+    labels: Ids
 
 
 @public
@@ -55,6 +67,8 @@ class HDBSCAN(ClusterMixin, DistanceEstimator):
         latitudes and longitudes is taken on the sphere.
     copy : bool, default True
         Accepted for scikit-learn's sake. ``X`` is never changed.
+    prediction_data : bool, default False
+        Accepted for the hdbscan package's sake. Every fitted model can predict.
 
     Attributes
     ----------
@@ -66,6 +80,15 @@ class HDBSCAN(ClusterMixin, DistanceEstimator):
         GLOSH, from 0 to 1; higher is stranger.
     linkage_matrix_ : ndarray of shape (n - 1, 4)
         Single linkage under mutual reachability.
+    condensed_tree_ : CondensedTree
+        All the clusters that were chosen among.
+    cluster_persistence_ : ndarray of shape (n_clusters,)
+        From 0 to 1: the range of density over which a cluster keeps its average row, as a share of
+        the greatest finite density in the data. A cluster that is only copies of one row has 1.
+    exemplar_indices_ : list of n_clusters ndarrays of int64
+        The rows at the peaks of each cluster's density. A long cluster has several peaks.
+    exemplars_ : list of n_clusters arrays of shape (n_exemplars, d)
+        Those rows themselves, unless distances were precomputed.
     centroids_, medoids_ : ndarray of shape (n_clusters, d)
         Each only if ``store_centers`` asks for it.
     n_features_in_ : int
@@ -80,6 +103,9 @@ class HDBSCAN(ClusterMixin, DistanceEstimator):
     Campello, Moulavi, Zimek and Sander (2015). Hierarchical density estimates for data clustering,
     visualization, and outlier detection. ACM Transactions on Knowledge Discovery from Data.
 
+    McInnes, Healy and Astels (2017). hdbscan: hierarchical density based clustering. Journal of
+    Open Source Software 2(11).
+
     Examples
     --------
     >>> HDBSCAN(3, min_samples=1).fit_predict([[0], [1], [2], [4], [6], [7], [8]]).tolist()
@@ -87,7 +113,7 @@ class HDBSCAN(ClusterMixin, DistanceEstimator):
     """
 
     _TAKES_INFINITY = True
-    _PARTS: ClassVar[Parts] = {"_training": TrainingIndex.restore}
+    _PARTS: ClassVar[Parts] = {"_training": TrainingIndex.restore, "_selection": Selection.restore}
 
     def __init__(
         self,
@@ -106,6 +132,7 @@ class HDBSCAN(ClusterMixin, DistanceEstimator):
         store_centers: str | None = None,
         copy: bool = True,
         verbose: bool = False,
+        prediction_data: bool = False,
     ) -> None:
         self.min_cluster_size = min_cluster_size
         self.min_samples = min_samples
@@ -122,6 +149,7 @@ class HDBSCAN(ClusterMixin, DistanceEstimator):
         self.store_centers = store_centers
         self.copy = copy
         self.verbose = verbose
+        self.prediction_data = prediction_data
 
     @all_or_nothing
     def fit(self, X: Any, y: None = None) -> Self:
@@ -149,6 +177,7 @@ class HDBSCAN(ClusterMixin, DistanceEstimator):
         self._min_samples, self._alpha = k, check_positive(self.alpha, "alpha", 1e-6, 1e6)
         check_count(self.leaf_size, "leaf_size")
         check_flag(self.copy, "copy")
+        check_flag(self.prediction_data, "prediction_data")
         if self.store_centers is not None:
             check_choice(self.store_centers, "store_centers", ("centroid", "medoid", "both"))
             if self.metric == "precomputed":
@@ -168,7 +197,8 @@ class HDBSCAN(ClusterMixin, DistanceEstimator):
         single &= tree.is_connected
         marks = tree.most_stable(most_points, single) if by_mass == "eom" else tree.leaves(single)
         owners = tree.select(marks, epsilon, single)
-        self.labels_, self.probabilities_, self._limits = tree.flatten(owners, epsilon)
+        self.labels_, self.probabilities_, self._limits, condensed = tree.flatten(owners, epsilon)
+        self._selection = Selection(condensed, self.labels_.copy())
         self.outlier_scores_ = tree.outlier_scores()
         for name in ("centroids_", "medoids_"):
             vars(self).pop(name, None)
@@ -186,6 +216,32 @@ class HDBSCAN(ClusterMixin, DistanceEstimator):
         if self.store_centers != "centroid":
             self.medoids_ = np.reshape([_medoid(*cluster, dataset) for cluster in clusters], shape)
 
+    @property
+    def condensed_tree_(self) -> CondensedTree:
+        """All the clusters that were chosen among."""
+        check_is_fitted(self)
+        return self._selection.tree
+
+    @property
+    def cluster_persistence_(self) -> Doubles:
+        """How long each cluster lasts as the density rises, from 0 to 1."""
+        check_is_fitted(self)
+        return self._selection.persistence()
+
+    @property
+    def exemplar_indices_(self) -> list[Ids]:
+        """The numbers of the rows at the peaks of each cluster's density."""
+        check_is_fitted(self)
+        return [rows.copy() for rows in self._selection.exemplars]
+
+    @property
+    def exemplars_(self) -> list[Floats]:
+        """The rows at the peaks of each cluster's density."""
+        check_is_fitted(self)
+        if self._training is None:
+            raise AttributeError("exemplars_ needs coordinates. Use exemplar_indices_.")
+        return [self._training.values[rows] for rows in self._selection.exemplars]
+
     def predict(self, X: Any) -> Ids:
         """Return the cluster of each row's nearest training row, or -1 if that is out of reach.
 
@@ -201,10 +257,36 @@ class HDBSCAN(ClusterMixin, DistanceEstimator):
         -------
         ndarray of int64, shape (m,)
         """
+        return self._join(X).labels
+
+    def predict_proba(self, X: Any) -> Doubles:
+        """Return each row's membership of each cluster. What is left of 1 is its chance of none.
+
+        A row joins the tree by its nearest training row. It leans to the clusters that it meets
+        soonest there, and to those with an exemplar near it. A clustered training row's memberships
+        sum to its entry in ``probabilities_``.
+
+        Parameters
+        ----------
+        X : array-like of shape (m, d), or (m, n) if precomputed
+
+        Returns
+        -------
+        ndarray of shape (m, n_clusters)
+            Column j is for label j. Between close clusters, the largest may not be `predict`'s.
+        """
+        queries, anchors, heights, _ = self._join(X)
+        return soft_memberships(
+            self._selection, self._training, queries, anchors, heights, self._team()
+        )
+
+    def _join(self, X: Any) -> _Joins:
         check_is_fitted(self)
+        queries: Any
         k, training = self._min_samples - 1, self._training
         if training is None:
-            found = self._check_new_distances(X).nearest(max(k, 1), False, self._team())
+            queries = self._check_new_distances(X)
+            found = queries.nearest(max(k, 1), False, self._team())
             lengths, nearest = found.distances[:, 0], found.indices[:, 0]
             cores = found.distances[:, -1] * (k > 0)
         else:
@@ -217,7 +299,9 @@ class HDBSCAN(ClusterMixin, DistanceEstimator):
             )
         reach = np.maximum.reduce([lengths / self._alpha, cores, self._cores[nearest]])
         labels = self.labels_[nearest]
-        return np.where(reach <= np.append(self._limits, 0)[labels], labels, -1)
+        labels = np.where(reach <= np.append(self._limits, 0)[labels], labels, -1)
+        heights = np.maximum(reach, self._selection.tree.exits[nearest])
+        return _Joins(queries, nearest, heights, labels)
 
     def dbscan_clustering(self, cut_distance: float, min_cluster_size: int = 5) -> Ids:
         """Return DBSCAN's clusters of core points, for a radius just below ``cut_distance``.

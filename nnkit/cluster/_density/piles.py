@@ -17,7 +17,7 @@ from nnkit._engines.choice import lasting_engine
 from nnkit._engines.radius import within
 from nnkit._estimators.copies import noise_limit
 from nnkit._estimators.matrices import Precomputed
-from nnkit.cluster._density.condensed import CondensedTree
+from nnkit.cluster._density.condensed import ClusterTree
 from nnkit.cluster._hierarchy.spanning import sorted_merges
 
 if TYPE_CHECKING:
@@ -79,7 +79,7 @@ class Piles:
         leads[n:] = subtree_sums(self._Z, leads[children].sum(axis=1))
         return leads[children]
 
-    def condense(self, size: int, min_samples: int, alpha: float, single: bool) -> CondensedTree:
+    def condense(self, size: int, min_samples: int, alpha: float, single: bool) -> ClusterTree:
         """Return the condensed tree, with piles absorbed into the rows near them.
 
         If that leaves only the root, and a single cluster is not acceptable, the piles are kept.
@@ -93,10 +93,10 @@ class Piles:
         else:
             least = self._least_rows(size)
             Z = self._off_a_grid(least, max(size, _LEAST_SAMPLE)) if least else self._Z
-        tree = CondensedTree(Z, least or size)
+        tree = ClusterTree(Z, least or size)
         if len(tree.parents) > 1 or (single and not are_few) or (Z is self._Z and least == size):
             return tree
-        return CondensedTree(self._Z, size)
+        return ClusterTree(self._Z, size)
 
     def _holds_pile(self, size: int) -> Mask | None:
         """Mark the merges that contain a pile of at least `size` rows.

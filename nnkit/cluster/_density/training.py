@@ -52,11 +52,11 @@ class TrainingIndex:
     """Points that a model keeps for `predict`. They are indexed when it is first called."""
 
     def __init__(self, values: Floats, metric: Metric, n_jobs: int | None) -> None:
-        self._values, self._metric, self._n_jobs = values, metric, n_jobs
+        self.values, self.metric, self._n_jobs = values, metric, n_jobs
 
     def state(self) -> dict[str, Any]:
         """Return what a pickle holds of it."""
-        return {"values": self._values, "metric": self._metric.state(), "n_jobs": self._n_jobs}
+        return {"values": self.values, "metric": self.metric.state(), "n_jobs": self._n_jobs}
 
     @staticmethod
     def restore(state: dict[str, Any]) -> TrainingIndex:
@@ -66,20 +66,20 @@ class TrainingIndex:
     @cached_property
     def distinct(self) -> Distinct:
         """The points that `index` holds."""
-        return Distinct.of(self._values, Team(1))
+        return Distinct.of(self.values, Team(1))
 
     @cached_property
     def index(self) -> Index:
         """An index of the distinct points."""
-        points = self._values[self.distinct.rows]
-        return build_index(points, **self._metric.options, n_jobs=self._n_jobs)
+        points = self.values[self.distinct.rows]
+        return build_index(points, **self.metric.options, n_jobs=self._n_jobs)
 
     def nearest(self, queries: Floats, max_distance: float) -> tuple[Doubles, Ids]:
         """Return the distance to each query's nearest point and its row, or -1."""
         rows = self.distinct.rows
         distances, found = nearest_by_coordinates(
             lambda batch, k: self.index.query(batch, k, max_distance=max_distance),
-            lambda listed: self._metric.points(self._values[rows[listed]], "X", Team(1)),
+            lambda listed: self.metric.points(self.values[rows[listed]], "X", Team(1)),
             len(rows),
             queries,
         )

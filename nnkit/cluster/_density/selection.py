@@ -1,0 +1,69 @@
+"""What HDBSCAN's tree says of the clusters that were selected from it."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from nnkit.cluster._density.condensed import least_heights, share_of_peak
+from nnkit.cluster._density.tree import CondensedTree
+
+if TYPE_CHECKING:
+    from nnkit._core.runtime.types import Doubles, Ids
+
+
+class Selection:
+    """A condensed tree and its labels. All else is worked out when it is first asked for."""
+
+    def __init__(self, tree: CondensedTree, labels: Ids) -> None:
+        self.tree, self._labels = tree, labels
+
+    def state(self) -> dict[str, Any]:
+        """Return what a pickle holds of it."""
+        return {"tree": dict(vars(self.tree)), "labels": self._labels}
+
+    @staticmethod
+    def restore(state: dict[str, Any]) -> Selection:
+        """Rebuild a `Selection` from its `state`."""
+        return Selection(CondensedTree(**state["tree"]), state["labels"])
+
+    @cached_property
+    def _lowest(self) -> Doubles:
+        tree = self.tree
+        return least_heights(tree.parents, tree.births, tree.homes, tree.exits)
+
+    @cached_property
+    def peaks(self) -> Doubles:
+        """Each node's least height above 0. One that is only a pile is at its peak from birth."""
+        return np.minimum(self._lowest, np.nextafter(self.tree.births, 0))
+
+    def strengths(self, labels: Ids, heights: Doubles) -> Doubles:
+        """Return how near its cluster's peak each row is that hangs at these heights."""
+        return share_of_peak(np.append(self.peaks[self.tree.selected], 0)[labels], heights) * (
+            labels >= 0
+        )
+
+    def persistence(self) -> Doubles:
+        """Return each cluster's stability per row, as a share of the greatest finite density."""
+        tree, top = self.tree, self._lowest.min()
+        born = share_of_peak(top, tree.births)
+        homes = np.append(tree.homes, tree.parents[1:])
+        spans = share_of_peak(top, np.append(tree.exits, tree.births[1:])) - born[homes]
+        stabilities = np.bincount(
+            homes, spans * np.append(np.ones(len(tree.homes)), tree.sizes[1:])
+        )
+        shares = np.where(self._lowest < np.inf, np.minimum(stabilities / tree.sizes, 1), 1)
+        return shares[tree.selected]
+
+    @cached_property
+    def exemplars(self) -> list[Ids]:
+        """For each cluster, the rows that are the last to leave each leaf under it."""
+        tree = self.tree
+        deaths = np.full(len(tree.parents), np.inf)
+        np.minimum.at(deaths, tree.homes, tree.exits)
+        deaths[tree.parents[1:]] = -1
+        rows = np.flatnonzero((tree.exits == deaths[tree.homes]) & (self._labels >= 0))
+        rows = rows[np.argsort(self._labels[rows], kind="stable")]
+        return np.split(rows, np.searchsorted(self._labels[rows], range(len(tree.selected))))[1:]
