@@ -51,7 +51,7 @@ class CondensedTree:
     >>> tree.sizes.tolist(), tree.births.tolist()
     ([6, 3, 3], [inf, 4.0, 4.0])
     >>> tree.to_numpy()[:3].tolist()
-    [(6, 7, 0.25, 3), (6, 8, 0.25, 3), (7, 3, 1.0, 1)]
+    [(6, 7, 0.25, 3), (6, 8, 0.25, 3), (7, 0, 1.0, 1)]
     """
 
     parents: Ids
