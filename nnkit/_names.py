@@ -23,8 +23,16 @@ def homes(package: str) -> dict[str, str]:
     for statement in statements:
         if isinstance(statement, ast.ImportFrom) and statement.module:
             name = statement.names[0].name
-            found |= homes(statement.module) if name == "*" else {name: statement.module}
+            if name == "*":
+                found |= {x: homes(statement.module)[x] for x in _exported(statement.module)}
+            else:
+                found[name] = statement.module
     return found
+
+
+def _exported(package: str) -> list[str]:
+    """Return the names in a package's stub, other than its own modules."""
+    return sorted(name for name, home in homes(package).items() if home != package)
 
 
 def load_lazily(package: str) -> tuple[Callable[[str], object], Callable[[], list[str]]]:
@@ -32,7 +40,7 @@ def load_lazily(package: str) -> tuple[Callable[[str], object], Callable[[], lis
 
     def find(name: str) -> object:
         if name == "__all__":
-            return sorted(key for key, home in homes(package).items() if home != package)
+            return _exported(package)
         if name.startswith("_") or name not in homes(package):
             raise AttributeError(f"module {package!r} has no attribute {name!r}")
         home = homes(package)[name]

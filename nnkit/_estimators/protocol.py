@@ -164,7 +164,10 @@ class Estimator(Pickled, BaseEstimator):
         """Validate `metric`, `p` and `metric_params`. None stands for precomputed distances."""
         takes_distances = is_precomputed(self.metric)
         params = given_params(getattr(self, self._METRIC_OPTIONS, None))
-        p = params.pop("p", getattr(self, "p", None))
+        p = params.pop("p", own_p := getattr(self, "p", None))
+        if source and own_p not in (None, 2, p):
+            message = f"p={own_p} is unused, since metric_params has p={p}."
+            warnings.warn(message, SyntaxWarning, stacklevel=6)
         p = 2 if p is None else check_real(p, "p", 1)
         if takes_distances:
             check_params(params, (), "precomputed", n_features, None)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
-from scipy.sparse import csr_matrix
+from scipy.sparse import csr_array
 from sklearn.utils.validation import check_is_fitted
 
 from nnkit._engines import radius as radius_search
@@ -15,8 +15,10 @@ from nnkit._engines.kdtree import TreeEngine
 from nnkit._engines.lsh.engine import HashEngine
 from nnkit._engines.restoring import restore_engine
 from nnkit._engines.results import Neighbors, RadiusNeighbors, check_k
+from nnkit._estimators.holders import held_rows, probe
 from nnkit._estimators.matrices import Precomputed
 from nnkit._estimators.protocol import DistanceEstimator
+from nnkit._estimators.sparse_interface import configured
 from nnkit._pickling import Parts
 from nnkit._validation import (
     as_dense,
@@ -39,6 +41,8 @@ _APPROXIMATE = ("ivf", "lsh")
 ALGORITHMS = ("auto", "brute", "kd_tree", "ball_tree", *_APPROXIMATE)
 # An estimator has no parameters for these, so that its clones are alike.
 _IVF_RECALL, _LSH_RECALL, _SEED = 0.95, 0.9, 0
+# As a share of the farthest neighbour's distance, this covers another library's float32.
+_PEER_ROUNDING = 1e-3
 
 
 class IndexedEstimator(DistanceEstimator):
@@ -64,7 +68,8 @@ class IndexedEstimator(DistanceEstimator):
         algorithm = check_choice(self.algorithm, "algorithm", ALGORITHMS)
         check_count(self.leaf_size, "leaf_size")
         self.effective_metric_params_: dict[str, Any] = {}
-        dataset = self._check_data(X, least_rows, own=True)
+        rows = held_rows(X)
+        dataset = self._check_data(rows, least_rows, own=True)
         self.n_samples_fit_ = dataset.n_rows
         if isinstance(dataset, Precomputed):
             if algorithm not in ("auto", "brute"):
@@ -86,7 +91,29 @@ class IndexedEstimator(DistanceEstimator):
         self.effective_metric_params_ = dict(dataset.metric.params)
         if dataset.metric.record.takes_p:
             self.effective_metric_params_["p"] = dataset.metric.p
+        if rows is not X:
+            self._require_metric_of(X, rows, self._engine)
         return dataset
+
+    def _require_metric_of(self, holder: Any, rows: Any, engine: Engine) -> None:
+        """Refuse a holder of these rows that measures them otherwise than the engine does."""
+        n = self.n_samples_fit_
+        for row in {0, n // 2, n - 1}:
+            theirs, found = probe(holder, rows[row : row + 1], n)
+            query, allowed = self._queries(engine, rows[row : row + 1]), np.zeros(n, bool)
+            allowed[found] = True
+            ours = engine.nearest(query, len(found), allowed=allowed).distances[0]
+            if not np.allclose(theirs, ours, 0, _PEER_ROUNDING * np.abs(ours).max()):
+                raise ValueError(
+                    f"X is a {type(holder).__name__} whose distances are not those of "
+                    f"metric={self.effective_metric_!r}. Give the same metric, p and metric_params."
+                )
+
+    def _training_rows(self) -> Any:
+        """Return what was fitted, perhaps as a view."""
+        if self._engine is None:
+            return self._given_distances(None).matrix()
+        return self._engine.rows_at(slice(None))
 
     def _queries(self, engine: Engine, X: ArrayLike | None) -> Floats | None:
         """Validate and embed any new rows, and set the engine to today's `n_jobs`."""
@@ -136,7 +163,8 @@ class IndexedEstimator(DistanceEstimator):
 
     def _graph(self, found: RadiusNeighbors, mode: str) -> Any:
         edges = found.distances if mode == "distance" else np.ones(len(found.indices))
-        return csr_matrix((edges, found.indices, found.offsets), (len(found), self.n_samples_fit_))
+        shape = len(found), self.n_samples_fit_
+        return configured(csr_array((edges, found.indices, found.offsets), shape))
 
 
 def end_to_end(found: Neighbors) -> RadiusNeighbors:
@@ -217,7 +245,7 @@ class KNeighborsSearch(IndexedEstimator):
 
         Returns
         -------
-        scipy.sparse.csr_matrix of shape (m, n)
+        sparse matrix of shape (m, n)
             A row for each query, and a column for each training row.
         """
         check_mode(mode)
@@ -283,7 +311,7 @@ class RadiusSearch(IndexedEstimator):
 
         Returns
         -------
-        scipy.sparse.csr_matrix of shape (m, n)
+        sparse matrix of shape (m, n)
             A row for each query, and a column for each training row.
         """
         check_mode(mode)

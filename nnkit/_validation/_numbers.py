@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from nnkit._core.runtime.types import Floats
+from nnkit._validation._errors import WrongTypeError
 from nnkit._validation._names import column_labels
 
 _Array = np.ndarray[Any, np.dtype[Any]]
@@ -44,7 +45,7 @@ def as_floats(data: Any, name: str) -> tuple[Floats, bool]:
     if kind == "c":
         raise ValueError(f"Complex data not supported: {name} holds complex numbers.")
     if kind in _REFUSED_KINDS:
-        raise TypeError(f"{name} holds {_REFUSED_KINDS[kind]}, but must hold real numbers.")
+        raise WrongTypeError(f"{name} holds {_REFUSED_KINDS[kind]}, but must hold real numbers.")
 
     narrow = size <= (4 if kind == "f" else 2)
     with np.errstate(over="ignore"):  # a long double that overflows is reported as infinite
@@ -145,7 +146,7 @@ def _from_objects(array: _Array, name: str) -> Floats:
         )
         if not real or isinstance(item, np.timedelta64):
             kind = "text" if isinstance(item, str | bytes) else f"a {type(item).__name__}"
-            raise TypeError(
+            raise WrongTypeError(
                 f"{name} has {kind} ({item!r:.40}){place(position)}, but this argument must be "
                 "real. Convert a string or any other object to a number first."
             )

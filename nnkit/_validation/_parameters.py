@@ -11,6 +11,7 @@ import numpy as np
 
 from nnkit._core.runtime.team import Team
 from nnkit._core.runtime.types import Doubles
+from nnkit._validation._errors import WrongTypeError
 from nnkit._validation._numbers import as_floats, first_true, place
 
 _MOST_CANDIDATES = 100_000
@@ -21,7 +22,7 @@ def check_integer(value: Any, name: str) -> int:
     if type(value) is int:
         return value
     if isinstance(value, bool) or not isinstance(value, Integral):
-        raise TypeError(f"{name} must be an integer, not {value!r}.")
+        raise WrongTypeError(f"{name} must be an integer, not {value!r}.")
     return int(value)
 
 
@@ -46,7 +47,7 @@ def check_candidates(values: Iterable[Any], name: str) -> list[int]:
 def check_real(value: Any, name: str, least: float) -> float:
     """Validate a number from `least` up to and including infinity."""
     if isinstance(value, bool) or not isinstance(value, Real):
-        raise TypeError(f"{name} must be a number, not {value!r}.")
+        raise WrongTypeError(f"{name} must be a number, not {value!r}.")
     if not float(value) >= least:
         raise ValueError(f"{name} must be at least {least}, not {value}.")
     return float(value)
@@ -80,7 +81,7 @@ def check_positive(value: Any, name: str, least: float = 0, most: float = np.inf
 def check_choice(value: Any, name: str, choices: Collection[str]) -> str:
     """Validate the name of an option."""
     if not isinstance(value, str) or value not in choices:
-        error = ValueError if isinstance(value, str) else TypeError
+        error = ValueError if isinstance(value, str) else WrongTypeError
         raise error(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}.")
     return value
 
@@ -88,7 +89,7 @@ def check_choice(value: Any, name: str, choices: Collection[str]) -> str:
 def check_flag(value: Any, name: str) -> bool:
     """Validate a switch."""
     if not isinstance(value, bool | np.bool):
-        raise TypeError(f"{name} must be True or False, not {value!r}.")
+        raise WrongTypeError(f"{name} must be True or False, not {value!r}.")
     return bool(value)
 
 
@@ -121,7 +122,7 @@ def check_seed(random_state: Any) -> int:
     if isinstance(random_state, np.random.Generator | np.random.RandomState):
         return int.from_bytes(random_state.bytes(8), "little")
     if isinstance(random_state, bool) or not isinstance(random_state, Integral):
-        raise TypeError(
+        raise WrongTypeError(
             f"random_state must be None, an int, a Generator or RandomState, not {random_state!r}."
         )
     if int(random_state) < 0:

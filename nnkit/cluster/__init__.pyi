@@ -7,6 +7,9 @@ from nnkit.cluster._density.ported import (
 from nnkit.cluster._density.ported import approximate_predict as approximate_predict
 from nnkit.cluster._density.ported import membership_vector as membership_vector
 from nnkit.cluster._density.tree import CondensedTree as CondensedTree
+from nnkit.cluster._functions import dbscan as dbscan
+from nnkit.cluster._functions import k_means as k_means
+from nnkit.cluster._functions import spectral_clustering as spectral_clustering
 from nnkit.cluster._hierarchy.agglomerative import (
     AgglomerativeClustering as AgglomerativeClustering,
 )

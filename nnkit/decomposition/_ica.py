@@ -49,7 +49,8 @@ class FastICA(Decomposition):
     Parameters
     ----------
     n_components : int, optional
-        At most the rank of the centred data, which is the default.
+        At most the rank of the centred data, which is the default. With ``whiten=False`` there
+        is one for each column, and another count gives a warning.
     algorithm : {"parallel", "deflation"}, default "parallel"
         Find the sources together, or one after another.
     whiten : {"unit-variance", "arbitrary-variance"} or False, default "unit-variance"
@@ -148,11 +149,10 @@ class FastICA(Decomposition):
         n, d = values.shape
         colouring: Floats
         if self.whiten is False:
-            if (
-                self.n_components is not None
-                and check_count(self.n_components, "n_components") != d
-            ):
-                raise ValueError(f"With whiten=False, n_components must be None or {d}.")
+            k = self.n_components
+            if k is not None and check_count(k, "n_components") != d:
+                message = f"n_components is {k}, but whiten=False finds a source for each column."
+                warnings.warn(message, stacklevel=4)
             white, colouring = padded(values), np.eye(d)
             self.mean_, self.whitening_ = np.zeros(d), np.eye(d)
         else:
@@ -252,12 +252,14 @@ class FastICA(Decomposition):
         rows, counts, changes = zip(*runs, strict=True)
         return np.vstack(rows), max(counts), max(changes)
 
-    def transform(self, X: ArrayLike) -> Floats:
+    def transform(self, X: ArrayLike, copy: bool = True) -> Floats:
         """Return the sources, a column for each.
 
         Parameters
         ----------
         X : array-like of shape (m, d)
+        copy : bool, default True
+            Accepted for scikit-learn's sake. ``X`` is never changed.
 
         Returns
         -------
@@ -266,12 +268,14 @@ class FastICA(Decomposition):
         check_is_fitted(self)
         return self._project(X, self.mean_, self.components_.T)
 
-    def inverse_transform(self, X: ArrayLike) -> Floats:
+    def inverse_transform(self, X: ArrayLike, copy: bool = True) -> Floats:
         """Return the mixtures of these sources.
 
         Parameters
         ----------
         X : array-like of shape (m, n_components)
+        copy : bool, default True
+            Accepted for scikit-learn's sake. ``X`` is never changed.
 
         Returns
         -------

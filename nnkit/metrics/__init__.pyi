@@ -1,4 +1,11 @@
+from nnkit.metrics import pairwise as pairwise
+from nnkit.metrics._argmin import pairwise_distances_argmin as pairwise_distances_argmin
+from nnkit.metrics._argmin import pairwise_distances_argmin_min as pairwise_distances_argmin_min
 from nnkit.metrics._distances import paired_distances as paired_distances
 from nnkit.metrics._distances import pairwise_distances as pairwise_distances
+from nnkit.metrics._named import cosine_distances as cosine_distances
+from nnkit.metrics._named import euclidean_distances as euclidean_distances
+from nnkit.metrics._named import haversine_distances as haversine_distances
+from nnkit.metrics._named import manhattan_distances as manhattan_distances
 from nnkit.metrics._silhouette import silhouette_samples as silhouette_samples
 from nnkit.metrics._silhouette import silhouette_score as silhouette_score

@@ -11,12 +11,14 @@ from nnkit._core.runtime.limits import require_memory
 from nnkit._core.sparse.pairwise import pairwise as sparse_pairwise
 from nnkit._core.sparse.scan import Postings
 from nnkit._metrics.dataset import check_dataset
-from nnkit._metrics.metric import Metric, check_place_order
+from nnkit._metrics.keywords import read_keywords
+from nnkit._metrics.metric import Metric, check_place_order, is_precomputed
 from nnkit._validation import as_sparse, check_companion, check_table, check_team, is_sparse
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
+    from nnkit._core.runtime.team import Team
     from nnkit._core.runtime.types import Floats
     from nnkit._metrics.parameters import MetricParams
 
@@ -24,13 +26,15 @@ if TYPE_CHECKING:
 def pairwise_distances(
     X: ArrayLike,
     Y: ArrayLike | None = None,
-    *,
     metric: str = "euclidean",
+    *,
     p: float = 2,
     metric_params: MetricParams = None,
     out: Floats | None = None,
     n_jobs: int | None = None,
     verbose: bool = False,
+    ensure_all_finite: bool | str = True,
+    **kwargs: Any,
 ) -> Floats:
     """Compute the distance from every row of ``X`` to every row of ``Y``.
 
@@ -43,13 +47,18 @@ def pairwise_distances(
     Y : array-like or sparse matrix of shape (m, d), optional
         By default ``X`` itself, and the matrix is exactly symmetric.
     metric, p, metric_params
-        As for `knn`.
+        As for `knn`. With ``"precomputed"``, ``X`` holds the distances already. It is checked,
+        and returned as floats. It must be square, or have a column for each row of ``Y``.
     out : ndarray of shape (n, m), optional
         A float32 or float64 array to fill. Its dtype sets the accuracy.
     n_jobs : int, optional
         The number of threads; by default, every core that the process may use.
     verbose : bool, default False
         Show a progress bar.
+    ensure_all_finite : bool or "allow-nan", default True
+        Accepted for scikit-learn's sake. The metric decides whether values may be missing.
+    **kwargs
+        More ``metric_params``, such as ``VI``; or ``squared=True``, for ``"euclidean"``.
 
     Returns
     -------
@@ -72,6 +81,11 @@ def pairwise_distances(
     >>> pairwise_distances([[0, 0], [3, 4]]).tolist()
     [[0.0, 5.0], [5.0, 0.0]]
     """
+    metric, metric_params = read_keywords(metric, metric_params, kwargs)
+    if is_precomputed(metric):
+        if p != 2 or metric_params or out is not None:
+            raise ValueError("metric='precomputed' takes no p, metric_params or out.")
+        return _given_distances(X, Y, check_team(n_jobs))
     data = check_dataset(X, metric, p, metric_params, n_jobs, sparse=True)
     if Y is not None and Y is not X and data.metric.params:
         Metric(metric, p, data.columns.width, metric_params)  # X and Y could each give a default
@@ -122,6 +136,7 @@ def paired_distances(
     p: float = 2,
     metric_params: MetricParams = None,
     n_jobs: int | None = None,
+    **kwargs: Any,
 ) -> Floats:
     """Compute the distance from each row of ``X`` to the matching row of ``Y``.
 
@@ -129,7 +144,7 @@ def paired_distances(
     ----------
     X, Y : array-like of shape (n, d), (1, d) or (d,)
         A single point, on either side, is paired with every row of the other.
-    metric, p, metric_params, n_jobs
+    metric, p, metric_params, n_jobs, **kwargs
         As for `pairwise_distances`.
 
     Returns
@@ -146,6 +161,7 @@ def paired_distances(
     >>> paired_distances([[0, 0], [1, 1]], [[3, 4], [1, 2]]).tolist()
     [5.0, 1.0]
     """
+    metric, metric_params = read_keywords(metric, metric_params, kwargs)
     team = check_team(n_jobs)
     x, columns, _ = check_table(X, "X", team, accept_point=True)
     y, _, _ = check_companion(Y, "Y", columns, team)
@@ -159,6 +175,20 @@ def paired_distances(
     if not paired(rule.distance, x_points, y_points, out[:, None], team):
         raise _out_of_range(out.dtype)
     return out
+
+
+def _given_distances(X: Any, Y: Any, team: Team) -> Floats:
+    """Validate precomputed distances. A sparse matrix stays as it is, with its stored zeros."""
+    values = check_table(X, "X", team, sparse=True).values
+    wanted = len(values) if Y is None else np.shape(Y)[0]
+    if values.shape[1] != wanted:
+        raise ValueError(
+            f"Precomputed distances need a column for each of the {wanted} rows of "
+            f"{'X' if Y is None else 'Y'}, but X has shape {values.shape}."
+        )
+    if len(values) and values.min() < 0:
+        raise ValueError(f"Negative values in data: X has a distance of {values.min():g}.")
+    return cast("Floats", X.astype(values.dtype, copy=False)) if is_sparse(X) else values
 
 
 def _check_out(out: Any, shape: tuple[int, int]) -> np.dtype[Any]:

@@ -10,7 +10,9 @@ from nnkit._core.runtime.team import Team
 from nnkit._estimators.matrices import Precomputed, refuse_distances_as_points
 from nnkit._estimators.targets import check_labels
 from nnkit._metrics.dataset import check_dataset
+from nnkit._metrics.keywords import read_keywords
 from nnkit._metrics.metric import is_precomputed
+from nnkit._metrics.parameters import check_params, given_params
 from nnkit._validation import as_dense, check_count, check_seed, check_team
 from nnkit.metrics._mean_distances import SortedClusters, from_matrix
 
@@ -31,6 +33,7 @@ def silhouette_samples(
     metric_params: MetricParams = None,
     n_jobs: int | None = None,
     verbose: bool = False,
+    **kwargs: Any,
 ) -> Doubles:
     """Measure how much nearer each row is to its own cluster than to any other.
 
@@ -46,6 +49,8 @@ def silhouette_samples(
         Any of `knn`'s, or ``"precomputed"``.
     p, metric_params, n_jobs, verbose
         As for `knn`.
+    **kwargs
+        As for `pairwise_distances`.
 
     Returns
     -------
@@ -62,6 +67,7 @@ def silhouette_samples(
     >>> silhouette_samples([[0], [1], [4]], ["a", "a", "b"]).round(2).tolist()
     [0.75, 0.67, 0.0]
     """
+    metric, metric_params = read_keywords(metric, metric_params, kwargs)
     return _silhouettes(
         X, labels, metric, p, metric_params, check_team(n_jobs), verbose, None, None
     )
@@ -78,12 +84,13 @@ def silhouette_score(
     random_state: Seed = None,
     n_jobs: int | None = None,
     verbose: bool = False,
+    **kwargs: Any,
 ) -> float:
     """Return the mean of `silhouette_samples`.
 
     Parameters
     ----------
-    X, labels, metric, p, metric_params, n_jobs, verbose
+    X, labels, metric, p, metric_params, n_jobs, verbose, **kwargs
         As for `silhouette_samples`.
     sample_size : int, optional
         Use only this many random rows. Time grows with the square of the rows.
@@ -104,6 +111,7 @@ def silhouette_score(
     >>> round(silhouette_score([[0], [1], [9], [10]], [0, 0, 1, 1]), 2)
     0.89
     """
+    metric, metric_params = read_keywords(metric, metric_params, kwargs)
     team = check_team(n_jobs)
     return float(
         _silhouettes(
@@ -125,6 +133,7 @@ def _silhouettes(
 ) -> Doubles:
     rule = None
     if is_precomputed(metric):
+        check_params(given_params(metric_params), (), metric, 0, None)
         values = _every_distance(Precomputed(X, team, square=True))
     else:
         dataset = check_dataset(X, metric, p, metric_params, team.n_jobs)

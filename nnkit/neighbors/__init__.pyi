@@ -2,8 +2,11 @@ from nnkit.neighbors._centroid import NearestCentroid as NearestCentroid
 from nnkit.neighbors._classifier_cv import KNeighborsClassifierCV as KNeighborsClassifierCV
 from nnkit.neighbors._classifiers import KNeighborsClassifier as KNeighborsClassifier
 from nnkit.neighbors._classifiers import RadiusNeighborsClassifier as RadiusNeighborsClassifier
+from nnkit.neighbors._graphs import kneighbors_graph as kneighbors_graph
+from nnkit.neighbors._graphs import radius_neighbors_graph as radius_neighbors_graph
 from nnkit.neighbors._lof import LocalOutlierFactor as LocalOutlierFactor
 from nnkit.neighbors._regressors import KNeighborsRegressor as KNeighborsRegressor
 from nnkit.neighbors._regressors import RadiusNeighborsRegressor as RadiusNeighborsRegressor
 from nnkit.neighbors._unsupervised import KNeighborsTransformer as KNeighborsTransformer
 from nnkit.neighbors._unsupervised import NearestNeighbors as NearestNeighbors
+from nnkit.neighbors._unsupervised import RadiusNeighborsTransformer as RadiusNeighborsTransformer

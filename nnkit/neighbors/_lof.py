@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 from sklearn.base import OutlierMixin
 from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
 
 from nnkit._estimators.contamination import check_contamination, offset, verdicts
 from nnkit._estimators.copies import copy_leaders, noise_limit
@@ -241,16 +242,20 @@ class LocalOutlierFactor(OutlierMixin, KNeighborsSearch):
         return self.score_samples(X) - self.offset_
 
     @available_if(_judges_new_rows)
-    def predict(self, X: ArrayLike) -> Ids:
+    def predict(self, X: ArrayLike | None = None) -> Ids:
         """Return -1 for each new row that is an outlier, and 1 for each other.
 
         Parameters
         ----------
-        X : array-like or sparse matrix of shape (m, d), or (m, n) if precomputed
-            New rows. The method exists only with ``novelty=True``.
+        X : array-like or sparse matrix of shape (m, d), or (m, n) if precomputed, optional
+            By default, the training rows are judged as `fit_predict` would. The method exists only
+            with ``novelty=True``.
 
         Returns
         -------
         ndarray of int64, shape (m,)
         """
+        if X is None:
+            check_is_fitted(self)
+            return verdicts(self.negative_outlier_factor_ - self.offset_)
         return verdicts(self.decision_function(X))

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Self
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 from nnkit._estimators.protocol import all_or_nothing
-from nnkit._estimators.search import KNeighborsSearch, RadiusSearch, check_mode
+from nnkit._estimators.search import IndexedEstimator, KNeighborsSearch, RadiusSearch, check_mode
 from nnkit._names import public
 
 if TYPE_CHECKING:
@@ -83,6 +83,8 @@ class NearestNeighbors(KNeighborsSearch, RadiusSearch):
         Parameters
         ----------
         X : array-like or sparse matrix of shape (n, d), or (n, n) if precomputed
+            Or a tree, an index or a fitted neighbours estimator with the same metric, whose rows
+            are taken. An index's are in ascending order of id. The learners take these too.
         y : None
             Ignored.
 
@@ -99,8 +101,54 @@ class NearestNeighbors(KNeighborsSearch, RadiusSearch):
         return None
 
 
+class GraphTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, IndexedEstimator):
+    """A transformer whose output has a column for each training row."""
+
+    mode: str
+
+    def _typical_count(self) -> int:
+        """Validate the size of a neighbourhood, and return about how many rows it holds."""
+        raise NotImplementedError
+
+    def _edges(self, X: ArrayLike) -> Any:
+        raise NotImplementedError
+
+    @all_or_nothing
+    def fit(self, X: ArrayLike, y: None = None) -> Self:
+        """Index a copy of ``X``.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n, d), or (n, n) if precomputed
+        y : None
+            Ignored.
+
+        Returns
+        -------
+        self
+        """
+        check_mode(self.mode)
+        self._fit_index(X, self._typical_count())
+        self._n_features_out = self.n_samples_fit_
+        return self
+
+    def transform(self, X: ArrayLike) -> Any:
+        """Return the neighbours of each row among the training rows, as a sparse graph.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (m, d), or (m, n) if precomputed
+
+        Returns
+        -------
+        sparse matrix of shape (m, n)
+            Distances or ones, according to ``mode``.
+        """
+        return self._edges(X)
+
+
 @public
-class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KNeighborsSearch):
+class KNeighborsTransformer(GraphTransformer, KNeighborsSearch):
     """Turn rows into a sparse graph of their nearest training rows, for ``metric="precomputed"``.
 
     Parameters
@@ -147,35 +195,63 @@ class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, K
         self.metric_params = metric_params
         self.n_jobs = n_jobs
 
-    @all_or_nothing
-    def fit(self, X: ArrayLike, y: None = None) -> Self:
-        """Index a copy of ``X``.
+    def _typical_count(self) -> int:
+        return self._default_k()
 
-        Parameters
-        ----------
-        X : array-like or sparse matrix of shape (n, d), or (n, n) if precomputed
-        y : None
-            Ignored.
-
-        Returns
-        -------
-        self
-        """
-        check_mode(self.mode)
-        self._fit_index(X, self._default_k())
-        self._n_features_out = self.n_samples_fit_
-        return self
-
-    def transform(self, X: ArrayLike) -> Any:
-        """Return the neighbours of each row among the training rows, as a sparse graph.
-
-        Parameters
-        ----------
-        X : array-like or sparse matrix of shape (m, d), or (m, n) if precomputed
-
-        Returns
-        -------
-        scipy.sparse.csr_matrix of shape (m, n)
-            Distances or ones, according to ``mode``.
-        """
+    def _edges(self, X: ArrayLike) -> Any:
         return self.kneighbors_graph(X, self._default_k() + (self.mode == "distance"), self.mode)
+
+
+@public
+class RadiusNeighborsTransformer(GraphTransformer, RadiusSearch):
+    """Turn rows into a sparse graph of the training rows within a radius, boundary included.
+
+    Parameters
+    ----------
+    mode : {"distance", "connectivity"}, default "distance"
+    radius : float, default 1.0
+    algorithm, leaf_size, metric, p, metric_params, n_jobs
+        As for `NearestNeighbors`.
+
+    Attributes
+    ----------
+    effective_metric_, effective_metric_params_, n_samples_fit_
+        As for `NearestNeighbors`.
+    n_features_in_ : int
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Only if ``X`` has column names.
+
+    Examples
+    --------
+    >>> model = RadiusNeighborsTransformer(radius=2).fit([[0], [1], [5]])
+    >>> model.transform([[4]]).toarray().tolist()
+    [[0.0, 0.0, 1.0]]
+    """
+
+    def __init__(
+        self,
+        *,
+        mode: str = "distance",
+        radius: float = 1.0,
+        algorithm: str = "auto",
+        leaf_size: int = 30,
+        metric: str = "minkowski",
+        p: float = 2,
+        metric_params: MetricParams = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.mode = mode
+        self.radius = radius
+        self.algorithm = algorithm
+        self.leaf_size = leaf_size
+        self.metric = metric
+        self.p = p
+        self.metric_params = metric_params
+        self.n_jobs = n_jobs
+
+    def _typical_count(self) -> int:
+        self._default_radius()
+        return 10
+
+    def _edges(self, X: ArrayLike) -> Any:
+        return self.radius_neighbors_graph(X, mode=self.mode)

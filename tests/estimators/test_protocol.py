@@ -36,6 +36,7 @@ ESTIMATORS = [
     nnkit.PCA(),
     nnkit.RadiusNeighborsClassifier(outlier_label="most_frequent"),
     nnkit.RadiusNeighborsRegressor(2.0, weights="distance"),
+    nnkit.RadiusNeighborsTransformer(),
     nnkit.SpectralClustering(3, random_state=0),
     nnkit.TSNE(perplexity=2, max_iter=300, random_state=0),
     nnkit.UMAP(5, n_epochs=50, random_state=0),

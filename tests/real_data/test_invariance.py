@@ -37,6 +37,7 @@ ESTIMATORS = [
     nnkit.PCA(2),
     nnkit.RadiusNeighborsClassifier(4),
     nnkit.RadiusNeighborsRegressor(4),
+    nnkit.RadiusNeighborsTransformer(radius=4),
     nnkit.SpectralClustering(random_state=0),
     nnkit.TSNE(max_iter=300, random_state=0),
     nnkit.UMAP(n_epochs=100, random_state=0),
@@ -71,6 +72,10 @@ def check(template, X, y, n_groups=3):
             assert np.array_equal(model.predict_proba(X[:N]).argmax(axis=1), Y)
     elif hasattr(model, "kneighbors"):
         assert (y[model.kneighbors(X[:N], return_distance=False)] == Y[:, None]).all()
+    elif hasattr(model, "radius_neighbors"):
+        links = model.transform(X[:N]).tocoo()
+        assert np.array_equal(np.unique(links.row), range(N))
+        assert np.array_equal(y[links.col], Y[links.row])
     else:
         places = model.transform(X[:N])
         assert (

@@ -26,6 +26,7 @@ ESTIMATORS = [
     nnkit.PCA(2),
     nnkit.RadiusNeighborsClassifier(0.5),
     nnkit.RadiusNeighborsRegressor(0.5),
+    nnkit.RadiusNeighborsTransformer(radius=0.5),
     nnkit.SpectralClustering(3, random_state=0),
     nnkit.TSNE(perplexity=5, max_iter=250, random_state=0),
     nnkit.UMAP(5, n_epochs=20, random_state=0),
@@ -37,7 +38,6 @@ def labels(X):
 
 
 def _numbers(answer):
-    answer = answer.data if hasattr(answer, "tocsr") else answer
     return np.concatenate(
         [np.ravel(part) for part in answer] if type(answer) is tuple else [np.ravel(answer)]
     )
@@ -100,6 +100,14 @@ CALLS = {
     "linkage": lambda X, unit=1: nnkit.linkage(X, "centroid") / [1, 1, unit, 1],
     "paired_distances": lambda X, unit=1: nnkit.paired_distances(X, X[:1]) / unit,
     "pairwise_distances": lambda X, unit=1: nnkit.pairwise_distances(X) / unit,
+    "dbscan": lambda X, unit=1: nnkit.dbscan(X, unit / 2)[1],
+    "euclidean_distances": lambda X, unit=1: nnkit.euclidean_distances(X) / unit,
+    "fastica": lambda X, unit=1: nnkit.fastica(X, random_state=0)[1],
+    "k_means": lambda X, unit=1: nnkit.k_means(X, 3, random_state=0)[1],
+    "kneighbors_graph": lambda X, unit=1: nnkit.kneighbors_graph(X, 3, include_self=True).indices,
+    "manhattan_distances": lambda X, unit=1: nnkit.manhattan_distances(X) / unit,
+    "pairwise_distances_argmin": lambda X, unit=1: nnkit.pairwise_distances_argmin(X, X[:5]),
+    "radius_neighbors_graph": lambda X, unit=1: nnkit.radius_neighbors_graph(X, unit / 2).indices,
     "silhouette_samples": lambda X, unit=1: nnkit.silhouette_samples(X, labels(X)),
     "silhouette_score": lambda X, unit=1: nnkit.silhouette_score(X, labels(X)),
 }

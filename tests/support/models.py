@@ -7,7 +7,8 @@ def outcome(model, X):
     """Return what a fitted model says, whichever kind it is."""
     for method in ("score_samples", "predict", "kneighbors", "transform"):
         if hasattr(model, method):
-            return getattr(model, method)(X)
+            answer = getattr(model, method)(X)
+            return answer.toarray() if hasattr(answer, "toarray") else answer
     return model.labels_
 
 

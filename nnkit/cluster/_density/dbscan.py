@@ -144,6 +144,20 @@ class DBSCAN(ClusterMixin, DistanceEstimator):
         self.labels_ = by_first_row(names[cores], n)[names]
         return self
 
+    def fit_predict(self, X: Any, y: None = None, sample_weight: ArrayLike | None = None) -> Ids:
+        """Fit, and return ``labels_``.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            As for `fit`.
+
+        Returns
+        -------
+        ndarray of int64, shape (n,)
+        """
+        return self.fit(X, sample_weight=sample_weight).labels_
+
     def predict(self, X: Any) -> Ids:
         """Return the cluster of each row's nearest core point within ``eps``, or -1.
 

@@ -99,6 +99,38 @@ class CentreModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixi
                 stacklevel=4,
             )
 
+    def fit_predict(
+        self, X: ArrayLike, y: None = None, sample_weight: ArrayLike | None = None
+    ) -> Ids:
+        """Fit, and return ``labels_``.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            As for `fit`.
+
+        Returns
+        -------
+        ndarray of int64, shape (n,)
+        """
+        return self.fit(X, sample_weight=sample_weight).labels_
+
+    def fit_transform(
+        self, X: ArrayLike, y: None = None, sample_weight: ArrayLike | None = None
+    ) -> Floats:
+        """Fit, and return the distance from each row to each centre.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            As for `fit`.
+
+        Returns
+        -------
+        ndarray of shape (n, n_clusters)
+        """
+        return self.fit(X, sample_weight=sample_weight).transform(X)
+
     def predict(self, X: ArrayLike) -> Ids:
         """Return the nearest centre to each row, and of equals the first.
 

@@ -11,6 +11,7 @@ from nnkit._core.linkage.dendrogram import by_first_row
 from nnkit._estimators.copies import Distinct
 from nnkit._estimators.distinct_graph import distinct_graph
 from nnkit._estimators.protocol import DistanceEstimator, all_or_nothing
+from nnkit._estimators.sparse_interface import configured
 from nnkit._linalg.laplacian import Laplacian, components_of
 from nnkit._metrics.dataset import Dataset
 from nnkit._names import public
@@ -73,7 +74,7 @@ class SpectralClustering(ClusterMixin, DistanceEstimator):
         Clusters are numbered in the order of their first rows.
     eigenvalues_ : ndarray of shape (n_components + 1,)
         The Laplacian's smallest eigenvalues. A wide gap after the k-th suggests k clusters.
-    affinity_matrix_ : ndarray or sparse array of shape (n, n)
+    affinity_matrix_ : ndarray or sparse matrix of shape (n, n)
         In a graph of neighbours, a row's later copies are linked only to it.
     gamma_ : float
         Only for ``"rbf"``.
@@ -171,7 +172,7 @@ class SpectralClustering(ClusterMixin, DistanceEstimator):
         k, width, tol = self._check_parameters()
         data = self._check_data(X, max(k, width, 2))
         distinct, affinities = self._affinities(data, graph)
-        self.affinity_matrix_ = distinct.full_graph(affinities)
+        self.affinity_matrix_ = configured(distinct.full_graph(affinities))
         weights, unit = edges_of(affinities)
         parts = components_of(weights)
         sizes, linked = np.bincount(parts, distinct.counts), np.bincount(parts)[parts] > 1
