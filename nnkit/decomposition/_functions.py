@@ -114,8 +114,8 @@ class _FixedComponents(NMF):
         self._solver()
         columns = self._check_training(X).columns._replace(is_sparse=False)
         self.components_ = H = check_companion(H, "H", columns, self._team())[0]
-        if not len(H) or H.min() < 0 or not H.any():
-            raise ValueError("H must have a positive entry, and no negative one.")
+        if not len(H) or H.min() < 0:
+            raise ValueError("H must have at least one row, and no negative entry.")
         if self.n_components not in ("auto", None, len(H)):
             raise ValueError(f"H has {len(H)} rows, but n_components is {self.n_components!r}.")
         self.n_iter_ = check_count(self.max_iter, "max_iter")

@@ -255,9 +255,9 @@ class NearestCentroid(ClassifierMixin, Estimator):
     def _scores(self, values: Floats) -> Doubles:
         scale = np.where(self.within_class_std_dev_ > 0, self.within_class_std_dev_, 1)
         origin = safe_origin(self.centroids_[self._moments.counts > 0])
-        ends = ((self._points(rows) - origin) / scale for rows in (values, self.centroids_))
+        starts, ends = ((self._points(rows) - origin) / scale for rows in (values, self.centroids_))
         metric = "manhattan" if self._metric.name == "manhattan" else "euclidean"
-        distances = pairwise_distances(*ends, metric=metric, n_jobs=self.n_jobs)
+        distances = pairwise_distances(starts, ends, metric=metric, n_jobs=self.n_jobs)
         with np.errstate(divide="ignore"):
             odds = np.log(self.class_prior_ * (self._moments.counts > 0))
         return np.asarray(2 * odds - distances**2)
