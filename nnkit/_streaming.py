@@ -70,7 +70,10 @@ class Blocks(ABC):
 
 
 class ArrayBlocks(Blocks):
-    """The blocks of a NumPy array, of any dtype and order. Each is converted when it is read."""
+    """The blocks of a NumPy array, of any dtype and order. Each is converted when it is read.
+
+    Validated sparse rows are one block.
+    """
 
     def __init__(self, array: Any, columns: Columns, team: Team, size: int | None = None) -> None:
         self.array, self.n_rows, self.columns, self.team = array, len(array), columns, team
@@ -85,9 +88,8 @@ class ArrayBlocks(Blocks):
         for first in range(0, self.n_rows, size):
             rows = slice(first, first + size)
             weights = None if self.weights is None else self.weights[rows]
-            yield Block(
-                as_floats(self.array[rows], "X")[0], first, weights, self.columns, self.team
-            )
+            values = self.array if self.columns.is_sparse else as_floats(self.array[rows], "X")[0]
+            yield Block(values, first, weights, self.columns, self.team)
 
     def reduce(
         self, function: Callable[[Block], Result], combine: Callable[[Result, Result], Result]

@@ -15,31 +15,38 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from scipy import linalg
 
-from nnkit._core.linalg.moments import scatter
+from nnkit._core.linalg.moments import project, scatter
+from nnkit._core.linalg.products import padded, product
 from nnkit._core.runtime.limits import require_memory
+from nnkit._linalg.lanczos import CLEAR_SHARE, Eigensolver, TooSlowError
 from nnkit._linalg.serial import serial_blas
+from nnkit._linalg.sparse_axes import SparseProblem, project_sparse
 from nnkit._streaming import ArrayBlocks, Block, Blocks
-from nnkit._validation import as_floats
+from nnkit._validation import as_floats, is_sparse
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterator
 
+    from numpy.typing import DTypeLike
+
+    from nnkit._core.runtime.team import Team
     from nnkit._core.runtime.types import Floats
 
 _PIECE_VALUES = 1 << 20
 # Eigenvalues above this share of the greatest are good to about 1e-5 (float32) and 1e-9 (float64).
-_CLEAR_SHARE = {4: 3e-4, 8: 1e-7}
+_CLEAR_SHARE = {4: 3e-4, 8: CLEAR_SHARE}
 # Iteration needs both sides this long, and this many times its block's width.
 _LONG_SIDE, _LEAST_WIDTHS = 1500, 40
 # Smaller eigenproblems gain less from threads than their spinning costs the next kernel.
 _THREADED_SIZE = 500
 # Up to this size LAPACK starts no threads, and limiting them takes longer than it does.
 _UNTHREADED_SIZE = 12
-_MOST_BLOCKS, _RESIDUAL = 12, 1e-7
+# The search for a share of sparse rows' variance starts with this many axes, and doubles them.
+_FIRST_COUNT = 32
 
 
 class Axes(NamedTuple):
-    """The mean, axes as rows, the root of the sum of squares along each, and that of all."""
+    """The mean, axes as rows, the root of the squares along each, and of all about the mean."""
 
     mean: Floats
     axes: Floats
@@ -47,21 +54,56 @@ class Axes(NamedTuple):
     total: float
 
 
-def principal_axes(data: Blocks, wanted: float) -> Axes:
+def principal_axes(data: Blocks, wanted: float, centred: bool = True) -> Axes:
     """Return an int number of axes, or enough to exceed a float share of the variance.
 
-    Each axis has its largest entry positive.
+    The axes pass through the mean if `centred`, or else the origin. Each has its largest entry
+    positive.
     """
-    problem = _Problem(data, wanted)
+    mean, axes, lengths, total = (_of_sparse if data.columns.is_sparse else _of_dense)(
+        data, wanted or 1, centred
+    )
+    axes, lengths = (axes, lengths) if wanted else (axes[:0], lengths[:0])
+    signs = np.sign(axes[np.arange(len(axes)), np.abs(axes).argmax(axis=1)])
+    return Axes(mean, axes * signs[:, None], lengths, total)
+
+
+def projected(rows: Floats, centre: Floats, axes: Floats, dtype: DTypeLike, team: Team) -> Floats:
+    """Return `(rows - centre) @ axes`, worked in float64, for dense or sparse rows."""
+    shape = (len(rows), axes.shape[1])
+    require_memory(math.prod(shape) * np.dtype(dtype).itemsize, "The result", "Work in batches.")
+    kernel = project_sparse if is_sparse(rows) else project
+    return kernel(rows, centre, axes, np.empty(shape, dtype), team)
+
+
+def _count(wanted: float, squares: Floats, total: float, most: int) -> int:
+    """Return how many axes are wanted, which is one more than there are if they fall short."""
+    if isinstance(wanted, int):
+        return wanted
+    enough = np.searchsorted(np.cumsum(squares), wanted * total, side="right")
+    return min(int(enough) + 1, most) if total else 1
+
+
+def _of_sparse(data: Blocks, wanted: float, centred: bool) -> Axes:
+    problem = SparseProblem(data.array, data.columns.magnitude, centred, data.team)
+    most, n_tried = min(problem.shape), wanted if isinstance(wanted, int) else _FIRST_COUNT
+    while True:
+        lengths, axes = problem.greatest(min(n_tried, most))
+        if (k := _count(wanted, lengths**2, problem.total, most)) <= len(lengths):
+            unit = problem.unit
+            return Axes(problem.mean, axes[:k], lengths[:k] / unit, math.sqrt(problem.total) / unit)
+        n_tried *= 2
+
+
+def _of_dense(data: Blocks, wanted: float, centred: bool) -> Axes:
+    problem = _Problem(data, wanted, centred)
     n, d, found = data.n_rows, data.columns.width, None
     if isinstance(wanted, int) and min(n, d) >= max(_LONG_SIDE, _LEAST_WIDTHS * (wanted + 8)):
         found = problem.by_iteration(wanted)
     by_columns = n < d and isinstance(data, ArrayBlocks)
     lengths, axes = found or (problem.by_gram() if by_columns else problem.by_covariance())
-    k = problem.count(lengths**2)
-    axes = axes[:k] * np.sign(axes[np.arange(k), np.abs(axes[:k]).argmax(axis=1)])[:, None]
-    shift, unit, rest = problem.frame
-    return Axes(shift + rest / unit, axes, lengths[:k] / unit, math.sqrt(problem.total) / unit)
+    k, (shift, unit, rest) = problem.count(lengths**2), problem.frame
+    return Axes(shift + rest / unit, axes[:k], lengths[:k] / unit, math.sqrt(problem.total) / unit)
 
 
 class _Frame(NamedTuple):
@@ -83,6 +125,11 @@ class _Frame(NamedTuple):
     def summed(self, term: Callable[[Floats], Any], block: Block) -> Any:
         return sum(map(term, self.pieces(block.values)))
 
+    def image(self, vectors: Floats, block: Block) -> Any:
+        team, vectors = block.team, padded(vectors)
+        pieces = self.pieces(block.values)
+        return sum(product(piece.T, product(piece, vectors, team), team) for piece in pieces)
+
     def scatter(self, block: Block) -> Floats:
         return scatter(block.values, self.shift, self.unit, block.team)
 
@@ -100,17 +147,13 @@ def _turned_products(turn: Floats, piece: Floats) -> Floats:
     return turned.T @ turned
 
 
-def _image(vectors: Floats, piece: Floats) -> Floats:
-    return piece.T @ (piece @ vectors)
-
-
 class _Problem:
     """`total` is the centred data's sum of squares."""
 
     total: float
 
-    def __init__(self, data: Blocks, wanted: float) -> None:
-        self.data, self.wanted, self._is_centred = data, wanted, False
+    def __init__(self, data: Blocks, wanted: float, centred: bool) -> None:
+        self.data, self.wanted, self._about_mean, self._is_centred = data, wanted, centred, False
         self.shape = n, d = data.n_rows, data.columns.width
         sample = np.sort(data.take(np.arange(0, n, n // 127 + 1)), axis=0)
         unit = math.ldexp(1, -math.frexp(data.columns.magnitude)[1])
@@ -118,10 +161,12 @@ class _Problem:
         self._itemsize = sample.itemsize
 
     def count(self, squares: Floats) -> int:
-        if isinstance(self.wanted, int):
-            return self.wanted
-        enough = np.searchsorted(np.cumsum(squares), self.wanted * self.total, side="right")
-        return min(int(enough) + 1, *self.shape) if self.total else 1
+        return _count(self.wanted, squares, self.total, min(self.shape))
+
+    def _lift(self) -> Floats:
+        """Return the row that, with the centred ones, has the products of those to decompose."""
+        shift, unit, rest = self.frame
+        return (shift * unit + rest) * (0 if self._about_mean else math.sqrt(self.shape[0]))
 
     def _sum(self, term: Callable[[Floats], Any]) -> Any:
         return self.data.reduce(partial(self.frame.summed, term), add)
@@ -157,6 +202,8 @@ class _Problem:
         covariance = sums[:d, :d] - n * np.outer(rest, rest)
         if not self._is_centred:
             self.frame, self.total = self.frame._replace(rest=rest), max(np.trace(covariance), 0)
+        if not self._about_mean:
+            covariance += np.outer(self._lift(), self._lift())
         if found := self._greatest(covariance, self._itemsize):
             return found
 
@@ -164,6 +211,7 @@ class _Problem:
         turn = linalg.eigh(covariance, driver="evd")[1] if self._vectors is None else self._vectors
         self._centre()
         covariance = self._sum(partial(_turned_products, turn))
+        covariance += _turned_products(turn, self._lift()[None])
         scales = np.sqrt(covariance.diagonal())
         divisors = np.where(scales > 0, scales, 1)
         squares, vectors = linalg.eigh(covariance / divisors / divisors[:, None], driver="evd")
@@ -176,7 +224,10 @@ class _Problem:
         require_memory(40 * n * n, f"The products of {n:,} rows", "Ask for fewer components.")
         self._centre()
         gram = np.zeros((n, n))
-        pieces = partial(self.frame.pieces, self.data.array, 1)
+        frame = (
+            self.frame if self._about_mean else _Frame(np.zeros(d), self.frame.unit, np.zeros(d))
+        )
+        pieces = partial(frame.pieces, self.data.array, 1)
         for piece in pieces():
             gram += piece @ piece.T
         found = self._greatest(gram, 8)
@@ -187,22 +238,17 @@ class _Problem:
         return lengths, axes.T
 
     def by_iteration(self, k: int) -> tuple[Floats, Floats] | None:
-        """Grow a block Krylov space, with restarts. Give up once a direct route would have won."""
+        """Iterate on wide blocks, for few passes. Give up once a direct route would have won."""
         self._centre()
-        d, width = self.shape[1], k + 8
-        basis, images = np.empty((d, 0)), np.empty((d, 0))
-        fresh = np.random.default_rng(0).standard_normal((d, width))
-        for _ in range(min(self.shape) // (2 * width + 60)):
-            for _ in range(2):
-                fresh = np.linalg.qr(fresh - basis @ (basis.T @ fresh))[0]
-            image = self._sum(partial(_image, fresh))
-            basis, images = np.hstack([basis, fresh]), np.hstack([images, image])
-            squares, turn = np.linalg.eigh(basis.T @ images)
-            squares, turn = squares[::-1], turn[:, ::-1]
-            fresh = images @ turn[:, :width] - basis @ turn[:, :width] * squares[:width]
-            if (np.linalg.norm(fresh[:, :k], axis=0) <= _RESIDUAL * squares[:k]).all():
-                clear = squares[k - 1] > _CLEAR_SHARE[8] * squares[0]
-                return (np.sqrt(squares[:k]), (basis @ turn[:, :k]).T) if clear else None
-            if len(turn) >= _MOST_BLOCKS * width:
-                basis, images = basis @ turn[:, : 3 * width], images @ turn[:, : 3 * width]
-        return None
+        width, lift = k + 8, self._lift()
+
+        def apply(vectors: Floats) -> Floats:
+            image = self.data.reduce(partial(self.frame.image, vectors), add)
+            return padded(image + np.outer(lift, lift @ vectors))
+
+        most = min(self.shape) // (2 * width + 60)
+        try:
+            found = Eigensolver(apply, self.shape[1], width, self.data.team, most).greatest(k)
+        except TooSlowError:
+            return None
+        return np.sqrt(found.values), found.vectors.T

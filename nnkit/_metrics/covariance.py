@@ -30,7 +30,7 @@ def _mean_offset(rows: Values, name: str) -> Doubles:
         raise ValueError(
             f"{name} cannot be derived from n_samples={len(rows)}. Give it in metric_params."
         )
-    return np.asarray(sum(block.sum(axis=0) for block in _offsets(rows))) / len(rows)
+    return np.asarray(sum(block.sum(axis=0) for block in _offsets(rows)) / len(rows))
 
 
 def variances(rows: Values, team: Team) -> Doubles:

@@ -3,3 +3,4 @@ from nnkit.decomposition._functions import non_negative_factorization as non_neg
 from nnkit.decomposition._ica import FastICA as FastICA
 from nnkit.decomposition._nmf import NMF as NMF
 from nnkit.decomposition._pca import PCA as PCA
+from nnkit.decomposition._svd import TruncatedSVD as TruncatedSVD

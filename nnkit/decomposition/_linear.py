@@ -8,16 +8,23 @@ from typing import TYPE_CHECKING, Any, cast
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
-from nnkit._core.linalg.moments import project
-from nnkit._core.runtime.limits import require_memory
 from nnkit._estimators.protocol import Estimator
-from nnkit._streaming import Block
-from nnkit._validation import check_table, check_unshuffled, column_names
+from nnkit._linalg.principal import projected
+from nnkit._streaming import ArrayBlocks, Block, Blocks
+from nnkit._validation import (
+    check_choice,
+    check_count,
+    check_real,
+    check_seed,
+    check_table,
+    check_unshuffled,
+    column_names,
+)
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
-    from nnkit._core.runtime.types import Floats
+    from nnkit._core.runtime.types import Floats, Seed
 
 
 class Decomposition(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
@@ -48,11 +55,34 @@ class Decomposition(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator
         return cast("Floats", blocks.collect(function))
 
 
+class SingularDecomposition(Decomposition):
+    """One whose components are singular vectors, of dense or sparse rows."""
+
+    n_oversamples: int
+    power_iteration_normalizer: str
+    random_state: Seed
+    tol: float
+
+    def _takes_sparse(self) -> bool:
+        return True
+
+    def _blocks_to_fit(self, X: ArrayLike, least_rows: int) -> Blocks:
+        blocks = self._training_blocks(X, least_rows)
+        return blocks or ArrayBlocks(*self._check_training(X, least_rows)[:2], self._team())
+
+    def _check_unused(self, n_powers: object, name: str) -> None:
+        """Validate the options of scikit-learn's randomised solver."""
+        check_real(n_powers, name, 0)
+        check_real(self.tol, "tol", 0)
+        check_count(self.n_oversamples, "n_oversamples")
+        normalizers = ("auto", "QR", "LU", "none")
+        check_choice(self.power_iteration_normalizer, "power_iteration_normalizer", normalizers)
+        check_seed(0 if self.random_state is None else self.random_state)
+
+
 def _project_block(centre: Floats, axes: Floats, block: Block) -> Floats:
-    values, shape = block.values, (len(block.values), axes.shape[1])
-    require_memory(shape[0] * shape[1] * values.itemsize, "The result", "Work in batches.")
-    out = project(values, centre, axes, np.empty(shape, values.dtype), block.team)
-    if values.itemsize == 4 and np.isinf([out.min(initial=0), out.max(initial=0)]).any():
+    out = projected(block.values, centre, axes, block.values.dtype, block.team)
+    if out.itemsize == 4 and np.isinf([out.min(initial=0), out.max(initial=0)]).any():
         raise ValueError("The result is too large for float32. Pass X as float64.")
     return out
 

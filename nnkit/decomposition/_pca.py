@@ -11,11 +11,12 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from nnkit._estimators.protocol import all_or_nothing
-from nnkit._linalg.principal import principal_axes
+from nnkit._linalg.principal import principal_axes, projected
+from nnkit._linalg.sparse_axes import squared_lengths
 from nnkit._names import public
-from nnkit._streaming import ArrayBlocks, Block
-from nnkit._validation import check_choice, check_count, check_flag, check_real, check_seed
-from nnkit.decomposition._linear import Decomposition
+from nnkit._streaming import Block
+from nnkit._validation import check_choice, check_count, check_flag
+from nnkit.decomposition._linear import SingularDecomposition
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -25,15 +26,17 @@ if TYPE_CHECKING:
 _SOLVERS = ("auto", "full", "covariance_eigh", "arpack", "randomized")
 # A singular value below this share of the largest is rounding error, and whitens to 0.
 _ROUNDING = 1e-14
+# A row is in a subspace if no more than this share of its squared length is outside.
+_IN_SUBSPACE = 1e-12
 
 
 @public
-class PCA(Decomposition):
+class PCA(SingularDecomposition):
     """Project rows onto the axes along which they vary most.
 
     The answer is that of a float64 SVD, however far the data is from the origin and however small
     its components are. The way to it is chosen from the data. A large memory-mapped array is read
-    in blocks.
+    in blocks, and sparse rows are centred without being made dense.
 
     Parameters
     ----------
@@ -105,7 +108,7 @@ class PCA(Decomposition):
 
         Parameters
         ----------
-        X : array-like of shape (n, d)
+        X : array-like or sparse matrix of shape (n, d)
             At least two rows.
         y : None
             Ignored.
@@ -115,9 +118,7 @@ class PCA(Decomposition):
         self
         """
         self._check_options()
-        data = self._training_blocks(X, 2) or ArrayBlocks(
-            *self._check_training(X, 2)[:2], self._team()
-        )
+        data = self._blocks_to_fit(X, 2)
         n, most = data.n_rows, min(data.n_rows, data.columns.width)
         found = principal_axes(data, self._wanted(most))
         self.mean_, self.components_, self.singular_values_, total = found
@@ -132,13 +133,9 @@ class PCA(Decomposition):
         check_flag(self.whiten, "whiten")
         check_flag(self.copy, "copy")
         check_choice(self.svd_solver, "svd_solver", _SOLVERS)
-        check_real(self.tol, "tol", 0)
-        if self.iterated_power != "auto":
-            check_real(self.iterated_power, "iterated_power", 0)
-        check_count(self.n_oversamples, "n_oversamples")
-        normalizers = ("auto", "QR", "LU", "none")
-        check_choice(self.power_iteration_normalizer, "power_iteration_normalizer", normalizers)
-        check_seed(0 if self.random_state is None else self.random_state)
+        self._check_unused(
+            0 if self.iterated_power == "auto" else self.iterated_power, "iterated_power"
+        )
 
     def _wanted(self, most: int) -> float:
         wanted = self.n_components
@@ -148,6 +145,8 @@ class PCA(Decomposition):
             if not 0 < float(wanted) < 1:
                 raise ValueError(f"n_components must be an int, or between 0 and 1, not {wanted}.")
             return float(wanted)
+        if isinstance(wanted, Integral) and wanted == 0 and wanted is not False:
+            return 0
         return most if wanted is None else check_count(wanted, "n_components", most)
 
     def _spreads(self) -> Floats:
@@ -155,24 +154,24 @@ class PCA(Decomposition):
         lengths = self.singular_values_
         if not self.whiten:
             return np.ones(len(lengths))
-        return np.where(lengths > _ROUNDING * lengths[0], lengths, 0) / math.sqrt(
-            self.n_samples_ - 1
-        )
+        is_clear = lengths > _ROUNDING * lengths.max(initial=0)
+        return np.where(is_clear, lengths, 0) / math.sqrt(self.n_samples_ - 1)
 
     def transform(self, X: ArrayLike) -> Floats:
         """Return each row's coordinates along the components.
 
         Parameters
         ----------
-        X : array-like of shape (m, d)
+        X : array-like or sparse matrix of shape (m, d)
 
         Returns
         -------
         ndarray of shape (m, n_components_)
         """
         check_is_fitted(self)
-        spreads = self._spreads()
-        return self._project(X, self.mean_, self.components_.T / np.where(spreads, spreads, np.inf))
+        axes, spreads = self.components_.T, self._spreads()
+        axes = axes / np.where(spreads, spreads, np.inf) if self.whiten else axes
+        return self._project(X, self.mean_, axes)
 
     def inverse_transform(self, X: ArrayLike) -> Floats:
         """Return the rows that have these coordinates.
@@ -212,20 +211,25 @@ class PCA(Decomposition):
     def score_samples(self, X: ArrayLike) -> Floats:
         """Return each row's log-likelihood under probabilistic PCA.
 
+        A model with no variance in some direction, as when it keeps every component of wide data,
+        has its density on a subspace. A row outside that scores ``-inf``.
+
         Parameters
         ----------
-        X : array-like of shape (m, d)
+        X : array-like or sparse matrix of shape (m, d)
 
         Returns
         -------
         ndarray of float64, shape (m,)
         """
         check_is_fitted(self)
-        (k, d), noise = self.components_.shape, self.noise_variance_
-        variances = np.append(np.maximum(self.explained_variance_, noise), np.full(d - k, noise))
-        if not variances.all():
-            raise ValueError("The model has no variance in some direction. Use fewer components.")
-        scores = partial(_log_likelihoods, self.mean_, self.components_, variances)
+        noise, variances = self.noise_variance_, self.explained_variance_
+        largest = variances.max(initial=noise)
+        # The noise is a difference from the total, so it has the rounding of a variance.
+        noise *= noise > _ROUNDING * largest
+        kept = np.maximum(variances, noise) > _ROUNDING**2 * largest
+        model = self.mean_, self.components_[kept], np.maximum(variances[kept], noise), noise
+        scores = partial(_log_likelihoods, *model)
         return cast("Floats", self._by_rows(X, scores))
 
     def score(self, X: ArrayLike, y: None = None) -> float:
@@ -233,7 +237,7 @@ class PCA(Decomposition):
 
         Parameters
         ----------
-        X : array-like of shape (m, d)
+        X : array-like or sparse matrix of shape (m, d)
         y : None
             Ignored.
 
@@ -244,10 +248,19 @@ class PCA(Decomposition):
         return float(self.score_samples(X).mean())
 
 
-def _log_likelihoods(mean: Floats, axes: Floats, variances: Floats, block: Block) -> Floats:
-    centred, k = block.values - mean, len(axes)
-    along = centred @ axes.T
-    squares = np.square(along / np.sqrt(variances[:k])).sum(axis=1)
-    if k < len(variances):
-        squares += np.square(centred - along @ axes).sum(axis=1) / variances[k]
-    return np.asarray(-0.5 * (squares + np.log(2 * np.pi * variances).sum()))
+def _log_likelihoods(
+    mean: Floats, axes: Floats, variances: Floats, noise: float, block: Block
+) -> Floats:
+    rows, (k, d) = block.values, axes.shape
+    along = projected(rows, mean, axes.T, np.float64, block.team)
+    terms = np.square(along / np.sqrt(variances)).sum(axis=1) + np.log(2 * np.pi * variances).sum()
+    if k == d:
+        return np.asarray(-0.5 * terms)
+    inside = np.square(along).sum(axis=1)
+    if block.columns.is_sparse:
+        outside = np.maximum(squared_lengths(rows, mean) - inside, 0)
+    else:
+        outside = np.square(rows - mean - along @ axes).sum(axis=1)
+    if noise:
+        return np.asarray(-0.5 * (terms + outside / noise + (d - k) * math.log(2 * np.pi * noise)))
+    return np.where(outside <= _IN_SUBSPACE * (inside + variances.sum()), -0.5 * terms, -np.inf)

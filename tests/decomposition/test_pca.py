@@ -4,6 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from samples import KINDS
+from scipy.stats import multivariate_normal
 from sklearn import decomposition as peer
 
 from nnkit import PCA
@@ -101,3 +102,19 @@ def test_components_a_billion_times_smaller(shape):
 def test_bad_n_components(wanted, message):
     with pytest.raises(ValueError, match=message):
         PCA(wanted).fit(np.eye(3))
+
+
+def test_no_components_leave_only_noise():
+    X = np.random.default_rng(0).normal(size=(50, 4))
+    model, noise = PCA(0, whiten=True).fit(X), X.var(axis=0, ddof=1).mean()
+    assert model.transform(X).shape == (50, 0)
+    assert_allclose(model.score_samples(X), multivariate_normal(X.mean(axis=0), noise).logpdf(X))
+
+
+@pytest.mark.parametrize("k", [5, 6])
+def test_wide_data_has_its_density_on_a_subspace(k):
+    X, others = np.random.default_rng(0).normal(size=(2, 6, 40))
+    model = PCA(k).fit(X)
+    expected = multivariate_normal(X.mean(axis=0), np.cov(X.T), allow_singular=True)
+    assert_allclose(model.score_samples(X), expected.logpdf(X))
+    assert_array_equal(model.score_samples(others), -np.inf)
