@@ -5,6 +5,7 @@ import os
 from collections.abc import Callable
 from functools import wraps
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -86,9 +87,24 @@ def fashion_labels() -> np.ndarray:
     return np.frombuffer(labels, np.uint8, offset=8)
 
 
+def gloss_texts() -> list[str]:
+    """Return WordNet's distinct definitions and examples (Princeton University), shortest first."""
+    lines = (line for path in WORDNET.glob("data.*") for line in path.read_text().splitlines())
+    parts = (part for line in lines for part in line.partition("|")[2].split("; "))
+    return sorted({part.strip() for part in parts} - {""}, key=lambda text: (len(text), text))
+
+
+def gloss_words() -> Any:
+    """Return the TF-IDF of `gloss_texts`, shuffled."""
+    from sklearn.feature_extraction.text import TfidfVectorizer
+
+    X = TfidfVectorizer().fit_transform(gloss_texts())
+    return X[np.random.default_rng(0).permutation(X.shape[0])].sorted_indices()
+
+
 @_cached
 def glosses() -> np.ndarray:
-    """Return WordNet's definitions and examples (Princeton University), shuffled and embedded.
+    """Return `gloss_texts`, shuffled and embedded.
 
     Each is cut to 24 tokens, and is the normalised mean of all-MiniLM-L6-v2's outputs for them.
     """
@@ -96,9 +112,7 @@ def glosses() -> np.ndarray:
     from onnxruntime import InferenceSession
     from tokenizers import Padding, Tokenizer, Truncation
 
-    lines = (line for path in WORDNET.glob("data.*") for line in path.read_text().splitlines())
-    parts = (part for line in lines for part in line.partition("|")[2].split("; "))
-    texts = sorted({part.strip() for part in parts} - {""}, key=lambda text: (len(text), text))
+    texts = gloss_texts()
     tokenizer = Tokenizer.from_pretrained("Xenova/all-MiniLM-L6-v2")
     tokenizer.truncation, tokenizer.padding = Truncation(max_length=24), Padding()
     encode = tokenizer.compile().encode_batch

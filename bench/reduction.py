@@ -15,6 +15,16 @@ def _judge_pca(X: np.ndarray, settings: dict) -> Callable:
     return lambda model: float(np.allclose(model.explained_variance_, expected, 1e-3, 0))
 
 
+def _judge_singular(name: str, **solver: str) -> Callable:
+    """Score the least share of a singular value that a model finds, against ARPACK's."""
+
+    def judge(X: np.ndarray, settings: dict) -> Callable:
+        expected = next(estimator(_SKLEARN, name, "fit", solver)(X, settings))().singular_values_
+        return lambda model: float(np.min(model.singular_values_ / expected))
+
+    return judge
+
+
 def _judge_ica(X: np.ndarray, settings: dict) -> Callable:
     def negentropy(model: object) -> float:
         gaussian = 0.374567  # the mean of log cosh, for a standard normal
@@ -77,6 +87,13 @@ _UMAPS = {
 WORKLOADS = [
     Workload("pca", "Fashion-MNIST; 50 components", 1,
              _inputs(datasets.fashion_train, n_components=50), _decompositions("PCA"), _judge_pca),
+    Workload("sparse_pca", "TF-IDF of 181,000 glosses, 55,000 words; 100 components", 3,
+             _inputs(datasets.gloss_words, n_components=100), _decompositions("PCA"),
+             _judge_singular("PCA", svd_solver="arpack"), 1 - 1e-9),
+    Workload("sparse_svd", "the same, uncentred; the peer's random solver is 4% out, and counts", 3,
+             _inputs(datasets.gloss_words, n_components=100),
+             _decompositions("TruncatedSVD", {}, {"algorithm": "arpack"}),
+             _judge_singular("TruncatedSVD", algorithm="arpack"), 0.95),
     Workload("ica", "60,000 x 50; 100 iterations", 2.5,
              _inputs(datasets.fashion50, max_iter=100, tol=0, random_state=0),
              _decompositions("FastICA", {}, {"whiten_solver": "eigh"}), _judge_ica, 0.97),

@@ -183,7 +183,7 @@ REFUSALS = [
     (lambda: nnkit.knn(X, X * 1e200, k=1), r"in Q is 1e\+200 at row 0, column 0"),
     (lambda: nnkit.knn(X * 1j, k=1), "complex"),
     (lambda: nnkit.KDTree(X), "works in .* BruteForce"),
-    (lambda: nnkit.PCA().fit(X), "works in NMF"),
+    (lambda: nnkit.FastICA().fit(X), "works in NMF"),
     (lambda: nnkit.choose_k(X, [2]), "KMeans"),
     (lambda: nnkit.KMeans(2, metric="manhattan").fit(X), "Euclidean or cosine"),
     (lambda: nnkit.NearestNeighbors(algorithm="ivf").fit(X), "must be dense"),

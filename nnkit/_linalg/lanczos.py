@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 # Eigenvalues above this share of the greatest are good to about 1e-9 of themselves.
 CLEAR_SHARE = 1e-7
 # A residual, as a share of its eigenvalue. The eigenvalue's error goes as the square of it.
-_RESIDUAL = 1e-7
+_RESIDUAL = 1e-8
 # Products that are unsymmetric by 1 in this many of their size are only rounding.
 _NOISE_MARGIN = 1e3
 # Eigenvalues this near each other, relatively, may be copies of one.
@@ -80,8 +80,10 @@ class Eigensolver:
                 vectors = np.hstack([known, found.vectors]) if known.size else found.vectors
                 return Eigenpairs(np.minimum.accumulate(values), vectors)
             # One more product clears them of what is far smaller, which the next stage looks for.
-            images = self._images(found.vectors[:, :n_clear])
-            known = np.linalg.qr(np.hstack([known, _without(known, images)]))[0]
+            images = self._images(found.vectors[:, :n_clear], known)
+            # Unlike reflections, this keeps each row's digits, however small the row is.
+            images = linalg.solve_triangular(np.linalg.qr(images, "r"), images.T, trans="T").T
+            known = np.hstack([known, images])
 
     def stage(self, k: int, known: Floats) -> Eigenpairs:
         """Return the k greatest at right angles to `known`. Only the clear ones have converged."""
@@ -100,21 +102,26 @@ class Eigensolver:
         """Say whether the matrix is large enough for iteration to beat a direct solution."""
         return self._size > 2 * _capacity(k, width)
 
-    def _images(self, vectors: Floats) -> Floats:
+    def _deflated(self, block: Floats, known: Floats) -> Floats:
+        if known.size == 0:
+            return self._apply(block)
+        return padded(_without(known, self._apply(padded(_without(known, block)))))
+
+    def _images(self, vectors: Floats, known: Floats) -> Floats:
         images = np.empty(vectors.shape)
         for first in range(0, vectors.shape[1], _DIRECT_WIDTH):
             part = np.s_[:, first : first + _DIRECT_WIDTH]
-            images[part] = self._apply(padded(vectors[part]))
+            images[part] = self._deflated(padded(vectors[part]), known)
         return images
 
     def _direct(self, k: int, known: Floats) -> Eigenpairs:
         size, n_known = known.shape
         require_memory(40 * size**2, f"A matrix of side {size:,}", "Ask for fewer components.")
         if n_known:
-            rest = _without(known, np.linalg.qr(known, "complete")[0][:, n_known:])
-            matrix = rest.T @ _without(known, self._images(rest))
+            rest = np.linalg.qr(known, "complete")[0][:, n_known:]
+            matrix: Floats = rest.T @ self._images(rest, known)
         else:
-            matrix = self._images(np.eye(size))
+            matrix = self._images(np.eye(size), known)
         values, vectors, noise = _solved(matrix, k)
         return Eigenpairs(values, rest @ vectors if n_known else vectors, noise)
 
@@ -134,7 +141,8 @@ class Eigensolver:
             if self._products_left < 0:
                 raise TooSlowError
             m += width
-            block, parts = self._append(basis[:, : first + m + width], self._apply(block), near)
+            image = self._deflated(block, known)
+            block, parts = self._append(basis[:, : first + m + width], image, near)
             matrix[: m + width, m - width : m] = parts[first:]
             near, is_full = first + m - width, m + width > most
             if m < k:

@@ -46,12 +46,12 @@ class SparseProblem:
         self._by_rows, self._centred = n < rows.shape[1], centred
         if self._by_rows:
             inner, outer = self._columns, self._rows
-        else:  # the mean's term is one more row, with the opposite sign on the way back
+        else:  # for the filter, the mean is one more row, with the opposite sign on the way back
             term = sparse.csr_array(math.sqrt(n) * self._rest[None])
             inner = sparse.vstack([self._rows, term], "csr")
             outer = sparse.hstack([self._columns, -term.T.tocsr()], "csr")
         self._inner, self._outer = SparseProduct(inner, team), SparseProduct(outer, team)
-        self._between = padded_zeros((inner.shape[0], _WIDTH), np.float64)
+        self._scratch = padded_zeros((inner.shape[0], _WIDTH), np.float64)
 
     def _widened(self, values: Floats) -> Floats:
         """Return values for every column, given those for the used ones along the last axis."""
@@ -61,21 +61,32 @@ class SparseProblem:
         wide[..., self._used] = values
         return wide
 
-    def _apply(self, block: Floats, roots: tuple[float, ...] = (0,), scale: float = 1) -> Floats:
-        """Multiply in place by `scale * (G - root)` for each root, G being the smaller product."""
-        if self._between.shape[1] != block.shape[1]:
-            self._between = padded_zeros((len(self._between), block.shape[1]), np.float64)
-        for root in roots:
-            self._centre(block)
-            self._outer.multiply(
-                self._inner.multiply(block, self._between), block, scale, -scale * root
-            )
-        return self._centre(block)
+    def _apply(self, block: Floats) -> Floats:
+        """Multiply in place by G, the smaller product of the rows with themselves."""
+        half = self._halfway(block)
+        if self._by_rows:
+            return self._centre(self._outer.multiply(half, block))
+        self._centre(half[:-1])
+        half[-1] = 0
+        return self._outer.multiply(half, block)
+
+    def _halfway(self, block: Floats) -> Floats:
+        """Multiply by G's first factor, into scratch memory."""
+        if self._scratch.shape[1] != block.shape[1]:
+            self._scratch = padded_zeros((len(self._scratch), block.shape[1]), np.float64)
+        return self._inner.multiply(self._centre(block) if self._by_rows else block, self._scratch)
 
     def _centre(self, block: Floats) -> Floats:
-        if self._by_rows and self._centred:
+        """Subtract each column's mean, twice, which leaves the square of the rounding."""
+        for _ in range(2 * self._centred):
             block -= np.einsum("ij->j", block) / len(block)
         return block
+
+    def _filter(self, roots: Floats, scale: float, block: Floats) -> Floats:
+        """Multiply in place by `scale * (G - root)` for each root, to the rounding of G's size."""
+        for root in roots:
+            self._outer.multiply(self._halfway(block), block, scale, -scale * root)
+        return self._centre(block) if self._by_rows else block
 
     def greatest(self, k: int) -> tuple[Floats, Floats]:
         """Return k singular values, in units of `unit`, and their right vectors as rows."""
@@ -98,8 +109,7 @@ class SparseProblem:
         return lengths, axes
 
     def _right(self, left: Floats, squares: Floats) -> Floats:
-        right = padded_zeros((self._rows.shape[1], len(squares)), np.float64)
-        self._inner.multiply(self._centre(padded(left)), right)
+        right = self._halfway(padded(left))
         if squares[-1] > CLEAR_SHARE * squares[0]:
             return right / np.sqrt(squares)
         return np.linalg.qr(right)[0]
@@ -118,7 +128,7 @@ class SparseProblem:
             return None
         roots = edge / 2 * (1 + np.cos(np.pi * (np.arange(degree) + 0.5) / degree))
         # This is 2 T(2 G / edge - 1), which is within 2 of 0 up to the edge, and then rises.
-        apply = partial(self._apply, roots=tuple(roots), scale=4 / edge)
+        apply = partial(self._filter, roots, 4 / edge)
         found = Eigensolver(apply, size, _WIDTH, self._team).stage(k, np.empty((size, 0)))
         if count_clear(found) < k or found.values[-1] <= 2:
             return None

@@ -34,6 +34,7 @@ ESTIMATORS = [
     nnkit.NearestCentroid(),
     nnkit.NearestNeighbors(),
     nnkit.PCA(),
+    nnkit.TruncatedSVD(1),
     nnkit.RadiusNeighborsClassifier(outlier_label="most_frequent"),
     nnkit.RadiusNeighborsRegressor(2.0, weights="distance"),
     nnkit.RadiusNeighborsTransformer(),

@@ -27,7 +27,14 @@ DEGENERATE = {
     "one far row": np.vstack([X, X[:1] * 1e140]),
 }
 # Their answers are in the data's units, wholly or in part, and have tests of their own.
-IN_UNITS = ("KNeighborsTransformer", "NearestNeighbors", "NMF", "PCA", "RadiusNeighborsTransformer")
+IN_UNITS = (
+    "KNeighborsTransformer",
+    "NearestNeighbors",
+    "NMF",
+    "PCA",
+    "RadiusNeighborsTransformer",
+    "TruncatedSVD",
+)
 
 
 def test_every_public_name_is_swept():

@@ -24,6 +24,7 @@ ESTIMATORS = [
     nnkit.NearestCentroid(),
     nnkit.NearestNeighbors(),
     nnkit.PCA(2),
+    nnkit.TruncatedSVD(2),
     nnkit.RadiusNeighborsClassifier(0.5),
     nnkit.RadiusNeighborsRegressor(0.5),
     nnkit.RadiusNeighborsTransformer(radius=0.5),
@@ -45,7 +46,11 @@ def _numbers(answer):
 
 def fit_and_ask(model, X):
     model.fit(X, labels(X))
-    return _numbers(model.transform(X) if isinstance(model, nnkit.PCA) else outcome(model, X))
+    return _numbers(
+        model.transform(X)
+        if isinstance(model, nnkit.PCA | nnkit.TruncatedSVD)
+        else outcome(model, X)
+    )
 
 
 def _estimator(template):
