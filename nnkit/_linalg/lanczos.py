@@ -25,12 +25,10 @@ if TYPE_CHECKING:
 
 # Eigenvalues above this share of the greatest are good to about 1e-9 of themselves.
 CLEAR_SHARE = 1e-7
-# A residual, as a share of its eigenvalue. The eigenvalue's error goes as the square of it.
-_RESIDUAL = 1e-8
 # Products that are unsymmetric by 1 in this many of their size are only rounding.
 _NOISE_MARGIN = 1e3
-# Eigenvalues this near each other, relatively, may be copies of one.
-_SAME = 1e-5
+# Eigenvalues this near, relatively, may be copies of one; and this near, are as good as one.
+_NEAR, _SAME = 1e-5, 1e-10
 # A restart keeps the wanted vectors and this many blocks, and leaves room for at least this many.
 _SPARE_BLOCKS, _FRESH_BLOCKS = 2, 10
 # A block this near to dependent, once projected, is projected again.
@@ -55,7 +53,8 @@ class Eigensolver:
     """`apply` multiplies the matrix by a padded (size, b) block, which it may overwrite.
 
     Blocks are `width` wide at first. Narrow ones need the fewest columns in all, and wide ones the
-    fewest products.
+    fewest products. Iteration ends at a `residual` that is a share of its eigenvalue, whose own
+    error goes as the square of that.
     """
 
     def __init__(
@@ -64,9 +63,11 @@ class Eigensolver:
         size: int,
         width: int,
         team: Team,
+        residual: float = 1e-14,
         most_products: float = math.inf,
     ) -> None:
         self._apply, self._size, self._width, self._team = apply, size, width, team
+        self._residual = residual
         self._products_left, self._rng = most_products, np.random.default_rng(0)
 
     def greatest(self, k: int) -> Eigenpairs:
@@ -93,7 +94,7 @@ class Eigensolver:
             values = found.values[: count_clear(found)]
             # A block meets only as many copies of an eigenvalue as it has columns.
             firsts, lasts = values[: max(len(values) - width, 0)], values[width - 1 : -1]
-            if not ((lasts > (1 - _SAME) * firsts) & (lasts > (1 + _RESIDUAL) * values[-1:])).any():
+            if not ((lasts > (1 - _NEAR) * firsts) & (lasts > (1 + _SAME) * values[-1:])).any():
                 return found
             width = min(4 * width, k)
         return self._direct(k, known)
@@ -151,7 +152,7 @@ class Eigensolver:
             couplings = matrix[m : m + width, :m] @ found.vectors
             wanted = slice(min(count_clear(found), k))
             residuals = np.linalg.norm(couplings[:, wanted], axis=0)
-            is_done = (residuals <= _RESIDUAL * found.values[wanted]).all()
+            is_done = (residuals <= self._residual * found.values[wanted]).all()
             if is_done or is_full:
                 turn = padded(found.vectors[:, : k if is_done else n_kept])
                 vectors = product(basis[:, first : first + m], turn, self._team)

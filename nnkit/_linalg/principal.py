@@ -43,6 +43,8 @@ _THREADED_SIZE = 500
 _UNTHREADED_SIZE = 12
 # The search for a share of sparse rows' variance starts with this many axes, and doubles them.
 _FIRST_COUNT = 32
+# Each further digit of a vector takes more passes over dense rows.
+_RESIDUAL = 1e-7
 
 
 class Axes(NamedTuple):
@@ -247,8 +249,9 @@ class _Problem:
             return padded(image + np.outer(lift, lift @ vectors))
 
         most = min(self.shape) // (2 * width + 60)
+        solver = Eigensolver(apply, self.shape[1], width, self.data.team, _RESIDUAL, most)
         try:
-            found = Eigensolver(apply, self.shape[1], width, self.data.team, most).greatest(k)
+            found = solver.greatest(k)
         except TooSlowError:
             return None
         return np.sqrt(found.values), found.vectors.T

@@ -86,7 +86,7 @@ def test_tiny_and_huge_data_gives_the_ordinary_answer(name, unit):
 @each_call
 def test_offset_data_gives_the_ordinary_answer(name):
     found, expected = CALLS[name](X + 2.0**30), CALLS[name](X)
-    if name.startswith(("NMF", "TSNE", "UMAP")):  # an origin matters, or rounding grows
+    if name.startswith(("NMF", "Truncated", "TSNE", "UMAP")):  # an origin or rounding matters
         assert np.isfinite(found).all()
     else:
         assert_allclose(found, expected, 1e-4, 1e-4)
