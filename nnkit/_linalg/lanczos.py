@@ -1,4 +1,4 @@
-"""The greatest eigenpairs of a positive semi-definite matrix that is known by its products.
+"""The greatest eigenpairs, none being negative, of a symmetric matrix known by its products.
 
 Block Lanczos, with full reorthogonalisation and thick restarts (Golub and Underwood 1977; Wu and
 Simon 2000). Eigenvalues that the greatest one's rounding hides are found by a later stage, which
@@ -150,7 +150,7 @@ class Eigensolver:
                 continue
             found = _solved(matrix[:m, :m], n_kept)
             couplings = matrix[m : m + width, :m] @ found.vectors
-            wanted = slice(min(count_clear(found), k))
+            wanted = np.flatnonzero(np.abs(found.values[:k]) > _floor(found))
             residuals = np.linalg.norm(couplings[:, wanted], axis=0)
             is_done = (residuals <= self._residual * found.values[wanted]).all()
             if is_done or is_full:
@@ -192,8 +192,11 @@ class Eigensolver:
 
 def count_clear(found: Eigenpairs) -> int:
     """Count the eigenvalues that stand clear of rounding."""
-    floor = max(CLEAR_SHARE * found.values[0], _NOISE_MARGIN * found.noise)
-    return int(np.count_nonzero(found.values > floor))
+    return int(np.count_nonzero(found.values > _floor(found)))
+
+
+def _floor(found: Eigenpairs) -> float:
+    return float(max(CLEAR_SHARE * found.values[0], _NOISE_MARGIN * found.noise))
 
 
 def _capacity(k: int, width: int) -> int:

@@ -151,9 +151,10 @@ def project_sparse(rows: Sparse, centre: Floats, axes: Floats, out: Floats, team
     """Fill `out` with `(rows - centre) @ axes`, worked in float64."""
     rows, rest = _shifted(rows.astype(np.float64, copy=False), centre)
     offset = np.einsum("j,jk->k", rest, axes) if rest.any() else 0
-    used, rows = _used_columns(rows)
-    axes = padded(axes if len(used) == len(axes) else axes[used], np.float64)
-    run = _PROJECTED_VALUES // max(out.shape[1], 1) + 1
+    if rows.nnz < len(axes):
+        used, rows = _used_columns(rows)
+        axes = axes[used]
+    axes, run = padded(axes, np.float64), _PROJECTED_VALUES // max(out.shape[1], 1) + 1
     sums = padded_zeros((min(run, len(out)), out.shape[1]), np.float64)
     for first in range(0, len(out), run):
         part = out[first : first + run]
@@ -186,10 +187,8 @@ def _shifted(rows: Sparse, centre: Floats) -> tuple[Sparse, Floats]:
 
     Any other column's mean is below its spread, so subtracting it later cancels no digits.
     """
-    n, d = rows.shape
-    full = np.flatnonzero((2 * np.bincount(rows.indices, minlength=d) > n) & (centre != 0))
-    rest = np.array(centre, np.float64)
-    if len(full):
+    (n, d), rest = rows.shape, np.array(centre, np.float64)
+    if rest.any() and len(full := np.flatnonzero(2 * np.bincount(rows.indices) > n)):
         parts = (np.tile(rest[full], n), np.tile(full, n), np.arange(n + 1) * len(full))
         rows, rest[full] = rows - sparse.csr_array(parts, shape=(n, d)), 0
     return rows, rest
