@@ -17,6 +17,7 @@ from nnkit._metrics.parameters import Source, check_params, given_params
 from nnkit._pickling import Parts, Pickled
 from nnkit._streaming import Block, Blocks, is_streamed, stream
 from nnkit._validation import (
+    Cells,
     Columns,
     Names,
     Table,
@@ -30,6 +31,7 @@ from nnkit._validation import (
     column_names,
     is_sparse,
     names_clash,
+    read_cells,
 )
 
 if TYPE_CHECKING:
@@ -66,6 +68,9 @@ class Estimator(Pickled, BaseEstimator):
     metric: str
     n_jobs: int | None
     _column_names: Names
+    # What the fitted model's rows may hold. Models of plain numbers store neither.
+    _cells: Cells = "numbers"
+    _categorical: tuple[int, ...] = ()
     _METRIC_OPTIONS = "metric_params"
     _PARTS: ClassVar[Parts] = {"_metric": Metric.restore}
 
@@ -78,14 +83,21 @@ class Estimator(Pickled, BaseEstimator):
     def _takes_sparse(self) -> bool:
         return False
 
+    def _takes_cells(self) -> Cells:
+        return "numbers"
+
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = self._takes_sparse()
+        tags.input_tags.allow_nan = self._takes_cells() != "numbers"
+        tags.input_tags.string = self._takes_cells() == "mixed"
         return tags
 
     def _check_training(self, X: ArrayLike, least_rows: int = 1) -> Table:
         """Validate the table to fit, and note its columns."""
-        table = check_table(X, "X", self._team(), sparse=self._takes_sparse())
+        if (cells := self._takes_cells()) != self._cells:
+            self._cells = cells
+        table = check_table(X, "X", self._team(), sparse=self._takes_sparse(), cells=cells)
         self._require_rows(table.values.shape[0], least_rows)
         self._note_columns(X, table.values, reset=True)
         self._magnitude = table.columns.magnitude
@@ -99,11 +111,11 @@ class Estimator(Pickled, BaseEstimator):
         """Validate rows for the fitted model; return them and the larger side's magnitude."""
         check_is_fitted(self)
         sparse = is_sparse(X) and self._takes_sparse()
-        values: Any = X if sparse else as_floats(X, "X")[0]
+        values: Any = X if sparse else read_cells(X, "X", self._cells, self._categorical)[0]
         if values.ndim != 2:
             check_table(values, "X", self._team(), sparse=sparse)
         self._note_columns(X, values, reset=False)
-        columns = Columns(values.shape[1], None, self._magnitude, sparse)
+        columns = Columns(values.shape[1], None, self._magnitude, sparse, self._cells)
         return check_companion(values, "X", columns, self._team(), sparse)[:2]
 
     def _split(self, X: Any, beside: float | None = None) -> Blocks | None:

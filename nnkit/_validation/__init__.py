@@ -1,6 +1,7 @@
 """The library's one validator: whatever users pass becomes clean input or a clear error."""
 
 from nnkit._validation._blocks import joint_magnitude, measure_block
+from nnkit._validation._cells import Cells, read_cells
 from nnkit._validation._ids import (
     ID_LIMIT,
     IdCollection,
@@ -51,6 +52,7 @@ __all__ = [
     "GREATEST_MAGNITUDE",
     "ID_LIMIT",
     "NARROW_DTYPES",
+    "Cells",
     "Columns",
     "IdCollection",
     "Names",
@@ -91,4 +93,5 @@ __all__ = [
     "magnitude_of",
     "measure_block",
     "names_clash",
+    "read_cells",
 ]

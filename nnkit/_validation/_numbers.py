@@ -38,7 +38,7 @@ def first_true(mask: _Array) -> tuple[Any, ...]:
 
 def as_floats(data: Any, name: str) -> tuple[Floats, bool]:
     """Return `data` as a C-contiguous float32 or float64 array, and whether that is a copy."""
-    array = data if type(data) is np.ndarray else _as_array(data, name)
+    array = data if type(data) is np.ndarray else as_array(data, name)
     kind, size = array.dtype.kind, array.dtype.itemsize
     if kind == "O":
         return _from_objects(array, name), True
@@ -70,7 +70,8 @@ def check_dense(data: Any, name: str) -> None:
         )
 
 
-def _as_array(data: Any, name: str) -> _Array:
+def as_array(data: Any, name: str) -> _Array:
+    """Return any dense container as an array, of whatever dtype keeps its values."""
     check_dense(data, name)
     check_unmasked(data, name)
     if _has_mixed_types(data):
@@ -105,11 +106,15 @@ def columns_of(frame: Any) -> list[Any]:
     return list(frame.get_columns() if hasattr(frame, "get_columns") else frame.columns)
 
 
+def is_frame(data: Any) -> bool:
+    """Say whether this is a table that `columns_of` can take apart."""
+    return hasattr(type(data), "columns") and len(data.shape) == 2
+
+
 def _has_mixed_types(data: Any) -> bool:
     if hasattr(type(data), "column_names"):
         return len(set(data.schema.types)) > 1
-    is_frame = hasattr(type(data), "columns") and len(data.shape) == 2
-    return is_frame and len(set(getattr(data, "dtypes", ()))) > 1
+    return is_frame(data) and len(set(getattr(data, "dtypes", ()))) > 1
 
 
 def _from_columns(frame: Any, name: str) -> _Array:

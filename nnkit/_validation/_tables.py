@@ -9,8 +9,9 @@ from nnkit._core.metric.embed import largest_magnitude
 from nnkit._core.runtime.limits import require_memory
 from nnkit._core.runtime.team import Team
 from nnkit._core.runtime.types import Floats, Sparse, Values
+from nnkit._validation._cells import Cells, read_cells
 from nnkit._validation._names import Names, check_names, column_names
-from nnkit._validation._numbers import as_floats, check_unmasked, first_true, is_sparse, place
+from nnkit._validation._numbers import check_unmasked, first_true, is_sparse, place
 
 # Between these, squared distances neither overflow nor all underflow.
 LEAST_MAGNITUDE = 1e-150
@@ -28,6 +29,9 @@ class Columns(NamedTuple):
     names: Names
     magnitude: float
     is_sparse: bool = False
+    cells: Cells = "numbers"
+    categorical: tuple[int, ...] = ()
+    """The columns of mixed cells whose values are only equal or not."""
 
     def state(self) -> dict[str, Any]:
         """Return what a pickle holds of it."""
@@ -51,31 +55,41 @@ def check_table(
     accept_point: bool = False,
     sparse: bool = False,
     narrow: bool = False,
+    cells: Cells = "numbers",
 ) -> Table:
     """Validate a table of points, with a row for each. It may be sparse only if `sparse`.
 
-    With `narrow`, an array of one of the `NARROW_DTYPES` keeps its type.
+    With `narrow`, an array of one of the `NARROW_DTYPES` keeps its type. If the `cells` may be
+    gaps, those become NaN.
     """
+    gaps = cells != "numbers"
+    categorical: tuple[int, ...] = ()
     if sparse and is_sparse(data):
         _check_shape(data, name)
         matrix = as_sparse(data, name)
-        magnitude = check_magnitude(matrix, name, team)
-        return Table(matrix, Columns(matrix.shape[1], None, magnitude, True), True)
-    if narrow and isinstance(data, np.ndarray) and data.dtype in NARROW_DTYPES:
+        magnitude = check_magnitude(matrix, name, team, gaps=gaps)
+        return Table(matrix, Columns(matrix.shape[1], None, magnitude, True, cells), True)
+    if narrow and not gaps and isinstance(data, np.ndarray) and data.dtype in NARROW_DTYPES:
         check_unmasked(data, name)
         values = np.require(data, None, ["C", "A", "E"])
         is_copy = not np.may_share_memory(values, data)
     else:
-        values, is_copy = as_floats(data, name)
+        values, is_copy, categorical = read_cells(data, name, cells)
     if accept_point and values.ndim == 1:
         values = values[None]
     _check_shape(values, name)
-    magnitude = check_magnitude(values, name, team)
-    return Table(values, Columns(values.shape[1], column_names(data), magnitude), is_copy)
+    magnitude = check_magnitude(values, name, team, gaps=gaps)
+    columns = Columns(values.shape[1], column_names(data), magnitude, False, cells, categorical)
+    return Table(values, columns, is_copy)
 
 
-def magnitude_of(values: Values, team: Team) -> float:
-    """Return the largest magnitude in a dense or sparse table; NaN if it holds a NaN."""
+def magnitude_of(values: Values, team: Team, gaps: bool = False) -> float:
+    """Return the largest magnitude in a dense or sparse table; NaN for a NaN, unless `gaps`."""
+    if gaps:
+        if not math.isnan(magnitude := magnitude_of(values, team)):
+            return magnitude
+        entries = values if isinstance(values, np.ndarray) else values.data
+        return max(abs(float(x.reduce(entries, None, initial=0))) for x in (np.fmin, np.fmax))
     if not isinstance(values, np.ndarray):
         return largest_magnitude(values.data[:, None], team)
     if values.itemsize >= 4:
@@ -88,13 +102,13 @@ def magnitude_of(values: Values, team: Team) -> float:
 
 
 def check_magnitude(
-    values: Any, name: str, team: Team, beside: float = 0, first_row: int = 0
+    values: Any, name: str, team: Team, beside: float = 0, first_row: int = 0, gaps: bool = False
 ) -> float:
     """Validate and return the largest magnitude in a table, or `beside` if that is larger.
 
     A tiny point among ordinary data is as good as the origin, so only the joint size matters.
     """
-    magnitude = magnitude_of(values, team)
+    magnitude = magnitude_of(values, team, gaps)
     if magnitude < beside:
         return beside
     if not LEAST_MAGNITUDE <= magnitude <= GREATEST_MAGNITUDE and magnitude != 0:
@@ -140,8 +154,8 @@ def check_companion(
     elif sparse := sparse and is_sparse(data):
         values = data
     else:
-        values, _ = as_floats(data, name)
         check_names(column_names(data), other.names, name)
+        values = read_cells(data, name, other.cells, other.categorical)[0]
 
     is_point = values.ndim == 1
     if is_point:
@@ -158,7 +172,8 @@ def check_companion(
         values = as_sparse(values, name)
         if not other.is_sparse:
             values = as_dense(values, name)
-    return values, check_magnitude(values, name, team, other.magnitude), is_point
+    gaps = other.cells != "numbers"
+    return values, check_magnitude(values, name, team, other.magnitude, 0, gaps), is_point
 
 
 def _refuse_shape(values: Floats, name: str) -> NoReturn:
@@ -171,17 +186,21 @@ def _refuse_shape(values: Floats, name: str) -> NoReturn:
 
 
 def _refuse_magnitude(values: Any, magnitude: float, name: str, first_row: int) -> NoReturn:
-    finite, entries = math.isfinite(magnitude), values.data if is_sparse(values) else values
-    position = first_true(np.abs(entries) == magnitude if finite else ~np.isfinite(entries))
-    entry = entries[position]
+    is_gap, entries = math.isnan(magnitude), values.data if is_sparse(values) else values
+    position = first_true(np.isnan(entries) if is_gap else np.abs(entries) == magnitude)
     if is_sparse(values):
         position = (
             np.searchsorted(values.indptr, position[0], "right") - 1,
             values.indices[position],
         )
     where = place((first_row + position[0], position[1]))
-    if not finite:
-        raise ValueError(f"{name} has {'NaN' if np.isnan(entry) else 'an infinite value'}{where}.")
+    if is_gap:
+        raise ValueError(
+            f"{name} has NaN{where}. Fill the gaps with KNNImputer or, where a method takes any "
+            "metric, use metric='nan_euclidean' or 'gower'."
+        )
+    if math.isinf(magnitude):
+        raise ValueError(f"{name} has an infinite value{where}.")
     refuse_range(magnitude, name, where)
 
 

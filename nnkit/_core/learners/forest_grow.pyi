@@ -2,7 +2,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nnkit._core.runtime.team import Team
-from nnkit._core.runtime.types import Doubles, Floats, Ids
+from nnkit._core.runtime.types import Doubles, Floats, Ids, Mask
 
 def grow(
     data: Floats,
@@ -12,4 +12,4 @@ def grow(
     depth: int,
     seed: int,
     team: Team,
-) -> tuple[NDArray[np.void], Doubles, Ids]: ...
+) -> tuple[NDArray[np.void], Doubles, Ids, Mask]: ...
