@@ -176,6 +176,7 @@ def test_shares_follow_the_path_length_that_each_column_saves():
 def test_the_planted_column_is_named(share):
     rng, rows = np.random.default_rng(0), np.arange(24)
     points = with_gaps(rng.normal(size=(3000, 12)), share)
+    points[rows] = points[rows].clip(-2, 2)  # to a tree, 3 is often as extreme as 7
     points[rows, rows % 12] = np.where(rows < 12, 7, -7)
     points *= 10.0 ** np.arange(12)
     shares = IsolationForest(n_estimators=500, random_state=0).fit(points).explain(points[rows])

@@ -111,8 +111,8 @@ def test_grid_search_in_processes(estimator, frame):
 def test_a_failed_fit_leaves_the_model_as_it_was(estimator):
     model = clone(estimator).fit(X, y)
     before = outcome(model, X)
-    with pytest.raises(ValueError, match="NaN at row 0, column 1"):
-        model.fit([[1, np.nan]] * 90, y)
+    with pytest.raises(ValueError, match="infinite value at row 0, column 1"):
+        model.fit([[1, np.inf]] * 90, y)
     if is_classifier(model) or is_regressor(model):
         with pytest.raises(ValueError, match="a row for each"):
             model.fit(X[:, :2], y[:5])
