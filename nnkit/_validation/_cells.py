@@ -77,7 +77,10 @@ def _read_column(column: Any, where: str, mixed: bool) -> tuple[Floats, bool]:
     try:
         distinct = set(items)
     except TypeError as error:
-        raise TypeError(f"{where} must hold one real value in each cell: {error}") from None
+        raise TypeError(
+            f"{where} has an {error}. Each cell of this argument must be "
+            f"{'a string or a number' if mixed else 'no string or container, but a number'}."
+        ) from None
     numbers = {item: _read_item(item, where, mixed) for item in distinct}
     has_text = any(isinstance(item, str | bytes) for item in distinct)
     return np.fromiter(map(numbers.__getitem__, items), np.float64, len(items)), has_text
