@@ -10,24 +10,11 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.base import clone
+from sparse_tables import METRICS, table
 
 import nnkit
 
-METRICS = ["euclidean", "sqeuclidean", "cosine"]
 FORMATS = [sparse.csr_array, sparse.csr_matrix, sparse.csc_array, sparse.coo_matrix]
-
-
-def table(rng, n, d, kind="normal", density=0.2):
-    values = {
-        "normal": lambda: rng.normal(size=(n, d)),
-        "single": lambda: rng.random((n, d), np.float32),
-        "counts": lambda: rng.integers(1, 3, (n, d)),
-        "offset": lambda: rng.normal(size=(n, d)) + 1e9,
-        "scales": lambda: rng.normal(size=(n, d)) * 10.0 ** rng.integers(-100, 100, (n, 1)),
-    }[kind]()
-    X = values * (rng.random((n, d)) < density)
-    X[rng.integers(n, size=n // 5)] = X[rng.integers(n, size=n // 5)]
-    return X
 
 
 @st.composite

@@ -6,7 +6,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from nnkit._core.sparse.scan import Postings
+from nnkit._core.runtime.growth import with_room
+from nnkit._core.sparse.postings import Postings
+from nnkit._core.sparse.rows import appended
 from nnkit._core.sparse.search import nearest, within
 from nnkit._engines.protocol import Engine
 
@@ -19,22 +21,29 @@ if TYPE_CHECKING:
 
 
 class SparseEngine(Engine):
-    """Points and queries are sparse. Deletes mask rows, and inserts rebuild."""
+    """Points and queries are sparse. Deletes mask rows, and inserts add a segment of lists."""
 
     KIND = "brute_force"
 
     def __init__(self, dataset: Dataset) -> None:
         super().__init__(dataset)
-        self._rows: Sparse = dataset.values  # validation copies sparse rows
-        self._points = dataset.by_row(borrow=True)
-        self._postings = Postings(self._points, self.metric.distance)
-        self.dtype, self._everything = self._rows.dtype, np.ones(self.n_rows, np.bool)
+        rows: Sparse = dataset.values  # validation copies sparse rows
+        self._table_type, self._width = type(rows), rows.shape[1]
+        self._arrays = rows.indptr.astype(np.int64), rows.indices, rows.data  # with room to spare
+        self.postings = Postings(dataset.by_row(borrow=True), self.metric.distance)
+        self.dtype, self._everything = rows.dtype, np.ones(self.n_rows, np.bool)
 
     def _held(self, rows: Ids | slice) -> Sparse:
-        return self._rows if isinstance(rows, slice) and rows == slice(None) else self._rows[rows]
-
-    def points(self) -> Sparse:
-        return self._points
+        offsets, columns, values = self._arrays
+        starts, stops = offsets[: self.n_rows][rows], offsets[1 : self.n_rows + 1][rows]
+        offsets = np.append(0, np.cumsum(stops - starts))
+        places: Ids | slice = slice(offsets[-1])
+        if not (isinstance(rows, slice) and rows == slice(None)):
+            places = np.repeat(starts - offsets[:-1], stops - starts) + np.arange(offsets[-1])
+        if offsets[-1] < 2**31:  # or else SciPy would widen the columns to match
+            offsets = offsets.astype(np.int32)
+        parts = values[places], columns[places], offsets
+        return self._table_type(parts, shape=(len(starts), self._width))
 
     def _search(
         self,
@@ -45,7 +54,7 @@ class SparseEngine(Engine):
         verbose: bool,
     ) -> None:
         mask, (distances, rows) = self._mask(allowed), np.atleast_2d(*found)
-        nearest(self._postings, queries, mask, max_distance, distances, rows, self.team, verbose)
+        nearest(self.postings, queries, mask, max_distance, distances, rows, self.team, verbose)
 
     def collect(
         self,
@@ -55,14 +64,19 @@ class SparseEngine(Engine):
         verbose: bool,
         hits: Hits,
     ) -> None:
-        within(self._postings, queries, self._mask(allowed), radii, hits, self.team, verbose)
+        within(self.postings, queries, self._mask(allowed), radii, hits, self.team, verbose)
 
     def _mask(self, allowed: Mask | None) -> Mask:
-        live = self._everything if self.alive is None else self.alive
+        live = (self._everything if self.alive is None else self.alive)[: self.n_rows]
         return live if allowed is None else live & allowed
 
-    def _plan_insert(self, values: Sparse, magnitude: float) -> None:
-        return None
+    def _plan_insert(self, values: Sparse, magnitude: float) -> Steps:
+        n_rows = self.n_rows + len(values)
+        arrays = appended(self._arrays, self.n_rows, (values.indptr, values.indices, values.data))
+        everything = with_room(self._everything, n_rows)
+        everything[self.n_rows : n_rows] = True
+        postings = self.postings.followed_by(self._points_for(values))
+        return [self._step(_arrays=arrays, _everything=everything, postings=postings)]
 
     def _plan_delete(self, rows: Ids) -> Steps:
         return []

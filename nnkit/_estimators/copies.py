@@ -6,6 +6,7 @@ Many copies of one row are a pile.
 
 from __future__ import annotations
 
+import itertools
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -18,7 +19,7 @@ from nnkit._core.runtime.team import Team
 from nnkit._estimators.matrices import Precomputed
 
 if TYPE_CHECKING:
-    from nnkit._core.runtime.types import Doubles, Floats, Ids
+    from nnkit._core.runtime.types import Doubles, Floats, Ids, Sparse
     from nnkit._engines.results import Neighbors
     from nnkit._metrics.dataset import Dataset
 
@@ -42,7 +43,11 @@ class Distinct(NamedTuple):
     @classmethod
     def of(cls, points: Floats, team: Team) -> Distinct:
         """Find the first of each set of rows with the same bits."""
-        return cls.led_by(first_copies(points, team))
+        if not sparse.issparse(points):
+            return cls.led_by(first_copies(points, team))
+        firsts: dict[bytes, int] = {}
+        leaders = map(firsts.setdefault, _row_keys(points), itertools.count())
+        return cls.led_by(np.fromiter(leaders, np.int64))
 
     @classmethod
     def led_by(cls, leaders: Ids) -> Distinct:
@@ -77,6 +82,25 @@ class Distinct(NamedTuple):
         ties = slice(n - len(self.rows))
         ends, weights = np.vstack([ends, ends[ties, ::-1]]), np.append(weights, weights[ties])
         return sparse.csr_array((weights, tuple(ends.T)), (n, n), graph.dtype)
+
+
+def coordinate_order(points: Floats) -> Ids:
+    """Return the order of dense or sparse rows by their first coordinate, then their second, and on."""
+    if not sparse.issparse(points):
+        return np.lexsort(points.T[::-1])
+    return np.array(sorted(range(len(points)), key=_row_keys(points).__getitem__), np.int64)
+
+
+def _row_keys(table: Sparse) -> list[bytes]:
+    """Return bytes for each row, which compare as the dense rows do: by their first difference."""
+    values, ends = table.data.astype(np.float64), table.indptr[1:]
+    bits = values.view(np.int64)
+    # The earlier its column, the further an entry puts its row from one that has ended.
+    places = np.where(bits < 0, -1, 1) * (table.shape[1] - table.indices.astype(np.int64))
+    entries = np.column_stack([places, np.where(bits < 0, bits ^ (2**63 - 1), bits)])
+    entries = np.insert(entries, ends, 0, axis=0).view(np.uint64) ^ np.uint64(2**63)
+    text, cuts = entries.astype(">u8").tobytes(), (16 * (ends + np.arange(1, len(ends) + 1)))
+    return [text[start:stop] for start, stop in itertools.pairwise([0, *cuts.tolist()])]
 
 
 def noise_limit(data: Dataset | Precomputed, least: float) -> float:

@@ -166,9 +166,15 @@ class Precomputed:
 def refuse_distances_as_points(values: Floats) -> None:
     """Refuse points that are plainly a matrix of distances."""
     n, d = values.shape
-    if n != d or n < 3 or values.diagonal().any() or values.min() < 0 or not values.any():
+    if n != d or n < 3 or values.diagonal().any() or values.min() < 0 or values.max() == 0:
         return
-    if all(np.allclose(values[i], values[:, i], _SYMMETRY_SLACK, 0) for i in range(n)):
+    if sparse.issparse(values):
+        is_symmetric = (abs(values - values.T) - _SYMMETRY_SLACK * values).max() <= 0
+    else:
+        is_symmetric = all(
+            np.allclose(values[i], values[:, i], _SYMMETRY_SLACK, 0) for i in range(n)
+        )
+    if is_symmetric:
         raise ValueError(
             "X is square and symmetric with a zero diagonal, like a matrix of distances. If it is "
             "one, pass metric='precomputed' (for similarities, affinity='precomputed'). If its "

@@ -209,6 +209,13 @@ class DistanceEstimator(Estimator):
     def _takes_matrix(self) -> bool:
         return isinstance(self.metric, str) and self.metric == "precomputed"
 
+    def _takes_sparse(self) -> bool:
+        try:
+            metric = self._check_metric(2)
+        except (TypeError, ValueError):  # `fit` reports it
+            return False
+        return metric is not None and metric.takes_sparse
+
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         inputs = tags.input_tags

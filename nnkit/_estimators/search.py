@@ -56,12 +56,7 @@ class IndexedEstimator(DistanceEstimator):
     _distances: Precomputed | None
 
     def _takes_sparse(self) -> bool:
-        try:
-            metric = self._check_metric(2)
-        except (TypeError, ValueError):  # `fit` reports it
-            return False
-        is_exact = self.algorithm not in _APPROXIMATE
-        return metric is not None and metric.takes_sparse and is_exact
+        return super()._takes_sparse() and self.algorithm not in _APPROXIMATE
 
     def _fit_index(self, X: ArrayLike, k: int, least_rows: int = 1) -> Dataset | Precomputed:
         """Index X for searches of about k neighbours, and return it validated."""

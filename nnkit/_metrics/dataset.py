@@ -9,13 +9,15 @@ import numpy as np
 from nnkit._core.kdtree.build import empty_points
 from nnkit._core.metric.embed import embed
 from nnkit._metrics.metric import Metric, check_place_order
-from nnkit._validation import check_companion, check_table, check_team
+from nnkit._validation import check_companion, check_table, check_team, is_sparse
 
 if TYPE_CHECKING:
+    from collections.abc import Iterator
+
     from numpy.typing import ArrayLike
 
     from nnkit._core.runtime.team import Team
-    from nnkit._core.runtime.types import Floats
+    from nnkit._core.runtime.types import Floats, Ids
     from nnkit._metrics.parameters import MetricParams
     from nnkit._validation import Columns
 
@@ -111,3 +113,14 @@ def check_rows(
     check_place_order(metric.name, data, name)
     metric.check(values, name)
     return values, magnitude
+
+
+def take_rows(values: Floats, rows: Ids) -> Floats:
+    """Return some rows of a table. For short dense ones, `take` is far faster than indexing."""
+    return values[rows] if is_sparse(values) else values.take(rows, axis=0)
+
+
+def in_batches(values: Floats, size: int) -> Iterator[Floats]:
+    """Yield a dense or sparse table in runs of rows: at least one run, of at least one row."""
+    size = max(size, 1)
+    return (values[first : first + size] for first in range(0, len(values) or 1, size))

@@ -123,6 +123,15 @@ def as_sparse(data: Any, name: str, *, embedded: bool = False) -> Sparse:
     return as_sparse_table(data, name, embedded)
 
 
+def as_public(values: Floats) -> Any:
+    """Return a table as a model may hold it: an array as it is, or SciPy's own sparse type."""
+    if not is_sparse(values):
+        return values
+    from scipy.sparse import csr_array
+
+    return csr_array(values)
+
+
 def as_dense(matrix: Sparse, name: str) -> Floats:
     """Return a `SparseTable` as an array, if that fits."""
     n_bytes = matrix.shape[0] * matrix.shape[1] * matrix.dtype.itemsize

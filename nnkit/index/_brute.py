@@ -26,7 +26,7 @@ class BruteForce(Index):
     Parameters
     ----------
     X : array-like or sparse matrix of shape (n, d)
-        The points, which are copied. Sparse ones stay sparse, and each insert then rebuilds.
+        The points, which are copied. Sparse ones stay sparse.
         float16 and 8-bit rows stay that narrow.
     ids : array-like of int, shape (n,), optional
         An id for each row: distinct, from 0 to ``2**63 - 1``, in any order. By default, the row

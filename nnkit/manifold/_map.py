@@ -11,8 +11,8 @@ from sklearn.utils.validation import check_is_fitted
 from nnkit._estimators.distinct_graph import distinct_graph
 from nnkit._estimators.protocol import DistanceEstimator, all_or_nothing
 from nnkit._linalg.laplacian import renumbered
-from nnkit._metrics.dataset import Dataset
-from nnkit._validation import check_choice, check_count, check_seed, check_table
+from nnkit._metrics.dataset import Dataset, in_batches
+from nnkit._validation import as_public, check_choice, check_count, check_seed, check_table
 from nnkit.index._auto import knn
 from nnkit.manifold._start import start_of
 
@@ -67,7 +67,7 @@ class NeighbourMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, DistanceEs
 
         Parameters
         ----------
-        X : array-like of shape (n, d), or (n, n) if precomputed
+        X : array-like or sparse matrix of shape (n, d), or (n, n) if precomputed
         y : None
             Ignored.
         graph : KnnGraph, optional
@@ -101,7 +101,7 @@ class NeighbourMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, DistanceEs
         ]
         self._points, self._metric = None, None
         if isinstance(data, Dataset):
-            self._points, self._metric = data.kept(), data.metric
+            self._points, self._metric = as_public(data.kept()), data.metric
         return self
 
     def fit_transform(self, X: Any, y: Any = None, *, graph: KnnGraph | None = None) -> Floats:
@@ -109,7 +109,7 @@ class NeighbourMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, DistanceEs
 
         Parameters
         ----------
-        X : array-like of shape (n, d), or (n, n) if precomputed
+        X : array-like or sparse matrix of shape (n, d), or (n, n) if precomputed
         y : None
             Ignored.
         graph : KnnGraph, optional
@@ -140,7 +140,7 @@ class NeighbourMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, DistanceEs
 
         Parameters
         ----------
-        X : array-like of shape (m, d), or (m, n) if precomputed
+        X : array-like or sparse matrix of shape (m, d), or (m, n) if precomputed
 
         Returns
         -------
@@ -151,8 +151,7 @@ class NeighbourMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, DistanceEs
             matrix = self._check_new_distances(X)
             return self._place(*matrix.nearest(self._k, False, self._team()))
         values, metric, queries = self._points, self._metric, self._check_new(X)[0]
-        size = max(16 * _BATCH_VALUES // self._k, 1)
-        batches = (queries[first : first + size] for first in range(0, len(queries) or 1, size))
+        batches = in_batches(queries, 16 * _BATCH_VALUES // self._k)
         searches = (
             knn(values, Q, k=self._k, n_jobs=self.n_jobs, **metric.options) for Q in batches
         )

@@ -9,7 +9,7 @@ import numpy as np
 from nnkit._core.metric.pairwise import paired, pairwise
 from nnkit._core.runtime.limits import require_memory
 from nnkit._core.sparse.pairwise import pairwise as sparse_pairwise
-from nnkit._core.sparse.scan import Postings
+from nnkit._core.sparse.postings import Postings
 from nnkit._metrics.dataset import check_dataset
 from nnkit._metrics.keywords import read_keywords
 from nnkit._metrics.metric import Metric, check_place_order, is_precomputed
@@ -115,17 +115,27 @@ def pairwise_distances(
             "Use knn or query_radius, or pass a memory-mapped array as out.",
         )
         matrix = np.empty(shape, dtype)
-    if columns.is_sparse:
-        postings = Postings(y, rule.distance)
-        held = sparse_pairwise(postings, None if y is x else x, matrix, team, verbose)
-    else:
-        held = pairwise(rule.distance, x, y, magnitude, matrix, team, verbose)
-    if not held:
+    if not fill_distances(rule, x, y, magnitude, matrix, team, verbose):
         raise _out_of_range(dtype)
     if out is None or out is matrix:
         return matrix
     out[...] = matrix
     return out
+
+
+def fill_distances(
+    metric: Metric,
+    x: Floats,
+    y: Floats,
+    magnitude: float,
+    out: Floats,
+    team: Team,
+    verbose: bool = False,
+) -> bool:
+    """Fill `out` for embedded points, both dense or both sparse. Say if it holds every distance."""
+    if not is_sparse(x):
+        return pairwise(metric.distance, x, y, magnitude, out, team, verbose)
+    return sparse_pairwise(Postings(y, metric.distance), None if y is x else x, out, team, verbose)
 
 
 def paired_distances(

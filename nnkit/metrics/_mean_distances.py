@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from nnkit._core.kmeans.centres import Means, own_distances
 from nnkit._core.linalg.products import padded, product
@@ -12,10 +13,13 @@ from nnkit._core.metric.distance import Distance, squared_euclidean
 from nnkit._core.metric.pairwise import pairwise
 from nnkit._core.metric.silhouette import mean_distances
 from nnkit._core.runtime.team import Team
+from nnkit._core.sparse import pairwise as sparse_pairwise
+from nnkit._core.sparse import silhouette as sparse_silhouette
+from nnkit._core.sparse.postings import Postings
 from nnkit._linalg.origin import safe_origin
 
 if TYPE_CHECKING:
-    from nnkit._core.runtime.types import Doubles, Floats, Ids, Mask
+    from nnkit._core.runtime.types import Doubles, Floats, Ids, Mask, Sparse
     from nnkit._metrics.metric import Metric
 
 # Smaller clusters cost less to evaluate than to rule out.
@@ -54,6 +58,45 @@ def from_matrix(D: Floats, order: Ids, labels: Ids, starts: Ids) -> tuple[Double
         np.fill_diagonal(block[:, rows], 0)
         means = np.add.reduceat(block, starts[:-1], axis=1, dtype=np.float64) / sizes
         own[rows], other[rows] = _own_and_other(means, labels[rows], sizes)
+    return own, other
+
+
+def from_sparse(
+    points: Sparse, labels: Ids, starts: Ids, metric: Metric, team: Team, verbose: bool
+) -> tuple[Doubles, Doubles]:
+    """Return both mean distances, times some constant, for sparse points sorted by label."""
+    if metric.record.is_squared:
+        own, other = _from_sparse_moments(points.astype(np.float64), labels, starts, team)
+        squares = points.power(2, np.float64).sum(axis=1)
+        if (_FAR_FROM_ORIGIN**2 * np.maximum(own, other) >= squares).all():
+            return own, other
+    postings = Postings(points, metric.distance)
+    return sparse_silhouette.mean_distances(postings, labels, starts, team, verbose)
+
+
+def _from_sparse_moments(
+    points: Sparse, labels: Ids, starts: Ids, team: Team
+) -> tuple[Doubles, Doubles]:
+    """Do as `SortedClusters._from_moments` does. The means have no more entries than the rows."""
+    (n, d), sizes = points.shape, np.diff(starts)
+    means = csr_array(
+        (points.data, points.indices, points.indptr[starts]), (len(sizes), d), copy=True
+    )
+    means.sum_duplicates()
+    means.data /= np.repeat(sizes, np.diff(means.indptr))
+    postings, batches = Postings(means, squared_euclidean(d)), _batches(n, len(sizes))
+
+    def to_means(rows: slice) -> Doubles:
+        squares = np.empty((rows.stop - rows.start, len(sizes)))
+        sparse_pairwise.pairwise(postings, points[rows], squares, team)
+        return squares
+
+    own, other = np.empty(n), np.empty(n)
+    for rows in batches:
+        own[rows] = np.take_along_axis(to_means(rows), labels[rows, None], axis=1)[:, 0]
+    spreads = np.add.reduceat(own, starts[:-1]) / sizes
+    for rows in batches:
+        own[rows], other[rows] = _own_and_other(to_means(rows) + spreads, labels[rows], sizes)
     return own, other
 
 

@@ -13,8 +13,8 @@ from nnkit._metrics.dataset import check_dataset
 from nnkit._metrics.keywords import read_keywords
 from nnkit._metrics.metric import is_precomputed
 from nnkit._metrics.parameters import check_params, given_params
-from nnkit._validation import as_dense, check_count, check_seed, check_team
-from nnkit.metrics._mean_distances import SortedClusters, from_matrix
+from nnkit._validation import as_dense, check_count, check_seed, check_team, is_sparse
+from nnkit.metrics._mean_distances import SortedClusters, from_matrix, from_sparse
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -42,7 +42,7 @@ def silhouette_samples(
 
     Parameters
     ----------
-    X : array-like of shape (n, d), or (n, n) if precomputed
+    X : array-like or sparse matrix of shape (n, d), or (n, n) if precomputed
     labels : array-like of shape (n,)
         From 2 to n - 1 distinct values.
     metric : str, default "euclidean"
@@ -136,7 +136,7 @@ def _silhouettes(
         check_params(given_params(metric_params), (), metric, 0, None)
         values = _every_distance(Precomputed(X, team, square=True))
     else:
-        dataset = check_dataset(X, metric, p, metric_params, team.n_jobs)
+        dataset = check_dataset(X, metric, p, metric_params, team.n_jobs, sparse=True)
         dataset.metric.require_distance("The silhouette")
         refuse_distances_as_points(dataset.values)
         values, rule = dataset.by_row(borrow=True), dataset.metric
@@ -185,6 +185,8 @@ def silhouettes(
     labels, starts = codes[order], np.append(0, np.cumsum(sizes))
     if metric is None:
         own, other = from_matrix(points, order, labels, starts)
+    elif is_sparse(points):
+        own, other = from_sparse(points[order], labels, starts, metric, team, verbose)
     else:
         own, other = SortedClusters(points[order], labels, starts, metric, team).mean_distances(
             verbose

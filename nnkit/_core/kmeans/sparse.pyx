@@ -92,7 +92,7 @@ cdef class SparseAssigner(Job):
                 best = c if dots[c] > dots[best] else best
             return best
         for c in range(self.squares.shape[0]):
-            total = self.rows.csr.squares[row] + self.squares[c]
+            total = self.rows.csr.sizes[row] + self.squares[c]
             key = total - 2 * dots[c]
             if key - self.metric.slack * total < lower:
                 best, rival = c, lower

@@ -3,11 +3,13 @@ foreach name : [
   'boruvka',
   'boruvka_remote',
   'boruvka_scan',
+  'boruvka_sparse',
   'boruvka_tree',
   'dendrogram',
   'merging',
   'merging_matrix',
   'merging_scan',
+  'merging_sparse',
   'merging_tree',
 ]
   py.extension_module(name, name + '.pyx', kwargs: kernel, subdir: folder)

@@ -1,6 +1,6 @@
 from nnkit._core.runtime.team import Team
 from nnkit._core.runtime.types import Floats, Sparse
-from nnkit._core.sparse.scan import Postings
+from nnkit._core.sparse.postings import Postings
 
 def pairwise(
     postings: Postings, queries: Sparse | None, out: Floats, team: Team, verbose: bool = False

@@ -2,15 +2,16 @@
 
 cimport cython
 cimport numpy as cnp
-from libc.float cimport DBL_EPSILON, DBL_MAX, FLT_MAX, FLT_MIN
+from libc.float cimport DBL_MAX, FLT_MAX, FLT_MIN
 from libc.math cimport fabs, sqrt
 
 from nnkit._core.metric.distance cimport HALF, KEY, ROOT, report
 from nnkit._core.runtime.matrix cimport address, assign, value
 from nnkit._core.runtime.team cimport Team, tiles
 from nnkit._core.runtime.tiles cimport TERM_LANES, Finish, Matrix
+from nnkit._core.sparse.postings cimport Postings
 from nnkit._core.sparse.rows cimport marks_zero, sparse_key
-from nnkit._core.sparse.scan cimport CHUNK, Postings, QueryGroup, SparseScan
+from nnkit._core.sparse.scan cimport CHUNK, QueryGroup, SparseScan
 
 cnp.import_array()
 
@@ -22,13 +23,11 @@ cdef double LEAST_KEY = 1e-290, MAGNIFIED = 2.0 ** 600
 cdef class SparsePairwise(SparseScan):
     cdef Matrix out
     cdef Finish trusted
-    cdef double share
     cdef bint* zero_points
     cdef bint unrepresentable
 
     cdef void begin(self, QueryGroup* group) noexcept nogil:
         cdef Py_ssize_t lane
-        group.share = self.share
         for lane in range(group.n_queries):
             group.bounds[lane] = LEAST_KEY
 
@@ -85,9 +84,7 @@ def pairwise(Postings postings, queries, cnp.ndarray out, Team team, bint verbos
     job.trusted = Finish(job.out.single, job.metric.report == ROOT, 0.25 * LEAST_KEY, DBL_MAX)
     if job.out.single:
         job.trusted.low, job.trusted.high = FLT_MIN, FLT_MAX
-    # A product is rounded once for each shared column, and the rest of a key a few times.
-    n_roundings = min(job.rows.longest, postings.rows.longest) + 6
-    job.share = n_roundings * 0.5 * DBL_EPSILON / (1e-6 if job.out.single else 9e-13)
+    job.trust_within(1e-6 if job.out.single else 9e-13)
     if job.metric.report == HALF:
         job.zero_points = <bint*>job.allocate(job.points.n * sizeof(bint))
         for j in range(job.points.n):

@@ -9,18 +9,35 @@ cdef struct Csr:
     const int64_t* offsets
     const int32_t* columns
     const double* values
-    const double* squares  # of each row's length
+    const double* sizes  # each row's squared length
     Py_ssize_t n, d
 
 
+cdef struct SparseRow:
+    const int32_t* columns
+    const double* values
+    Py_ssize_t n
+
+
 cdef class CsrRows(Arena):
-    cdef object arrays
+    cdef object arrays, sizes
     cdef Csr csr
     cdef Py_ssize_t longest
 
+    cdef int adopt(self, arrays, sizes, Py_ssize_t n, Py_ssize_t d) except -1
+    cdef CsrRows followed_by(self, CsrRows more)
 
+
+cdef double squared_length(SparseRow row) noexcept nogil
+cdef double merged_key(const DistanceView* metric, SparseRow a, SparseRow b,
+                       double scale) noexcept nogil
 cdef double sparse_key(const DistanceView* metric, const Csr* a, Py_ssize_t i, const Csr* b,
                        Py_ssize_t j, double scale) noexcept nogil
+
+
+cdef inline SparseRow row_of(const Csr* csr, Py_ssize_t i) noexcept nogil:
+    cdef int64_t first = csr.offsets[i]
+    return SparseRow(csr.columns + first, csr.values + first, csr.offsets[i + 1] - first)
 
 
 cdef inline SparseRows for_tiles(const Csr* csr) noexcept nogil:

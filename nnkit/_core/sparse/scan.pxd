@@ -1,8 +1,9 @@
 from libc.stdint cimport int32_t, int64_t
 
 from nnkit._core.metric.distance cimport DistanceView
-from nnkit._core.runtime.team cimport Arena, Job, Team
-from nnkit._core.runtime.tiles cimport TERM_LANES, SparseRows, Term
+from nnkit._core.runtime.team cimport Job, Team
+from nnkit._core.runtime.tiles cimport TERM_LANES, Term
+from nnkit._core.sparse.postings cimport Lists, Postings
 from nnkit._core.sparse.rows cimport Csr, CsrRows
 
 cdef enum:
@@ -10,21 +11,19 @@ cdef enum:
     CHUNK = 1024
 
 
-cdef class Postings(Arena):
-    cdef CsrRows rows
-    cdef DistanceView metric
-    cdef object used
-    cdef SparseRows lists
-
-
 cdef struct QueryGroup:  # up to TERM_LANES queries, on their way through the points
     double[CHUNK * TERM_LANES] keys
     int32_t[CHUNK * TERM_LANES] found
-    double[TERM_LANES] squares, bounds
-    double share
+    double[TERM_LANES] sizes, bounds  # a query whose bound is -infinity wants no more points
     Term* terms
-    Py_ssize_t first, n_queries, n_terms
+    const Lists* lists
+    Py_ssize_t first, n_queries, n_terms, next_point
     int worker
+
+
+cdef struct Candidate:  # a pair that is perhaps within bounds, and the range of its key
+    Py_ssize_t lane, query, point
+    double lower, upper
 
 
 cdef class SparseScan(Job):
@@ -32,15 +31,19 @@ cdef class SparseScan(Job):
     cdef CsrRows rows
     cdef DistanceView metric
     cdef Csr queries, points
-    cdef const int32_t[::1] slots
+    cdef double share  # of a pair's sizes, by which its key may be off
+    cdef bint later_only  # whether a point, as a query, may skip those before it
     cdef QueryGroup** groups
     cdef int n_workers
 
     cdef int bind(self, Postings postings, queries, Team team) except -1
     cdef int run(self, Team team) except -1
+    cdef void trust_within(self, double tolerance) noexcept
     cdef void list_terms(self, QueryGroup* group) noexcept nogil
     cdef void begin(self, QueryGroup* group) noexcept nogil
     cdef void take(self, QueryGroup* group, Py_ssize_t first, Py_ssize_t n,
                    Py_ssize_t n_found) noexcept nogil
+    cdef void consider(self, QueryGroup* group, const Candidate* pair) noexcept nogil
     cdef void finish(self, QueryGroup* group) noexcept nogil
     cdef double distance(self, Py_ssize_t query, int64_t point) noexcept nogil
+    cdef bint is_within(self, const Candidate* pair, double radius) noexcept nogil

@@ -1,5 +1,0 @@
-from nnkit._core.metric.distance import Distance
-from nnkit._core.runtime.types import Sparse
-
-class Postings:
-    def __init__(self, points: Sparse, distance: Distance) -> None: ...

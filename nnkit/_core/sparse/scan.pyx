@@ -5,42 +5,15 @@ A few queries share each walk down a list. A key from products is off by up to a
 |q|^2 + |x|^2, so it only screens.
 """
 
-import numpy as np
-
-cimport numpy as cnp
+from libc.float cimport DBL_EPSILON
 from libc.math cimport INFINITY
 from libc.stdint cimport INT32_MAX, int64_t
 
-from nnkit._core.metric.distance cimport Distance, report
-from nnkit._core.runtime.team cimport Arena, Job, Team, ceil_div, tiles
+from nnkit._core.metric.distance cimport inner_key, report
+from nnkit._core.runtime.team cimport Job, Team, ceil_div, tiles
 from nnkit._core.runtime.tiles cimport TERM_LANES, Term
+from nnkit._core.sparse.postings cimport Postings, first_from, list_of
 from nnkit._core.sparse.rows cimport CsrRows, sparse_key
-
-cnp.import_array()
-
-
-cdef class Postings(Arena):
-    """Embedded (n, d) CSR points, by row and by column."""
-
-    def __init__(self, points, Distance distance):
-        self.rows, self.metric = CsrRows(points), distance.metric
-        offsets, columns, values = self.rows.arrays
-        n, d = points.shape
-        if d > len(columns):  # hashed features leave most columns unused
-            self.used, columns = np.unique(columns, return_inverse=True)
-            points = type(points)((values, columns, offsets), shape=(n, len(self.used) + 1))
-        transpose = points.tocsc()
-        self.hold_array(&self.lists.offsets, np.ascontiguousarray(transpose.indptr, np.int64))
-        self.hold_array(&self.lists.columns, np.ascontiguousarray(transpose.indices, np.int32))
-        self.hold_array(&self.lists.values, np.ascontiguousarray(transpose.data, np.float64))
-
-    def slots(self, columns):
-        """Return the (m,) numbers of the lists of (m,) columns. Unused ones may share a list."""
-        if self.used is None:
-            return columns
-        slots = np.searchsorted(self.used, columns).astype(np.int32)
-        slots[np.append(self.used, np.int32(-1))[slots] != columns] = len(self.used)
-        return slots
 
 
 cdef class SparseScan(Job):
@@ -51,7 +24,7 @@ cdef class SparseScan(Job):
         self.postings, self.metric = postings, postings.metric
         self.rows = postings.rows if queries is None else CsrRows(queries)
         self.queries, self.points = self.rows.csr, postings.rows.csr
-        self.slots = postings.slots(self.rows.arrays[1])
+        self.share = self.metric.slack
         cdef Py_ssize_t n_groups = ceil_div(self.queries.n, TERM_LANES)
         cdef double group_cost = 4.0 * self.points.n + 0.5 * self.points.offsets[self.points.n]
         self.n_workers = min(team.workers(n_groups * group_cost), n_groups)
@@ -67,24 +40,37 @@ cdef class SparseScan(Job):
     cdef int run(self, Team team) except -1:
         return team.run(self, ceil_div(self.queries.n, TERM_LANES), self.n_workers)
 
+    cdef void trust_within(self, double tolerance) noexcept:
+        """Make a bound of 0 find the keys whose relative error may be over this."""
+        # A product is rounded once for each shared column, and the rest of a key a few times.
+        cdef Py_ssize_t n_roundings = min(self.rows.longest, self.postings.rows.longest) + 6
+        self.share = n_roundings * 0.5 * DBL_EPSILON / tolerance
+
     cdef bint step(self, int worker, Py_ssize_t task, Py_ssize_t step) noexcept nogil:
         cdef QueryGroup* group = self.groups[worker]
-        cdef Py_ssize_t lane, first = step * CHUNK, n = min(CHUNK, self.points.n - first)
+        cdef Py_ssize_t lane
         if step == 0:
-            group.first, group.share = task * TERM_LANES, self.metric.slack
+            group.first = task * TERM_LANES
             group.n_queries = min(TERM_LANES, self.queries.n - group.first)
+            group.lists, group.next_point = self.postings.lists, group.first * self.later_only
             for lane in range(TERM_LANES):
-                group.squares[lane] = self.queries.squares[group.first + lane % group.n_queries]
+                group.sizes[lane] = self.queries.sizes[group.first + lane % group.n_queries]
                 group.bounds[lane] = -INFINITY
-            self.list_terms(group)
             self.begin(group)
-        tiles.spread_terms(group.terms, group.n_terms, &self.postings.lists, first, first + n,
+        if step == 0 or group.next_point == group.lists.stop:
+            while group.lists.stop <= group.next_point:
+                group.lists += 1
+            self.list_terms(group)
+        cdef Py_ssize_t first = group.next_point, n = min(CHUNK, group.lists.stop - first)
+        group.next_point += n
+        tiles.spread_terms(group.terms, group.n_terms, &group.lists.points, first, first + n,
                            group.keys)
-        self.take(group, first, n, tiles.sift_dots(group.keys, self.points.squares + first, n,
-                                                   group.squares, group.bounds, group.share,
+        self.take(group, first, n, tiles.sift_dots(group.keys, self.points.sizes + first, n,
+                                                   group.sizes, group.bounds, self.share,
                                                    group.found))
-        if first + n < self.points.n:
-            return True
+        for lane in range(group.n_queries if group.next_point < self.points.n else 0):
+            if group.bounds[lane] > -INFINITY:
+                return True
         self.finish(group)
         return False
 
@@ -94,7 +80,7 @@ cdef class SparseScan(Job):
         cdef int64_t[TERM_LANES] at
         cdef int64_t[TERM_LANES] heads
         cdef int64_t column, ended = <int64_t>INT32_MAX + 1
-        cdef Py_ssize_t lane, slot = 0
+        cdef Py_ssize_t lane
         cdef Term* term
         for lane in range(group.n_queries):
             at[lane] = offsets[lane]
@@ -112,10 +98,12 @@ cdef class SparseScan(Job):
             for lane in range(TERM_LANES):
                 term.weights[lane] = 0
                 if lane < group.n_queries and heads[lane] == column:
-                    term.weights[lane], slot = self.queries.values[at[lane]], self.slots[at[lane]]
+                    term.weights[lane] = self.queries.values[at[lane]]
                     at[lane] += 1
-            term.next = self.postings.lists.offsets[slot]
-            term.end = self.postings.lists.offsets[slot + 1]
+            term.next, term.end = list_of(group.lists, column)
+            if group.next_point > group.lists.first:
+                term.next = first_from(group.lists.points.columns, term.next, term.end,
+                                       group.next_point)
             group.n_terms += term.next < term.end
 
     cdef void begin(self, QueryGroup* group) noexcept nogil:
@@ -124,6 +112,20 @@ cdef class SparseScan(Job):
     cdef void take(self, QueryGroup* group, Py_ssize_t first, Py_ssize_t n,
                    Py_ssize_t n_found) noexcept nogil:
         """Use the keys of n points from `first`. `found` lists those perhaps within bounds."""
+        cdef Candidate pair
+        cdef Py_ssize_t s, place
+        cdef double error
+        for s in range(n_found):
+            place = group.found[s]
+            pair.lane, pair.point = place % TERM_LANES, first + place // TERM_LANES
+            error = self.share * (group.sizes[pair.lane] + self.points.sizes[pair.point])
+            pair.lower, pair.upper = group.keys[place] - error, group.keys[place] + error
+            if pair.lower <= group.bounds[pair.lane]:
+                pair.query = group.first + pair.lane
+                self.consider(group, &pair)
+
+    cdef void consider(self, QueryGroup* group, const Candidate* pair) noexcept nogil:
+        """Use one such pair, unless `take` is overridden. Points come in ascending order."""
 
     cdef void finish(self, QueryGroup* group) noexcept nogil:
         pass
@@ -131,3 +133,7 @@ cdef class SparseScan(Job):
     cdef double distance(self, Py_ssize_t query, int64_t point) noexcept nogil:
         return report(&self.metric,
                       sparse_key(&self.metric, &self.queries, query, &self.points, point, 1))
+
+    cdef bint is_within(self, const Candidate* pair, double radius) noexcept nogil:
+        return (pair.upper <= inner_key(&self.metric, radius)
+                or self.distance(pair.query, pair.point) <= radius)

@@ -1,7 +1,7 @@
 from nnkit._core.runtime.hits import Hits
 from nnkit._core.runtime.team import Team
 from nnkit._core.runtime.types import Doubles, Ids, Mask, Sparse
-from nnkit._core.sparse.scan import Postings
+from nnkit._core.sparse.postings import Postings
 
 def nearest(
     postings: Postings,

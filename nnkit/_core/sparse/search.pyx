@@ -4,12 +4,13 @@ cimport cython
 from libc.math cimport INFINITY
 from libc.stdint cimport INT64_MAX, int64_t, uint8_t
 
-from nnkit._core.metric.distance cimport inner_key, loosened, outer_key
+from nnkit._core.metric.distance cimport loosened, outer_key
 from nnkit._core.runtime.hits cimport Hits
 from nnkit._core.runtime.order cimport precedes, sift_down, sort_hits
 from nnkit._core.runtime.team cimport Team, tiles
 from nnkit._core.runtime.tiles cimport TERM_LANES, VECTOR_PAD
-from nnkit._core.sparse.scan cimport Postings, QueryGroup, SparseScan
+from nnkit._core.sparse.postings cimport Postings
+from nnkit._core.sparse.scan cimport Candidate, QueryGroup, SparseScan
 
 
 cdef struct Waiting:  # a query's candidates, with bounds on their keys
@@ -41,26 +42,17 @@ cdef class SparseNearest(SparseScan):
                 self.distances[group.first + lane, i] = self.max_distance
                 self.ids[group.first + lane, i] = INT64_MAX - i
 
-    cdef void take(self, QueryGroup* group, Py_ssize_t first, Py_ssize_t n,
-                   Py_ssize_t n_found) noexcept nogil:
-        cdef Py_ssize_t s, lane, point
-        cdef double key, error
-        cdef Waiting* waiting
-        for s in range(n_found):
-            lane, point = group.found[s] % TERM_LANES, first + group.found[s] // TERM_LANES
-            key = group.keys[group.found[s]]
-            error = group.share * (group.squares[lane] + self.points.squares[point])
-            if (key - error > group.bounds[lane] or not self.allowed[point]
-                    or (self.skip_own and point == group.first + lane)):
-                continue
-            waiting = self.waiting[group.worker] + lane
-            waiting.lowers[waiting.size], waiting.uppers[waiting.size] = key - error, key + error
-            waiting.points[waiting.size] = point
-            waiting.size += 1
-            if waiting.size == self.capacity:
-                self.prune(group, lane)
-                if 4 * waiting.size > 3 * self.capacity:  # they tie, or nearly
-                    self.settle(group, lane)
+    cdef void consider(self, QueryGroup* group, const Candidate* pair) noexcept nogil:
+        cdef Waiting* waiting = self.waiting[group.worker] + pair.lane
+        if not self.allowed[pair.point] or (self.skip_own and pair.point == pair.query):
+            return
+        waiting.lowers[waiting.size], waiting.uppers[waiting.size] = pair.lower, pair.upper
+        waiting.points[waiting.size] = pair.point
+        waiting.size += 1
+        if waiting.size == self.capacity:
+            self.prune(group, pair.lane)
+            if 4 * waiting.size > 3 * self.capacity:  # they tie, or nearly
+                self.settle(group, pair.lane)
 
     cdef void prune(self, QueryGroup* group, Py_ssize_t lane) noexcept nogil:
         cdef Waiting* waiting = self.waiting[group.worker] + lane
@@ -140,24 +132,16 @@ cdef class SparseWithin(SparseScan):
         for lane in range(group.n_queries):
             group.bounds[lane] = outer_key(&self.metric, self.radii[group.first + lane])
 
-    cdef void take(self, QueryGroup* group, Py_ssize_t first, Py_ssize_t n,
-                   Py_ssize_t n_found) noexcept nogil:
-        cdef Py_ssize_t s, lane
-        cdef int64_t query, point
-        cdef double upper, distance
-        for s in range(n_found):
-            lane, point = group.found[s] % TERM_LANES, first + group.found[s] // TERM_LANES
-            query = group.first + lane
-            if not self.allowed[point] or (self.hits.pairs and point <= query):
-                continue
-            upper = (group.keys[group.found[s]]
-                     + group.share * (group.squares[lane] + self.points.squares[point]))
-            if self.hits.counting and upper <= inner_key(&self.metric, self.radii[query]):
-                self.hits.add_count(query, 1)
-                continue
-            distance = self.distance(query, point)
-            if distance <= self.radii[query]:
-                self.hits.add(group.worker, query, &distance, &point, 1)
+    cdef void consider(self, QueryGroup* group, const Candidate* pair) noexcept nogil:
+        cdef int64_t query = pair.query, point = pair.point
+        if not self.allowed[point] or (self.hits.pairs and point <= query):
+            return
+        if self.hits.counting:
+            self.hits.add_count(query, self.is_within(pair, self.radii[query]))
+            return
+        cdef double distance = self.distance(query, point)
+        if distance <= self.radii[query]:
+            self.hits.add(group.worker, query, &distance, &point, 1)
 
 
 def within(Postings postings, queries, allowed, radii, Hits hits, Team team, bint verbose=False):
@@ -169,6 +153,7 @@ def within(Postings postings, queries, allowed, radii, Hits hits, Team team, bin
     cdef SparseWithin job = SparseWithin()
     job.bind(postings, queries, team)
     job.allowed, job.radii, job.hits = allowed.view("u1"), radii, hits
+    job.later_only = hits.pairs
     hits.open(job.n_workers)
     job.label = "search" if verbose else None
     job.run(team)

@@ -1,7 +1,7 @@
 """DBSCAN's three steps (Ester and others 1996): core points, their clusters, and border points.
 
-`in_tree`, `by_scan` and `from_matrix` each return a mask of the core rows, and each row's cluster
-as an arbitrary number below n, or -1 for noise.
+`in_tree`, `by_scan`, `by_postings` and `from_matrix` each return a mask of the core rows, and each
+row's cluster as an arbitrary number below n, or -1 for noise.
 """
 
 from __future__ import annotations
@@ -14,11 +14,13 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from nnkit._core.density import scan as dbscan_scan
+from nnkit._core.density import sparse as dbscan_sparse
 from nnkit._core.density import tree as dbscan_tree
 from nnkit._core.linkage.dendrogram import join_edges
 from nnkit._engines.brute import BruteEngine
 from nnkit._engines.kdtree import SlotTree
-from nnkit._estimators.copies import Distinct
+from nnkit._engines.sparse import SparseEngine
+from nnkit._estimators.copies import Distinct, coordinate_order
 from nnkit.cluster._density.training import nearest_by_coordinates
 
 if TYPE_CHECKING:
@@ -48,6 +50,12 @@ class IntegerWeights(NamedTuple):
         shift = 62 - (n * min_samples).bit_length()
         scaled = np.ceil(np.ldexp(np.minimum(weights, min_samples), shift))
         return cls(scaled.astype(np.int64), math.ceil(math.ldexp(min_samples, shift)))
+
+    def of_distinct(self, distinct: Distinct) -> Ids:
+        """Return the total weight of each distinct row's copies."""
+        weights = np.zeros(len(distinct.rows), np.int64)
+        np.add.at(weights, distinct.places, self.weights)
+        return weights
 
 
 def in_tree(
@@ -81,8 +89,7 @@ def by_scan(
     distinct = Distinct.of(points, team)
     line, reach = _project(points, dataset, eps)
     distinct = distinct.reordered(np.argsort(line[distinct.rows]))
-    weights = np.zeros(len(distinct.rows), np.int64)
-    np.add.at(weights, distinct.places, counted.weights)
+    weights = counted.of_distinct(distinct)
 
     def prepare(rows: Ids) -> tuple[BruteEngine, Ids]:
         along = line[rows]
@@ -104,6 +111,24 @@ def by_scan(
         search = partial(engine.nearest, max_distance=eps)
         nearest = nearest_by_coordinates(search, coordinates, len(roots), queries)[1]
         names[~cores] = np.append(roots, -1)[nearest]
+    return cores[distinct.places], names[distinct.places]
+
+
+def by_postings(
+    dataset: Dataset, eps: float, counted: IntegerWeights, verbose: bool
+) -> tuple[Mask, Ids]:
+    """Cluster sparse rows. They are sorted by their coordinates, which settles a border's ties."""
+    points, team = dataset.by_row(borrow=True), dataset.team
+    distinct = Distinct.of(points, team)
+    distinct = distinct.reordered(coordinate_order(points[distinct.rows]))
+    points, weights = points[distinct.rows], counted.of_distinct(distinct)
+    engine = SparseEngine(dataset.with_points(points))
+    cores = dbscan_sparse.find_cores(engine.postings, eps, weights, counted.needed, team, verbose)
+    names = np.full(len(cores), -1)
+    if cores.any():
+        engine = SparseEngine(dataset.with_points(points[cores]))
+        names[cores] = roots = dbscan_sparse.link_cores(engine.postings, eps, team, verbose)
+        names[~cores] = np.append(roots, -1)[engine.nearest(points[~cores], 1, eps).indices[:, 0]]
     return cores[distinct.places], names[distinct.places]
 
 

@@ -12,12 +12,13 @@ from nnkit._core.linkage.dendrogram import by_first_row
 from nnkit._engines.choice import wants_tree
 from nnkit._engines.results import check_k
 from nnkit._estimators.protocol import DistanceEstimator, all_or_nothing, check_weights
-from nnkit._metrics.dataset import Dataset, check_dataset
+from nnkit._metrics.dataset import Dataset, check_dataset, take_rows
 from nnkit._names import public
 from nnkit._pickling import Parts
-from nnkit._validation import check_count, check_positive
+from nnkit._validation import as_public, check_count, check_positive
 from nnkit.cluster._density.cores import (
     IntegerWeights,
+    by_postings,
     by_scan,
     from_matrix,
     in_tree,
@@ -67,7 +68,7 @@ class DBSCAN(ClusterMixin, DistanceEstimator):
     core_sample_indices_ : ndarray of int64, shape (n_cores,)
         The row numbers of the core points, ascending.
     components_ : ndarray of shape (n_cores, d)
-        The core rows of ``X``. If precomputed, they have n columns, and are sparse if ``X`` is.
+        The core rows of ``X``, which are sparse if it is. If precomputed, they have n columns.
     n_features_in_ : int
     feature_names_in_ : ndarray of shape (n_features_in_,)
         Only if ``X`` has column names that are all strings.
@@ -115,7 +116,7 @@ class DBSCAN(ClusterMixin, DistanceEstimator):
 
         Parameters
         ----------
-        X : array-like of shape (n, d), or (n, n) if precomputed
+        X : array-like or sparse matrix of shape (n, d), or (n, n) if precomputed
         y : None
             Ignored.
         sample_weight : array-like of shape (n,), optional
@@ -134,8 +135,9 @@ class DBSCAN(ClusterMixin, DistanceEstimator):
         self._training = None
         if isinstance(data, Dataset):
             tree = wants_tree(self.algorithm, data, min_samples)
-            cores, names = (in_tree if tree else by_scan)(data, eps, counted, self._verbose())
-            self.components_ = data.values.compress(cores, axis=0)
+            scan = by_postings if data.columns.is_sparse else by_scan
+            cores, names = (in_tree if tree else scan)(data, eps, counted, self._verbose())
+            self.components_ = as_public(take_rows(data.values, np.flatnonzero(cores)))
             self._training = TrainingIndex(self.components_, data.metric, self.n_jobs)
         else:
             cores, names = from_matrix(data, eps, counted)
@@ -163,7 +165,7 @@ class DBSCAN(ClusterMixin, DistanceEstimator):
 
         Parameters
         ----------
-        X : array-like of shape (m, d), or (m, n) if precomputed
+        X : array-like or sparse matrix of shape (m, d), or (m, n) if precomputed
             Precomputed distances are from the new rows to all the training rows.
 
         Returns

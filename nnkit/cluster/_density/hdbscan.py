@@ -11,11 +11,20 @@ from sklearn.utils.validation import check_is_fitted
 
 from nnkit._core.linkage.dendrogram import by_first_row, cut
 from nnkit._core.runtime.copies import reach_of
+from nnkit._core.runtime.limits import require_memory
 from nnkit._estimators.protocol import DistanceEstimator, all_or_nothing
-from nnkit._metrics.dataset import Dataset
+from nnkit._metrics.dataset import Dataset, in_batches
 from nnkit._names import public
 from nnkit._pickling import Parts
-from nnkit._validation import check_choice, check_count, check_flag, check_positive, check_real
+from nnkit._validation import (
+    as_dense,
+    check_choice,
+    check_count,
+    check_flag,
+    check_positive,
+    check_real,
+    is_sparse,
+)
 from nnkit.cluster._density.piles import Piles
 from nnkit.cluster._density.selection import Selection
 from nnkit.cluster._density.soft import soft_memberships
@@ -157,7 +166,7 @@ class HDBSCAN(ClusterMixin, DistanceEstimator):
 
         Parameters
         ----------
-        X : array-like of shape (n, d), or (n, n) if precomputed
+        X : array-like or sparse matrix of shape (n, d), or (n, n) if precomputed
         y : None
             Ignored.
 
@@ -211,6 +220,8 @@ class HDBSCAN(ClusterMixin, DistanceEstimator):
         groups = np.split(order, np.searchsorted(self.labels_[order], range(len(self._limits))))[1:]
         clusters = [(dataset.values[rows], self.probabilities_[rows]) for rows in groups]
         shape = (len(clusters), dataset.values.shape[1])
+        what = f"The {shape[0]:,} centres of {shape[1]:,} columns"
+        require_memory(24 * shape[0] * shape[1], what, "Leave store_centers as None.")
         if self.store_centers != "medoid":
             self.centroids_ = np.reshape([_centroid(*each, dataset) for each in clusters], shape)
         if self.store_centers != "centroid":
@@ -250,7 +261,7 @@ class HDBSCAN(ClusterMixin, DistanceEstimator):
 
         Parameters
         ----------
-        X : array-like of shape (m, d), or (m, n) if precomputed
+        X : array-like or sparse matrix of shape (m, d), or (m, n) if precomputed
             Precomputed distances are from the new rows to all the training rows.
 
         Returns
@@ -292,7 +303,7 @@ class HDBSCAN(ClusterMixin, DistanceEstimator):
         else:
             queries, counts = self._check_new(X)[0], training.distinct.counts
             lengths, nearest = training.nearest(queries, math.inf)
-            batches = np.array_split(queries, len(queries) * k // _BATCH_ENTRIES + 1)
+            batches = in_batches(queries, _BATCH_ENTRIES // max(k, 1))
             searches = (training.index.query(Q, min(max(k, 1), len(counts))) for Q in batches)
             cores = np.concatenate(
                 [reach_of(far, rows, counts, np.full(len(rows), k)) for far, rows in searches]
@@ -327,6 +338,8 @@ class HDBSCAN(ClusterMixin, DistanceEstimator):
 
 def _centroid(X: Floats, shares: Doubles, dataset: Dataset) -> Doubles:
     """Return the weighted mean; for latitudes and longitudes, it is taken on the sphere."""
+    if dataset.columns.is_sparse:
+        return np.asarray(shares @ X / shares.sum())
     if dataset.metric.pole is None:
         return np.asarray(np.average(X, 0, shares))
     unit = math.radians(1) if dataset.metric.pole == 90 else 1
@@ -341,6 +354,7 @@ def _medoid(X: Floats, shares: Doubles, dataset: Dataset) -> Floats:
     options = {**dataset.metric.options, "n_jobs": dataset.team.n_jobs}
     totals = [
         np.einsum("ij,j", pairwise_distances(rows, X, **options), shares)
-        for rows in np.array_split(X, len(X) ** 2 // _BATCH_ENTRIES + 1)
+        for rows in in_batches(X, _BATCH_ENTRIES // len(X))
     ]
-    return np.array(X[np.argmin(np.concatenate(totals))], np.float64)
+    best = X[[np.argmin(np.concatenate(totals))]]
+    return np.array(as_dense(best, "A medoid") if is_sparse(best) else best, np.float64)[0]

@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from nnkit._core.runtime.team import Team
-from nnkit._estimators.copies import Distinct
+from nnkit._estimators.copies import Distinct, coordinate_order
 from nnkit._metrics.metric import Metric
+from nnkit._validation import as_public, as_sparse, is_sparse
 from nnkit.index._auto import build_index
 
 if TYPE_CHECKING:
@@ -41,7 +42,7 @@ def nearest_by_coordinates(
             equal, rows = distances[tied] == distances[tied, :1], rows[tied]
             candidates, places = np.unique(rows[equal], return_inverse=True)
             ranks = np.full(rows.shape, len(candidates))
-            ranks[equal] = np.argsort(np.lexsort(coordinates(candidates).T[::-1]))[places]
+            ranks[equal] = np.argsort(coordinate_order(coordinates(candidates)))[places]
             nearest[batch[tied]] = rows[np.arange(len(tied)), ranks.argmin(axis=1)]
             unsure.append(batch[tied[equal[:, -1] & (k < n_points)]])
         pending, k = np.concatenate(unsure), min(4 * k, n_points)
@@ -52,11 +53,13 @@ class TrainingIndex:
     """Points that a model keeps for `predict`. They are indexed when it is first called."""
 
     def __init__(self, values: Floats, metric: Metric, n_jobs: int | None) -> None:
-        self.values, self.metric, self._n_jobs = values, metric, n_jobs
+        self.values = as_sparse(values, "X") if is_sparse(values) else values
+        self.metric, self._n_jobs = metric, n_jobs
 
     def state(self) -> dict[str, Any]:
         """Return what a pickle holds of it."""
-        return {"values": self.values, "metric": self.metric.state(), "n_jobs": self._n_jobs}
+        values = as_public(self.values)
+        return {"values": values, "metric": self.metric.state(), "n_jobs": self._n_jobs}
 
     @staticmethod
     def restore(state: dict[str, Any]) -> TrainingIndex:
@@ -65,8 +68,17 @@ class TrainingIndex:
 
     @cached_property
     def distinct(self) -> Distinct:
-        """The points that `index` holds."""
-        return Distinct.of(self.values, Team(1))
+        """The points that `index` holds.
+
+        A sparse query can tie with most of them, so sparse ones are put in the order for ties.
+        """
+        distinct = Distinct.of(self.values, Team(1))
+        if not is_sparse(self.values):
+            return distinct
+        return distinct.reordered(coordinate_order(self._points(distinct.rows)))
+
+    def _points(self, rows: Ids) -> Floats:
+        return self.metric.points(self.values[rows], "X", Team(1))
 
     @cached_property
     def index(self) -> Index:
@@ -77,9 +89,12 @@ class TrainingIndex:
     def nearest(self, queries: Floats, max_distance: float) -> tuple[Doubles, Ids]:
         """Return the distance to each query's nearest point and its row, or -1."""
         rows = self.distinct.rows
+        if is_sparse(self.values) and len(rows):
+            distances, found = self.index.query(queries, 1, max_distance=max_distance)
+            return distances[:, 0], np.append(rows, -1)[found[:, 0]]
         distances, found = nearest_by_coordinates(
             lambda batch, k: self.index.query(batch, k, max_distance=max_distance),
-            lambda listed: self.metric.points(self.values[rows[listed]], "X", Team(1)),
+            lambda listed: self._points(rows[listed]),
             len(rows),
             queries,
         )

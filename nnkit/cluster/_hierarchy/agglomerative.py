@@ -98,7 +98,7 @@ class AgglomerativeClustering(ClusterMixin, DistanceEstimator):
 
         Parameters
         ----------
-        X : array-like of shape (n, d), or (n, n) if precomputed
+        X : array-like or sparse matrix of shape (n, d), or (n, n) if precomputed
             Precomputed distances must be symmetric.
         y : None
             Ignored.

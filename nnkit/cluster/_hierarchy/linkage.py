@@ -10,18 +10,19 @@ import numpy as np
 from nnkit._core.linkage.dendrogram import by_first_row, cut, from_edges, peaks
 from nnkit._core.linkage.merging_matrix import MatrixClusters
 from nnkit._core.linkage.merging_scan import ScanClusters
+from nnkit._core.linkage.merging_sparse import SparseClusters
 from nnkit._core.linkage.merging_tree import TreeClusters
-from nnkit._core.metric.pairwise import pairwise
 from nnkit._core.runtime.limits import require_memory
 from nnkit._engines.choice import wants_tree
 from nnkit._engines.kdtree import SlotTree
 from nnkit._estimators.copies import Distinct
 from nnkit._estimators.matrices import Precomputed, refuse_distances_as_points
-from nnkit._linalg.origin import safe_origin
+from nnkit._linalg.origin import from_safe_origin
 from nnkit._metrics.dataset import Dataset, check_dataset
 from nnkit._metrics.metric import is_precomputed
 from nnkit._validation import as_floats, check_choice, check_count, check_real, check_team
 from nnkit.cluster._hierarchy.spanning import sorted_merges, spanning_tree, spanning_tree_of_matrix
+from nnkit.metrics._distances import fill_distances
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -47,7 +48,7 @@ def linkage(
 
     Parameters
     ----------
-    X : array-like of shape (n, d), or (n, n) if precomputed
+    X : array-like or sparse matrix of shape (n, d), or (n, n) if precomputed
     method : {"single", "complete", "average", "weighted", "ward", "centroid", "median"}
         The distance between clusters, as SciPy defines them; by default ``"single"``. Complete,
         average and weighted linkage need 8 n² bytes. The last three are Euclidean only.
@@ -82,7 +83,7 @@ def linkage(
         return merge_all(
             Precomputed(X, check_team(n_jobs), square=True).symmetric(), method, n_jobs
         )
-    dataset = check_dataset(X, metric, p, metric_params, n_jobs)
+    dataset = check_dataset(X, metric, p, metric_params, n_jobs, sparse=True)
     dataset.metric.require_distance("linkage")
     refuse_distances_as_points(dataset.values)
     return merge_all(dataset, method, n_jobs)
@@ -118,7 +119,7 @@ def merge_all(data: Dataset | Precomputed, method: str, n_jobs: int | None) -> D
         points = data.by_row(borrow=True)
         distinct = Distinct.of(points, team)
         points, distances = points[distinct.rows], _empty_matrix(len(distinct.rows), method)
-        pairwise(data.metric.distance, points, points, data.columns.magnitude, distances, team)
+        fill_distances(data.metric, points, points, data.columns.magnitude, distances, team)
     elif data.columns is not None:
         raise TypeError(f"X is sparse, but {method} linkage needs every distance.")
     else:
@@ -139,16 +140,19 @@ def _empty_matrix(n: int, method: str) -> Doubles:
 def _of_centres(dataset: Dataset, method: str) -> Doubles:
     # Shift the points towards the origin, so that centres lose few digits to rounding, and scale
     # them to a magnitude near 1, so that squared distances cannot overflow.
-    values, n = dataset.by_row(borrow=True), dataset.n_rows
-    points = values - safe_origin(values)
+    points, n = from_safe_origin(dataset.by_row(borrow=True)), dataset.n_rows
+    values = points.data if dataset.columns.is_sparse else points
     exponent = math.frexp(max(points.max(), -points.min()))[1]
-    np.ldexp(points, -exponent, out=points)
+    np.ldexp(values, -exponent, out=values)
+    del values
     distinct = Distinct.of(points, dataset.team)
     if len(distinct.rows) < n:
         points = points[distinct.rows]
     centres, team = dataset.with_points(points), dataset.team
     clusters: Clusters
-    if wants_tree("auto", centres, 1) or not dataset.metric.allows_screen:
+    if dataset.columns.is_sparse:
+        clusters = SparseClusters(points, distinct.counts, method, team)
+    elif wants_tree("auto", centres, 1) or not dataset.metric.allows_screen:
         engine = SlotTree(centres)
         distinct = distinct.reordered(engine.order)
         clusters = TreeClusters(engine.tree, distinct.counts, method, team)

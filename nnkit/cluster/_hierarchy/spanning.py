@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from nnkit._core.linkage import boruvka_remote, boruvka_scan, boruvka_tree
+from nnkit._core.linkage import boruvka_remote, boruvka_scan, boruvka_sparse, boruvka_tree
 from nnkit._core.linkage.boruvka import SpanningForest
 from nnkit._core.linkage.dendrogram import from_edges
 from nnkit._core.runtime.copies import reach_of
@@ -19,7 +19,9 @@ from nnkit._engines.brute import BruteEngine, pack
 from nnkit._engines.choice import wants_tree
 from nnkit._engines.kdtree import SlotTree
 from nnkit._engines.results import Neighbors
+from nnkit._engines.sparse import SparseEngine
 from nnkit._estimators.copies import Distinct, listed_copies
+from nnkit._metrics.dataset import take_rows
 from nnkit._progress import progress
 
 if TYPE_CHECKING:
@@ -56,16 +58,20 @@ class Spanning(NamedTuple):
 class _Neighbourhoods:
     """The distinct points in an engine's order, with their core distances and nearest others."""
 
-    engine: SlotTree | BruteEngine
+    engine: SlotTree | BruteEngine | SparseEngine
 
     def __init__(self, dataset: Dataset, min_samples: int, algorithm: str) -> None:
         points = dataset.by_row(borrow=True)
         distinct = Distinct.of(points, dataset.team)
         n = len(distinct.rows)
-        dataset = dataset.with_points(points if n == len(points) else points.take(distinct.rows, 0))
+        dataset = dataset.with_points(
+            points if n == len(points) else take_rows(points, distinct.rows)
+        )
         if wants_tree(algorithm, dataset, max(min_samples, _TREE_LIST[1])):
             self.engine = SlotTree(dataset)
             distinct, (least, most) = distinct.reordered(self.engine.order), _TREE_LIST
+        elif dataset.columns.is_sparse:
+            self.engine, (least, most) = SparseEngine(dataset), _SCAN_LIST
         else:
             self.engine, (least, most) = BruteEngine(dataset, n), _SCAN_LIST
         k = min(max(min_samples - 1, least), n - 1)
@@ -79,7 +85,9 @@ class _Neighbourhoods:
                 self.cores[batch] = reach_of(distances, rows, distinct.counts, needed)
 
 
-def _own_neighbours(engine: SlotTree | BruteEngine, k: int) -> Iterator[tuple[slice, Doubles, Ids]]:
+def _own_neighbours(
+    engine: SlotTree | BruteEngine | SparseEngine, k: int
+) -> Iterator[tuple[slice, Doubles, Ids]]:
     """Yield each point's k nearest other points, a batch at a time."""
     points = engine.points()
     size = max(_BATCH_NEIGHBOURS, points.size) // k + 1
@@ -118,8 +126,12 @@ def spanning_tree(
             points = forest.begin_round()
             if isinstance(engine, SlotTree):
                 _walk(forest, engine, distance, points, remote, team)
-            else:
+            elif isinstance(engine, BruteEngine):
                 _scan(forest, engine, points, team)
+            elif len(points):
+                boruvka_sparse.search(
+                    forest, engine.postings, points, engine.points_at(points), team
+                )
             forest.end_round()
             show(len(cores) - 1 - forest.n_missing)
     ends, heights = forest.ends, forest.heights

@@ -157,7 +157,7 @@ class SpectralClustering(ClusterMixin, DistanceEstimator):
 
         Parameters
         ----------
-        X : array-like of shape (n, d), or (n, n) if precomputed
+        X : array-like or sparse matrix of shape (n, d), or (n, n) if precomputed
             With ``affinity="precomputed"``, it holds similarities.
         y : None
             Ignored.

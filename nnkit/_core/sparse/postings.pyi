@@ -1,0 +1,6 @@
+from nnkit._core.metric.distance import Distance
+from nnkit._core.runtime.types import Sparse
+
+class Postings:
+    def __init__(self, points: Sparse, distance: Distance) -> None: ...
+    def followed_by(self, points: Sparse) -> Postings: ...
