@@ -85,7 +85,7 @@ class Distinct(NamedTuple):
 
 
 def coordinate_order(points: Floats) -> Ids:
-    """Return the order of dense or sparse rows by their first coordinate, then their second, and on."""
+    """Return the lexicographic order of dense or sparse rows."""
     if not sparse.issparse(points):
         return np.lexsort(points.T[::-1])
     return np.array(sorted(range(len(points)), key=_row_keys(points).__getitem__), np.int64)

@@ -1,7 +1,7 @@
 """Sparse points by column: each column lists the points that use it.
 
 New points get lists of their own, in a segment, which absorbs the segments before it that are not
-over twice its size (Bentley and Saxe 1980). So there are few, and a point is listed only a few times.
+over twice its size (Bentley and Saxe 1980). So there are few, and a point moves only log n times.
 """
 
 import numpy as np

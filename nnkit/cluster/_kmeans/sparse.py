@@ -13,8 +13,8 @@ from nnkit._core.kmeans.seed import GivenSeeding, Seeding
 from nnkit._core.kmeans.sparse import SparseAssigner, own_distances
 from nnkit._core.runtime.limits import require_memory
 from nnkit._core.sparse.pairwise import pairwise
+from nnkit._core.sparse.postings import Postings
 from nnkit._core.sparse.rows import CsrRows
-from nnkit._core.sparse.scan import Postings
 from nnkit._core.sparse.search import nearest
 from nnkit._validation import as_dense, as_sparse
 from nnkit.cluster._kmeans.data import RankedRows
