@@ -73,8 +73,16 @@ def test_hdbscan(case, k, alpha):
     assert_array_equal(model.labels_, dense.labels_)
     assert_array_equal(model.probabilities_, dense.probabilities_)
     assert_allclose(model.centroids_, dense.centroids_, 1e-6, 1e-12)
+    assert_allclose(model.predict_proba(sparse.csr_array(Q)), dense.predict_proba(Q), 0, 1e-6)
     for fitted, asked in [(model, sparse.csr_array(Q)), (model, Q), (dense, sparse.csr_array(Q))]:
         assert_array_equal(fitted.predict(asked), dense.predict(Q))
+
+
+@pytest.mark.parametrize("form", [np.array, sparse.csr_array])
+@pytest.mark.parametrize("size", [2, 4, 5])
+def test_empty_rows_share_a_label(form, size):
+    X = table(np.random.default_rng(0), 70, 5)
+    assert np.ptp(nnkit.HDBSCAN(size, 1).fit_predict(form(X))[~X.any(axis=1)]) == 0
 
 
 def test_medoids():

@@ -17,6 +17,7 @@ from nnkit._core.metric.pairwise import pairwise
 from nnkit._core.runtime.copies import first_copies
 from nnkit._core.runtime.team import Team
 from nnkit._estimators.matrices import Precomputed
+from nnkit._validation import narrowed
 
 if TYPE_CHECKING:
     from nnkit._core.runtime.types import Doubles, Floats, Ids, Sparse
@@ -130,7 +131,7 @@ def _varied_sample(data: Dataset) -> Doubles:
     rows = np.random.default_rng(0).choice(data.n_rows, min(size, data.n_rows), replace=False)
     points: Any = data.metric.points(data.values[rows], "X", Team(1))
     if data.columns.is_sparse:
-        points = points[:, np.union1d(points.indices, points.shape[1] - 1)].toarray()
+        points = narrowed(points).toarray()
     points = np.ascontiguousarray(points, np.float64)
     fractions, exponents = np.frexp(points)
     fine, coarse = (

@@ -47,6 +47,7 @@ from nnkit._validation._tables import (
     check_magnitude,
     check_table,
     magnitude_of,
+    narrowed,
 )
 
 __all__ = [
@@ -96,4 +97,5 @@ __all__ = [
     "measure_block",
     "names_clash",
     "read_cells",
+    "narrowed",
 ]

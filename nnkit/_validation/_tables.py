@@ -123,6 +123,12 @@ def as_sparse(data: Any, name: str, *, embedded: bool = False) -> Sparse:
     return as_sparse_table(data, name, embedded)
 
 
+def narrowed(table: Sparse) -> Sparse:
+    """Return a `SparseTable` without its empty columns, but for the last."""
+    used, columns = np.unique(np.append(table.indices, table.shape[1] - 1), return_inverse=True)
+    return type(table)((table.data, columns[:-1], table.indptr), shape=(len(table), len(used)))
+
+
 def as_public(values: Floats) -> Any:
     """Return a table as a model may hold it: an array as it is, or SciPy's own sparse type."""
     if not is_sparse(values):

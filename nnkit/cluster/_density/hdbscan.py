@@ -18,6 +18,7 @@ from nnkit._names import public
 from nnkit._pickling import Parts
 from nnkit._validation import (
     as_dense,
+    as_public,
     check_choice,
     check_count,
     check_flag,
@@ -251,7 +252,7 @@ class HDBSCAN(ClusterMixin, DistanceEstimator):
         check_is_fitted(self)
         if self._training is None:
             raise AttributeError("exemplars_ needs coordinates. Use exemplar_indices_.")
-        return [self._training.values[rows] for rows in self._selection.exemplars]
+        return [as_public(self._training.values[rows]) for rows in self._selection.exemplars]
 
     def predict(self, X: Any) -> Ids:
         """Return the cluster of each row's nearest training row, or -1 if that is out of reach.

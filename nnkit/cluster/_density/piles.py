@@ -157,6 +157,7 @@ class Piles:
         if (holds_pile := self._holds_pile(size)) is None:
             return Z
         is_small = holds_pile & (self._n_distinct.sum(axis=1) < n_distinct)
+        is_small |= _with_descendants(Z, holds_pile & (heights == 0))  # so that a pile stays whole
         return _with_heights(Z, inherited(Z, heights, is_small & (_above(Z) <= self._far)))
 
     def _within(self, rows: Ids, radius: float) -> RadiusNeighbors:
