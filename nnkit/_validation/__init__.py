@@ -96,6 +96,6 @@ __all__ = [
     "magnitude_of",
     "measure_block",
     "names_clash",
-    "read_cells",
     "narrowed",
+    "read_cells",
 ]

@@ -7,23 +7,22 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from nnkit._core.kmeans.centres import own_distances
-from nnkit._core.linalg.moments import project
 from nnkit._core.metric.distance import Distance
 from nnkit._linalg.laplacian import Laplacian, components_of
-from nnkit._linalg.principal import principal_axes
+from nnkit._linalg.principal import principal_axes, projected
 from nnkit._metrics.dataset import Dataset
 from nnkit._streaming import ArrayBlocks
-from nnkit._validation import Columns
+from nnkit._validation import Columns, is_sparse, magnitude_of, narrowed
 
 if TYPE_CHECKING:
     from nnkit._core.runtime.team import Team
-    from nnkit._core.runtime.types import Doubles, Floats
+    from nnkit._core.runtime.types import Doubles, Floats, Sparse
     from nnkit._estimators.copies import Distinct
     from nnkit._estimators.matrices import Precomputed
 
 _TOLERANCE = 0.03
 # Before PCA, each row's distance from the median is capped at this many times the lower quartile.
-_MOST_RADIUS = 10
+_MOST_RADIUS, _MIDDLE_SAMPLE = 10, 99
 # Starting coordinates are clipped at these multiples of the 90th percentile of their magnitudes:
 # the first for a spectral start, the second for a PCA start.
 _MOST_SPREAD, _MOST_PROJECTED = 1.5, 2.5
@@ -50,16 +49,24 @@ def start_of(
         start[:, :k] = _without_tails(laplacian.lowest(k, _TOLERANCE, rng)[1])
     elif isinstance(data, Dataset):  # PCA, which also places the parts of a disconnected graph
         points = data.by_row(borrow=True)
-        points = _drawn_in(points[distinct.rows] if distinct.has_copies else points, team)
-        magnitude = float(max(points.max(), -points.min()))
-        table = ArrayBlocks(points, Columns(points.shape[1], None, magnitude), team)
-        mean, axes, lengths, _ = principal_axes(table, min(width, *points.shape))
-        project(points, mean, axes.T / (lengths[0] or 1), start[:, : len(axes)], team)
+        points = points[distinct.rows] if distinct.has_copies else points
+        coordinates = _principal_coordinates(points, width, team)
+        start[:, : coordinates.shape[1]] = coordinates
         limit = _MOST_PROJECTED * np.quantile(np.abs(start[:, 0]), 0.9)
         start = start.clip(-limit, limit)
     elif parts is not None:
         start = noise[parts]
     return np.asarray(start / (start[:, 0].std() or 1) + 1e-3 * noise)
+
+
+def _principal_coordinates(points: Floats, width: int, team: Team) -> Floats:
+    """Project dense or sparse points on up to `width` principal axes."""
+    points = _sparse_drawn_in(narrowed(points)) if is_sparse(points) else _drawn_in(points, team)
+    columns = Columns(points.shape[1], None, magnitude_of(points, team), is_sparse(points))
+    mean, axes, lengths, _ = principal_axes(
+        ArrayBlocks(points, columns, team), min(width, *points.shape)
+    )
+    return projected(points, mean, axes.T / (lengths[0] or 1), np.float64, team)
 
 
 def _without_tails(vectors: Floats) -> Floats:
@@ -76,12 +83,34 @@ def _without_tails(vectors: Floats) -> Floats:
 def _drawn_in(points: Floats, team: Team) -> Floats:
     """Move far rows towards the middle, so that they do not decide the principal axes."""
     n, d = points.shape
-    sample = np.sort(points[:: n // 99 + 1], axis=0)
-    middle = sample[None, len(sample) // 2].astype(np.float64)
+    middle = _middle(points[:: n // _MIDDLE_SAMPLE + 1])
     radii = own_distances(
         Distance("squares", "root", d), points, middle, np.zeros(n, np.int64), team
     )
-    most = _MOST_RADIUS * np.quantile(radii, 0.25)
-    if not 0 < most < radii.max():
+    shares = _kept_shares(radii)
+    return points if shares is None else np.asarray((points - middle) * shares[:, None])
+
+
+def _sparse_drawn_in(points: Sparse) -> Sparse:
+    """Do the same for sparse rows. The middle is 0 in a column that most of them leave out."""
+    n, d = points.shape
+    sample = points[:: n // _MIDDLE_SAMPLE + 1]
+    common, middle = np.flatnonzero(2 * np.bincount(sample.indices) >= len(sample)), np.zeros(d)
+    middle[common] = _middle(sample[:, common].toarray())[0]
+    table = type(points)
+    offsets = table(points - table(np.ones((n, 1))) @ table(middle[None]))
+    shares = _kept_shares(np.sqrt(offsets.power(2).sum(axis=1)))
+    if shares is None:
         return points
-    return np.asarray((points - middle) * (most / np.maximum(radii, most))[:, None])
+    offsets.data *= np.repeat(shares, np.diff(offsets.indptr))
+    return offsets
+
+
+def _middle(sample: Floats) -> Doubles:
+    return np.sort(sample, axis=0)[None, len(sample) // 2].astype(np.float64)
+
+
+def _kept_shares(radii: Doubles) -> Doubles | None:
+    """Return the share of its distance from the middle that each row keeps, unless all keep all."""
+    most = _MOST_RADIUS * np.quantile(radii, 0.25)
+    return most / np.maximum(radii, most) if 0 < most < radii.max() else None
