@@ -29,6 +29,8 @@ _MOST_SCREENED_ROWS = 2**30 - 1
 FEW_QUERIES = 32
 # Nor does a search of fewer differences than this in all.
 _FEW_TERMS = 1 << 19
+# Nor does one of so few rows that comparing a query with them all costs less than coding it.
+_FEW_ROWS = 64
 # Rows looked at for signs of copies. A pile that a sample of this size misses costs little.
 _COPY_SAMPLE = 512
 # Gathering a row costs as much as comparing this many queries with it. It pays below this share
@@ -71,7 +73,8 @@ class BruteEngine(Engine):
     def _build(self, n_queries: int | None) -> Screen | None:
         values, n, d, screen = self._storage, self.n_rows, self.metric.n_coordinates, None
         self._terms = self._terms_for(values)
-        if n > 0 and (n_queries is None or n_queries >= max(FEW_QUERIES, _FEW_TERMS / (n * d))):
+        least = max(FEW_QUERIES, _FEW_TERMS / (n * d)) if n > _FEW_ROWS else np.inf
+        if n > 0 and (n_queries is None or n_queries >= least):
             if self._can_screen():
                 points = self._stored(values, self._terms)
                 error = 0 if self.metric.is_distance else choose_query_error(points)

@@ -168,3 +168,18 @@ def test_large_manhattan_matrices_with_two_far_and_opposite_rows(reach):
 def test_large_manhattan_matrices_of_whole_numbers_are_exact():
     X, Y = np.random.default_rng(0).integers(256, size=(2, 520, 99), dtype=np.uint8)
     np.testing.assert_array_equal(pairwise_distances(X, Y, metric="l1"), cdist(X, Y, "cityblock"))
+
+
+@pytest.mark.parametrize("metric", ["cosine", "correlation"])
+@pytest.mark.parametrize("d", [24, 300])
+def test_large_float32_angles_keep_their_accuracy_at_every_size(metric, d):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(600, d)).astype(np.float32)
+    X[300:] = X[:300] + np.geomspace(1e-4, 1, 300)[:, None] * X[300:]
+    X[0], X[1], X[2] = 0, 0, X[3]
+    D, expected = pairwise_distances(X, metric=metric), cdist(X[2:], X[2:], metric)
+    np.testing.assert_allclose(D[2:, 2:], expected, 1e-5, 1e-15)
+    assert np.array_equal(D, D.T)
+    assert np.array_equal(D[:2], np.tile(np.arange(600) > 1, (2, 1)))
+    assert D[2, 3] == 0
+    assert np.array_equal(pairwise_distances(X, X.copy(), metric), D)

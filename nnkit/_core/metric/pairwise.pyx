@@ -29,15 +29,17 @@ cdef enum:
     TASK_ROWS = 2048
     # A mirror image costs about as much as computing this many columns again.
     MIRROR_COLUMNS = 48
-    # The fewest columns, and rows on each side, that repay choosing a fixed point.
-    LEAST_FIXED_COLUMNS = 24
-    LEAST_FIXED_ROWS = 512
+    # The fewest columns, and rows on each side, that repay trying a narrower arithmetic.
+    LEAST_TRIAL_COLUMNS = 24
+    LEAST_TRIAL_ROWS = 512
     # Pairs that are tried first. Fixed point loses if more than one in 128 needs a second look.
     TRIAL_PAIRS = 512
 
 # Sums of squares below these have lost accuracy to underflow.
 cdef double LEAST_SINGLE_KEY = 1e-28
 cdef double LEAST_DOUBLE_KEY = 1e-290
+# The least cosine distance that is accurate between rounded unit vectors.
+cdef double LEAST_ROUNDED = 1.0 / 64
 
 
 cdef class Entries(Job):
@@ -175,6 +177,42 @@ cdef class Pairwise(Entries):
             self.finish.low = -self.finish.high
 
 
+cdef trial_pairs(x, y):
+    """Return the two ends of pairs that are spread evenly over the matrix."""
+    places = np.arange(1, TRIAL_PAIRS + 1) * np.array([[0.7548776662], [0.5698402910]]) % 1
+    return x[(places[0] * len(x)).astype(np.intp)], y[(places[1] * len(y)).astype(np.intp)]
+
+
+cdef class RoundedDirections(Pairwise):
+    """Float32 cosine distances, from unit vectors that are rounded to float32 too.
+
+    Rounding moves each by at most 2^-24, and so changes a squared chord c^2 by a share of
+    2^-22 / c. From `LEAST_ROUNDED` on, that and the tile's own error total less than 1e-5.
+    A nearer pair is evaluated again, from the vectors as they were.
+    """
+
+    cdef Entries unrounded
+
+    def __init__(self, Distance distance, cnp.ndarray x, cnp.ndarray y, cnp.ndarray out):
+        rounded = x.astype(np.float32)
+        Entries.__init__(self, distance, rounded, rounded if y is x else y.astype(np.float32), out)
+        self.unrounded = Entries(distance, x, y, out)
+        self.metric.slack = 1e-5  # so that a zero row's keys are still recognised
+
+    cdef void evaluate(self, Py_ssize_t i, int64_t j, Py_ssize_t row,
+                       Py_ssize_t column) noexcept nogil:
+        self.unrounded.evaluate(i, j, row, column)
+
+    cdef void plan_finish(self) noexcept:
+        self.finish = Finish(True, False, LEAST_ROUNDED, FLT_MAX)
+
+
+cdef bint are_mostly_apart(x, y) except -1:
+    """Say whether few pairs of these unit vectors would be evaluated again after rounding."""
+    a, b = trial_pairs(x, y)
+    return 32 * np.count_nonzero(1 - np.einsum("ij,ij->i", a, b) < LEAST_ROUNDED) <= TRIAL_PAIRS
+
+
 cdef class FixedPoint(Pairwise):
     """Float32 Manhattan distances, summed in integers.
 
@@ -186,8 +224,7 @@ cdef class FixedPoint(Pairwise):
 
     cdef bint suits(self, Distance manhattan, x, y, Team team) except -1:
         """Choose the units, or return False if too many pairs would need a second look."""
-        places = np.arange(1, TRIAL_PAIRS + 1) * np.array([[0.7548776662], [0.5698402910]]) % 1
-        a, b = x[(places[0] * len(x)).astype(np.intp)], y[(places[1] * len(y)).astype(np.intp)]
+        a, b = trial_pairs(x, y)
         # The centre is made of the data's own values and the unit is a power of two, so data of
         # whole numbers is converted without rounding.
         centre = np.partition(b[:31], 15, axis=0)[15]
@@ -233,8 +270,11 @@ def pairwise(Distance distance, cnp.ndarray x, cnp.ndarray y, double magnitude, 
     cdef FixedPoint fixed
     cdef bint single = job.out.single and suits_single(&job.metric.norm, &job.x, &job.y, magnitude)
     cdef bint tiled = repays_packing(&job.metric.norm, job.x.n, job.x.d)
-    if (single and tiled and job.metric.norm.kind == SUM_ABSOLUTE
-            and job.x.d >= LEAST_FIXED_COLUMNS and min(job.x.n, job.y.n) >= LEAST_FIXED_ROWS):
+    cdef bint large = job.x.d >= LEAST_TRIAL_COLUMNS and min(job.x.n, job.y.n) >= LEAST_TRIAL_ROWS
+    if large and tiled and job.out.single and job.metric.report == HALF:
+        if are_mostly_apart(x, y):
+            job, single = RoundedDirections(distance, x, y, out), True
+    elif large and tiled and single and job.metric.norm.kind == SUM_ABSOLUTE:
         fixed = FixedPoint(distance, x, y, out)
         if fixed.suits(distance, x, y, team):
             job = fixed
