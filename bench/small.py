@@ -20,6 +20,7 @@ ESTIMATORS = [
     ("neighbors", "KNeighborsTransformer", {}, "transform"),
     ("neighbors", "RadiusNeighborsClassifier", {}, "predict"),
     ("neighbors", "RadiusNeighborsRegressor", {}, "predict"),
+    ("neighbors", "RadiusNeighborsTransformer", {}, "transform"),
     ("neighbors", "NearestCentroid", {}, "predict"),
     ("neighbors", "LocalOutlierFactor", {}, None),
     ("ensemble", "IsolationForest", {}, "predict"),
@@ -61,6 +62,9 @@ def main() -> None:
         jobs[repr(models[0])] = [partial(_use, model, method, y=y) for model in models]
     sides = (nnkit, import_module("sklearn.metrics"))
     jobs["pairwise_distances"] = [side.pairwise_distances for side in sides]
+    jobs["pairwise_distances_argmin"] = [
+        lambda X, side=side: side.pairwise_distances_argmin(X, X[:8]) for side in sides
+    ]
     jobs["silhouette_score"] = [partial(side.silhouette_score, labels=y) for side in sides]
     for name, pair in jobs.items():
         times = [[1000 * _seconds(partial(job, X)) for job in pair] for X in tables]

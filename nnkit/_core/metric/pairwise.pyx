@@ -231,7 +231,7 @@ cdef class FixedPoint(Pairwise):
         cdef double radius = 0
         for side in (x, y):
             lengths = np.empty((len(side), 1))
-            paired(manhattan, side, centre[None], lengths, team)
+            paired(manhattan, side, centre[None, :], lengths, team)
             radius = max(radius, lengths.max())
         if radius == 0:
             return False
