@@ -292,3 +292,9 @@ def test_lof_predicts_its_training_rows_by_default():
         for side in (nnkit, neighbors)
     )
     assert_array_equal(ours.predict(), theirs.predict())
+
+
+@pytest.mark.parametrize("kind", [sparse.csr_matrix, sparse.csr_array])
+@pytest.mark.parametrize(("rows", "metric"), [(cdist(X, X), "precomputed"), (X, "euclidean")])
+def test_core_rows_have_the_sparse_type_that_was_given(rows, metric, kind):
+    assert type(nnkit.DBSCAN(metric=metric).fit(kind(rows)).components_) is kind

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
+from scipy.sparse import csr_matrix, isspmatrix
 from sklearn.base import ClusterMixin
 from sklearn.utils.validation import check_is_fitted
 
@@ -142,6 +143,8 @@ class DBSCAN(ClusterMixin, DistanceEstimator):
         else:
             cores, names = from_matrix(data, eps, counted)
             self.components_ = data.matrix()[cores]
+        if isspmatrix(X):
+            self.components_ = csr_matrix(self.components_)
         self.core_sample_indices_ = np.flatnonzero(cores)
         self.labels_ = by_first_row(names[cores], n)[names]
         return self
