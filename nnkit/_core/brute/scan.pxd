@@ -1,12 +1,14 @@
 cimport numpy as cnp
 from libc.math cimport sqrt
-from libc.stdint cimport int64_t, uint64_t
+from libc.stdint cimport int64_t, uint32_t, uint64_t
 
 from nnkit._core.brute.screen cimport Gauge, Screen
 from nnkit._core.metric.distance cimport DistanceView, outer_key
 from nnkit._core.metric.stored cimport StoredPoints
 from nnkit._core.runtime.team cimport Job, Team
-from nnkit._core.runtime.tiles cimport MAX_SURVIVORS, Codes, Frame, Matrix, StoredRows, Sweep
+from nnkit._core.runtime.tiles cimport (
+    MAX_SURVIVORS, BitPanel, BitQuery, Codes, Frame, Matrix, StoredRows, Sweep,
+)
 
 
 cdef class ScanPoints:
@@ -32,6 +34,9 @@ cdef struct QueryBlock:
     void* unpacked  # and for `stored_points`
     void* rows
     void* panels
+    BitQuery* bit_queries  # if the rows are sifted
+    uint32_t* bit_columns  # their lists, or NULL if the rows are not sliced
+    BitPanel slices
     Sweep sweep
     int64_t[MAX_SURVIVORS] points
     double[MAX_SURVIVORS] distances
@@ -45,7 +50,7 @@ cdef class Scan(Job):
     cdef const Frame* frame
     cdef const Codes* codes  # NULL without a screen
     cdef const uint64_t* allowed
-    cdef bint single, tiled, later_only, products
+    cdef bint single, tiled, later_only, products, sifted
     cdef QueryBlock** blocks
     cdef int n_workers
     cdef Py_ssize_t block_size, slice_size, chunk, panel_points
@@ -63,6 +68,8 @@ cdef class Scan(Job):
                                Py_ssize_t stop) noexcept nogil
     cdef void compare_pairs(self, QueryBlock* block, Py_ssize_t tile, Py_ssize_t first,
                             Py_ssize_t stop) noexcept nogil
+    cdef void compare_bits(self, QueryBlock* block, Py_ssize_t first,
+                           Py_ssize_t stop) noexcept nogil
     cdef double direct_floor(self, const Matrix* queries, Py_ssize_t i) noexcept nogil
     cdef Matrix query_points(self, QueryBlock* block, Py_ssize_t i, Py_ssize_t n) noexcept nogil
     cdef void start(self, QueryBlock* block, Py_ssize_t task) noexcept nogil

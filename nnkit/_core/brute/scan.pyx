@@ -2,25 +2,28 @@
 
 Pairs are ruled out in the cheapest way that works: by the int8 screen; by direct tiles where
 there is no screen, or it lets too many through; or not at all, if queries are too few for tiles or
-the metric has none. That last is the plain scan, which serves any metric.
+the metric has none. That last is the plain scan, which serves any metric. Packed rows are sifted
+by counts of bits instead.
 Subclasses of `Scan` say how far each query reaches, and decide on what is left.
 """
 
 cimport numpy as cnp
 from libc.float cimport DBL_MIN, FLT_MIN
 from libc.math cimport INFINITY, fabs
+from libc.stdint cimport uint32_t, uint64_t
 
 from nnkit._core.brute.screen cimport Gauge, Screen, product_bound, query_codes
+from nnkit._core.brute.sift cimport aim, can_sift, describe, list_found, make_slices, repays_slicing
 from nnkit._core.metric.direct cimport (
     chunk_points, is_slow, repays_packing, suits_single, tile_of_rows,
 )
 from nnkit._core.metric.distance cimport Distance, outer_key
 from nnkit._core.metric.stored cimport as_stored, decoded_bytes, stored_points, stored_scratch_bytes
-from nnkit._core.runtime.matrix cimport item_size, part, value
+from nnkit._core.runtime.matrix cimport address, item_size, part, value
 from nnkit._core.runtime.team cimport Job, Team, ceil_div, clamp, is_set, round_up, tiles
 from nnkit._core.runtime.tiles cimport (
-    MAX_PANEL_WIDTH, MAX_SURVIVORS, MAX_TILE_ROWS, MINUS_PRODUCT, UNTILED, VECTOR_PAD, Matrix,
-    Survivor, Sweep,
+    MAX_PANEL_WIDTH, MAX_SURVIVORS, MAX_TILE_ROWS, MINUS_PRODUCT, SLICE_GROUP, SLICE_POINTS,
+    UNTILED, VECTOR_PAD, BitQuery, Matrix, Survivor, Sweep,
 )
 
 cnp.import_array()
@@ -76,6 +79,10 @@ cdef class Scan(Job):
             self.pair_cost *= 16
         if self.metric.norm.kind == UNTILED:
             self.evaluation_cost *= 8
+        if self.metric.norm.n_bits:
+            self.sifted = can_sift(&self.metric.norm) and not self.queries.single
+            self.evaluation_cost = 5 + 0.4 * self.queries.d
+            self.pair_cost = self.evaluation_cost / 32
         self.n_workers = team.workers(
             self.pair_cost * self.data.n * (self.queries.n + 16) / (1 if self.codes == NULL else 4)
         )
@@ -90,6 +97,8 @@ cdef class Scan(Job):
         self.panel_points = chunk_points(d * item_size(self.single), MAX_CHUNK)
         if self.codes == NULL:
             self.chunk = self.panel_points
+        if self.sifted:
+            self.chunk = round_up(self.chunk, SLICE_POINTS)
         most_queries = clamp(<Py_ssize_t>(2e7 / (self.pair_cost * self.chunk)), 1,
                              clamp(most_queries, 1, BLOCK_QUERIES))
 
@@ -121,6 +130,14 @@ cdef class Scan(Job):
                 block.codes = query_codes(self, self.block_size, d)
                 block.bounds = <float*>self.allocate(self.block_size * sizeof(float))
                 block.scratch = <float*>self.allocate((d + VECTOR_PAD) * sizeof(float))
+            if self.sifted:
+                block.bit_queries = <BitQuery*>self.allocate(self.block_size * sizeof(BitQuery))
+                block.bit_columns = NULL
+                if repays_slicing(self.block_size, d):
+                    block.slices = make_slices(self, d)
+                    block.bit_columns = <uint32_t*>self.allocate(
+                        self.block_size * (64 * d + SLICE_GROUP) * sizeof(uint32_t)
+                    )
             if self.tiled:
                 block.rows = self.allocate(tiles.tile_rows * d * sizeof(double))
                 block.panels = self.allocate(self.panel_points * d * item_size(self.single))
@@ -155,7 +172,9 @@ cdef class Scan(Job):
             if block.n_wasted * self.evaluation_cost > allowance:
                 self.leave_screen(block)
                 block.screening, self.left_screen = False, True
-        if tile < block.n and self.tiled:
+        if self.sifted:
+            self.compare_bits(block, first, stop)
+        elif tile < block.n and self.tiled:
             self.compare_directly(block, tile, first, stop)
         elif tile < block.n:
             self.compare_pairs(block, tile, first, stop)
@@ -170,6 +189,7 @@ cdef class Scan(Job):
     cdef void start(self, QueryBlock* block, Py_ssize_t task) noexcept nogil:
         cdef Matrix query
         cdef Py_ssize_t i
+        cdef uint32_t* columns = block.bit_columns
         block.first = task // self.n_slices * self.block_size
         block.n = min(self.block_size, self.queries.n - block.first)
         block.slice = task % self.n_slices
@@ -179,6 +199,10 @@ cdef class Scan(Job):
             block.begin = clamp(block.first - block.first % MAX_PANEL_WIDTH, block.begin, block.end)
         block.screening, block.n_wasted = self.codes != NULL, 0
         self.begin(block)
+        for i in range(block.n if self.sifted else 0):
+            columns = describe(block.bit_queries + i,
+                               <uint64_t*>address(&self.queries, block.first + i, 0),
+                               self.queries.d, columns)
         for i in range(block.n if block.screening else 0):
             query = self.query_points(block, i, 1)
             if self.products:
@@ -262,6 +286,28 @@ cdef class Scan(Job):
                 if n == MAX_SURVIVORS or point == stop - 1:
                     self.take(block, i, n)
                     n = 0
+
+    cdef void compare_bits(self, QueryBlock* block, Py_ssize_t first,
+                           Py_ssize_t stop) noexcept nogil:
+        cdef uint64_t[SLICE_POINTS // 64] found
+        cdef Py_ssize_t i, n
+        cdef Matrix rows
+        while first < stop:
+            rows = part(&self.data, first, min(stop - first, <Py_ssize_t>SLICE_POINTS), 0,
+                        self.data.d)
+            if block.bit_columns != NULL:
+                tiles.slice_bits(&rows, &block.slices)
+            for i in range(block.n):
+                aim(block.bit_queries + i, &self.metric.norm, self.limit(block, i))
+                if block.bit_columns != NULL:
+                    tiles.sift_slices(block.bit_queries + i, &block.slices, found)
+                else:
+                    tiles.sift_bit_rows(block.bit_queries + i, &rows, found)
+                n = list_found(found, self.allowed, first, rows.n, block.points)
+                while n:
+                    self.take(block, i, n)
+                    n = list_found(found, self.allowed, first, rows.n, block.points)
+            first += rows.n
 
     cdef void begin(self, QueryBlock* block) noexcept nogil:
         """Get ready for a new block."""

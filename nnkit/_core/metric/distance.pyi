@@ -3,7 +3,13 @@ from nnkit._core.runtime.types import Doubles
 class Distance:
     has_tree_bounds: bool
     def __init__(
-        self, formula: str, report: str, d: int, p: float = 2, radius: float = 1
+        self,
+        formula: str,
+        report: str,
+        d: int,
+        p: float = 2,
+        radius: float = 1,
+        counts_bits: bool = False,
     ) -> None: ...
     def span(self, distance: float) -> float: ...
     def reported(self, keys: Doubles) -> Doubles: ...

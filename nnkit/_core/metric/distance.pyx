@@ -5,6 +5,7 @@ import numpy as np
 from libc.math cimport sqrt
 from libc.stdint cimport int64_t
 
+from nnkit._core.metric.bits cimport bit_keys, find_bit_metric
 from nnkit._core.metric.formulas cimport find_formula
 from nnkit._core.runtime.team cimport tiles
 from nnkit._core.runtime.tiles cimport (
@@ -23,12 +24,19 @@ cdef dict REPORTS = {"key": KEY, "root": ROOT, "half": HALF, "arc": ARC}
 
 
 cdef class Distance:
-    """A `formula` over the d coordinates of two points, and the way to `report` its key."""
+    """A `formula` over the d coordinates of two points, and the way to `report` its key.
 
-    def __init__(self, str formula, str report, Py_ssize_t d, double p=2, double radius=1):
+    If it `counts_bits`, the coordinates are bits, which a dense point packs into words.
+    """
+
+    def __init__(self, str formula, str report, Py_ssize_t d, double p=2, double radius=1,
+                 bint counts_bits=False):
         self.metric.norm.kind, self.metric.norm.p = TILED.get(formula, UNTILED), p
         self.metric.report, self.metric.radius = REPORTS[report], radius
-        if self.metric.norm.kind in (MINKOWSKI, UNTILED):
+        if counts_bits:
+            self.metric.norm.counted, self.metric.norm.n_bits = find_bit_metric(formula), d
+            self.metric.formula = bit_keys
+        elif self.metric.norm.kind in (MINKOWSKI, UNTILED):
             self.metric.formula = find_formula(formula)
         self.has_tree_bounds = self.metric.norm.kind not in (PRODUCT, MINUS_PRODUCT, UNTILED)
         # Two sums of d positive terms, in any order, differ by 2 d units of rounding at most.

@@ -16,6 +16,8 @@ cdef Formula find_formula(str name) except NULL:
         return minkowski_keys
     if name == "canberra":
         return canberra_keys
+    if name == "hamming":
+        return hamming_keys
     raise ValueError(f"There is no formula named {name!r}.")
 
 
@@ -77,3 +79,17 @@ cdef void canberra_keys(const Norm* norm, const Matrix* queries, Py_ssize_t quer
                         double* keys) noexcept nogil:
     """Lance and Williams (1966)."""
     sum_terms(canberra_term, queries, query, data, points, n, keys)
+
+
+cdef inline double unequal_term(double x, double y) noexcept nogil:
+    return 1.0 if x != y else 0.0
+
+
+cdef void hamming_keys(const Norm* norm, const Matrix* queries, Py_ssize_t query,
+                       const Matrix* data, const int64_t* points, Py_ssize_t n,
+                       double* keys) noexcept nogil:
+    """The share of the columns that differ, for rows that are not packed."""
+    cdef Py_ssize_t i
+    sum_terms(unequal_term, queries, query, data, points, n, keys)
+    for i in range(n):
+        keys[i] /= data.d

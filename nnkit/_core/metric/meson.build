@@ -1,5 +1,7 @@
 folder = 'nnkit/_core/metric'
-foreach name : ['distance', 'embed', 'formulas', 'pairwise', 'select', 'silhouette', 'stored']
+foreach name : [
+  'bits', 'distance', 'embed', 'formulas', 'pairwise', 'select', 'silhouette', 'stored',
+]
   py.extension_module(name, name + '.pyx', kwargs: kernel, subdir: folder)
   py.install_sources(name + '.pyi', subdir: folder)
 endforeach

@@ -13,6 +13,7 @@ cnp.import_array()
 
 cdef dict TYPES = {
     np.dtype(np.float64): FLOAT64,
+    np.dtype(np.uint64): FLOAT64,  # the words of packed rows
     np.dtype(np.float32): FLOAT32,
     np.dtype(np.float16): FLOAT16,
     np.dtype(np.uint8): UINT8,

@@ -28,6 +28,12 @@ cdef extern from "simd/tiles.h" nogil:
         MIX_ALIGNMENT
         MAX_VISITORS
         MAX_PLANES
+        SLICE_POINTS
+        SLICE_GROUP
+        MAX_SLICED_WORDS
+        SLOPE_BITS
+        N_SLOPES
+        START_PLANES
 
     ctypedef enum NormKind:
         SUM_SQUARES
@@ -38,9 +44,21 @@ cdef extern from "simd/tiles.h" nogil:
         MINUS_PRODUCT
         UNTILED
 
+    ctypedef enum BitMetric:
+        UNCOUNTED
+        HAMMING
+        JACCARD
+        DICE
+        SOKAL_SNEATH
+        ROGERS_TANIMOTO
+        RUSSELL_RAO
+        YULE
+
     ctypedef struct Norm:
         NormKind kind
         double p
+        BitMetric counted
+        Py_ssize_t n_bits
 
     ctypedef struct Matrix:
         void* data
@@ -103,6 +121,17 @@ cdef extern from "simd/tiles.h" nogil:
 
     ctypedef struct Sides:
         uint32_t right, far
+
+    ctypedef struct BitQuery:
+        const uint64_t* words
+        const uint32_t* columns
+        int64_t count, slope, least
+        double limit
+
+    ctypedef struct BitPanel:
+        void* columns
+        void* starts
+        int64_t fewest, most
 
     ctypedef struct Sketch:
         uint32_t[15] bits
@@ -177,6 +206,12 @@ cdef extern from "simd/tiles.h" nogil:
         void (*project_codes)(const Codes*, Py_ssize_t, const Codes*, int32_t*) noexcept nogil
         Py_ssize_t (*sift_sketches)(const Sketch*, const Sketch*, const float*, const uint32_t*,
                                     Py_ssize_t, double, double*, int64_t*) noexcept nogil
+
+        void (*count_bit_pairs)(const uint64_t*, const Matrix*, const int64_t*, Py_ssize_t,
+                                int32_t*, int32_t*) noexcept nogil
+        void (*sift_bit_rows)(const BitQuery*, const Matrix*, uint64_t*) noexcept nogil
+        void (*slice_bits)(const Matrix*, BitPanel*) noexcept nogil
+        void (*sift_slices)(const BitQuery*, const BitPanel*, uint64_t*) noexcept nogil
 
         void (*mix_row)(float*, const float*, Py_ssize_t, float*) noexcept nogil
         float (*squared_gap)(const float*, const float*, Py_ssize_t) noexcept nogil

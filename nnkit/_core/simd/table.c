@@ -2,6 +2,7 @@
  * ISA_NAME and ISA_HEADER; the tiles are included so that they stay private to each copy. */
 #include "vector.h"
 
+#include "bits.c"
 #include "boxes.c"
 #include "cells.c"
 #include "columns.c"
@@ -43,6 +44,10 @@ const Tiles TABLE = {
     .screen_rows = screen_rows,
     .project_codes = project_codes,
     .sift_sketches = sift_sketches,
+    .count_bit_pairs = count_bit_pairs,
+    .sift_bit_rows = sift_bit_rows,
+    .slice_bits = slice_bits,
+    .sift_slices = sift_slices,
     .mix_row = mix_row,
     .code_slot = code_slot,
     .make_tables = make_tables,

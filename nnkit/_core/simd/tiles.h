@@ -40,9 +40,16 @@ typedef enum {
     SUM_SQUARES, SUM_ABSOLUTE, MAX_ABSOLUTE, MINKOWSKI, PRODUCT, MINUS_PRODUCT, UNTILED
 } NormKind;
 
+/* The metrics that follow from counts of bits. metric/counts.pxd defines them. */
+typedef enum {
+    UNCOUNTED, HAMMING, JACCARD, DICE, SOKAL_SNEATH, ROGERS_TANIMOTO, RUSSELL_RAO, YULE
+} BitMetric;
+
 typedef struct {
     NormKind kind;
     double p;
+    BitMetric counted;
+    ptrdiff_t n_bits; /* in a row, if it is counted */
 } Norm;
 
 /* n points of d coordinates, float32 if `single` and float64 if not. Steps count elements. */
@@ -130,6 +137,33 @@ typedef struct {
     uint32_t bits[SKETCH_BITS / 32];
     float length;
 } Sketch;
+
+enum {
+    SLICE_POINTS = 512, /* in a panel of packed rows. A slice has a bit for each. */
+    SLICE_GROUP = 16,   /* columns that are added at once */
+    MAX_SLICED_WORDS = 256,
+    SLOPE_BITS = 24,
+    /* Slopes from 0 to a half are rounded down to this many bits, to be sliced. */
+    LEVEL_BITS = 5,
+    N_SLOPES = (1 << LEVEL_BITS) / 2 + 1,
+    START_PLANES = 15 + LEVEL_BITS,
+};
+
+/* A packed query with `count` bits set, and the line that a point must reach to be within `limit`:
+ * common bits >= slope * the point's bits + least. Those two have SLOPE_BITS binary places. */
+typedef struct {
+    const uint64_t *words;
+    const uint32_t *columns; /* the byte offsets of its bits' slices, padded to whole groups */
+    int64_t count, slope, least;
+    double limit;
+} BitQuery;
+
+/* Packed rows, with a slice for each column and then a slice of zeros, for padding. */
+typedef struct {
+    void *columns;
+    void *starts;         /* START_PLANES slices for each of N_SLOPES */
+    int64_t fewest, most; /* bits set in a row */
+} BitPanel;
 
 /* An inverted file keeps a few bits of each residual's coordinates, in panels. A panel is a
  * `PanelHead` and then each plane of bits: for every eight coordinates, a byte for each slot. */
@@ -249,6 +283,16 @@ typedef struct {
     ptrdiff_t (*sift_sketches)(const Sketch *query, const Sketch *sketches, const float *cosines,
                                const uint32_t *rows, ptrdiff_t n, double bound, double *keys,
                                int64_t *kept);
+
+    /* bits.c. Rows are contiguous, and a matrix's columns are 64-bit words. */
+    /* Counts the bits that differ and, unless `common` is NULL, those set in both rows. */
+    void (*count_bit_pairs)(const uint64_t *query, const Matrix *data, const int64_t *points,
+                            ptrdiff_t n, int32_t *differing, int32_t *common);
+    /* Writes a slice with the rows that may reach the query's line, of 1 to SLICE_POINTS. */
+    void (*sift_bit_rows)(const BitQuery *query, const Matrix *rows, uint64_t *found);
+    void (*slice_bits)(const Matrix *rows, BitPanel *panel);
+    /* As `sift_bit_rows`, but the bits beyond the rows mean nothing. */
+    void (*sift_slices)(const BitQuery *query, const BitPanel *panel, uint64_t *found);
 
     /* cells.c. Rows have d float32 coordinates, a multiple of MIX_ALIGNMENT. */
     /* Rotates a row in place, so that its coordinates are about normal. `scratch` holds d. */
