@@ -16,6 +16,7 @@ import numpy as np
 from nnkit._core.brute.screen import Screen, choose_frame
 from nnkit._core.kdtree.nearest import nearest
 from nnkit._core.runtime.team import SIMD_LEVEL, Team
+from nnkit._engines.bits import BitsEngine
 from nnkit._engines.brute import FEW_QUERIES, BruteEngine
 from nnkit._engines.costs import screened_pair_cost
 from nnkit._engines.ivf.engine import IVFEngine, suits_cells
@@ -49,7 +50,9 @@ _CELL_QUERY, _CELL_ROWS_PER_ROOT = 5000, 12
 
 def scan_engine(dataset: Dataset, n_queries: int | None = None) -> Engine:
     """Return an engine that scans. Given `n_queries`, it serves one search and borrows the rows."""
-    return SparseEngine(dataset) if dataset.columns.is_sparse else BruteEngine(dataset, n_queries)
+    if dataset.columns.is_sparse:
+        return SparseEngine(dataset)
+    return (BitsEngine if dataset.metric.is_packed else BruteEngine)(dataset, n_queries)
 
 
 def lasting_engine(dataset: Dataset, k: int = _TYPICAL_K) -> Engine:

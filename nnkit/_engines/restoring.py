@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from nnkit._core.runtime.growth import read_only
+from nnkit._engines.bits import BitsEngine
 from nnkit._engines.brute import BruteEngine
 from nnkit._engines.ivf.engine import IVFEngine
 from nnkit._engines.kdtree import TreeEngine
@@ -27,6 +28,7 @@ from nnkit._validation import (
     as_sparse,
     check_count,
     check_team,
+    count_words,
 )
 
 if TYPE_CHECKING:
@@ -49,6 +51,8 @@ def restore_engine(state: State, layout: State | None = None, verify: bool = Tru
         raise ValueError("only a brute-force index can be sparse")
     kind = SparseEngine if sparse else kind
     dataset = _dataset(state, in_place=layout is not None)
+    if kind is BruteEngine and dataset.metric.is_packed:
+        kind = BitsEngine
     if layout is None or kind.LAYOUT is None or layout.get("tag") != kind.LAYOUT:
         return kind.restore(_verified(dataset), state)
     if verify:
@@ -74,6 +78,8 @@ def _dataset(state: State, in_place: bool) -> Dataset:
         values = np.require(values, None, ["C", "A", "W", "O", "E"])
     d = metric.n_coordinates if embedded else width
     dtypes = [np.float64] if embedded else [np.float32, np.float64, *NARROW_DTYPES * (not sparse)]
+    if metric.is_packed and not sparse:
+        d, dtypes = count_words(width), [np.uint64]
     is_valid = values.dtype in dtypes
     if sparse and is_valid:
         values = from_parts(values, np.asarray(state["columns"]), np.asarray(state["offsets"]), d)
@@ -81,7 +87,9 @@ def _dataset(state: State, in_place: bool) -> Dataset:
         raise ValueError("its points have the wrong shape or type")
     if sparse:
         values = as_sparse(values, "points", embedded=embedded)
-    columns = Columns(width, None if names is None else tuple(names), 0, sparse)
+    names = None if names is None else tuple(names)
+    columns = Columns(width, names, 0, sparse, metric.record.cells)
+    columns = columns._replace(were_bits=bool(state.get("were_bits")))
     return Dataset(team, metric, values, columns, True, embedded)
 
 

@@ -17,7 +17,8 @@ from nnkit._core.metric.pairwise import pairwise
 from nnkit._core.runtime.copies import first_copies
 from nnkit._core.runtime.team import Team
 from nnkit._estimators.matrices import Precomputed
-from nnkit._validation import narrowed
+from nnkit._metrics.packing import are_words
+from nnkit._validation import Bits, narrowed
 
 if TYPE_CHECKING:
     from nnkit._core.runtime.types import Doubles, Floats, Ids, Sparse
@@ -44,6 +45,7 @@ class Distinct(NamedTuple):
     @classmethod
     def of(cls, points: Floats, team: Team) -> Distinct:
         """Find the first of each set of rows with the same bits."""
+        points = points.words if isinstance(points, Bits) else points
         if not sparse.issparse(points):
             return cls.led_by(first_copies(points, team))
         firsts: dict[bytes, int] = {}
@@ -88,7 +90,8 @@ class Distinct(NamedTuple):
 def coordinate_order(points: Floats) -> Ids:
     """Return the lexicographic order of dense or sparse rows."""
     if not sparse.issparse(points):
-        return np.lexsort(points.T[::-1])
+        # A word's first byte is its lowest.
+        return np.lexsort((points.byteswap() if are_words(points) else points).T[::-1])
     return np.array(sorted(range(len(points)), key=_row_keys(points).__getitem__), np.int64)
 
 
@@ -109,6 +112,8 @@ def noise_limit(data: Dataset | Precomputed, least: float) -> float:
     if isinstance(data, Precomputed):
         return _MATRIX_NOISE * data.typical(_ORDINARY)
     metric, columns = data.metric, data.columns
+    if metric.record.counts_bits:  # counts have no rounding
+        return 0
     extent = 2 if metric.is_unit else 2 * metric.extent(columns.magnitude) * columns.width
     if metric.power and metric.distance.span(least) > _POINT_NOISE * extent:
         return 0

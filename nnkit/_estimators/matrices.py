@@ -9,7 +9,7 @@ from scipy import sparse
 
 from nnkit._core.metric.select import select
 from nnkit._engines.results import Neighbors, RadiusNeighbors, check_k
-from nnkit._validation import as_floats, check_radii, check_table
+from nnkit._validation import Bits, as_floats, check_radii, check_table
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -166,6 +166,8 @@ class Precomputed:
 def refuse_distances_as_points(values: Floats) -> None:
     """Refuse points that are plainly a matrix of distances."""
     n, d = values.shape
+    if isinstance(values, Bits):  # such as a graph's adjacency matrix, whose rows are sets
+        return
     if n != d or n < 3 or values.diagonal().any() or values.min() < 0 or values.max() == 0:
         return
     if sparse.issparse(values):

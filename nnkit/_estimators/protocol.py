@@ -14,6 +14,7 @@ from nnkit._estimators.matrices import Precomputed, refuse_distances_as_points
 from nnkit._metrics.dataset import Dataset
 from nnkit._metrics.metric import Metric, check_place_order, is_precomputed
 from nnkit._metrics.parameters import Source, check_params, given_params
+from nnkit._metrics.table import cells_of
 from nnkit._pickling import Parts, Pickled
 from nnkit._streaming import Block, Blocks, is_streamed, stream
 from nnkit._validation import (
@@ -29,6 +30,7 @@ from nnkit._validation import (
     check_team,
     column_labels,
     column_names,
+    has_gaps,
     is_sparse,
     names_clash,
     read_cells,
@@ -89,7 +91,7 @@ class Estimator(Pickled, BaseEstimator):
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = self._takes_sparse()
-        tags.input_tags.allow_nan = self._takes_cells() != "numbers"
+        tags.input_tags.allow_nan = has_gaps(self._takes_cells())
         tags.input_tags.string = self._takes_cells() == "mixed"
         return tags
 
@@ -113,7 +115,7 @@ class Estimator(Pickled, BaseEstimator):
         sparse = is_sparse(X) and self._takes_sparse()
         values: Any = X if sparse else read_cells(X, "X", self._cells, self._categorical)[0]
         if values.ndim != 2:
-            check_table(values, "X", self._team(), sparse=sparse)
+            check_table(values, "X", self._team(), sparse=sparse, cells=self._cells)
         self._note_columns(X, values, reset=False)
         columns = Columns(values.shape[1], None, self._magnitude, sparse, self._cells)
         return check_companion(values, "X", columns, self._team(), sparse)[:2]
@@ -205,6 +207,9 @@ class DistanceEstimator(Estimator):
     """Takes points with a metric, or their distances."""
 
     _TAKES_INFINITY = False
+
+    def _takes_cells(self) -> Cells:
+        return cells_of(self.metric)
 
     def _takes_matrix(self) -> bool:
         return isinstance(self.metric, str) and self.metric == "precomputed"

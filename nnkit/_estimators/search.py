@@ -22,6 +22,7 @@ from nnkit._estimators.sparse_interface import configured
 from nnkit._pickling import Parts
 from nnkit._validation import (
     as_dense,
+    as_given,
     as_sparse,
     check_choice,
     check_count,
@@ -117,7 +118,7 @@ class IndexedEstimator(DistanceEstimator):
             return None
         values = self._check_new(X)[0]
         if is_sparse(values) != engine.columns.is_sparse:
-            values = (as_dense if is_sparse(values) else as_sparse)(values, "X")
+            values = (as_dense if is_sparse(values) else as_sparse)(as_given(values, False), "X")
         return engine.metric.points(values, "X", engine.team)
 
     def _given_distances(self, X: ArrayLike | None) -> Precomputed:

@@ -8,8 +8,9 @@ import numpy as np
 
 from nnkit._core.kdtree.build import empty_points
 from nnkit._core.metric.embed import embed
-from nnkit._metrics.metric import Metric, check_place_order
-from nnkit._validation import check_companion, check_table, check_team, is_sparse
+from nnkit._metrics.metric import Metric, check_place_order, widened
+from nnkit._metrics.table import cells_of
+from nnkit._validation import Bits, check_companion, check_table, check_team
 
 if TYPE_CHECKING:
     from collections.abc import Iterator
@@ -28,7 +29,8 @@ class Dataset(NamedTuple):
     team: Team
     metric: Metric
     values: Floats
-    """Of one of the `NARROW_DTYPES` only if `check_dataset` was asked to keep those."""
+    """Of one of the `NARROW_DTYPES` only if `check_dataset` was asked to keep those. Under a metric
+    that counts bits, zeros and ones are `Bits`, and their points are words."""
     columns: Columns
     is_ours: bool
     """Whether `values` may be kept; otherwise it may be the user's memory."""
@@ -48,7 +50,7 @@ class Dataset(NamedTuple):
         """Return `values`, not embedded any further, in memory that is ours."""
         if self.is_ours:
             return self.values
-        if self.columns.is_sparse or self.values.itemsize < 4:
+        if self.columns.is_sparse or self.metric.is_packed or self.values.itemsize < 4:
             return self.values.copy()
         copy = np.empty(self.values.shape, self.values.dtype)
         embed(self.values, None, copy, self.team)
@@ -56,6 +58,8 @@ class Dataset(NamedTuple):
 
     def by_row(self, *, borrow: bool = False) -> Floats:
         """Return the embedded points, in memory that is ours unless it may be borrowed."""
+        if self.metric.is_packed and not self.columns.is_sparse:
+            return self.metric.points(self.values if borrow else self.kept(), "X", self.team)
         are_points = self.is_embedded or not self.metric.embedding
         if are_points and self.values.dtype.itemsize >= 4 and (self.is_ours or borrow):
             return self.values
@@ -87,7 +91,9 @@ def check_dataset(
     With `narrow`, which only an engine can take, float16 and 8-bit arrays are not widened.
     """
     team = check_team(n_jobs)
-    values, columns, is_copy = check_table(X, "X", team, sparse=sparse, narrow=narrow)
+    values, columns, is_copy = check_table(
+        X, "X", team, sparse=sparse, narrow=narrow, cells=cells_of(metric)
+    )
     rule = Metric(metric, p, columns.width, params, (values, team))
     check_place_order(rule.name, X, "X")
     rule.check(values, "X")
@@ -99,7 +105,7 @@ def check_queries(
 ) -> tuple[Floats, float, bool]:
     """Do as `check_companion` does, for rows that a metric will compare, and embed them."""
     values, magnitude, is_point = check_companion(data, name, columns, team, sparse)
-    if metric.embedding:
+    if metric.embedding or metric.record.counts_bits:
         check_place_order(metric.name, data, name)
         values = metric.points(values, name, team)
     return values, magnitude, is_point
@@ -110,6 +116,8 @@ def check_rows(
 ) -> tuple[Floats, float]:
     """Validate rows that will join a table. Return them as given, and the joint magnitude."""
     values, magnitude, _ = check_companion(data, name, columns, team, True)
+    if isinstance(values, Bits) and not metric.is_packed:
+        values = widened(values)
     check_place_order(metric.name, data, name)
     metric.check(values, name)
     return values, magnitude
@@ -117,7 +125,7 @@ def check_rows(
 
 def take_rows(values: Floats, rows: Ids) -> Floats:
     """Return some rows of a table. For short dense ones, `take` is far faster than indexing."""
-    return values[rows] if is_sparse(values) else values.take(rows, axis=0)
+    return values.take(rows, axis=0) if isinstance(values, np.ndarray) else values[rows]
 
 
 def in_batches(values: Floats, size: int) -> Iterator[Floats]:

@@ -12,10 +12,12 @@ from nnkit._core.metric.distance import Distance
 from nnkit._core.metric.embed import embed
 from nnkit._core.metric.stored import StoredPoints
 from nnkit._core.sparse.rows import directions
+from nnkit._metrics.packing import are_words, check_padding, packed_points
 from nnkit._metrics.parameters import PARAMETERS, MetricParams, Source, check_params, given_params
 from nnkit._metrics.table import MAIN_NAMES, METRICS, WEIGHTED, pole_of
 from nnkit._validation import (
     GREATEST_MAGNITUDE,
+    Bits,
     check_choice,
     check_latitude_first,
     check_real,
@@ -49,6 +51,8 @@ def is_precomputed(metric: Any) -> bool:
 
 def widened(values: Values) -> Floats:
     """Return rows in float32 at least, which kernels take."""
+    if isinstance(values, Bits):
+        values = values.unpack().view(np.uint8)
     return values if values.dtype.itemsize >= 4 else StoredPoints(values)[:]
 
 
@@ -60,6 +64,7 @@ class Metric:
     """A validated metric, for rows of `n_features` columns.
 
     A parameter that it needs and is not given is derived from the `source`, and is then fixed.
+    One that takes both bits and other numbers `is_packed` if told so, or if its source is `Bits`.
     """
 
     def __init__(
@@ -69,6 +74,7 @@ class Metric:
         n_features: int,
         params: MetricParams = None,
         source: Source = None,
+        is_packed: bool = False,
     ) -> None:
         self.name = MAIN_NAMES[check_choice(metric, "metric", MAIN_NAMES)]
         given = given_params(params)
@@ -95,8 +101,10 @@ class Metric:
                 f"metric={metric!r} needs 2 columns, latitude and longitude, not {n_features}."
             )
         self.n_features, self.n_coordinates = n_features, n_features + self.is_unit
+        is_packed = is_packed or (source is not None and isinstance(source[0], Bits))
+        self.is_packed = record.counts_bits and (is_packed or not record.keeps_values)
         self.distance = Distance(
-            record.formula, record.report, self.n_coordinates, self.p, record.radius
+            record.formula, record.report, self.n_coordinates, self.p, record.radius, self.is_packed
         )
 
     @property
@@ -140,13 +148,15 @@ class Metric:
     def state(self) -> dict[str, Any]:
         """Return what a pickle or a file holds of it."""
         params = {_STORED_PARAM + name: value for name, value in self.params.items()}
-        return {"metric": self.name, "p": self.p, "n_features": self.n_features, **params}
+        state = {"metric": self.name, "p": self.p, "n_features": self.n_features, **params}
+        return state | {"packed": True} if self.is_packed else state
 
     @staticmethod
     def restore(state: dict[str, Any]) -> Metric:
         """Return the metric that a `state` describes."""
         params = {name: state.get(_STORED_PARAM + name) for name in PARAMETERS}
-        return Metric(state["metric"], state["p"], state["n_features"], params)
+        is_packed = "packed" in state
+        return Metric(state["metric"], state["p"], state["n_features"], params, None, is_packed)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Metric.restore, (self.state(),)  # for Dask's tasks
@@ -163,6 +173,8 @@ class Metric:
                 f"{name} is sparse, which needs metric={', '.join(others)} or {last}, "
                 f"with no metric_params. For {self.name!r}, pass dense arrays."
             )
+        if self.is_packed and are_words(values):
+            check_padding(values, self.n_features)
         if self.embedding and self.pole and (beyond := np.abs(values[:, 0]) > self.pole).any():
             row = np.argmax(beyond)
             raise ValueError(
@@ -172,6 +184,8 @@ class Metric:
 
     def points(self, values: Floats, name: str, team: Team) -> Floats:
         """Return the points that kernels compare: `values` itself, unless the metric embeds it."""
+        if self.is_packed and not is_sparse(values):
+            return packed_points(values, name, self.name, self.record.keeps_values)
         if self.embedding is None:
             return widened(values)
         self.check(values, name)

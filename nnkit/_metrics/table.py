@@ -8,6 +8,7 @@ import numpy as np
 
 from nnkit._core.runtime.types import Doubles
 from nnkit._metrics.covariance import root_of
+from nnkit._validation import Cells
 
 
 class Embedding(NamedTuple):
@@ -59,6 +60,14 @@ class MetricRecord(NamedTuple):
     """The metric whose sum a centre minimises, if it has centres."""
     instead: str | None = None
     """If it is no distance, being negative or least for other rows than itself, what to use."""
+    cells: Cells = "numbers"
+    keeps_values: bool = False
+    """Whether a metric of bits compares other numbers as they are, and not as ones."""
+
+    @property
+    def counts_bits(self) -> bool:
+        """Whether its formula is one of `_core.metric.counts`, for rows that are packed."""
+        return self.cells == "bits"
 
 
 _DIRECTIONS = Embedding("directions", terms="direction_terms")
@@ -128,6 +137,15 @@ METRICS = {
         "minus_product", instead="metric='cosine', which ranks rows of equal length the same way"
     ),
     "canberra": MetricRecord("canberra"),
+    "hamming": MetricRecord("hamming", aliases=("matching",), cells="bits", keeps_values=True),
+    "jaccard": MetricRecord("jaccard", aliases=("tanimoto",), cells="bits"),
+    "dice": MetricRecord("dice", cells="bits"),
+    "sokalsneath": MetricRecord("sokalsneath", cells="bits"),
+    "rogerstanimoto": MetricRecord("rogerstanimoto", aliases=("sokalmichener",), cells="bits"),
+    "russellrao": MetricRecord(
+        "russellrao", cells="bits", instead="metric='jaccard', which puts equal rows at 0"
+    ),
+    "yule": MetricRecord("yule", cells="bits"),
     "haversine": MetricRecord("squares", "arc", power=2, embedding=_RADIANS),
     "geo_km": MetricRecord("squares", "arc", power=2, embedding=_DEGREES, radius=_EARTH_RADIUS_KM),
 }
@@ -147,6 +165,12 @@ CENTRE_METRICS = [name for name, main in MAIN_NAMES.items() if METRICS[main].obj
 def main_name(metric: object) -> str | None:
     """Return a metric's own name, or None for anything that is not in the table."""
     return MAIN_NAMES.get(metric) if isinstance(metric, str) else None
+
+
+def cells_of(metric: object) -> Cells:
+    """Return what a table may hold, under the metric that this names."""
+    name = main_name(metric)
+    return METRICS[name].cells if name else "numbers"
 
 
 def pole_of(metric: object) -> float | None:

@@ -1,7 +1,14 @@
 """The library's one validator: whatever users pass becomes clean input or a clear error."""
 
+from nnkit._validation._bits import (
+    Bits,
+    as_given,
+    count_words,
+    from_words,
+    pack_binary,
+)
 from nnkit._validation._blocks import joint_magnitude, measure_block
-from nnkit._validation._cells import Cells, read_cells
+from nnkit._validation._cells import Cells, has_gaps, read_cells
 from nnkit._validation._ids import (
     ID_LIMIT,
     IdCollection,
@@ -54,6 +61,7 @@ __all__ = [
     "GREATEST_MAGNITUDE",
     "ID_LIMIT",
     "NARROW_DTYPES",
+    "Bits",
     "Cells",
     "Columns",
     "IdCollection",
@@ -62,6 +70,7 @@ __all__ = [
     "are_positions",
     "as_dense",
     "as_floats",
+    "as_given",
     "as_public",
     "as_sparse",
     "check_candidates",
@@ -91,11 +100,15 @@ __all__ = [
     "column_labels",
     "column_names",
     "columns_of",
+    "count_words",
+    "from_words",
+    "has_gaps",
     "is_sparse",
     "joint_magnitude",
     "magnitude_of",
     "measure_block",
     "names_clash",
     "narrowed",
+    "pack_binary",
     "read_cells",
 ]

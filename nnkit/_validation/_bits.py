@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
@@ -90,6 +91,11 @@ class Bits:
         """The length of `shape`."""
         return self.words.ndim
 
+    @property
+    def size(self) -> int:
+        """The number of bits in all."""
+        return math.prod(self.shape)
+
     def unpack(self) -> Mask:
         """Return the rows as booleans, which take eight times the memory.
 
@@ -97,7 +103,7 @@ class Bits:
         -------
         ndarray of bool, of shape `shape`
         """
-        require_memory(64 * self.words.size, "The unpacked bits", "Unpack fewer rows at a time.")
+        require_memory(self.size, "The unpacked bits", "Unpack fewer rows at a time.")
         return np.unpackbits(self.packed, axis=-1, count=self.n_bits).view(np.bool)
 
     def copy(self) -> Bits:

@@ -12,16 +12,24 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 
 from nnkit._core.runtime.types import Floats
+from nnkit._validation._bits import as_bits_or_floats
 from nnkit._validation._names import column_labels
 from nnkit._validation._numbers import as_array, as_floats, columns_of, is_frame
 
-Cells: TypeAlias = Literal["numbers", "gaps", "mixed"]
-"""What a table may hold: numbers; numbers and gaps; or those, categories, text and dates."""
+Cells: TypeAlias = Literal["numbers", "gaps", "mixed", "bits"]
+"""What a table may hold: numbers; numbers and gaps; those, categories, text and dates; or numbers
+that become `Bits` if they are all 0 and 1."""
+
 
 _GAP_TYPES = ("NoneType", "NAType", "NaTType", "MaskedConstant")
 # How the categorical dtypes of pandas, polars and Arrow begin, in lower case.
 _CATEGORY_TYPES = ("categor", "enum", "dictionary")
 _CODE_BITS = 52
+
+
+def has_gaps(cells: Cells) -> bool:
+    """Say whether such cells may be missing."""
+    return cells in ("gaps", "mixed")
 
 
 def read_cells(
@@ -33,6 +41,8 @@ def read_cells(
     """
     if cells == "numbers":
         return *as_floats(data, name), ()
+    if cells == "bits":
+        return *as_bits_or_floats(data, name), ()
     if is_frame(data) and len(column_labels(data)) and not _is_plain(data):
         labels, columns, shape = list(column_labels(data)), columns_of(data), data.shape
     else:

@@ -9,7 +9,8 @@ from nnkit._core.metric.embed import largest_magnitude
 from nnkit._core.runtime.limits import require_memory
 from nnkit._core.runtime.team import Team
 from nnkit._core.runtime.types import Floats, Sparse, Values
-from nnkit._validation._cells import Cells, read_cells
+from nnkit._validation._bits import Bits
+from nnkit._validation._cells import Cells, has_gaps, read_cells
 from nnkit._validation._names import Names, check_names, column_names
 from nnkit._validation._numbers import check_unmasked, first_true, is_sparse, place
 
@@ -32,6 +33,8 @@ class Columns(NamedTuple):
     cells: Cells = "numbers"
     categorical: tuple[int, ...] = ()
     """The columns of mixed cells whose values are only equal or not."""
+    were_bits: bool = False
+    """Whether the rows were given as `Bits`, and so are given back that way."""
 
     def state(self) -> dict[str, Any]:
         """Return what a pickle holds of it."""
@@ -39,7 +42,7 @@ class Columns(NamedTuple):
 
 
 class Table(NamedTuple):
-    """Finite points, as a 2-D C-contiguous float32 or float64 array, or a `SparseTable`."""
+    """Finite points, as a 2-D C-contiguous float32 or float64 array, a `SparseTable` or `Bits`."""
 
     values: Floats
     columns: Columns
@@ -62,14 +65,19 @@ def check_table(
     With `narrow`, an array of one of the `NARROW_DTYPES` keeps its type. If the `cells` may be
     gaps, those become NaN.
     """
-    gaps = cells != "numbers"
+    gaps = has_gaps(cells)
     categorical: tuple[int, ...] = ()
     if sparse and is_sparse(data):
         _check_shape(data, name)
         matrix = as_sparse(data, name)
         magnitude = check_magnitude(matrix, name, team, gaps=gaps)
         return Table(matrix, Columns(matrix.shape[1], None, magnitude, True, cells), True)
-    if narrow and not gaps and isinstance(data, np.ndarray) and data.dtype in NARROW_DTYPES:
+    if (
+        narrow
+        and cells == "numbers"
+        and isinstance(data, np.ndarray)
+        and data.dtype in NARROW_DTYPES
+    ):
         check_unmasked(data, name)
         values = np.require(data, None, ["C", "A", "E"])
         is_copy = not np.may_share_memory(values, data)
@@ -80,11 +88,13 @@ def check_table(
     _check_shape(values, name)
     magnitude = check_magnitude(values, name, team, gaps=gaps)
     columns = Columns(values.shape[1], column_names(data), magnitude, False, cells, categorical)
-    return Table(values, columns, is_copy)
+    return Table(values, columns._replace(were_bits=isinstance(data, Bits)), is_copy)
 
 
 def magnitude_of(values: Values, team: Team, gaps: bool = False) -> float:
     """Return the largest magnitude in a dense or sparse table; NaN for a NaN, unless `gaps`."""
+    if isinstance(values, Bits) or values.dtype == np.uint64:  # or their words
+        return 1.0
     if gaps:
         if not math.isnan(magnitude := magnitude_of(values, team)):
             return magnitude
@@ -174,20 +184,23 @@ def check_companion(
 
     is_point = values.ndim == 1
     if is_point:
-        values = values.reshape(1, values.shape[0])
+        values = values.reshape(1, values.shape[0]) if sparse else values[None]
     elif values.ndim != 2:
         _refuse_shape(values, name)
     if values.shape[1] != other.width:
         hint = " A 1-D array is one point." if is_point else ""
+        unit = "bits in a row" if isinstance(data, Bits) else "columns"
+        if other.were_bits and not isinstance(data, Bits):
+            hint = " Packed bytes must be wrapped in Bits."
         raise ValueError(
-            f"{name} has {values.shape[1]} columns, but the data has {other.width}.{hint}"
+            f"{name} has {values.shape[1]} {unit}, but the data has {other.width}.{hint}"
         )
 
     if sparse or other.is_sparse:
-        values = as_sparse(values, name)
+        values = as_sparse(values.unpack() if isinstance(values, Bits) else values, name)
         if not other.is_sparse:
             values = as_dense(values, name)
-    gaps = other.cells != "numbers"
+    gaps = has_gaps(other.cells)
     return values, check_magnitude(values, name, team, other.magnitude, 0, gaps), is_point
 
 

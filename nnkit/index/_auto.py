@@ -11,6 +11,7 @@ from nnkit._metrics.dataset import check_dataset, check_queries
 from nnkit._metrics.metric import Metric, check_place_order
 from nnkit._streaming import ArrayBlocks, is_streamed, stream
 from nnkit._validation import (
+    Bits,
     as_sparse,
     check_companion,
     check_recall,
@@ -71,6 +72,8 @@ def knn(
         ``"cityblock"``), ``"chebyshev"``, ``"minkowski"``, ``"seuclidean"``,
         ``"mahalanobis"``, ``"cosine"``, ``"correlation"``, ``"canberra"`` or
         ``"inner_product"``, which reports ``-q·x`` so that the largest product comes first. For
+        boolean rows and `Bits`, ``"hamming"``, ``"jaccard"`` (``"tanimoto"``), ``"dice"``,
+        ``"rogerstanimoto"``, ``"russellrao"``, ``"sokalsneath"`` or ``"yule"``. For
         latitude and longitude, ``"haversine"`` (radians in and out) or ``"geo_km"`` (degrees in,
         kilometres out).
     p : float, default 2
@@ -98,7 +101,8 @@ def knn(
     >>> knn([[0, 0], [3, 4], [9, 9]], [3, 0], k=2)
     Neighbors(distances=array([3., 4.]), indices=array([0, 1]))
     """
-    if (is_streamed(X) or is_streamed(Q)) and not is_sparse(X):
+    is_compact = is_sparse(X) or isinstance(X, Bits) or isinstance(Q, Bits)
+    if (is_streamed(X) or is_streamed(Q)) and not is_compact:
         return _streamed_knn(X, Q, k, metric, p, metric_params, check_team(n_jobs), verbose)
     data = check_dataset(X, metric, p, metric_params, n_jobs, sparse=True)
     if is_sparse(Q) and not is_sparse(X) and data.metric.takes_sparse:

@@ -18,6 +18,7 @@ from nnkit._names import public
 from nnkit._pickling import check_version, with_version
 from nnkit._validation import (
     ID_LIMIT,
+    Bits,
     Names,
     check_distinct_ids,
     check_ids,
@@ -25,6 +26,7 @@ from nnkit._validation import (
     check_new_ids,
     check_radii,
     check_real,
+    from_words,
 )
 from nnkit.index._ids import RowIds
 
@@ -340,7 +342,7 @@ class Index:
             pairs = radius.pairs(self._engine, r, self._verbose)
             return self._ids.name_pairs(pairs, self._engine)
 
-    def get(self, ids: ArrayLike) -> Values:
+    def get(self, ids: ArrayLike) -> Any:
         """Return a copy of the rows that some ids were given with.
 
         Parameters
@@ -352,8 +354,9 @@ class Index:
         -------
         ndarray of shape (*ids.shape, d)
             The same values, in the dtype that the index stores. A sparse index returns a sparse
-            matrix, with a row for each id. An index with an angular metric that was read from a
-            version-1 file has only directions.
+            matrix, with a row for each id. Packed rows are booleans, or `Bits` if the index was
+            built from those. An index with an angular metric that was read from a version-1 file
+            has only directions.
 
         Raises
         ------
@@ -372,6 +375,8 @@ class Index:
             rows = engine.rows_at(self._ids.rows_of(wanted.reshape(-1), engine))
         if engine.columns.is_sparse:
             return rows
+        if isinstance(rows, Bits):
+            return from_words(rows.words.reshape(*wanted.shape, rows.words.shape[1]), rows.n_bits)
         return rows.reshape(*wanted.shape, engine.columns.width)
 
     def insert(self, X: ArrayLike, ids: ArrayLike | None = None) -> Ids:

@@ -10,9 +10,11 @@ from nnkit._core.kmeans.centres import own_distances
 from nnkit._core.metric.distance import Distance
 from nnkit._linalg.laplacian import Laplacian, components_of
 from nnkit._linalg.principal import principal_axes, projected
-from nnkit._metrics.dataset import Dataset
-from nnkit._streaming import ArrayBlocks
-from nnkit._validation import Columns, is_sparse, magnitude_of, narrowed
+from nnkit._metrics.dataset import Dataset, in_batches
+from nnkit._metrics.metric import widened
+from nnkit._metrics.packing import are_words
+from nnkit._streaming import ArrayBlocks, block_rows
+from nnkit._validation import Columns, from_words, is_sparse, magnitude_of, narrowed
 
 if TYPE_CHECKING:
     from nnkit._core.runtime.team import Team
@@ -26,6 +28,8 @@ _MOST_RADIUS, _MIDDLE_SAMPLE = 10, 99
 # Starting coordinates are clipped at these multiples of the 90th percentile of their magnitudes:
 # the first for a spectral start, the second for a PCA start.
 _MOST_SPREAD, _MOST_PROJECTED = 1.5, 2.5
+# Packed rows that are unpacked together, however wide they are.
+_LEAST_SAMPLE = 64
 
 
 def start_of(
@@ -50,7 +54,11 @@ def start_of(
     elif isinstance(data, Dataset):  # PCA, which also places the parts of a disconnected graph
         points = data.by_row(borrow=True)
         points = points[distinct.rows] if distinct.has_copies else points
-        coordinates = _principal_coordinates(points, width, team)
+        coordinates = (
+            _coordinates_of_bits(from_words(points, data.columns.width), width, team)
+            if are_words(points)
+            else _principal_coordinates(points, width, team)
+        )
         start[:, : coordinates.shape[1]] = coordinates
         limit = _MOST_PROJECTED * np.quantile(np.abs(start[:, 0]), 0.9)
         start = start.clip(-limit, limit)
@@ -62,11 +70,24 @@ def start_of(
 def _principal_coordinates(points: Floats, width: int, team: Team) -> Floats:
     """Project dense or sparse points on up to `width` principal axes."""
     points = _sparse_drawn_in(narrowed(points)) if is_sparse(points) else _drawn_in(points, team)
+    return projected(points, *_leading_axes(points, width, team), np.float64, team)
+
+
+def _coordinates_of_bits(bits: Any, width: int, team: Team) -> Floats:
+    """Project packed rows on the axes of a sample, a block at a time."""
+    size = max(block_rows(bits.n_bits), _LEAST_SAMPLE)
+    frame = _leading_axes(widened(bits[:: len(bits) // size + 1]), width, team)
+    blocks = map(widened, in_batches(bits, size))
+    return np.vstack([projected(block, *frame, np.float64, team) for block in blocks])
+
+
+def _leading_axes(points: Floats, width: int, team: Team) -> tuple[Doubles, Doubles]:
+    """Return the mean, and up to `width` principal axes as columns, in units of the first."""
     columns = Columns(points.shape[1], None, magnitude_of(points, team), is_sparse(points))
     mean, axes, lengths, _ = principal_axes(
         ArrayBlocks(points, columns, team), min(width, *points.shape)
     )
-    return projected(points, mean, axes.T / (lengths[0] or 1), np.float64, team)
+    return mean, axes.T / (lengths[0] or 1)
 
 
 def _without_tails(vectors: Floats) -> Floats:

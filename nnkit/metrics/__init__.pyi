@@ -1,3 +1,4 @@
+from nnkit._validation._bits import Bits as Bits
 from nnkit.metrics import pairwise as pairwise
 from nnkit.metrics._argmin import pairwise_distances_argmin as pairwise_distances_argmin
 from nnkit.metrics._argmin import pairwise_distances_argmin_min as pairwise_distances_argmin_min

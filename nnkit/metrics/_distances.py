@@ -13,7 +13,8 @@ from nnkit._core.sparse.postings import Postings
 from nnkit._metrics.dataset import check_dataset
 from nnkit._metrics.keywords import read_keywords
 from nnkit._metrics.metric import Metric, check_place_order, is_precomputed
-from nnkit._validation import as_sparse, check_companion, check_table, check_team, is_sparse
+from nnkit._metrics.table import cells_of
+from nnkit._validation import Bits, as_sparse, check_companion, check_table, check_team, is_sparse
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -63,7 +64,8 @@ def pairwise_distances(
     Returns
     -------
     ndarray of shape (n, m)
-        ``out`` if given. Otherwise float32 if both inputs are stored as float32, else float64.
+        ``out`` if given. Otherwise float32 if both inputs are stored as float32 and the metric is
+        not a count, else float64.
 
     Raises
     ------
@@ -104,7 +106,8 @@ def pairwise_distances(
             raise ValueError("Y must be 2-D, a row for each point: use reshape(1, -1) for one.")
         y, y_dtype = rule.points(y, "Y", team), y.dtype
     shape = (len(x), len(y))
-    dtype = np.result_type(data.values.dtype, y_dtype) if out is None else _check_out(out, shape)
+    dtype = np.result_type(data.values.dtype, np.float64 if rule.record.counts_bits else y_dtype)
+    dtype = dtype if out is None else _check_out(out, shape)
 
     if out is not None and out.flags.carray and (columns.is_sparse or not _overlaps(out, x, y)):
         matrix = out
@@ -160,7 +163,7 @@ def paired_distances(
     Returns
     -------
     ndarray of shape (n,)
-        float32 if both inputs are stored as float32, else float64.
+        float32 or float64, as for `pairwise_distances`.
 
     References
     ----------
@@ -173,14 +176,15 @@ def paired_distances(
     """
     metric, metric_params = read_keywords(metric, metric_params, kwargs)
     team = check_team(n_jobs)
-    x, columns, _ = check_table(X, "X", team, accept_point=True)
+    x, columns, _ = check_table(X, "X", team, accept_point=True, cells=cells_of(metric))
     y, _, _ = check_companion(Y, "Y", columns, team)
     if len(x) != len(y) and 1 not in (len(x), len(y)):
         raise ValueError(f"X has {len(x)} rows and Y has {len(y)}: they must match, or one be 1.")
-    rule = Metric(metric, p, columns.width, metric_params)
+    rule = Metric(metric, p, columns.width, metric_params, is_packed=isinstance(x, Bits))
     check_place_order(rule.name, X, "X")
     check_place_order(rule.name, Y, "Y")
-    out = np.empty(len(y) if len(x) == 1 else len(x), np.result_type(x, y))
+    dtype = np.float64 if rule.record.counts_bits else np.result_type(x, y)
+    out = np.empty(len(y) if len(x) == 1 else len(x), dtype)
     x_points, y_points = rule.points(x, "X", team), rule.points(y, "Y", team)
     if not paired(rule.distance, x_points, y_points, out[:, None], team):
         raise _out_of_range(out.dtype)

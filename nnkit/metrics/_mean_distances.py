@@ -118,10 +118,12 @@ class SortedClusters:
         n, n_large = len(self.points), int(np.count_nonzero(self.sizes >= _LARGE_CLUSTER))
         spans = np.unique(np.append(np.arange(n_large + 1), len(self.sizes)))
         own, other = np.zeros(n), np.full(n, np.inf)
-        means, spreads = self._moments(self.points)
+        is_bounded = n_large > 1 and self.metric.record.is_norm
+        if is_bounded:
+            means, spreads = self._moments(self.points)
         for rows in _batches(n, len(spans)):
             wanted = np.ones((rows.stop - rows.start, len(spans) - 1), np.bool)
-            if n_large > 1 and self.metric.record.is_norm:
+            if is_bounded:
                 wanted[:, :n_large] = self._may_matter(rows, means[:n_large], spreads[:n_large])
             given = (self.points, self.labels, self.starts, spans, rows.start, wanted)
             mean_distances(self.metric.distance, *given, own, other, self.team, verbose)

@@ -14,7 +14,7 @@ from nnkit._estimators.protocol import all_or_nothing
 from nnkit._estimators.search import KNeighborsSearch
 from nnkit._metrics.dataset import Dataset
 from nnkit._names import public
-from nnkit._validation import check_candidates, check_choice
+from nnkit._validation import Bits, check_candidates, check_choice
 from nnkit.neighbors._classifiers import Voter
 from nnkit.neighbors._unsupervised import NearestNeighbors
 from nnkit.neighbors._weights import Weights, weigh
@@ -155,7 +155,8 @@ class KNeighborsClassifierCV(Voter, KNeighborsSearch):
     def _score_folds(self, X: Any, groups: Any, ks: list[int]) -> tuple[list[int], Doubles]:
         labels = np.column_stack([codes for _, codes in self._outputs])
         labels = labels if self.outputs_2d_ else labels[:, 0]
-        X = sparse.csr_array(X) if sparse.issparse(X) else np.asarray(X)
+        if not isinstance(X, Bits):
+            X = sparse.csr_array(X) if sparse.issparse(X) else np.asarray(X)
         rows = np.arange(len(labels))
         splits = check_cv(self.cv, labels, classifier=True).split(X, labels, groups)
         try:
@@ -171,8 +172,10 @@ class KNeighborsClassifierCV(Voter, KNeighborsSearch):
         )
         scores = []
         for train, test in folds:
-            columns = train if self.metric == "precomputed" else slice(None)
-            distances, found = search.fit(X[train][:, columns]).kneighbors(X[test][:, columns])
+            known, new = X[train], X[test]
+            if self.metric == "precomputed":
+                known, new = known[:, train], new[:, train]
+            distances, found = search.fit(known).kneighbors(new)
             scores.append(self._accuracies(Neighbors(distances, train[found]), test, ks))
         return ks, np.array(scores)
 

@@ -16,8 +16,9 @@ import nnkit
 from nnkit._metrics.table import METRICS
 
 SCIPY_NAMES = {"manhattan": "cityblock"}
-each_metric = pytest.mark.parametrize("metric", METRICS)
-each_distance = pytest.mark.parametrize("metric", [x for x in METRICS if not METRICS[x].instead])
+OF_NUMBERS = [x for x in METRICS if not METRICS[x].counts_bits]  # test_bits.py has the others
+each_metric = pytest.mark.parametrize("metric", OF_NUMBERS)
+each_distance = pytest.mark.parametrize("metric", [x for x in OF_NUMBERS if not METRICS[x].instead])
 
 
 def definition(Q, X, metric):

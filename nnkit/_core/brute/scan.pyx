@@ -289,7 +289,7 @@ cdef class Scan(Job):
 
     cdef void compare_bits(self, QueryBlock* block, Py_ssize_t first,
                            Py_ssize_t stop) noexcept nogil:
-        cdef uint64_t[SLICE_POINTS // 64] found
+        cdef uint64_t[SLICE_POINTS >> 6] found
         cdef Py_ssize_t i, n
         cdef Matrix rows
         while first < stop:

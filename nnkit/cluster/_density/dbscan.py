@@ -16,7 +16,7 @@ from nnkit._estimators.protocol import DistanceEstimator, all_or_nothing, check_
 from nnkit._metrics.dataset import Dataset, check_dataset, take_rows
 from nnkit._names import public
 from nnkit._pickling import Parts
-from nnkit._validation import as_public, check_count, check_positive
+from nnkit._validation import as_given, as_public, check_count, check_positive
 from nnkit.cluster._density.cores import (
     IntegerWeights,
     by_postings,
@@ -138,8 +138,9 @@ class DBSCAN(ClusterMixin, DistanceEstimator):
             tree = wants_tree(self.algorithm, data, min_samples)
             scan = by_postings if data.columns.is_sparse else by_scan
             cores, names = (in_tree if tree else scan)(data, eps, counted, self._verbose())
-            self.components_ = as_public(take_rows(data.values, np.flatnonzero(cores)))
-            self._training = TrainingIndex(self.components_, data.metric, self.n_jobs)
+            rows = as_public(take_rows(data.values, np.flatnonzero(cores)))
+            self.components_ = as_given(rows, data.columns.were_bits)
+            self._training = TrainingIndex(rows, data.metric, self.n_jobs)
         else:
             cores, names = from_matrix(data, eps, counted)
             self.components_ = data.matrix()[cores]

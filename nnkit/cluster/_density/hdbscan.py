@@ -18,6 +18,7 @@ from nnkit._names import public
 from nnkit._pickling import Parts
 from nnkit._validation import (
     as_dense,
+    as_given,
     as_public,
     check_choice,
     check_count,
@@ -123,6 +124,7 @@ class HDBSCAN(ClusterMixin, DistanceEstimator):
     """
 
     _TAKES_INFINITY = True
+    _were_bits = False
     _PARTS: ClassVar[Parts] = {"_training": TrainingIndex.restore, "_selection": Selection.restore}
 
     def __init__(
@@ -198,6 +200,7 @@ class HDBSCAN(ClusterMixin, DistanceEstimator):
         if isinstance(data, Dataset):
             spanning = spanning_tree(data, k, self._alpha, self.algorithm, self._verbose())
             self._training = TrainingIndex(data.kept(), data.metric, self.n_jobs)
+            self._were_bits = data.columns.were_bits
         else:
             spanning = spanning_tree_of_matrix(data, self._team(), k, self._alpha)
         self.linkage_matrix_, self._cores = spanning.Z, spanning.cores
@@ -252,7 +255,8 @@ class HDBSCAN(ClusterMixin, DistanceEstimator):
         check_is_fitted(self)
         if self._training is None:
             raise AttributeError("exemplars_ needs coordinates. Use exemplar_indices_.")
-        return [as_public(self._training.values[rows]) for rows in self._selection.exemplars]
+        tables = (as_public(self._training.values[rows]) for rows in self._selection.exemplars)
+        return [as_given(table, self._were_bits) for table in tables]
 
     def predict(self, X: Any) -> Ids:
         """Return the cluster of each row's nearest training row, or -1 if that is out of reach.
@@ -342,7 +346,7 @@ def _centroid(X: Floats, shares: Doubles, dataset: Dataset) -> Doubles:
     if dataset.columns.is_sparse:
         return np.asarray(shares @ X / shares.sum())
     if dataset.metric.pole is None:
-        return np.asarray(np.average(X, 0, shares))
+        return np.asarray(np.average(as_given(X, False), 0, shares))
     unit = math.radians(1) if dataset.metric.pole == 90 else 1
     latitude, longitude = unit * X.T.astype(np.float64)
     # As complex numbers, the places' projections on the plane of the equator.
@@ -357,5 +361,5 @@ def _medoid(X: Floats, shares: Doubles, dataset: Dataset) -> Floats:
         np.einsum("ij,j", pairwise_distances(rows, X, **options), shares)
         for rows in in_batches(X, _BATCH_ENTRIES // len(X))
     ]
-    best = X[[np.argmin(np.concatenate(totals))]]
+    best = as_given(X[[np.argmin(np.concatenate(totals))]], False)
     return np.array(as_dense(best, "A medoid") if is_sparse(best) else best, np.float64)[0]
