@@ -118,6 +118,7 @@ def test_an_index_takes_updates_and_is_saved(metric, form, tmp_path):
 @each_distance
 def test_learners_clusters_and_scores(metric):
     X, labels = families(600, 100)
+    X = np.hstack([X, np.eye(600) > 0]) if metric == "yule" else X  # so no row lies within another
     D, bits, options = definition(X, X, metric), packed(X), {"metric": metric}
     given, y = {"metric": "precomputed"}, np.arange(600.0)
     for kind in (nnkit.KNeighborsRegressor, nnkit.KNeighborsClassifierCV):
