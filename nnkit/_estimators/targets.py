@@ -13,7 +13,7 @@ from nnkit._validation import as_floats, check_unmasked, column_labels, columns_
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, NDArray
 
-    from nnkit._core.runtime.types import Doubles
+    from nnkit._core.runtime.types import Doubles, Ids
 
 
 def _check_rows(y: Any, n: int, name: str = "y") -> None:
@@ -60,6 +60,24 @@ def check_labels(y: ArrayLike | None, n: int, name: str = "y") -> NDArray[Any]:
     if name == "y":
         check_classification_targets(labels)
     return labels
+
+
+def partial_labels(
+    labels: NDArray[Any], blanks: tuple[Any, ...] = (-1, "-1")
+) -> tuple[list[Any], Ids]:
+    """Return the classes in order of appearance, and each label's number, or -1 if it has none.
+
+    Missing values and `blanks` have none. NumPy turns a -1 that is among text into "-1".
+    """
+    numbers: dict[Any, int] = {}
+    codes = [numbers.setdefault(label, len(numbers)) for label in labels.tolist()]
+    # NaN does not equal itself, and pandas's NA gives no answer.
+    known = [
+        isinstance(same := x == x, bool | np.bool) and same and x not in (None, *blanks)
+        for x in numbers
+    ]
+    classes = [label for label, is_known in zip(numbers, known, strict=True) if is_known]
+    return classes, np.where(known, np.cumsum(known) - 1, -1)[codes]
 
 
 def check_responses(y: ArrayLike | None, n: int) -> Doubles:

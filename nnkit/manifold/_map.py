@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from nnkit._core.runtime.types import Doubles, Floats, Ids, Seed
     from nnkit._estimators.copies import Distinct
     from nnkit.index._graph import KnnGraph
+    from nnkit.manifold._target import Target
 
 # Rows are ordered in this many strips of the starting map, each about one neighbourhood wide.
 _N_STRIPS = 16
@@ -54,7 +55,11 @@ class NeighbourMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, DistanceEs
         """Weigh each row's neighbours."""
         raise NotImplementedError
 
-    def _symmetric(self, directed: Any, distinct: Distinct) -> Any:
+    def _check_target(self, y: Any, n: int) -> Target | None:
+        """Validate `y`, if this map is guided by it."""
+        return None
+
+    def _symmetric(self, directed: Any, distinct: Distinct, target: Target | None) -> Any:
         raise NotImplementedError
 
     def _lay_out(self, graph: Any, start: Floats, rng: np.random.Generator) -> Floats:
@@ -68,8 +73,8 @@ class NeighbourMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, DistanceEs
         Parameters
         ----------
         X : array-like or sparse matrix of shape (n, d), or (n, n) if precomputed
-        y : None
-            Ignored.
+        y : array-like of shape (n,) or (n, n_outputs), optional
+            Classes or numbers that guide `UMAP`: see its ``target_metric``. `TSNE` ignores it.
         graph : KnnGraph, optional
             The neighbours of ``X`` from `knn_graph`, which spare the search.
 
@@ -81,13 +86,14 @@ class NeighbourMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, DistanceEs
         data, rng = self._check_data(X, 2), np.random.default_rng(check_seed(self.random_state))
         n, seed = data.n_rows, int(rng.integers(2**63))
         k, given = self._count_neighbours(n, n), self._given_start(n)
+        target = self._check_target(y, n)
         found = distinct_graph(data, k, graph, self._team(), seed, self._verbose())
         distinct = found.distinct
         self._k = self._count_neighbours(n, max(len(distinct.rows), 2))
         found = found.first(self._k)
         directed = found.weighted(self._weights(found.distances, False))
         del found
-        links = self._symmetric(directed, distinct)
+        links = self._symmetric(directed, distinct, target)
         del directed
         start = (
             start_of(self.init, self.n_components, data, distinct, links, rng, self._team())
@@ -110,8 +116,8 @@ class NeighbourMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, DistanceEs
         Parameters
         ----------
         X : array-like or sparse matrix of shape (n, d), or (n, n) if precomputed
-        y : None
-            Ignored.
+        y : array-like of shape (n,) or (n, n_outputs), optional
+            Classes or numbers that guide `UMAP`: see its ``target_metric``. `TSNE` ignores it.
         graph : KnnGraph, optional
             The neighbours of ``X`` from `knn_graph`, which spare the search.
 
@@ -119,7 +125,7 @@ class NeighbourMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, DistanceEs
         -------
         ndarray of float32, shape (n, n_components)
         """
-        return self.fit(X, graph=graph).embedding_.copy()
+        return self.fit(X, y, graph=graph).embedding_.copy()
 
     def _given_start(self, n: int) -> Floats | None:
         if isinstance(self.init, str):

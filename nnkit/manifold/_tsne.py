@@ -145,7 +145,7 @@ class TSNE(NeighbourMap):
         perplexity = min(self._perplexity, _NEW_PERPLEXITY if new else math.inf)
         return calibrate(distances, None, perplexity, self._team())
 
-    def _symmetric(self, directed: Any, distinct: Distinct) -> Any:
+    def _symmetric(self, directed: Any, distinct: Distinct, target: object) -> Any:
         joint = directed + directed.T
         joint.data /= 2 * directed.shape[0]
         return joint

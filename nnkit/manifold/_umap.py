@@ -20,6 +20,7 @@ from nnkit._validation import (
     check_share,
 )
 from nnkit.manifold._map import NeighbourMap, scaled_down
+from nnkit.manifold._target import Target, check_target, fuzzy_union, supervised
 
 if TYPE_CHECKING:
     from nnkit._core.runtime.types import Doubles, Floats, Seed
@@ -65,6 +66,15 @@ class UMAP(NeighbourMap):
     repulsion_strength : float, default 1
     negative_sample_rate : int, default 5
         Repulsion is in proportion to the product of these two.
+    target_metric : str or None, default "auto"
+        How to read a ``y`` that is given to `fit`. ``"categorical"`` takes classes of any type,
+        with -1 or a missing value for unlabelled. A metric, such as ``"l2"``, takes numbers, with
+        NaN for unlabelled. ``"auto"`` is ``"l2"`` if ``y`` has fractions, and otherwise
+        ``"categorical"``. None ignores ``y``.
+    target_metric_kwds : dict, optional
+        As ``metric_kwds``, for ``target_metric``.
+    target_weight : float, default 0.5
+        How far ``y`` parts neighbours that differ in it: from mildly (0) to wholly (1).
     random_state, n_jobs, verbose
         As for `KMeans`.
     low_memory, transform_seed
@@ -114,6 +124,9 @@ class UMAP(NeighbourMap):
         local_connectivity: float = 1.0,
         repulsion_strength: float = 1.0,
         negative_sample_rate: int = 5,
+        target_metric: str | None = "auto",
+        target_metric_kwds: MetricParams = None,
+        target_weight: float = 0.5,
         random_state: Seed = None,
         n_jobs: int | None = None,
         verbose: bool = False,
@@ -135,6 +148,9 @@ class UMAP(NeighbourMap):
         self.local_connectivity = local_connectivity
         self.repulsion_strength = repulsion_strength
         self.negative_sample_rate = negative_sample_rate
+        self.target_metric = target_metric
+        self.target_metric_kwds = target_metric_kwds
+        self.target_weight = target_weight
         self.random_state = random_state
         self.n_jobs = n_jobs
         self.verbose = verbose
@@ -178,10 +194,14 @@ class UMAP(NeighbourMap):
         origins = below + share * (distances[rows, np.minimum(place, k - 1)] - below)
         return calibrate(distances, origins, math.log2(k + 1), self._team())
 
-    def _symmetric(self, directed: Any, distinct: Distinct) -> Any:
-        directed.sort_indices()  # SciPy combines sorted rows faster, and leaves them sorted
-        mirrored, mix = directed.T.tocsr(), np.float32(self.set_op_mix_ratio)
-        links = mix * (directed + mirrored) + (1 - 2 * mix) * directed.multiply(mirrored)
+    def _check_target(self, y: Any, n: int) -> Target | None:
+        check_share(self.target_weight, "target_weight")
+        return check_target(y, n, self.target_metric, self.target_metric_kwds, self.n_jobs)
+
+    def _symmetric(self, directed: Any, distinct: Distinct, target: Target | None) -> Any:
+        links = fuzzy_union(directed, self.set_op_mix_ratio)
+        if target is not None:
+            links = supervised(links, distinct, target, self.target_weight)
         self.graph_ = distinct.full_graph(links)
         return links
 
