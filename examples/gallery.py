@@ -21,7 +21,9 @@ sepals, species = iris.data[:, :2], iris.target_names[iris.target]
 kmeans = nnkit.KMeans(4, random_state=0).fit(blobs)
 
 drawings = {
-    "neighbors": lambda: plot.neighbors(nnkit.KDTree(blobs, metric="manhattan"), [1, 1], k=15),
+    "neighbors": lambda: plot.neighbors(
+        nnkit.KNeighborsClassifier(15, metric="manhattan").fit(blobs, kmeans.labels_), [1, 3]
+    ),
     "kdtree": lambda: plot.kdtree(nnkit.KDTree(blobs, leaf_size=16)),
     "hyperplanes": lambda: plot.hyperplanes(
         nnkit.HyperplaneHasher(4, random_state=0).fit(blobs), blobs
@@ -34,7 +36,10 @@ drawings = {
     "k_selection": lambda: plot.k_selection(nnkit.choose_k(blobs, range(2, 9), random_state=0)),
     "silhouette": lambda: plot.silhouette(kmeans, blobs),
     "k_distances": lambda: plot.k_distances(moons, 4, eps=0.12),
-    "dendrogram": lambda: plot.dendrogram(nnkit.AgglomerativeClustering(4).fit(blobs)),
+    "dendrogram": lambda: plot.dendrogram(
+        nnkit.AgglomerativeClustering(3).fit(iris.data[::5]), labels=species[::5]
+    ),
+    "condensed_tree": lambda: plot.condensed_tree(nnkit.HDBSCAN(20).fit(blobs)),
     "explained_variance": lambda: plot.explained_variance(nnkit.PCA(0.95).fit(digits.data)),
     "embedding": lambda: plot.embedding(nnkit.TSNE(random_state=0).fit(digits.data), digits.target),
     "outliers": lambda: plot.outliers(nnkit.LocalOutlierFactor().fit(moons), moons),

@@ -25,6 +25,7 @@ from nnkit._validation._names import (
     check_unshuffled,
     column_labels,
     column_names,
+    latitude_column,
     names_clash,
 )
 from nnkit._validation._numbers import as_floats, check_dense, check_unmasked, columns_of, is_sparse
@@ -105,6 +106,7 @@ __all__ = [
     "has_gaps",
     "is_sparse",
     "joint_magnitude",
+    "latitude_column",
     "magnitude_of",
     "measure_block",
     "names_clash",

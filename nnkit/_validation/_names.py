@@ -51,15 +51,21 @@ def check_unshuffled(names: Names, known: Names, name: str) -> None:
         check_names(names, known, name)
 
 
+def _mention(names: tuple[str, ...], words: set[str]) -> list[bool]:
+    return [any(word.lower() in words for word in _WORD.findall(label)) for label in names]
+
+
+def latitude_column(names: Names) -> int | None:
+    """Return which of two columns is named as the latitude, if the other is as the longitude."""
+    is_latitude, is_longitude = (_mention(names or (), x) for x in (_LATITUDE, _LONGITUDE))
+    are_places = sorted(is_latitude) == [False, True] and is_longitude == is_latitude[::-1]
+    return is_latitude.index(True) if are_places else None
+
+
 def check_latitude_first(data: Any, name: str) -> None:
     """Refuse a frame of places whose names say that longitude comes first."""
     names = column_names(data) or ()
-    if len(names) != 2:
-        return
-    first, second = ({word.lower() for word in _WORD.findall(label)} for label in names)
-    is_latitude = [bool(words & _LATITUDE) for words in (first, second)]
-    is_longitude = [bool(words & _LONGITUDE) for words in (first, second)]
-    if is_latitude == [False, True] or is_longitude == [True, False]:
+    if _mention(names, _LATITUDE) == [False, True] or _mention(names, _LONGITUDE) == [True, False]:
         raise ValueError(
             f"{name} has the columns {list(names)}, but their order must be latitude, longitude. "
             f"Pass {name}[{list(names[::-1])}]."

@@ -271,3 +271,11 @@ class RadiusNeighborsClassifier(Voter, RadiusSearch):
                 "Raise radius, or set outlier_label."
             )
         return self.outlier_label_[output]
+
+
+def training_of(voter: Voter) -> tuple[Any, NDArray[Any]]:
+    """Return the rows and the labels that a classifier was fitted to."""
+    if voter._engine is None or voter.outputs_2d_:
+        raise ValueError("The classifier must have points, not distances, and one output.")
+    classes, codes = voter._outputs[0]
+    return voter._engine.rows_at(slice(len(codes))), classes[codes]

@@ -11,32 +11,43 @@ from nnkit._core.linkage.dendrogram import first_rows
 from nnkit._validation import check_count
 from nnkit.cluster._hierarchy.linkage import check_linkage, cut_tree
 from nnkit.plot import _canvas as canvas
-from nnkit.plot._inputs import fitted_or_given
+from nnkit.plot._groups import name_groups
+from nnkit.plot._inputs import fitted_or_given, one_for_each
+from nnkit.plot._pipelines import Step
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
     from nnkit._core.runtime.types import Doubles, Ids
 
+# The leaves that are drawn by default: of any tree, and of one whose rows can all be named.
+_MOST_LEAVES, _MOST_NAMED = 40, 100
+_INCHES_A_LEAF = 0.125
+_LONGEST_NAME = 40
+
 
 def dendrogram(
     model: Any,
     *,
+    labels: Any = None,
     n_clusters: int | None = None,
     distance: float | None = None,
-    max_leaves: int = 40,
+    max_leaves: int | None = None,
     ax: Axes | None = None,
 ) -> Axes:
     """Draw the last merges of a linkage, and its cut.
 
     Parameters
     ----------
-    model : fitted AgglomerativeClustering or HDBSCAN, or array-like of shape (n - 1, 4)
-        The linkage matrix.
+    model : fitted AgglomerativeClustering or Pipeline, or array-like of shape (n - 1, 4)
+        The linkage matrix. An `HDBSCAN` has one too, but `condensed_tree` shows its clusters.
+    labels : array-like of shape (n,), or pandas.DataFrame, optional
+        A name for each row. A frame gives its index.
     n_clusters, distance
         The cut, as for `cut_tree`. By default, an `AgglomerativeClustering`'s own.
-    max_leaves : int, default 40
-        Earlier merges are folded into leaves, which show their sizes in brackets.
+    max_leaves : int, optional
+        Earlier merges are folded into leaves, which show their sizes in brackets, after the name
+        of their first row. By default 40, or every row if there are ``labels`` for up to 100.
     ax : matplotlib.axes.Axes, optional
 
     Returns
@@ -49,16 +60,22 @@ def dendrogram(
     >>> dendrogram(AgglomerativeClustering(2).fit([[0], [1], [8], [9]])).get_ylabel()
     'Distance'
     """
+    model = Step.of(model, "linkage_matrix_").model
     Z = check_linkage(fitted_or_given(model, "linkage_matrix_"))
     n = len(Z) + 1
+    if labels is not None:
+        is_frame = hasattr(labels, "iloc") and labels.ndim == 2
+        labels = one_for_each(labels.index if is_frame else labels, n, "labels")
+    if max_leaves is None:
+        max_leaves = n if labels is not None and n <= _MOST_NAMED else _MOST_LEAVES
     first_shown = 2 * n - min(check_count(max_leaves, "max_leaves"), n)
-    labels = None
+    clusters = None
     if n_clusters is not None or distance is not None:
-        labels = cut_tree(Z, n_clusters=n_clusters, distance=distance)
+        clusters = cut_tree(Z, n_clusters=n_clusters, distance=distance)
     elif hasattr(model, "n_clusters_"):
-        labels, distance = model.labels_, model.distance_threshold
+        clusters, distance = model.labels_, model.distance_threshold
     children, sizes = Z[:, :2].astype(np.int64), np.append(np.ones(n), Z[:, 3])
-    leaves = _leaves(children, first_shown)
+    leaves, firsts = _leaves(children, first_shown), first_rows(Z)
     tops = {node: (float(x), 0.0) for x, node in enumerate(leaves)}
     links = []
     for node in range(first_shown, 2 * n - 1):
@@ -66,21 +83,44 @@ def dendrogram(
         links.append([left, (left[0], height), (right[0], height), right])
         tops[node] = (left[0] + right[0]) / 2, height
 
-    ax = canvas.axes_for(ax, ("Row, or (number of rows)", "Distance"))
-    colours = np.tile([0.3, 0.3, 0.3, 1], (len(links), 1))
-    if labels is not None:
-        owners, counts = labels[first_rows(Z)[first_shown:]], np.bincount(labels)
-        whole = sizes[first_shown:] <= counts[owners]
-        colours[whole] = canvas.colours(owners[whole])
-        canvas.name_groups(ax, range(len(counts)), "clusters")
-        height = _height_for(Z, len(counts)) if distance is None else distance
-        ax.axhline(height, label="Cut", **canvas.GUIDE)
-    ax.add_collection(LineCollection(links, colors=colours.tolist()))
-    texts = [str(node) if node < n else f"({sizes[node]:,.0f})" for node in leaves]
-    ax.set_xticks(range(len(leaves)), texts, rotation=90, fontsize="x-small")
+    title = "Row, or (number of rows)" if labels is None else ""
+    inches = (min(1.5 + _INCHES_A_LEAF * len(leaves), 30), 5)
+    ax = canvas.axes_for(ax, (title, "Distance"), inches if len(leaves) > _MOST_LEAVES else None)
+    lines = ax.add_collection(LineCollection(links, colors="0.3"))
+    texts = [_caption(firsts[node], int(sizes[node]), labels) for node in leaves]
+    ax.set_xticks(range(len(leaves)), texts, rotation=90, fontsize="x-small", **canvas.AS_WRITTEN)
+    if clusters is not None:
+        k = int(clusters.max()) + 1
+        height = _height_for(Z, k) if distance is None else distance
+        ax.update_datalim([(0, height)])
     ax.autoscale_view()
     ax.set(xlim=(-1, len(leaves)), ylim=(0, None))
-    return canvas.finish(ax, "Cluster")
+    if clusters is None:
+        return ax
+    owners, counts = clusters[firsts], np.bincount(clusters)
+    stems = sorted((*tops[x], owners[x]) for x in tops if sizes[x] == counts[owners[x]])
+    # With few clusters, each keeps the colour that it has in other plots. Else neighbours differ.
+    turns, shown = np.arange(k), [owner for _, _, owner in stems]
+    if k > len(canvas.PALETTE):
+        turns[shown] = range(len(shown))
+    colours, is_within = canvas.colours(turns), sizes <= counts[owners]
+    lines.set_color(
+        [colours[owners[x]] if is_within[x] else "0.3" for x in range(first_shown, len(sizes))]
+    )
+    rises = [[(x, top), (x, max(top, height))] for x, top, _ in stems]
+    ax.add_collection(LineCollection(rises, colors=colours[shown]), autolim=False)
+    name_groups(ax, range(k), colours, ((j, (x, height)) for x, _, j in stems), "clusters")
+    ax.axhline(height, label="Cut", **canvas.GUIDE)
+    return canvas.finish(ax, "Cluster" if k <= len(canvas.PALETTE) else None)
+
+
+def _caption(row: int, size: int, labels: Any) -> str:
+    """Return the text under a leaf of `size` rows, of which this is the first."""
+    if labels is None:
+        return str(row) if size == 1 else f"({size:,})"
+    name = str(labels[row])
+    name = name if len(name) <= _LONGEST_NAME else name[: _LONGEST_NAME - 1] + "…"
+    return name if size == 1 else f"{name} ({size:,})"
 
 
 def _leaves(children: Ids, first_shown: int) -> list[int]:

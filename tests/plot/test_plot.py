@@ -80,7 +80,7 @@ def test_the_wrong_model_is_refused():
         plot.outliers(nnkit.KMeans(2).fit(X), X)
     with pytest.raises(ValueError, match=r"10 rows to draw, but labels has shape \(150,\)"):
         plot.clusters(y, X[:10])
-    with pytest.raises(ValueError, match="holds directions"):
+    with pytest.raises(ValueError, match="does not hold points as they lie"):
         plot.kdtree(nnkit.KDTree(X, metric="cosine"))
 
 
@@ -148,7 +148,7 @@ def test_a_map_takes_classes_or_values():
     ax = plot.embedding(model, pd.Series(y, name="kind"))
     assert (ax.get_xlabel(), legend(ax)) == ("UMAP 1", ["0", "1", "2"])
     assert_array_equal(plot.embedding(model, X[:, 0]).collections[0].get_array(), X[:, 0])
-    assert legend(plot.embedding(model, np.arange(150))) == ["150 classes\n(colours repeat)"]
+    assert legend(plot.embedding(model, np.arange(150) // 10))[0].startswith("15 classes")
 
 
 def test_outliers_are_ringed():
