@@ -125,7 +125,7 @@ def _scale_distances(ax: Axes, distances: Doubles, eps: float | None) -> None:
         ax.set_ylim(0, high * 1.05)
     if n_above := np.count_nonzero(distances > ax.get_ylim()[1]):
         canvas.note(ax, f"{n_above:,} above,\nup to {distances[-1]:.3g}")
-    ax.xaxis.set_major_locator(MaxNLocator(5, integer=True, steps=[1, 2, 5]))
+    ax.xaxis.set_major_locator(MaxNLocator(6, integer=True, steps=[1, 2, 5, 10]))
     ax.xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
     ax.grid(axis="y", color="0.9")
 

@@ -180,7 +180,7 @@ def test_icicles_are_as_wide_as_the_clusters_at_each_distance():
     assert legend(ax) == ["0", "1", "2", "Not selected"]
     (icicles,) = ax.collections
     assert are_grey(icicles.get_facecolors()).sum() == 2
-    for distance in (0.9, 1.2, 2, 4):
+    for distance in np.geomspace(*ax.get_ylim(), 8)[1:-1]:
         line = np.column_stack([np.arange(0.1, 150, 0.25), np.full(600, distance)])
         width = sum(path.contains_points(line) for path in icicles.get_paths())
         assert width.max() == 1
