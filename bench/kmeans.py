@@ -1,4 +1,4 @@
-"""k-means and the silhouette. A clustering scores scikit-learn's inertia over its own."""
+"""k-means, k-medoids and the silhouette. A clustering scores a peer's inertia over its own."""
 
 from collections.abc import Callable, Iterator
 from importlib import import_module
@@ -6,7 +6,10 @@ from importlib import import_module
 import numpy as np
 
 from bench import datasets
-from bench.workload import Contender, Run, Workload
+from bench.workload import CORES, Contender, Run, Workload
+
+# The time and the loss of one search for medoids depend much on its luck.
+_SEEDS = range(5)
 
 
 def _estimator(module: str, algorithms: tuple[str, ...]) -> Contender:
@@ -60,6 +63,38 @@ def _same_start(load: Callable[[], np.ndarray], k: int, n_iter: int) -> Callable
     return inputs
 
 
+def _medoids(X: np.ndarray, k: int) -> Iterator[Run]:
+    from nnkit import KMedoids
+
+    yield lambda: [KMedoids(k, random_state=seed).fit(X).medoid_indices_ for seed in _SEEDS]
+
+
+def _fasterpam(X: np.ndarray, k: int) -> Iterator[Run]:
+    from kmedoids import fasterpam
+
+    def distances() -> np.ndarray:
+        """Take one float32 product, which is about three times as fast as scikit-learn."""
+        squares, ones = np.vecdot(X, X), np.ones(len(X), X.dtype)
+        D = np.column_stack([X, squares, ones]) @ np.column_stack([-2 * X, ones, squares]).T
+        np.fill_diagonal(D, 0)
+        return np.sqrt(np.abs(D, out=D), out=D).T  # it reads columns, which are then contiguous
+
+    for n_cpu in (1, CORES):
+        yield lambda n_cpu=n_cpu: [
+            fasterpam(distances(), k, random_state=seed, n_cpu=n_cpu).medoids for seed in _SEEDS
+        ]
+
+
+def _judge_medoids(X: np.ndarray, k: int) -> Callable:
+    from scipy.spatial.distance import cdist
+
+    def loss(fits: list[np.ndarray]) -> float:
+        return sum(cdist(X, X[medoids]).min(axis=1).sum() for medoids in fits)
+
+    reference = loss(next(_fasterpam(X, k))())
+    return lambda fits: reference / loss(fits)
+
+
 def _silhouette(module: str) -> Contender:
     def prepare(X: np.ndarray, labels: np.ndarray) -> Iterator[Run]:
         score = import_module(module).silhouette_score
@@ -90,6 +125,9 @@ WORKLOADS = [
              _same_start(datasets.tokens, 1024, 20), _ALL, _judge, 0.99),
     Workload("kmeans_default", "Fashion-MNIST; k 100, seeding included", 10,
              lambda rng: (datasets.fashion_train(), 100, None), _ESTIMATORS, _judge, 0.99),
+    Workload("kmedoids", "12,000 x 50 principal components; k 30, distances included, 5 seeds", 3,
+             lambda rng: (datasets.fashion50()[:12_000], 30),
+             {"nnkit": _medoids, "kmedoids": _fasterpam}, _judge_medoids, 0.999),
     Workload("silhouette", "20,000 x 50 principal components of images, 10 classes", 20,
              lambda rng: (datasets.fashion50()[:20_000], datasets.fashion_labels()[:20_000]),
              {"nnkit": _silhouette("nnkit"), "scikit-learn": _silhouette("sklearn.metrics")},

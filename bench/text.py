@@ -55,6 +55,83 @@ def _kmeans(module: str) -> Contender:
     return prepare
 
 
+def _mini_batches(module: str) -> Contender:
+    def prepare(X: Any, n_steps: int) -> Iterator[Run]:
+        size = X.shape[0] // n_steps
+        model = import_module(module).MiniBatchKMeans(
+            50, batch_size=size, max_iter=1, max_no_improvement=None, random_state=0
+        )
+        yield lambda: model.fit(X).inertia_
+
+    return prepare
+
+
+def _stream(module: str) -> Contender:
+    def prepare(X: Any, n_steps: int) -> Iterator[Run]:
+        batches = [X[rows] for rows in np.array_split(np.arange(X.shape[0]), n_steps)]
+
+        def run() -> float:
+            model = import_module(module).MiniBatchKMeans(50, random_state=0)
+            for batch in batches:
+                model.partial_fit(batch)
+            return -model.score(X)
+
+        yield run
+
+    return prepare
+
+
+def _judge_inertia(X: Any, n_steps: int) -> Callable[[float], float]:
+    reference = next(iter(_mini_batches("sklearn.cluster")(X, n_steps)))()
+    return lambda inertia: reference / inertia
+
+
+def _centres(module: str) -> Contender:
+    def prepare(X: Any, start: np.ndarray) -> Iterator[Run]:
+        model = import_module(module).MiniBatchKMeans(len(start), init=start).partial_fit(X[:100])
+        model.cluster_centers_ = start
+        yield lambda: np.column_stack([model.predict(X), model.transform(X)])
+
+    return prepare
+
+
+def _centroids(module: str) -> Contender:
+    def prepare(X: Any, Q: Any, metric: str) -> Iterator[Run]:
+        model, topics = import_module(module).NearestCentroid(metric), np.arange(X.shape[0])
+        yield lambda: model.fit(X, topics % _TOPICS).predict(Q)
+
+    return prepare
+
+
+def _choose_k(X: Any, ks: range) -> Iterator[Run]:
+    from nnkit import choose_k
+
+    yield lambda: choose_k(X, ks, random_state=0).model.labels_
+
+
+def _search_ks(X: Any, ks: range) -> Iterator[Run]:
+    from sklearn.cluster import KMeans
+    from sklearn.metrics import silhouette_score
+
+    def run() -> np.ndarray:
+        fits = (KMeans(k, n_init=6, random_state=0).fit_predict(X) for k in ks)  # as many starts
+        return max(fits, key=partial(silhouette_score, X))
+
+    yield run
+
+
+def _judge_k(X: Any, ks: range) -> Callable[[np.ndarray], float]:
+    """Score one plus the silhouette, over the same for scikit-learn's choice."""
+    from sklearn.metrics import silhouette_score
+
+    reference = 1 + silhouette_score(X, next(_search_ks(X, ks))())
+    return lambda labels: (1 + silhouette_score(X, labels)) / reference
+
+
+def _both(contender: Callable[[str], Contender], module: str) -> dict[str, Contender]:
+    return {"nnkit": contender("nnkit"), "scikit-learn": contender(f"sklearn.{module}")}
+
+
 def _like(reference: Contender, rtol: float) -> Callable[..., Callable[[Any], float]]:
     """Score the share of an answer that matches scikit-learn's."""
 
@@ -92,5 +169,19 @@ WORKLOADS = [
              _like(_MATRICES["scikit-learn"], 1e-9)),
     Workload("sparse_kmeans", "50,000 documents of 150 words, k 50, 10 iterations, same start", 2,
              _start, _KMEANS, _like(_KMEANS["scikit-learn"], 1e-6)),
+    Workload("sparse_minibatch", "the same documents, k 50, seeding and 50 mini-batches", 2,
+             lambda rng: (documents(rng, 50_000, 150), 50), _both(_mini_batches, "cluster"),
+             _judge_inertia, 0.99),
+    Workload("sparse_stream", "the same by partial_fit", 2,
+             lambda rng: (documents(rng, 50_000, 150), 50), _both(_stream, "cluster"),
+             _judge_inertia, 0.99),
+    Workload("sparse_centres", "the same documents' labels and distances, for 50 given centres", 2,
+             _start, _both(_centres, "cluster"), _like(_centres("sklearn.cluster"), 1e-9)),
+    Workload("sparse_centroids", "nearest centroids of 2,000 documents in 20 classes; 2,000 queries",
+             2, partial(_queries, 2000, 150, "euclidean"), _both(_centroids, "neighbors"),
+             _like(_centroids("sklearn.neighbors"), 0)),
+    Workload("sparse_choose_k", "3,000 documents, the best silhouette for k from 2 to 8", 2,
+             lambda rng: (documents(rng, 3000, 150), range(2, 9)),
+             {"nnkit": _choose_k, "scikit-learn": _search_ks}, _judge_k, 0.99),
 ]
 # fmt: on

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from importlib import import_module
 from importlib.machinery import ModuleSpec
 from types import ModuleType, SimpleNamespace
-from typing import Any
+from typing import Any, NamedTuple
 
 # The modules that pickles from 0.1.0 name and that have moved, with their parent if it has gone.
 _MOVED = {
@@ -37,7 +37,15 @@ def _restore(content: dict[str, Any], n_jobs: int | None, verbose: bool) -> Any:
     return import_module("nnkit.index._loading").index_from(content, n_jobs, verbose)
 
 
+class _Moments(NamedTuple):
+    counts: Any
+    means: Any
+    firsts: Any
+    squares: Any
+
+
 _PRIVATE = {
+    "_Moments": _Moments,
     "Members": _members,
     "Metric": _metric,
     "Precomputed": SimpleNamespace,

@@ -171,8 +171,6 @@ REFUSALS = [
     (lambda: nnkit.knn(X * 1j, k=1), "complex"),
     (lambda: nnkit.KDTree(X), "works in .* BruteForce"),
     (lambda: nnkit.FastICA().fit(X), "works in NMF"),
-    (lambda: nnkit.choose_k(X, [2]), "KMeans"),
-    (lambda: nnkit.KMeans(2, metric="manhattan").fit(X), "Euclidean or cosine"),
     (lambda: nnkit.NearestNeighbors(algorithm="ivf").fit(X), "must be dense"),
     (lambda: nnkit.NearestNeighbors(algorithm="lsh").fit(X), "must be dense"),
 ]

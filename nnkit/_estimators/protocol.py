@@ -239,7 +239,7 @@ class DistanceEstimator(Estimator):
             )
             self._require_rows(matrix.shape[0], least_rows)
             self._note_columns(X, matrix, reset=True)
-            return matrix.symmetric() if symmetric else matrix
+            return matrix.symmetric(self._team()) if symmetric else matrix
         values, columns, is_copy = self._check_training(X, least_rows)
         metric = self._check_metric(columns.width, (values, self._team()))
         assert metric is not None

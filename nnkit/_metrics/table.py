@@ -57,7 +57,7 @@ class MetricRecord(NamedTuple):
     radius: float = 1
     """Of the sphere that arcs lie on."""
     objective: str | None = None
-    """The metric whose sum a centre minimises, if it has centres."""
+    """The metric whose sum a centre minimises, if it has centres. Arcs stand for squared chords."""
     instead: str | None = None
     """If it is no distance, being negative or least for other rows than itself, what to use."""
     cells: Cells = "numbers"
@@ -146,8 +146,10 @@ METRICS = {
         "russellrao", cells="bits", instead="metric='jaccard', which puts equal rows at 0"
     ),
     "yule": MetricRecord("yule", cells="bits"),
-    "haversine": MetricRecord("squares", "arc", power=2, embedding=_RADIANS),
-    "geo_km": MetricRecord("squares", "arc", power=2, embedding=_DEGREES, radius=_EARTH_RADIUS_KM),
+    "haversine": MetricRecord("squares", "arc", power=2, embedding=_RADIANS, objective="haversine"),
+    "geo_km": MetricRecord(
+        "squares", "arc", power=2, embedding=_DEGREES, radius=_EARTH_RADIUS_KM, objective="geo_km"
+    ),
 }
 
 MAIN_NAMES = {name: main for main, record in METRICS.items() for name in (main, *record.aliases)}

@@ -1,3 +1,5 @@
+from nnkit.cluster._choice.choose_k import KChoice as KChoice
+from nnkit.cluster._choice.choose_k import choose_k as choose_k
 from nnkit.cluster._density.dbscan import DBSCAN as DBSCAN
 from nnkit.cluster._density.dbscan import k_distances as k_distances
 from nnkit.cluster._density.hdbscan import HDBSCAN as HDBSCAN
@@ -15,9 +17,8 @@ from nnkit.cluster._hierarchy.agglomerative import (
 )
 from nnkit.cluster._hierarchy.linkage import cut_tree as cut_tree
 from nnkit.cluster._hierarchy.linkage import linkage as linkage
-from nnkit.cluster._kmeans.choose_k import KChoice as KChoice
-from nnkit.cluster._kmeans.choose_k import choose_k as choose_k
 from nnkit.cluster._kmeans.minibatch import MiniBatchKMeans as MiniBatchKMeans
 from nnkit.cluster._kmeans.model import KMeans as KMeans
 from nnkit.cluster._kmeans.model import kmeans_plusplus as kmeans_plusplus
+from nnkit.cluster._medoids.model import KMedoids as KMedoids
 from nnkit.cluster._spectral.model import SpectralClustering as SpectralClustering

@@ -43,7 +43,7 @@ class KMeans(_OnCluster, _kmeans.KMeans):
     ----------
     n_clusters, init, n_init, max_iter, tol, label_tol, algorithm, random_state, verbose, copy_x
         As for `nnkit.KMeans`.
-    metric : {"euclidean", "cosine"}, default "euclidean"
+    metric : {"euclidean", "cosine", "geo_km", "haversine"}, default "euclidean"
         ``"manhattan"`` is refused for a Dask array, since medians need all their rows.
     n_jobs : int, optional
         The number of threads in each task; by default 1.
@@ -87,7 +87,7 @@ class KMeans(_OnCluster, _kmeans.KMeans):
 
     def _training_data(self, X: ArrayLike, sample_weight: ArrayLike | None) -> KMeansData:
         if self._takes_medians() and dask.is_dask_collection(X):
-            raise ValueError("metric must be 'euclidean' or 'cosine': medians need all their rows.")
+            raise ValueError("metric='manhattan' needs a local array: medians need all their rows.")
         return super()._training_data(X, sample_weight)
 
     def _blockwise(self, blocks: Blocks, sample_weight: ArrayLike | None) -> BlockwiseData:

@@ -9,10 +9,11 @@ import numpy as np
 
 from nnkit._engines.choice import one_off_engine
 from nnkit._engines.ivf.graph import approximate_graph
+from nnkit._engines.precomputed import check_points_or_matrix
 from nnkit._engines.results import check_k
-from nnkit._metrics.dataset import Dataset, check_dataset
+from nnkit._metrics.dataset import Dataset
 from nnkit._names import public
-from nnkit._validation import check_choice, check_seed
+from nnkit._validation import check_choice, check_seed, check_team
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -84,11 +85,11 @@ def knn_graph(
 
     Parameters
     ----------
-    X : array-like or sparse matrix of shape (n, d)
+    X : array-like or sparse matrix of shape (n, d), or (n, n) if precomputed
     k : int
         At most n - 1. No row is its own neighbour, but its duplicates are.
     metric, p, metric_params
-        As for `knn`.
+        As for `knn`, or ``"precomputed"``. Each row of a sparse matrix must then store k others.
     method : {"exact", "approximate"}, default "exact"
         The approximate method finds at least 95% of the neighbours, as measured on a sample.
         It gives the exact graph wherever that is as fast, for sparse data, and for the Manhattan,
@@ -108,11 +109,11 @@ def knn_graph(
     [[1], [0], [1]]
     """
     exact = check_choice(method, "method", ("exact", "approximate")) == "exact"
-    dataset, seed = (
-        check_dataset(X, metric, p, metric_params, n_jobs, sparse=True),
-        check_seed(random_state),
-    )
-    return graph_of(dataset, k, None if exact else seed, verbose)
+    data = check_points_or_matrix(X, metric, p, metric_params, n_jobs)
+    seed = check_seed(random_state)
+    if isinstance(data, Dataset):
+        return graph_of(data, k, None if exact else seed, verbose)
+    return KnnGraph(*data.nearest(k, True, check_team(n_jobs)), "precomputed")
 
 
 def graph_of(dataset: Dataset, k: int, seed: int | None, verbose: bool) -> KnnGraph:

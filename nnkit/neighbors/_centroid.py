@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-import copy
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
+import math
+import warnings
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 from scipy.special import log_softmax
@@ -11,35 +12,30 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
+from nnkit._core.runtime.limits import require_memory
+from nnkit._estimators.centres import SparsePoints, check_centre_metric, medians_of
 from nnkit._estimators.protocol import Estimator, all_or_nothing
 from nnkit._estimators.targets import check_labels
 from nnkit._linalg.origin import safe_origin
 from nnkit._metrics.metric import Metric
-from nnkit._metrics.table import CENTRE_METRICS, main_name
+from nnkit._metrics.table import main_name, pole_of
+from nnkit._migrations import moved_names
 from nnkit._names import public
 from nnkit._pickling import Parts
-from nnkit._validation import as_floats, check_choice, check_real
+from nnkit._validation import as_floats, as_sparse, check_choice, check_real, is_sparse
 from nnkit.index._auto import knn
 from nnkit.metrics._distances import pairwise_distances
+from nnkit.neighbors._class_moments import ClassMoments
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, NDArray
 
     from nnkit._core.runtime.types import Doubles, Floats, Ids
 
-_BATCH_VALUES = 1 << 18
+__getattr__ = moved_names(__name__)
 
-
-class _Moments(NamedTuple):
-    """Each class's count, mean and first row, and each column's within-class sum of squares."""
-
-    counts: Ids
-    means: Doubles
-    firsts: Ids
-    squares: Doubles
-
-    def state(self) -> dict[str, Any]:
-        return self._asdict()
+# A fit holds this many arrays of the centroids' size at once.
+_CENTROID_COPIES = 6
 
 
 def _is_euclidean(model: NearestCentroid) -> bool:
@@ -58,23 +54,27 @@ class NearestCentroid(ClassifierMixin, Estimator):
 
     Parameters
     ----------
-    metric : {"euclidean", "manhattan", "cosine"}, default "euclidean"
-        Centroids are then means, medians or mean directions.
+    metric : {"euclidean", "manhattan", "cosine", "geo_km", "haversine"}, default "euclidean"
+        Centroids are then means, medians, mean directions, or mean places on the globe.
     shrink_threshold : float, optional
         Move each centroid towards the overall mean by this many standard errors in each column.
+        Not for places.
     priors : {"uniform", "empirical"} or array-like of shape (n_classes,), default "uniform"
         With unequal priors, `predict` takes the class with the best discriminant score.
+        Given ones are scaled to sum to 1, with a warning if they do not.
     n_jobs : int, optional
         The number of threads; by default, every usable core.
 
     Attributes
     ----------
     centroids_ : ndarray of shape (n_classes, d)
+        Dense, even for sparse rows.
     classes_ : ndarray of shape (n_classes,)
     class_prior_ : ndarray of shape (n_classes,)
     within_class_std_dev_ : ndarray of shape (d,)
     deviations_ : ndarray of shape (n_classes, d)
-        From the overall mean, in standard errors, after shrinking.
+        From the overall mean, in standard errors, after shrinking. For places, these two
+        attributes are of the three coordinates of unit vectors.
     n_features_in_ : int
     feature_names_in_ : ndarray of shape (n_features_in_,)
         Only if ``X`` has column names.
@@ -96,7 +96,7 @@ class NearestCentroid(ClassifierMixin, Estimator):
 
     _PARTS: ClassVar[Parts] = {
         "_metric": Metric.restore,
-        "_moments": lambda state: _Moments(**state),
+        "_moments": lambda state: ClassMoments(**state),
     }
 
     def __init__(
@@ -118,7 +118,7 @@ class NearestCentroid(ClassifierMixin, Estimator):
 
         Parameters
         ----------
-        X : array-like of shape (n, d)
+        X : array-like or sparse matrix of shape (n, d)
         y : array-like of shape (n,)
             Labels, of at least two classes.
 
@@ -140,7 +140,7 @@ class NearestCentroid(ClassifierMixin, Estimator):
 
         Parameters
         ----------
-        X : array-like of shape (n, d)
+        X : array-like or sparse matrix of shape (n, d)
         y : array-like of shape (n,)
         classes : array-like of shape (n_classes,), optional
             Every label, which the first call must give. A class with no rows is never predicted.
@@ -160,11 +160,17 @@ class NearestCentroid(ClassifierMixin, Estimator):
             self._start(np.unique(classes), values.shape[1])
         return self._learn(values, column_or_1d(check_labels(y, len(values)), warn=True))
 
+    def _takes_sparse(self) -> bool:
+        return not pole_of(self.metric)
+
     def _start(self, classes: NDArray[Any], d: int) -> None:
-        self._metric = Metric(check_choice(self.metric, "metric", CENTRE_METRICS), 2, d)
-        self.classes_, n = classes, len(classes)
-        never = np.full(n, np.iinfo(np.int64).max)
-        self._moments = _Moments(np.zeros(n, np.int64), np.zeros((n, d)), never, np.zeros(d))
+        self._metric = Metric(check_centre_metric(self.metric), 2, d)
+        width = self._metric.n_coordinates if self._metric.pole else d
+        n_bytes = _CENTROID_COPIES * 8 * len(classes) * d
+        require_memory(
+            n_bytes, f"{len(classes):,} centroids of {d:,} columns", "Use fewer columns."
+        )
+        self.classes_, self._moments = classes, ClassMoments.empty(len(classes), width)
 
     def _learn(self, values: Floats, labels: NDArray[Any]) -> Self:
         unknown = ~np.isin(labels, self.classes_)
@@ -173,14 +179,15 @@ class NearestCentroid(ClassifierMixin, Estimator):
                 f"y has the label {labels[unknown][0]}, which is not among the classes."
             )
         codes = np.searchsorted(self.classes_, labels)
-        members = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
-        self._moments = counts, means, _, squares = self._merge(values, members)
+        self._moments = self._moments.joined(self._points(values), codes, self._team())
+        counts, means, _, squares = self._moments
         centroids = means
         if self._metric.name == "manhattan":
-            centroids = np.array(
-                [np.median(values[rows].astype(float), axis=0) for rows in members]
-            )
+            members = np.split(np.argsort(codes, kind="stable"), np.cumsum(counts)[:-1])
+            centroids = np.array([medians_of(values[rows], None, self._team()) for rows in members])
             squares = squares + counts @ (centroids - means) ** 2
+        if self._metric.pole:  # the globe has two dimensions, and no axis of its own
+            squares = np.full_like(squares, squares.sum() / 2)
 
         n, seen = counts.sum(), counts > 0
         self.within_class_std_dev_ = spread = np.sqrt(squares / max(n - seen.sum(), 1))
@@ -191,35 +198,22 @@ class NearestCentroid(ClassifierMixin, Estimator):
         deviations = np.divide(centroids - overall, errors, np.zeros_like(errors), where=errors > 0)
         if self.shrink_threshold is not None:
             threshold = check_real(self.shrink_threshold, "shrink_threshold", 0)
+            if self._metric.pole:
+                raise ValueError("shrink_threshold selects columns, which places do not have.")
             pull = deviations.clip(-threshold, threshold)
             deviations = deviations - pull
             centroids = np.where(
                 (errors > 0) & (deviations == 0), overall, centroids - errors * pull
             )
-        self.centroids_, self.deviations_ = self._points(centroids), deviations
+        self.centroids_ = (self._metric.rows_for if self._metric.pole else self._points)(centroids)
+        self.deviations_ = deviations
         self.class_prior_ = self._check_priors(counts)
         return self
 
-    def _points(self, values: Floats) -> Doubles:
-        """Return rows in float64, and for the cosine distance as unit vectors."""
-        points = self._metric.points(values, "X", self._team())
-        return points[:, : values.shape[1]].astype(np.float64)
-
-    def _merge(self, values: Floats, members: list[Ids]) -> _Moments:
-        """Add rows to the moments, by the pairwise update of Chan, Golub and LeVeque."""
-        counts, means, firsts, squares = copy.deepcopy(self._moments)
-        n_before, batch = counts.sum(), _BATCH_VALUES // values.shape[1] + 1
-        for code, rows in enumerate(members):
-            for first in range(0, len(rows), batch):
-                points = self._points(values[rows[first : first + batch]])
-                mean = points[0] + (points - points[0]).mean(axis=0)
-                points -= mean
-                gap, share = mean - means[code], len(points) / (counts[code] + len(points))
-                squares += np.einsum("ij,ij->j", points, points) + gap**2 * counts[code] * share
-                means[code] += share * gap
-                counts[code] += len(points)
-                firsts[code] = min(firsts[code], n_before + rows[0])
-        return _Moments(counts, means, firsts, squares)
+    def _points(self, values: Floats) -> Any:
+        """Return rows as they are averaged: for directions and places, as unit vectors."""
+        points, width = self._metric.points(values, "X", self._team()), len(self._moments.squares)
+        return points if points.shape[1] == width else points[:, :width].copy()
 
     def _check_priors(self, counts: Ids) -> Doubles:
         if isinstance(self.priors, str):
@@ -229,6 +223,9 @@ class NearestCentroid(ClassifierMixin, Estimator):
             priors = as_floats(self.priors, "priors")[0].astype(np.float64)
         if priors.shape != counts.shape or not ((priors >= 0).all() and 0 < priors.sum() < np.inf):
             raise ValueError(f"priors must be {len(counts)} non-negative numbers, not all zero.")
+        if not (isinstance(self.priors, str) or math.isclose(priors.sum(), 1, rel_tol=1e-5)):
+            message = f"The priors sum to {priors.sum():g}, so they are scaled to sum to 1."
+            warnings.warn(message, UserWarning, stacklevel=5)
         return priors / float(priors.sum())
 
     def predict(self, X: ArrayLike) -> NDArray[Any]:
@@ -236,7 +233,7 @@ class NearestCentroid(ClassifierMixin, Estimator):
 
         Parameters
         ----------
-        X : array-like of shape (m, d)
+        X : array-like or sparse matrix of shape (m, d)
 
         Returns
         -------
@@ -247,20 +244,38 @@ class NearestCentroid(ClassifierMixin, Estimator):
         if np.ptp(self.class_prior_) > 0:
             best = self._scores(values)[:, order].argmax(axis=1)
         else:
-            best = knn(
-                self.centroids_[order], values, k=1, metric=self._metric.name, n_jobs=self.n_jobs
-            ).indices[:, 0]
+            best = self._nearest(values, self.centroids_[order])
         return np.asarray(self.classes_[order[best]])
 
-    def _scores(self, values: Floats) -> Doubles:
+    def _nearest(self, values: Floats, centroids: Doubles) -> Ids:
+        metric, team = self._metric, self._team()
+        if is_sparse(values) and metric.name != "manhattan":
+            points = SparsePoints(metric.points(values, "X", team), metric, team)
+            return points.nearest(metric.points(centroids, "centroids_", team))
+        centroids = as_sparse(centroids, "centroids_") if is_sparse(values) else centroids
+        return knn(centroids, values, k=1, metric=metric.name, n_jobs=self.n_jobs).indices[:, 0]
+
+    def _scaled_distances(self, values: Floats) -> Floats:
+        """Return the distances to the centroids, in each column's within-class deviations."""
         scale = np.where(self.within_class_std_dev_ > 0, self.within_class_std_dev_, 1)
-        origin = safe_origin(self.centroids_[self._moments.counts > 0])
-        starts, ends = ((self._points(rows) - origin) / scale for rows in (values, self.centroids_))
+        points, centroids = self._points(values), self._points(self.centroids_)
         metric = "manhattan" if self._metric.name == "manhattan" else "euclidean"
-        distances = pairwise_distances(starts, ends, metric=metric, n_jobs=self.n_jobs)
+        if not is_sparse(points):
+            origin = safe_origin(centroids[self._moments.counts > 0])
+            points, centroids = points - origin, centroids - origin
+            points /= scale
+        else:
+            points = points.astype(np.float64)
+            points.data /= scale[points.indices]
+            if metric == "euclidean":
+                rule = Metric(metric, 2, len(scale))
+                return SparsePoints(points, rule, self._team()).distances(centroids / scale)
+        return pairwise_distances(points, centroids / scale, metric=metric, n_jobs=self.n_jobs)
+
+    def _scores(self, values: Floats) -> Doubles:
         with np.errstate(divide="ignore"):
             odds = np.log(self.class_prior_ * (self._moments.counts > 0))
-        return np.asarray(2 * odds - distances**2)
+        return np.asarray(2 * odds - self._scaled_distances(values) ** 2)
 
     @available_if(_is_euclidean)
     def decision_function(self, X: ArrayLike) -> Doubles:
@@ -270,7 +285,7 @@ class NearestCentroid(ClassifierMixin, Estimator):
 
         Parameters
         ----------
-        X : array-like of shape (m, d)
+        X : array-like or sparse matrix of shape (m, d)
 
         Returns
         -------
@@ -286,7 +301,7 @@ class NearestCentroid(ClassifierMixin, Estimator):
 
         Parameters
         ----------
-        X : array-like of shape (m, d)
+        X : array-like or sparse matrix of shape (m, d)
 
         Returns
         -------
@@ -301,7 +316,7 @@ class NearestCentroid(ClassifierMixin, Estimator):
 
         Parameters
         ----------
-        X : array-like of shape (m, d)
+        X : array-like or sparse matrix of shape (m, d)
 
         Returns
         -------
@@ -324,6 +339,8 @@ class NearestCentroid(ClassifierMixin, Estimator):
             ``w @ x + c > 0`` on the side of ``a``.
         """
         check_is_fitted(self)
+        if self._metric.pole:
+            raise ValueError("The bisector of two places is a great circle, not a hyperplane.")
         labels = self.classes_[self._moments.counts > 0].tolist()
         if a == b or a not in labels or b not in labels:
             raise ValueError(f"a and b must be two of the classes {labels}, not {a!r} and {b!r}.")

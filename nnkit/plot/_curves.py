@@ -8,8 +8,8 @@ import numpy as np
 from matplotlib.ticker import MaxNLocator, PercentFormatter, StrMethodFormatter
 
 from nnkit._validation import check_real
+from nnkit.cluster._choice.choose_k import KChoice
 from nnkit.cluster._density import dbscan
-from nnkit.cluster._kmeans.choose_k import KChoice
 from nnkit.metrics._silhouette import silhouette_samples
 from nnkit.plot import _canvas as canvas
 from nnkit.plot._inputs import fitted, fitted_or_given, metric_options

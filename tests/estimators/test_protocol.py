@@ -23,6 +23,7 @@ ESTIMATORS = [
     nnkit.HDBSCAN(),
     nnkit.IsolationForest(random_state=0),
     nnkit.KMeans(3, random_state=0),
+    nnkit.KMedoids(3, random_state=0),
     nnkit.KNeighborsClassifier(),
     nnkit.KNeighborsClassifierCV(),
     nnkit.KNeighborsRegressor(),
@@ -48,6 +49,7 @@ VARIANTS = [
     nnkit.SpectralClustering(3, affinity="rbf"),
     nnkit.KMeans(3, metric="manhattan", n_init=2),
     nnkit.KMeans(3, metric="cosine", n_init=2),
+    nnkit.KMedoids(3, metric="manhattan", random_state=0),
     nnkit.KNeighborsClassifier(metric="precomputed"),
     nnkit.KNeighborsRegressor(metric="precomputed"),
     nnkit.NearestNeighbors(metric="precomputed"),
@@ -56,7 +58,9 @@ RANDOM_DRAWS = {
     f"check_sample_weight_equivalence_on_{kind}_data": "Repeating rows changes the random draws."
     for kind in ("dense", "sparse")
 }
-EXPECTED_FAILURES = dict.fromkeys(["IsolationForest", "KMeans", "MiniBatchKMeans"], RANDOM_DRAWS)
+EXPECTED_FAILURES = dict.fromkeys(
+    ["IsolationForest", "KMeans", "KMedoids", "MiniBatchKMeans"], RANDOM_DRAWS
+)
 
 X = np.random.default_rng(0).normal(size=(90, 3)) / 3 + np.arange(90)[:, None] % 3 + 2
 y = np.arange(90) % 3

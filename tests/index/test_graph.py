@@ -4,7 +4,7 @@ import pytest
 from oracle import assert_same
 from samples import curved_sheet
 
-from nnkit import knn, knn_graph, paired_distances
+from nnkit import k_distances, knn, knn_graph, paired_distances, pairwise_distances
 
 
 @pytest.mark.parametrize("method", ["exact", "approximate"])
@@ -63,3 +63,20 @@ def test_to_sparse_keeps_edges_of_length_zero():
     assert matrix.nnz == 3
     assert matrix.toarray().tolist() == [[0, 0, 0], [0, 0, 0], [3, 0, 0]]
     assert not np.shares_memory(matrix.data, graph.distances)
+
+
+def test_precomputed_distances_give_the_graph_and_the_curve_of_their_metric():
+    X = np.random.default_rng(0).integers(0, 9, (80, 3))
+    D, expected = pairwise_distances(X), knn_graph(X, 4)
+    for given in (D, knn_graph(X, 6).to_sparse()):
+        graph = knn_graph(given, 4, metric="precomputed")
+        np.testing.assert_array_equal(graph.indices, expected.indices)
+        np.testing.assert_array_equal(graph.distances, expected.distances)
+        curve = k_distances(given, 4, metric="precomputed")
+        np.testing.assert_array_equal(curve, k_distances(X, 4))
+    short = expected.to_sparse()
+    assert np.isinf(k_distances(short, 5, metric="precomputed")).all()
+    with pytest.raises(ValueError, match="stores only 4"):
+        knn_graph(short, 5, metric="precomputed")
+    with pytest.raises(ValueError, match="neither p nor metric_params"):
+        knn_graph(D, 5, metric="precomputed", p=3)

@@ -121,3 +121,20 @@ def test_float32_queries_far_beyond_the_rows(size):
     for metric in ("euclidean", "manhattan"):
         expected = oracle.nearest(oracle.distances(Q, X, metric), 50)
         oracle.assert_same(nnkit.BruteForce(X, metric=metric).query(Q, 50), expected)
+
+
+@each_distance
+def test_medoids_and_the_choice_of_k(metric):
+    X, _, D = rows_for(metric)
+    model = nnkit.KMedoids(3, metric=metric, random_state=0).fit(X)
+    own = D[:, model.medoid_indices_]
+    np.testing.assert_allclose(model.transform(X), own, 1e-8, 1e-12)
+    np.testing.assert_array_equal(pickle.loads(pickle.dumps(model)).predict(X), model.labels_)
+    clusters = (D[np.ix_(*[model.labels_ == c] * 2)] for c in range(3))
+    assert model.inertia_ == pytest.approx(sum(part.sum(axis=0).min() for part in clusters))
+    choice = nnkit.choose_k(X, [2, 3, 4], metric=metric, random_state=0)
+    expected = metrics.silhouette_score(D, choice.model.labels_, metric="precomputed")
+    assert choice.scores.max() == pytest.approx(expected)
+    np.testing.assert_allclose(
+        nnkit.k_distances(X, 4, metric=metric), np.sort(np.sort(D)[:, 4]), 1e-8
+    )

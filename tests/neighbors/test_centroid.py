@@ -69,3 +69,9 @@ def test_the_bisector():
     assert w @ [18, 9] + c > 0
     with pytest.raises(ValueError, match="two of the classes"):
         model.hyperplane("civil", "glider")
+
+
+def test_priors_that_do_not_sum_to_one_are_scaled_with_a_warning():
+    with pytest.warns(UserWarning, match="priors sum to 8") as caught:
+        model = NearestCentroid(priors=[2, 2, 4]).fit(X, y)
+    assert (model.class_prior_.tolist(), caught[0].filename) == ([0.25, 0.25, 0.5], __file__)

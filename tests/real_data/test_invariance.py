@@ -25,6 +25,7 @@ ESTIMATORS = [
     nnkit.HDBSCAN(25),
     nnkit.IsolationForest(random_state=0),
     nnkit.KMeans(n_init=5, random_state=0),
+    nnkit.KMedoids(random_state=0),
     nnkit.KNeighborsClassifier(),
     nnkit.KNeighborsClassifierCV(range(1, 6)),
     nnkit.KNeighborsRegressor(weights="distance"),

@@ -14,6 +14,7 @@ ESTIMATORS = [
     nnkit.HDBSCAN(),
     nnkit.IsolationForest(n_estimators=20, random_state=0),
     nnkit.KMeans(3, random_state=0),
+    nnkit.KMedoids(3, random_state=0),
     nnkit.KNeighborsClassifier(),
     nnkit.KNeighborsClassifierCV(range(1, 6)),
     nnkit.KNeighborsRegressor(weights="distance"),

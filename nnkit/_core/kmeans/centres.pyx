@@ -8,9 +8,9 @@ import numpy as np
 
 cimport cython
 cimport numpy as cnp
-from libc.math cimport fma
 from libc.stdint cimport int64_t
 
+from nnkit._core.kmeans.sums cimport Divisor, corrected, divisor
 from nnkit._core.metric.distance cimport Distance, DistanceView, canonical_distances
 from nnkit._core.runtime.matrix cimport address, value
 from nnkit._core.runtime.order cimport sort_hits
@@ -143,15 +143,12 @@ cdef class Quotients(Job):
         cdef Py_ssize_t j, d = self.means.shape[1]
         cdef const double* sums = &self.totals[task, 0]
         cdef double* out = &self.means[task, 0]
-        cdef double mean, weight = sums[2 * d] + sums[2 * d + 1]
-        cdef double rest = (sums[2 * d] - weight) + sums[2 * d + 1]
-        self.weights[task] = weight
-        for j in range(d if weight > 0 else 0):
-            out[j] = (sums[j] + sums[d + j]) / weight
-        for j in range(d if weight > 0 else 0):
-            if sums[d + j] != 0 or rest != 0:  # a sum was rounded: correct the quotient
-                mean = out[j]
-                out[j] += (fma(-mean, weight, sums[j]) + sums[d + j] - mean * rest) / weight
+        cdef Divisor by = divisor(sums[2 * d], sums[2 * d + 1])
+        self.weights[task] = by.weight
+        for j in range(d if by.weight > 0 else 0):
+            out[j] = (sums[j] + sums[d + j]) / by.weight
+        for j in range(d if by.weight > 0 else 0):
+            out[j] = corrected(out[j], sums[j], sums[d + j], by)
         return False
 
 

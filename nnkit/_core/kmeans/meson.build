@@ -1,5 +1,5 @@
 folder = 'nnkit/_core/kmeans'
-foreach name : ['centres', 'filter', 'screened', 'seed', 'sparse']
+foreach name : ['centres', 'filter', 'running', 'screened', 'seed', 'sparse', 'swaps']
   py.extension_module(name, name + '.pyx', kwargs: kernel, subdir: folder)
   py.install_sources(name + '.pyi', subdir: folder)
 endforeach

@@ -1,6 +1,6 @@
 folder = 'nnkit/_core/metric'
 foreach name : [
-  'bits', 'distance', 'embed', 'formulas', 'pairwise', 'select', 'silhouette', 'stored',
+  'bits', 'distance', 'embed', 'formulas', 'pairwise', 'select', 'silhouette', 'stored', 'symmetry',
 ]
   py.extension_module(name, name + '.pyx', kwargs: kernel, subdir: folder)
   py.install_sources(name + '.pyi', subdir: folder)

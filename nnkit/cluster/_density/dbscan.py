@@ -11,12 +11,13 @@ from sklearn.utils.validation import check_is_fitted
 
 from nnkit._core.linkage.dendrogram import by_first_row
 from nnkit._engines.choice import wants_tree
+from nnkit._engines.precomputed import check_points_or_matrix
 from nnkit._engines.results import check_k
 from nnkit._estimators.protocol import DistanceEstimator, all_or_nothing, check_weights
-from nnkit._metrics.dataset import Dataset, check_dataset, take_rows
+from nnkit._metrics.dataset import Dataset, take_rows
 from nnkit._names import public
 from nnkit._pickling import Parts
-from nnkit._validation import as_given, as_public, check_count, check_positive
+from nnkit._validation import as_given, as_public, check_count, check_positive, check_team
 from nnkit.cluster._density.cores import (
     IntegerWeights,
     by_postings,
@@ -204,11 +205,12 @@ def k_distances(
 
     Parameters
     ----------
-    X : array-like of shape (n, d)
+    X : array-like or sparse matrix of shape (n, d), or (n, n) if precomputed
     k : int
         At most n - 1.
     metric, p, metric_params, n_jobs
-        As for `knn`.
+        As for `knn`, or ``"precomputed"``. A row of a sparse matrix that stores fewer than k others
+        then gives infinity.
 
     Returns
     -------
@@ -224,6 +226,9 @@ def k_distances(
     >>> k_distances([[0], [1], [5]], 1).tolist()
     [1.0, 1.0, 4.0]
     """
-    dataset = check_dataset(X, metric, p, metric_params, n_jobs)
-    dataset.metric.require_distance("k_distances")
-    return np.sort(core_distances(dataset, check_k(k, dataset.n_rows, 0, True) + 1))
+    data = check_points_or_matrix(X, metric, p, metric_params, n_jobs, infinite=True)
+    k = check_k(k, data.n_rows, 0, True)
+    if not isinstance(data, Dataset):
+        return np.sort(data.smallest(k, True, check_team(n_jobs)).distances[:, -1])
+    data.metric.require_distance("k_distances")
+    return np.sort(core_distances(data, k + 1))

@@ -80,9 +80,8 @@ def linkage(
     """
     check_choice(method, "method", METHODS)
     if is_precomputed(metric):
-        return merge_all(
-            Precomputed(X, check_team(n_jobs), square=True).symmetric(), method, n_jobs
-        )
+        team = check_team(n_jobs)
+        return merge_all(Precomputed(X, team, square=True).symmetric(team), method, n_jobs)
     dataset = check_dataset(X, metric, p, metric_params, n_jobs, sparse=True)
     dataset.metric.require_distance("linkage")
     refuse_distances_as_points(dataset.values)

@@ -25,7 +25,7 @@ from nnkit.cluster._kmeans.data import (
     distinct_rows,
 )
 from nnkit.cluster._kmeans.dense import DenseData
-from nnkit.cluster._kmeans.sparse import SparseData
+from nnkit.cluster._kmeans.sparse import SparseData, SparseMedianData
 
 if TYPE_CHECKING:
     from collections.abc import Iterator
@@ -44,7 +44,10 @@ class BlockReader(NamedTuple):
     weight_exponent: int | None = None
 
     def __call__(self, block: Block) -> DenseData:
-        kind = SparseData if block.columns.is_sparse else DenseData
+        kind = DenseData
+        if block.columns.is_sparse:
+            self.metric.check(block.values, "X")
+            kind = SparseMedianData if self.metric.name == "manhattan" else SparseData
         return kind(
             block.values,
             block.columns,

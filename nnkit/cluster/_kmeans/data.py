@@ -10,11 +10,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 import numpy as np
 
 from nnkit._core.runtime.copies import first_copies
+from nnkit._estimators.centres import check_centre_metric
 from nnkit._metrics.metric import Metric
-from nnkit._metrics.table import CENTRE_METRICS, MAIN_NAMES, METRICS
-from nnkit._validation import check_choice
+from nnkit._metrics.table import METRICS
 
 if TYPE_CHECKING:
+    from collections.abc import Callable
+
     from nnkit._core.kmeans.seed import Seeding
     from nnkit._core.runtime.team import Team
     from nnkit._core.runtime.types import Doubles, Floats, Ids, Mask
@@ -22,8 +24,12 @@ if TYPE_CHECKING:
 
 def check_objective(metric: str, n_features: int) -> Metric:
     """Validate a k-means metric, and return the distance whose sum it minimises."""
-    name = MAIN_NAMES[check_choice(metric, "metric", CENTRE_METRICS)]
-    return Metric(METRICS[name].objective, 2, n_features)
+    return Metric(METRICS[check_centre_metric(metric)].objective, 2, n_features)
+
+
+def between_points(objective: Metric) -> Metric:
+    """Return the metric of the embedded points. For places, that is the squared chord."""
+    return Metric("sqeuclidean", 2, objective.n_coordinates) if objective.pole else objective
 
 
 def root_of(objective: Metric) -> str:
@@ -103,11 +109,17 @@ class KMeansData(ABC):
         return self.metric.points(centres, "centres", self.team)
 
     def as_centres(self, rows: Floats) -> Doubles:
-        """Return rows as float64 in the data's columns: for cosine, as unit vectors."""
-        d = self.values.shape[1]
-        return np.ascontiguousarray(
-            self.embed(np.ascontiguousarray(rows[:, :d]))[:, :d], np.float64
-        )
+        """Return rows as float64 centres: for cosine, as unit vectors."""
+        points = rows if self.metric.pole else self.embed(np.ascontiguousarray(rows))
+        return np.ascontiguousarray(points[:, : rows.shape[1]], np.float64)
+
+    def as_means(self, centres: Doubles) -> Doubles:
+        """Return centres in the coordinates that are averaged: for places, as unit vectors."""
+        return np.asarray(self.embed(centres), np.float64) if self.metric.pole else centres
+
+    def centres_at(self, means: Doubles) -> Doubles:
+        """Return the centres that means of the points stand for."""
+        return self.as_centres(self.metric.rows_for(means))
 
 
 class LocalData(KMeansData):
@@ -133,26 +145,41 @@ class LocalData(KMeansData):
         """Return the kernel of k-means++ for these rows."""
 
     def start(self, k: int, spread: bool, rng: np.random.Generator) -> Floats:
-        return self.take(self.plus_plus(k, None, rng) if spread else self._random_rows(k, rng))
+        return self.take(
+            self.plus_plus(k, None, rng) if spread else random_rows(self._odds(), k, rng)
+        )
 
     def plus_plus(self, k: int, n_trials: int | None, rng: np.random.Generator) -> Ids:
         """Return the k distinct rows that greedy k-means++ picks."""
-        weights = np.ones(self.n_rows) if self.weights is None else self.weights
-        first = int(rng.choice(self.n_rows, p=weights / weights.sum()))
-        shares = rng.random((k - 1, n_trials or 2 + int(math.log(k))))
-        chosen = self.seeding(weights, shares.shape[1]).choose(first, shares)
-        return _completed(np.array(chosen, np.int64), k)
+        return plus_plus(self.seeding, self._odds(), k, n_trials, rng)
 
-    def _random_rows(self, k: int, rng: np.random.Generator) -> Ids:
-        if self.weights is None or self.is_evenly_weighted:
-            return rng.choice(self.n_rows, k, replace=False)
-        odds = self.weights / self.weights.sum()
-        return _completed(
-            rng.choice(len(odds), min(k, int(np.count_nonzero(odds))), False, odds), k
-        )
+    def _odds(self) -> Doubles:
+        return np.ones(self.n_rows) if self.weights is None else self.weights
 
 
-def _completed(rows: Ids, k: int) -> Ids:
+def plus_plus(
+    seeding: Callable[[Doubles, int], Seeding],
+    weights: Doubles,
+    k: int,
+    n_trials: int | None,
+    rng: np.random.Generator,
+) -> Ids:
+    """Return k distinct rows by greedy k-means++, given what makes its kernel."""
+    first = int(rng.choice(len(weights), p=weights / weights.sum()))
+    shares = rng.random((k - 1, n_trials or 2 + int(math.log(k))))
+    chosen = seeding(weights, shares.shape[1]).choose(first, shares)
+    return completed(np.array(chosen, np.int64), k)
+
+
+def random_rows(weights: Doubles, k: int, rng: np.random.Generator) -> Ids:
+    """Draw k distinct rows, in proportion to their weights."""
+    if np.ptp(weights) == 0:
+        return rng.choice(len(weights), k, replace=False)
+    odds = weights / weights.sum()
+    return completed(rng.choice(len(odds), min(k, int(np.count_nonzero(odds))), False, odds), k)
+
+
+def completed(rows: Ids, k: int) -> Ids:
     """Add other rows, if there were fewer than k worth choosing."""
     if len(rows) == k:
         return rows

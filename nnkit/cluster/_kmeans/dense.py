@@ -11,7 +11,7 @@ import numpy as np
 from nnkit._core.brute.scan import ScanPoints
 from nnkit._core.brute.screen import Screen, choose_frame
 from nnkit._core.kdtree.build import Tree
-from nnkit._core.kmeans.centres import Means, own_distances
+from nnkit._core.kmeans.centres import Means, medians, own_distances
 from nnkit._core.kmeans.filter import TreeAssigner
 from nnkit._core.kmeans.screened import ScreenedAssigner
 from nnkit._core.kmeans.seed import ScreenedSeeding, Seeding
@@ -20,7 +20,14 @@ from nnkit._core.metric.pairwise import pairwise
 from nnkit._core.runtime.team import Team
 from nnkit._engines.brute import BruteEngine, pack
 from nnkit._metrics.dataset import Dataset
-from nnkit.cluster._kmeans.data import ClusterExamples, LocalData, RankedRows, distinct_rows
+from nnkit._validation import is_sparse
+from nnkit.cluster._kmeans.data import (
+    ClusterExamples,
+    LocalData,
+    RankedRows,
+    between_points,
+    distinct_rows,
+)
 from nnkit.cluster._kmeans.medians import Medians
 
 if TYPE_CHECKING:
@@ -60,7 +67,8 @@ class DenseData(LocalData):
     ) -> None:
         self.values, self.metric, self.team = values, metric, team
         self.n_rows, self.embedded = len(values), metric.points(values, "X", team)
-        self._dataset = Dataset(self.team, metric, self.embedded, columns, True, True)
+        self.columns, self._between = columns, between_points(metric)
+        self._dataset = Dataset(self.team, self._between, self.embedded, columns, True, True)
         self._screens = metric.allows_screen
         if weight_exponent is None:
             weight_exponent = 0 if weights is None else math.frexp(weights.max())[1]
@@ -75,7 +83,10 @@ class DenseData(LocalData):
 
     def like(self, values: Floats) -> DenseData:
         """Return other rows, unweighted, under the same metric."""
-        return DenseData(values, self._dataset.columns, self.metric, None, self.team)
+        kind = type(self) if is_sparse(values) else DenseData
+        return kind(
+            values, self.columns._replace(is_sparse=is_sparse(values)), self.metric, None, self.team
+        )
 
     def sample(self, size: int, rng: np.random.Generator) -> DenseData:
         """Draw rows with replacement, in proportion to their weights."""
@@ -89,15 +100,24 @@ class DenseData(LocalData):
         sums = np.cumsum(np.asarray(self.weights))
         return np.asarray(sums / sums[-1])
 
-    def gaps(self, centres: Floats, which: Ids) -> Doubles:
-        """Return what it would cost to move each of these centres to the nearest other."""
-        embedded = self.embed(centres)
-        engine = BruteEngine(self._dataset.with_points(embedded), len(which))
-        return engine.nearest(embedded[which], 2).distances[:, 1]
+    def are_apart(self, centres: Floats, which: Ids, gaps: Doubles, hub: int) -> Mask:
+        """Say whether each of these centres is at least its gap from every other.
+
+        Most are ruled out by their distance to one, the `hub`.
+        """
+        embedded, hubs = self.embed(centres), np.full(len(centres), hub)
+        to_hub = own_distances(self._between.distance, embedded, embedded, hubs, self.team)
+        apart: Mask = (to_hub[which] >= gaps) | (which == hub)
+        if apart.any():
+            columns = self.columns._replace(is_sparse=False)
+            others = self._dataset._replace(values=embedded, columns=columns)
+            found = BruteEngine(others, len(which)).nearest(embedded[which[apart]], 2)
+            apart[apart] = found.distances[:, 1] >= gaps[apart]
+        return apart
 
     def distances(self, centres: Floats, labels: Ids) -> Doubles:
-        """Return each point's term of the objective, before weighting."""
-        return self._own_distances(self.metric.distance, self.embed(centres), labels)
+        """Return each point's term of the sum that centres minimise, before weighting."""
+        return self._own_distances(self._between.distance, self.embed(centres), labels)
 
     def _own_distances(self, distance: Distance, embedded: Floats, labels: Ids) -> Doubles:
         return own_distances(distance, self.embedded, embedded, labels, self.team)
@@ -105,12 +125,25 @@ class DenseData(LocalData):
     def distances_from(self, rows: Floats) -> Doubles:
         """Return the terms that each of a few rows would give as the only centre."""
         out, magnitude = np.empty((len(rows), self.n_rows)), self._dataset.columns.magnitude
-        pairwise(self.metric.distance, self.embed(rows), self.embedded, magnitude, out, self.team)
+        pairwise(self._between.distance, self.embed(rows), self.embedded, magnitude, out, self.team)
         return out
 
     def means(self, k: int) -> Means:
         """Return a new `Means`, which keeps k clusters' means up to date as labels change."""
         return Means(self.embedded, self.weights, k, self.team)
+
+    def medians(self, order: Ids, starts: Ids, clusters: Ids, out: Doubles) -> None:
+        """Write the listed clusters' medians. Cluster c is `order[starts[c]:starts[c + 1]]`."""
+        medians(self.values, self.weights, order, starts, clusters, out, self.team)
+
+    def absorbed(self, means: Doubles, weights: Doubles, labels: Ids) -> tuple[Doubles, Doubles]:
+        """Return running means and their weights, once these rows have joined their clusters."""
+        tracker = self.means(len(means))
+        tracker.update(labels)
+        middles, won = tracker.centres()
+        won = np.ldexp(won, self.weight_exponent)
+        shares = np.divide(won, weights + won, out=np.zeros(len(won)), where=won > 0)[:, None]
+        return means + shares * (middles[:, : means.shape[1]] - means), weights + won
 
     def examples(self, labels: Ids, k: int) -> ClusterExamples:
         """Return a row of each cluster, and whether the cluster has rows that differ from it."""
@@ -141,8 +174,10 @@ class DenseData(LocalData):
         return RankedRows(scores[kept], self.take(rows[kept]))
 
     def inertia(self, centres: Floats, labels: Ids) -> float:
-        """Return the objective."""
+        """Return the objective. For places, it sums the squares of arcs, not of chords."""
         terms = self.distances(centres, labels)
+        if self.metric.pole:
+            terms = self.metric.distance.reported(terms) ** 2
         total = terms.sum() if self.weights is None else (terms * self.weights).sum()
         return float(total) * math.ldexp(1, self.weight_exponent)
 
@@ -166,16 +201,16 @@ class DenseData(LocalData):
     def assigner(self, algorithm: str, k: int) -> Assigner:
         """Return a new assigner for one run."""
         n, d = self.embedded.shape
-        if algorithm == "auto" and self.metric.name == "sqeuclidean":
+        if algorithm == "auto" and self._between.name == "sqeuclidean":
             few_columns = d <= _TREE_COLUMNS and n >= _TREE_ROWS_PER_CENTRE * k
             algorithm = "kdtree" if few_columns else "elkan"
         if algorithm == "kdtree":
-            return TreeAssigner(self._tree, k, self.metric.distance, self.team)
+            return TreeAssigner(self._tree, k, self._between.distance, self.team)
         if not self._screens:
             return _Search(self._dataset)
         bounded = algorithm != "lloyd"
         return ScreenedAssigner(
-            self.embedded, self._row_codes, self.metric.distance, bounded, self.team
+            self.embedded, self._row_codes, self._between.distance, bounded, self.team
         )
 
     def seeding(self, weights: Doubles, n_trials: int) -> Seeding:
@@ -183,26 +218,25 @@ class DenseData(LocalData):
         return ScreenedSeeding(self._table, everything, weights, n_trials, self.team)
 
     @cached_property
-    def _frame(self) -> tuple[Doubles, float]:
-        return choose_frame(self.embedded)
-
-    @cached_property
     def _row_codes(self) -> Screen:
-        return Screen(*self._frame, True, False).write(self.embedded, 0, self.team)
+        return Screen(*choose_frame(self.embedded), True, False).write(self.embedded, 0, self.team)
 
     @cached_property
     def _table(self) -> ScanPoints:
-        screen = None
-        if self._screens:
-            screen = Screen(*self._frame).write(self.embedded, 0, self.team)
-        return ScanPoints(
-            self.embedded, self._dataset.columns.magnitude, self.metric.distance, screen
-        )
+        return scan_points(self._dataset)
 
     @cached_property
     def _tree(self) -> Tree:
         rows = np.arange(len(self.values), dtype=np.int64)
         return Tree(self._dataset.by_column(), rows, _LEAF_SIZE, True, self.team)
+
+
+def scan_points(data: Dataset) -> ScanPoints:
+    """Return dense, embedded points with their screen, if the metric has one."""
+    points, screen = data.values, None
+    if data.metric.allows_screen:
+        screen = Screen(*choose_frame(points)).write(points, 0, data.team)
+    return ScanPoints(points, data.columns.magnitude, data.metric.distance, screen)
 
 
 class _Search:
@@ -226,7 +260,11 @@ class _InMemoryRun:
     def __init__(self, points: DenseData, algorithm: str, k: int) -> None:
         self._points, self._labels = points, np.empty(points.n_rows, np.int64)
         self._assigner = points.assigner(algorithm, k)
-        self._middles = Medians(points, k) if points.metric.name == "manhattan" else points.means(k)
+        self._middles = (
+            Medians(points, k, points.medians)
+            if points.metric.name == "manhattan"
+            else points.means(k)
+        )
 
     def assign(self, centres: Doubles) -> None:
         self._centres = centres

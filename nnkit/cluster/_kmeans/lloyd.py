@@ -48,7 +48,7 @@ def lloyd(
         if n_moved == 0:
             break
         middles, weights = run.centres()
-        previous, centres = centres, data.as_centres(middles)
+        previous, centres = centres, data.centres_at(middles)
         empty = np.flatnonzero(weights <= 0)
         centres[empty] = previous[empty]
         fresh = run.farthest(centres, len(empty)) if len(empty) else centres[:0]
@@ -61,6 +61,11 @@ def lloyd(
     return Solution(centres, *run.finish(), n_iter)
 
 
+def coarsely(inertia: float) -> float:
+    """Round an inertia, so that of starts which tie but for rounding the first is the best."""
+    return float(f"{inertia:.11e}")
+
+
 def have_settled(data: KMeansData, previous: Doubles, centres: Doubles, tol: float) -> bool:
     """Say whether the centres have moved little, compared with the spread of the data.
 
@@ -69,6 +74,7 @@ def have_settled(data: KMeansData, previous: Doubles, centres: Doubles, tol: flo
     """
     if tol == 0:
         return False
+    previous, centres = data.as_means(previous), data.as_means(centres)
     (k, d), team = centres.shape, data.team
     squared = squared_euclidean(d)
     shifts = own_distances(squared, centres, previous, np.arange(k), team)

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from nnkit._core.kmeans.centres import medians
-
 if TYPE_CHECKING:
+    from collections.abc import Callable
+
     from nnkit._core.runtime.types import Doubles, Ids
     from nnkit.cluster._kmeans.data import LocalData
 
@@ -16,13 +16,16 @@ if TYPE_CHECKING:
 class Medians:
     """Keeps each cluster's weighted column medians up to date, with the interface of `Means`."""
 
-    def __init__(self, points: LocalData, k: int) -> None:
+    def __init__(
+        self, points: LocalData, k: int, write: Callable[[Ids, Ids, Ids, Doubles], None]
+    ) -> None:
+        self._write = write
         self._points, self._labels = points, np.full(len(points.values), -1)
         self._medians, self._sizes = np.zeros((k, points.values.shape[1])), np.zeros(k)
 
     def update(self, labels: Ids) -> int:
         points, moved = self._points, labels != self._labels
-        weights, counted = points.weights, points.counted_rows()
+        counted = points.counted_rows()
         sizes = np.bincount(labels[counted], minlength=len(self._sizes))
         changed = np.intersect1d(
             np.append(labels[moved], self._labels[moved]), np.flatnonzero(sizes)
@@ -31,7 +34,7 @@ class Medians:
             counted[np.argsort(labels[counted], kind="stable")],
             np.append(0, np.cumsum(sizes)),
         )
-        medians(points.values, weights, order, starts, changed, self._medians, points.team)
+        self._write(order, starts, changed, self._medians)
         self._labels, self._sizes = labels.copy(), sizes.astype(np.float64)
         return int(np.count_nonzero(moved))
 

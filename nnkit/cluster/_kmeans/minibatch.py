@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import copy
 import math
+import warnings
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from nnkit._estimators.protocol import all_or_nothing
 from nnkit._names import public
-from nnkit._validation import check_count, check_flag, check_real, check_seed
+from nnkit._validation import check_count, check_flag, check_integer, check_real, check_seed
 from nnkit.cluster._kmeans.centre_model import CentreModel
-from nnkit.cluster._kmeans.lloyd import have_settled
+from nnkit.cluster._kmeans.lloyd import coarsely, have_settled
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -29,17 +30,20 @@ _ROWS_BETWEEN_CHECKS = 10
 class MiniBatchKMeans(CentreModel):
     """Cluster from small random batches, or from a stream. A centre is the mean of all it has won.
 
-    On data that fits in memory, `KMeans` finds better centres, often as quickly.
+    On data that fits in memory, `KMeans` finds better centres, often as quickly. Sparse rows stay
+    sparse, and give the centres that dense ones would.
 
     Parameters
     ----------
     n_clusters, init, random_state, n_jobs, verbose
         As for `KMeans`.
-    metric : {"euclidean", "cosine"}, default "euclidean"
+    metric : {"euclidean", "cosine", "geo_km", "haversine"}, default "euclidean"
+        As for `KMeans`.
     n_init : "auto" or int, default "auto"
         Starts to compare, of which the best is run. ``"auto"`` is 3 for random rows, otherwise 1.
     init_size : int, optional
-        The rows that a start is drawn from; by default three batches.
+        The rows that a start is drawn from; by default three batches, and at least three
+        for each cluster.
     batch_size : int, default 1024
     max_iter : int, default 100
         Passes over the data, at most.
@@ -117,7 +121,7 @@ class MiniBatchKMeans(CentreModel):
 
         Parameters
         ----------
-        X : array-like of shape (n, d)
+        X : array-like or sparse matrix of shape (n, d)
         y : None
             Ignored.
         sample_weight : array-like of shape (n,), optional
@@ -132,7 +136,8 @@ class MiniBatchKMeans(CentreModel):
         n, tol = len(points.values), check_real(self.tol, "tol", 0)
         size, patience = min(self.batch_size, n), math.inf
         if self.max_no_improvement is not None:
-            patience = check_count(self.max_no_improvement, "max_no_improvement")
+            patience = check_integer(self.max_no_improvement, "max_no_improvement")
+            check_real(patience, "max_no_improvement", 0)
         smoothed, lowest, n_stale = math.nan, math.inf, 0
         for step in self._progress(check_count(self.max_iter, "max_iter") * n // size):
             previous = self.cluster_centers_
@@ -155,7 +160,7 @@ class MiniBatchKMeans(CentreModel):
 
         Parameters
         ----------
-        X : array-like of shape (n, d)
+        X : array-like or sparse matrix of shape (n, d)
             All its rows make one step, whatever ``batch_size`` is.
         y : None
             Ignored.
@@ -178,52 +183,64 @@ class MiniBatchKMeans(CentreModel):
 
     def _begin(self, points: DenseData) -> None:
         if points.metric.name == "manhattan":
-            raise ValueError("metric must be 'euclidean' or 'cosine': medians need all their rows.")
+            raise ValueError("metric='manhattan' needs KMeans: medians need all their rows.")
         check_flag(self.compute_labels, "compute_labels")
         check_real(self.reassignment_ratio, "reassignment_ratio", 0)
-        size = 3 * check_count(self.batch_size, "batch_size")
-        if self.init_size is not None:
-            size = check_count(self.init_size, "init_size")
-        size = max(size, 3 * self.n_clusters)
+        size = self._count_init_rows()
         self._rng = np.random.default_rng(check_seed(self.random_state))
         sample = points if size >= len(points.values) else points.sample(size, self._rng)
         starts = [self._start(sample, self._rng) for _ in range(self._count_starts(_RANDOM_STARTS))]
-        best = min(starts, key=lambda start: sample.inertia(start, sample.nearest(start)))
+        best = starts[0]
+        if len(starts) > 1:
+            best = min(starts, key=lambda x: coarsely(sample.inertia(x, sample.nearest(x))))
         self.cluster_centers_ = points.as_centres(best)
-        self._means, self._weights = self.cluster_centers_, np.zeros(self.n_clusters)
+        self._means, self._weights = (
+            points.as_means(self.cluster_centers_),
+            np.zeros(self.n_clusters),
+        )
         self.n_steps_ = self._n_unchecked = 0
+
+    def _count_init_rows(self) -> int:
+        usual = 3 * max(check_count(self.batch_size, "batch_size"), self.n_clusters)
+        if self.init_size is None:
+            return usual
+        if check_count(self.init_size, "init_size") >= self.n_clusters:
+            return int(self.init_size)
+        warnings.warn(
+            f"init_size={self.init_size} should be larger than n_clusters={self.n_clusters}, "
+            f"so {usual} rows are used.",
+            RuntimeWarning,
+            stacklevel=5,
+        )
+        return usual
 
     def _step(self, batch: DenseData) -> float:
         """Move the centres, and return the batch's objective from before that."""
         labels, k = batch.nearest(self.cluster_centers_), len(self._weights)
         cost = batch.inertia(self.cluster_centers_, labels)
-        tracker = batch.means(k)
-        tracker.update(labels)
-        means, won = tracker.centres()
-        won = np.ldexp(won, batch.weight_exponent)
-        self._weights = self._weights + won
-        shares = np.divide(won, self._weights, out=np.zeros(k), where=won > 0)[:, None]
-        self._means = self._means + shares * (means[:, : self.n_features_in_] - self._means)
+        self._means, self._weights = batch.absorbed(self._means, self._weights, labels)
         self.n_steps_, self._n_unchecked = self.n_steps_ + 1, self._n_unchecked + len(labels)
         if self._n_unchecked >= _ROWS_BETWEEN_CHECKS * k:
             self._n_unchecked = 0
             self._move_starved(batch, labels)
-        self.cluster_centers_ = batch.as_centres(self._means)
+        self.cluster_centers_ = batch.centres_at(self._means)
         return cost
 
     def _move_starved(self, batch: DenseData, labels: Any) -> None:
         starved = np.flatnonzero(self._weights < self.reassignment_ratio * self._weights.max())
         if len(starved) == 0:
             return
-        centres = batch.as_centres(self._means)
+        centres = batch.centres_at(self._means)
         costs = batch.distances(centres, labels) * (1 if batch.weights is None else batch.weights)
         # A small cluster that is far from all others would cost more to lose than a move gains.
-        alone = self._weights[starved] * batch.gaps(centres, starved)
         per_centre = costs.sum() * self.n_steps_ * 2.0**batch.weight_exponent / len(centres)
-        starved = starved[alone < per_centre][: np.count_nonzero(costs) // 2]
+        with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
+            gaps = per_centre / self._weights[starved]
+        alone = batch.are_apart(centres, starved, gaps, int(self._weights.argmax()))
+        starved = starved[~alone][: np.count_nonzero(costs) // 2]
         if len(starved):
             rows = self._rng.choice(len(costs), len(starved), replace=False, p=costs / costs.sum())
-            self._means[starved] = batch.as_centres(batch.values[rows])
+            self._means[starved] = batch.as_means(batch.as_centres(batch.take(rows)))
             self._weights[starved] = np.delete(self._weights, starved).min(
                 initial=self._weights.max()
             )

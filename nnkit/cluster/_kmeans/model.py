@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from nnkit._estimators.protocol import all_or_nothing, check_weights
-from nnkit._metrics.table import main_name
+from nnkit._metrics.metric import check_place_order
 from nnkit._names import public
 from nnkit._streaming import Block
 from nnkit._validation import (
@@ -21,8 +21,8 @@ from nnkit._validation import (
 )
 from nnkit.cluster._kmeans.blockwise import BlockReader
 from nnkit.cluster._kmeans.centre_model import CentreModel
-from nnkit.cluster._kmeans.data import KMeansData, check_objective
-from nnkit.cluster._kmeans.lloyd import lloyd
+from nnkit.cluster._kmeans.data import KMeansData, between_points, check_objective
+from nnkit.cluster._kmeans.lloyd import coarsely, lloyd
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -36,7 +36,7 @@ _RANDOM_STARTS = 10
 class KMeans(CentreModel):
     """Cluster by Lloyd's iterations, exactly and on all the rows.
 
-    Except for medians, sparse data stays sparse, and a large memory-mapped array is read in blocks.
+    Sparse data stays sparse. Except for medians, a large memory-mapped array is read in blocks.
 
     Parameters
     ----------
@@ -53,11 +53,13 @@ class KMeans(CentreModel):
         with the distance to the nearest other centre.
     label_tol : float, default 0
         Stop once at most this share of the labels has changed.
-    metric : {"euclidean", "cosine", "manhattan"}, default "euclidean"
-        Centres are then means, mean directions (spherical k-means) or medians (k-medians).
+    metric : {"euclidean", "cosine", "manhattan", "geo_km", "haversine"}, default "euclidean"
+        Centres are then means, mean directions (spherical k-means), medians (k-medians), or mean
+        places on the globe, as latitude and longitude. `KMedoids` takes any other metric.
     algorithm : {"auto", "lloyd", "elkan", "kdtree"}, default "auto"
         Compare every point with every centre, skip points by bounds on their distances, or hand
-        whole regions to a centre. All give the same labels. The last two are Euclidean only.
+        whole regions to a centre. All give the same labels. The last two need Euclidean
+        distances or places.
     random_state : None, int, Generator or RandomState
     n_jobs : int, optional
         The number of threads; by default, every usable core. It changes no result.
@@ -72,7 +74,8 @@ class KMeans(CentreModel):
     labels_ : ndarray of shape (n,)
         Equal to ``predict(X)``.
     inertia_ : float
-        The weighted sum of the squared Euclidean, cosine or Manhattan distances to the centres.
+        The weighted sum of the distances to the centres. Euclidean and great-circle ones are
+        squared.
     n_iter_ : int
         The iterations of the best start.
     n_features_in_ : int
@@ -135,7 +138,6 @@ class KMeans(CentreModel):
         Parameters
         ----------
         X : array-like or sparse matrix of shape (n, d)
-            It must be dense for ``metric="manhattan"``.
         y : None
             Ignored.
         sample_weight : array-like of shape (n,), optional
@@ -149,12 +151,6 @@ class KMeans(CentreModel):
         self._warn_if_short(self.labels_)
         return self
 
-    def _takes_sparse(self) -> bool:
-        return not self._takes_medians()
-
-    def _takes_medians(self) -> bool:
-        return main_name(self.metric) == "manhattan"
-
     def _training_data(self, X: ArrayLike, sample_weight: ArrayLike | None) -> KMeansData:
         k = check_count(self.n_clusters, "n_clusters")
         blocks = None if self._takes_medians() else self._training_blocks(X, k)
@@ -165,8 +161,10 @@ class KMeans(CentreModel):
 
     def _fit_points(self, points: KMeansData) -> Self:
         algorithm = check_choice(self.algorithm, "algorithm", ("auto", "lloyd", "elkan", "kdtree"))
-        if algorithm in ("elkan", "kdtree") and points.metric.name != "sqeuclidean":
-            raise ValueError(f"algorithm={algorithm!r} needs metric='euclidean'. Use 'auto'.")
+        if algorithm in ("elkan", "kdtree") and between_points(points.metric).name != "sqeuclidean":
+            raise ValueError(
+                f"algorithm={algorithm!r} needs metric='euclidean', or places. Use 'auto'."
+            )
         check_flag(self.copy_x, "copy_x")
         max_iter = check_count(self.max_iter, "max_iter")
         tolerances = check_real(self.tol, "tol", 0), check_real(self.label_tol, "label_tol", 0)
@@ -181,7 +179,7 @@ class KMeans(CentreModel):
             )
             for _ in range(self._count_starts(_RANDOM_STARTS))
         )
-        best = min(solutions, key=lambda solution: solution.inertia)
+        best = min(solutions, key=lambda solution: coarsely(solution.inertia))
         self.cluster_centers_, self.labels_, self.inertia_, self.n_iter_ = best
         return self
 
@@ -238,6 +236,7 @@ def kmeans_plusplus(
         check_weights(sample_weight, len(values)),
     )
     rng = np.random.default_rng(check_seed(random_state))
+    check_place_order(metric, X, "X")
     objective.check(values, "X")
     points = BlockReader(objective)(Block(values, 0, weights, columns, team))
     rows = points.plus_plus(k, n_local_trials, rng)

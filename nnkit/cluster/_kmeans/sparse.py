@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from nnkit._core.kmeans.centres import Means
+from nnkit._core.kmeans.running import absorb
 from nnkit._core.kmeans.seed import GivenSeeding, Seeding
-from nnkit._core.kmeans.sparse import SparseAssigner, own_distances
+from nnkit._core.kmeans.sparse import own_distances
 from nnkit._core.runtime.limits import require_memory
 from nnkit._core.sparse.pairwise import pairwise
 from nnkit._core.sparse.postings import Postings
-from nnkit._core.sparse.rows import CsrRows
-from nnkit._core.sparse.search import nearest
+from nnkit._estimators.centres import SparsePoints, medians_of
 from nnkit._validation import as_dense, as_sparse
 from nnkit.cluster._kmeans.data import RankedRows
 from nnkit.cluster._kmeans.dense import WINDOW_VALUES, Assigner, DenseData
@@ -43,13 +43,13 @@ class SparseData(DenseData):
 
     def seeding(self, weights: Doubles, n_trials: int) -> Seeding:
         def distances_from(rows: Ids) -> list[tuple[int, Doubles]]:
-            return [(0, self.distances_from(self.take(rows)))]
+            return [(0, self._distances_from(self.embedded[rows]))]
 
         return GivenSeeding(distances_from, weights, self.metric.n_coordinates, n_trials)
 
     def _own_distances(self, distance: Distance, embedded: Floats, labels: Ids) -> Doubles:
         centres = embedded.astype(np.float64, copy=False)
-        return own_distances(distance, self._rows, centres, labels, self.team)
+        return own_distances(distance, self._points.rows, centres, labels, self.team)
 
     def _farthest_of(
         self, rows: Ids, distances: Doubles, centres: Floats, labels: Ids, most: int
@@ -63,42 +63,54 @@ class SparseData(DenseData):
         return self.highest(rows, np.concatenate(exact), most)
 
     def distances_from(self, rows: Floats) -> Doubles:
-        out = np.empty((len(rows), self.n_rows))
-        pairwise(self._postings, self.embed(as_sparse(rows, "X")), out, self.team)
+        return self._distances_from(self.embed(as_sparse(rows, "X")))
+
+    def _distances_from(self, points: Floats) -> Doubles:
+        out = np.empty((len(points), self.n_rows))
+        pairwise(self._postings, points, out, self.team)
         return out
 
     def means(self, k: int) -> Means:
-        return Means(self._rows, self.weights, k, self.team)
+        return Means(self._points.rows, self.weights, k, self.team)
+
+    def absorbed(self, means: Doubles, weights: Doubles, labels: Ids) -> tuple[Doubles, Doubles]:
+        rows = self._points.rows, self.weights, self.weight_exponent
+        return absorb(means, weights, *rows, labels, self.team)
 
     def nearest(self, centres: Floats) -> Ids:
-        labels = np.empty(self.n_rows, np.int64)
-        self.assigner("auto", len(centres)).assign(self.embed(centres), labels)
-        return labels
+        return self._points.nearest(self.embed(centres))
 
     def assigner(self, algorithm: str, k: int) -> Assigner:
-        return _Products(self, SparseAssigner(self._rows, self.metric.distance, k, self.team))
+        return self._points
 
     @cached_property
-    def _rows(self) -> CsrRows:
-        return CsrRows(self.embedded)
+    def _points(self) -> SparsePoints:
+        return SparsePoints(self.embedded, self.metric, self.team)
 
     @cached_property
     def _postings(self) -> Postings:
         return Postings(self.embedded, self.metric.distance)
 
 
-class _Products:
-    """Assigns by dot products, and searches exactly for rows where rounding leaves a doubt."""
+class SparseMedianData(SparseData):
+    """The same for k-medians. Their centres are sparse too, so rows search them as any others."""
 
-    def __init__(self, points: SparseData, assignment: SparseAssigner) -> None:
-        self._points, self._assignment = points, assignment
+    def _own_distances(self, distance: Distance, embedded: Floats, labels: Ids) -> Doubles:
+        if distance is not self.metric.distance:  # the variance is Euclidean
+            return super()._own_distances(distance, embedded, labels)
+        return self.distances_from(embedded)[labels, np.arange(self.n_rows)]
+
+    def medians(self, order: Ids, starts: Ids, clusters: Ids, out: Doubles) -> None:
+        for c in clusters:
+            rows = order[starts[c] : starts[c + 1]]
+            weights = None if self.weights is None else self.weights[rows]
+            out[c] = medians_of(self.values[rows], weights, self.team)
+
+    def nearest(self, centres: Floats) -> Ids:
+        return self._points.search(centres, slice(None))
+
+    def assigner(self, algorithm: str, k: int) -> Assigner:
+        return self
 
     def assign(self, centres: Floats, labels: Ids) -> None:
-        self._assignment.label(centres.astype(np.float64, copy=False), labels)
-        points, doubtful = self._points, np.flatnonzero(labels < 0)
-        if len(doubtful):
-            postings = Postings(as_sparse(centres, "centres"), points.metric.distance)
-            found = np.empty((len(doubtful), 1)), np.empty((len(doubtful), 1), np.int64)
-            everyone = np.ones(len(centres), np.bool)
-            nearest(postings, points.embedded[doubtful], everyone, math.inf, *found, points.team)
-            labels[doubtful] = found[1][:, 0]
+        labels[:] = self.nearest(centres)

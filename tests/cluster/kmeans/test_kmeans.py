@@ -261,3 +261,29 @@ def test_weights_of_one_change_nothing(kind, init):
         kind(5, init=init, random_state=0).fit(X, sample_weight=w) for w in (None, np.ones(5000))
     )
     np.testing.assert_array_equal(plain.cluster_centers_, weighted.cluster_centers_)
+
+
+@pytest.mark.parametrize("kind", [KMeans, MiniBatchKMeans])
+def test_given_centres_are_one_start_and_say_so(kind):
+    with pytest.warns(RuntimeWarning, match="one start and not n_init=5") as caught:
+        kind(2, init=np.eye(3)[:2], n_init=5).fit(np.eye(3))
+    assert caught[0].filename == __file__
+
+
+def test_a_start_is_drawn_from_init_size_rows_if_those_are_enough():
+    X, seen = blobs(5)[0], []
+
+    def init(rows, k, random_state):
+        seen.append(len(rows))
+        return rows[:k]
+
+    model = MiniBatchKMeans(5, init=init, n_init=1, batch_size=20, init_size=7).fit(X)
+    with pytest.warns(RuntimeWarning, match="init_size=4 should be larger"):
+        model.set_params(init_size=4).fit(X)
+    assert seen == [7, 60]
+
+
+def test_no_patience_stops_at_the_first_batch_that_is_judged():
+    assert MiniBatchKMeans(3, max_no_improvement=0).fit(blobs(3)[0]).n_steps_ == 2
+    with pytest.raises(ValueError, match="max_no_improvement must be at least 0"):
+        MiniBatchKMeans(3, max_no_improvement=-1).fit(blobs(3)[0])

@@ -2,21 +2,19 @@
 
 from __future__ import annotations
 
-import copy
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from nnkit._metrics.metric import Metric
+from nnkit._metrics.dataset import Dataset
 from nnkit._names import public
 from nnkit._progress import counted
-from nnkit._validation import check_candidates, check_choice, check_dense, check_seed
-from nnkit.cluster._kmeans.data import root_of
-from nnkit.cluster._kmeans.model import KMeans
-from nnkit.metrics._silhouette import silhouettes
+from nnkit._validation import check_candidates, check_choice, check_seed
+from nnkit.cluster._choice.fits import Fits, fits_of
+from nnkit.cluster._choice.noise import Noise
 
 if TYPE_CHECKING:
     from collections.abc import Iterable
@@ -24,10 +22,10 @@ if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
     from nnkit._core.runtime.types import Doubles, Ids, Seed
-    from nnkit.cluster._kmeans.dense import DenseData
+    from nnkit._metrics.parameters import MetricParams
+    from nnkit.cluster._kmeans.model import KMeans
+    from nnkit.cluster._medoids.model import KMedoids
 
-# One start misses the best clustering too often for the ks to be compared fairly.
-_STARTS = 6
 # An elbow at k is judged on the inertias from k / _SPAN to k * _SPAN.
 _SPAN = 1.5
 # Chance alone moves a fit's inertia by a share of about _LUCK / sqrt(n), which bends discount.
@@ -37,6 +35,8 @@ _CV_REPEATS, _LEAST_STRENGTH = 5, 0.8
 _SILHOUETTE_ROWS = 20_000
 # Clusters are clear if their silhouette closes this share of the gap from uniform noise's up to 1.
 _CLEAR_LEAD = 0.06
+# A matrix has no noise to compare with. Kaufman and Rousseeuw call a lower silhouette weak.
+_CLEAR_SILHOUETTE = 0.5
 
 
 @public
@@ -52,12 +52,12 @@ class KChoice:
         The candidates, ascending.
     scores : ndarray of float64
         For each: the mean silhouette (NaN for one cluster), the inertia, the gap or the strength.
-    model : KMeans
+    model : KMeans or KMedoids
         Fitted with ``k`` clusters.
     weak : bool
         Whether the data shows no clear k: ``k`` is 1; it is the last candidate, or the first
-        with a better one below; or its clusters are separated little better than those of uniform
-        noise in the same box.
+        with a better one below; or its clusters are separated little better than those of noise
+        like the data. For precomputed distances, that last is a silhouette of at most 0.5.
     method : str
         The ``method`` that gave the scores.
 
@@ -83,7 +83,7 @@ class KChoice:
     k: int
     ks: Ids
     scores: Doubles
-    model: KMeans
+    model: KMeans | KMedoids
     weak: bool
     method: str
 
@@ -93,23 +93,31 @@ def choose_k(
     ks: Iterable[int],
     *,
     method: Literal["silhouette", "elbow", "gap", "cv"] = "silhouette",
-    metric: str = "euclidean",
+    metric: Any = "euclidean",
+    p: float = 2,
+    metric_params: MetricParams = None,
     random_state: Seed = None,
     n_jobs: int | None = None,
     verbose: bool = False,
 ) -> KChoice:
-    """Run k-means for each candidate number of clusters, and choose one.
+    """Cluster with each candidate number of clusters, and choose one.
+
+    The model is `KMeans` if that takes the metric, and otherwise `KMedoids`.
 
     Parameters
     ----------
-    X : array-like of shape (n, d)
+    X : array-like or sparse matrix of shape (n, d), or array-like of shape (n, n)
     ks : iterable of int
         The candidates. Only ``"gap"`` and ``"cv"`` can answer 1.
     method : {"silhouette", "elbow", "gap", "cv"}, default "silhouette"
         The best mean silhouette, on up to 20,000 rows; the sharpest bend in the inertia, on
         logarithmic axes; the smallest k within a standard error of the largest gap statistic; or
         the largest k whose prediction strength is at least 0.8.
-    metric, random_state, n_jobs
+    metric : str or callable, default "euclidean"
+        Any of `knn`'s, or ``"precomputed"`` for a dense matrix. ``"gap"`` needs the rows.
+    p, metric_params
+        As for `knn`.
+    random_state, n_jobs
         As for `KMeans`.
     verbose : bool, default False
         Show a progress bar.
@@ -144,74 +152,67 @@ def choose_k(
     candidates = check_candidates(ks, "ks")
     if not candidates or candidates[-1] < 2:
         raise ValueError("ks must hold a candidate of at least 2.")
-    model = KMeans(1, n_init=_STARTS, metric=metric, n_jobs=n_jobs)
-    check_dense(X, "X")
-    points = model._training_points(X, None)
-    most = len(points.values) // 2 if method == "cv" else len(points.values) - 1
+    fits = fits_of(X, metric, p, metric_params, n_jobs)
+    most = fits.n_rows // 2 if method == "cv" else fits.n_rows - 1
     if candidates[-1] > most:
         raise ValueError(f"ks goes up to {candidates[-1]}, but X has rows for only {most}.")
 
-    study = _Study(model, points, check_seed(random_state), verbose)
+    if method == "gap" and not isinstance(fits.data, Dataset):
+        raise ValueError(
+            "method='gap' draws noise like the rows, which precomputed distances do not have. "
+            "Use 'silhouette', 'elbow' or 'cv'."
+        )
+
+    study = _Study(fits, check_seed(random_state), verbose)
     scores, k = rule(study, candidates)
-    chosen = study.fit(points, k)
+    chosen = study.fit(fits, k)
     weak = k in (1, candidates[-1]) or not study.is_clear(chosen)
     if not weak and 2 < k == candidates[0]:
-        fewer = study.fit(points, k - 1)
-        weak = study.silhouette(points, fewer.labels_) > study.silhouette(points, chosen.labels_)
+        weak = study.silhouette(fits, study.fit(fits, k - 1)) > study.silhouette(fits, chosen)
     return KChoice(k, np.array(candidates, np.int64), np.array(scores), chosen, weak, method)
 
 
 class _Study:
     """Fits to the data and to sets derived from it. A fit's seed depends only on its k."""
 
-    def __init__(self, template: KMeans, points: DenseData, seed: int, verbose: bool) -> None:
-        self.points, self.rng = points, np.random.default_rng(seed)
-        self._template, self._seed, self._verbose = template, seed, verbose
+    def __init__(self, fits: Fits, seed: int, verbose: bool) -> None:
+        self.fits, self.rng = fits, np.random.default_rng(seed)
+        self._seed, self._verbose = seed, verbose
 
-    def fit(self, points: DenseData, k: int, n_init: int = _STARTS) -> KMeans:
-        model = copy.copy(self._template)
-        model.n_clusters, model.n_init, model.random_state = k, n_init, self._seed + k
-        return model._fit_points(points)
+    def fit(self, fits: Fits, k: int, roughly: bool = False) -> KMeans | KMedoids:
+        model: KMeans | KMedoids = fits.fit(k, self._seed + k, roughly)
+        return model
 
     def each(self, items: Iterable[int]) -> Iterable[int]:
         return counted(items, self._verbose, "choose_k")
 
     @cached_property
     def _scored_rows(self) -> Ids:
-        return self.rng.permutation(len(self.points.values))[:_SILHOUETTE_ROWS]
+        return self.rng.permutation(self.fits.n_rows)[:_SILHOUETTE_ROWS]
 
-    def silhouette(self, points: DenseData, labels: Ids) -> float:
-        rows = self._scored_rows
-        if not 1 < len(np.unique(labels[rows])) < len(rows):
-            return math.nan
-        metric = Metric(root_of(points.metric), 2, points.values.shape[1])
-        return float(silhouettes(points.embedded[rows], labels[rows], metric, points.team).mean())
+    def silhouette(self, fits: Fits, model: KMeans | KMedoids) -> float:
+        rows, labels = self._scored_rows, model.labels_[self._scored_rows]
+        return fits.silhouette(rows, labels) if 1 < len(np.unique(labels)) < len(rows) else math.nan
 
     @cached_property
-    def _box(self) -> tuple[Doubles, Doubles, Doubles]:
-        """The data's bounding box on its principal axes: a corner, the axes and side lengths."""
-        values = self.points.embedded[:, : self.points.values.shape[1]]
-        mean = values.mean(axis=0, dtype=np.float64)
-        axes = np.linalg.svd(values[self._scored_rows] - mean, full_matrices=False).Vh
-        turned = (values - mean) @ axes.T
-        return mean + turned.min(axis=0) @ axes, axes, np.ptp(turned, axis=0)
+    def _noise(self) -> Noise:
+        assert isinstance(self.fits.data, Dataset)
+        return Noise(self.fits.data, self._scored_rows, self.rng)
 
-    def noise(self) -> DenseData:
-        """Draw as many points as the data has, uniformly from the box on its principal axes."""
-        corner, axes, lengths = self._box
-        shares = self.rng.random((len(self.points.values), len(lengths)))
-        return self.points.like(corner + (shares * lengths) @ axes)
+    def noise(self) -> Fits:
+        return self.fits.like(self._noise.draw())
 
-    def is_clear(self, model: KMeans) -> bool:
+    def is_clear(self, model: KMeans | KMedoids) -> bool:
+        if not isinstance(self.fits.data, Dataset):
+            return self.silhouette(self.fits, model) > _CLEAR_SILHOUETTE
         noise = self.noise()
-        baseline = self.silhouette(noise, self.fit(noise, model.n_clusters).labels_)
-        lead = self.silhouette(self.points, model.labels_) - baseline
+        baseline = self.silhouette(noise, self.fit(noise, model.n_clusters))
+        lead = self.silhouette(self.fits, model) - baseline
         return lead > (_CLEAR_LEAD + 1 / math.sqrt(len(self._scored_rows))) * (1 - baseline)
 
 
 def _by_silhouette(study: _Study, ks: list[int]) -> tuple[list[float], int]:
-    points = study.points
-    scores = [study.silhouette(points, study.fit(points, k).labels_) for k in study.each(ks)]
+    scores = [study.silhouette(study.fits, study.fit(study.fits, k)) for k in study.each(ks)]
     ranked = np.where(np.array(ks) > 1, np.nan_to_num(scores, nan=-2), -3)
     return scores, ks[np.argmax(ranked)]
 
@@ -227,14 +228,14 @@ def _by_elbow(study: _Study, ks: list[int]) -> tuple[list[float], int]:
     At a large k, luck in the fits moves the inertia as much as one more cluster does. So a bend
     must show between the next candidates, and also over a span that grows with k.
     """
-    ends = ks[0] // _SPAN, ks[0] - 1, ks[-1] + 1, min(_SPAN * ks[-1], study.points.n_rows)
+    ends = ks[0] // _SPAN, ks[0] - 1, ks[-1] + 1, min(_SPAN * ks[-1], study.fits.n_rows)
     tried = sorted({*ks, *(max(math.ceil(k), 1) for k in ends)})
-    inertias = [study.fit(study.points, k).inertia_ for k in study.each(tried)]
+    inertias = [study.fit(study.fits, k).inertia_ for k in study.each(tried)]
     x, y = np.log(tried), _log_inertias(inertias)
     floor = max(0.5 * float(np.median(-np.diff(y) / np.diff(x))), 1e-9)
     inner = np.searchsorted(tried, [k for k in ks if k > 1])
 
-    luck = _LUCK / math.sqrt(study.points.n_rows)
+    luck = _LUCK / math.sqrt(study.fits.n_rows)
 
     def bends(left: Doubles, right: Doubles) -> Doubles:
         before, after = (
@@ -251,31 +252,25 @@ def _by_elbow(study: _Study, ks: list[int]) -> tuple[list[float], int]:
 def _by_gap(study: _Study, ks: list[int]) -> tuple[list[float], int]:
     """Tibshirani, Walther and Hastie (2001), with the rule of Dudoit and Fridlyand (2002)."""
 
-    def curve(points: DenseData, n_init: int) -> Doubles:
-        return _log_inertias([study.fit(points, k, n_init).inertia_ for k in ks])
+    def curve(fits: Fits, roughly: bool) -> Doubles:
+        return _log_inertias([study.fit(fits, k, roughly).inertia_ for k in ks])
 
-    noise = np.array([curve(study.noise(), 2) for _ in study.each(range(_GAP_REFERENCES))])
-    gaps = noise.mean(axis=0) - curve(study.points, _STARTS)
+    noise = np.array([curve(study.noise(), True) for _ in study.each(range(_GAP_REFERENCES))])
+    gaps = noise.mean(axis=0) - curve(study.fits, False)
     error = noise.std(axis=0)[np.argmax(gaps)] * math.sqrt(1 + 1 / _GAP_REFERENCES)
     return gaps.tolist(), ks[np.argmax(gaps >= gaps.max() - error)]
 
 
 def _by_prediction_strength(study: _Study, ks: list[int]) -> tuple[list[float], int]:
     """Tibshirani and Walther (2005): each half's clusters should hold under the other's centres."""
-    values, strengths = study.points.values, []
+    fits, strengths = study.fits, []
     for _ in study.each(range(_CV_REPEATS)):
-        rows = study.rng.permutation(len(values))
-        halves = [study.points.like(values[part]) for part in (rows[::2], rows[1::2])]
-        by_k = [[study.fit(half, k) for half in halves] for k in ks]
-        for test in (0, 1):
-            strengths.append(
-                [
-                    _strength(
-                        fits[test].labels_, halves[test].nearest(fits[1 - test].cluster_centers_), k
-                    )
-                    for k, fits in zip(ks, by_k, strict=True)
-                ]
-            )
+        order = study.rng.permutation(fits.n_rows)
+        halves = order[::2], order[1::2]
+        models = [[study.fit(part, k) for k in ks] for part in map(fits.part, halves)]
+        for test, train in ((0, 1), (1, 0)):
+            predicted = (fits.labels_by(x, halves[train])[halves[test]] for x in models[train])
+            strengths.append(list(map(_strength, (x.labels_ for x in models[test]), predicted, ks)))
     scores = np.mean(strengths, axis=0)
     passing = np.flatnonzero(scores >= _LEAST_STRENGTH)
     return scores.tolist(), ks[passing[-1] if len(passing) else np.argmax(scores)]

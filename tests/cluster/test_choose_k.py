@@ -1,10 +1,11 @@
 import numpy as np
 import pytest
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 from samples import blobs
+from scipy.spatial.distance import cdist
 from sklearn.datasets import load_iris
 
-from nnkit import choose_k
+from nnkit import KMedoids, choose_k
 
 METHODS = ["silhouette", "elbow", "gap", "cv"]
 
@@ -69,3 +70,43 @@ def test_a_choice_at_the_end_of_the_candidates_is_weak(ks, k, weak):
     X = np.repeat(centres, 50, axis=0) + np.random.default_rng(0).normal(0, 0.4, (750, 2))
     choice = choose_k(X, ks, random_state=0)
     assert (choice.k, choice.weak) == (k, weak)
+
+
+OTHER_METRICS = [
+    {"metric": "chebyshev"},
+    {"metric": "canberra"},
+    {"metric": "minkowski", "p": 3},
+    {"metric": "euclidean", "metric_params": {"w": [1, 2, 0]}},
+    {"metric": "seuclidean"},
+]
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("options", OTHER_METRICS, ids=str)
+def test_a_metric_without_centres_is_judged_by_medoids(method, options):
+    X = 3 + 9 * np.eye(3)[np.arange(150) % 3] + np.random.default_rng(0).normal(0, 0.3, (150, 3))
+    choice = choose_k(X, range(2, 6), method=method, random_state=0, **options)
+    assert (choice.k, choice.weak, type(choice.model)) == (3, False, KMedoids)
+    assert_array_equal(choice.model.predict(X), choice.model.labels_)
+
+
+@pytest.mark.parametrize("method", ["silhouette", "elbow", "cv"])
+def test_a_matrix_gives_the_scores_of_its_metric(method):
+    X, options = blobs(4, 200)[0], {"method": method, "random_state": 0}
+    expected = choose_k(X, range(2, 7), metric="chebyshev", **options)
+    choice = choose_k(cdist(X, X, "chebyshev"), range(2, 7), metric="precomputed", **options)
+    assert (choice.k, choice.weak) == (4, False)
+    assert_allclose(choice.scores, expected.scores, 1e-12)
+
+
+def test_structureless_distances_are_weak():
+    X = np.random.default_rng(0).random((300, 4))
+    assert choose_k(X, range(2, 12), metric="canberra", random_state=0).weak
+    assert choose_k(cdist(X, X), range(2, 12), metric="precomputed", random_state=0).weak
+
+
+def test_what_a_metric_cannot_do_is_refused():
+    with pytest.raises(ValueError, match="Use 'silhouette'"):
+        choose_k(1 - np.eye(5), [2], method="gap", metric="precomputed")
+    with pytest.raises(ValueError, match="p=3 needs metric='minkowski'"):
+        choose_k(np.eye(5), [2], p=3)

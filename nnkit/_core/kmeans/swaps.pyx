@@ -1,0 +1,368 @@
+"""Swapping a medoid for another row, by FasterPAM (Schubert and Rousseeuw 2021).
+
+A candidate can change the cost only of the rows that it reaches: those to which it is nearer than
+their second medoid. One pass over those prices its swap with every medoid at once.
+"""
+
+import numpy as np
+
+cimport cython
+cimport numpy as cnp
+from libc.math cimport INFINITY, frexp, ldexp, rint
+from libc.stdint cimport int32_t, int64_t, uint64_t
+from libc.string cimport memset
+
+from nnkit._core.brute.scan cimport ScanPoints, screen_bound
+from nnkit._core.brute.screen cimport query_codes
+from nnkit._core.metric.distance cimport ROOT, canonical_distances, report
+from nnkit._core.runtime.matrix cimport value
+from nnkit._core.runtime.team cimport Job, Team, ceil_div, round_up, tiles
+from nnkit._core.runtime.tiles cimport (
+    MAX_PANEL_WIDTH, MAX_TILE_ROWS, VECTOR_PAD, Codes, Matrix, Survivor, Sweep,
+)
+
+cnp.import_array()
+
+cdef enum:
+    # Sums are compared to this many bits, so that rounding neither makes a swap nor breaks a tie.
+    COMPARED_BITS = 32
+    # Distances to medoids in a task that ranks rows.
+    TASK_DISTANCES = 4096
+
+
+cdef struct Ranking:
+    # A row's two nearest medoids, by their places in `medoids`, and its distances to them.
+    double first, second, weight
+    int32_t first_place, second_place
+
+
+cdef struct Reached:
+    # Ascending rows, among them all that a candidate reaches, and their distances to it.
+    int64_t* rows
+    double* distances
+    Py_ssize_t n
+
+
+cdef struct Offer:
+    # What the best swap of a candidate saves, or 0; and the place of the medoid that it replaces.
+    double saving
+    Py_ssize_t place
+
+
+cdef struct Scratch:
+    Reached[MAX_TILE_ROWS] reached
+    double* by_medoid  # two numbers for each
+    Codes codes
+    float* row
+    Sweep sweep
+
+
+cdef inline double rounded(double total) noexcept nogil:
+    cdef int exponent
+    cdef double fraction = frexp(total, &exponent)
+    return ldexp(rint(fraction * (1LL << COMPARED_BITS)), exponent - COMPARED_BITS)
+
+
+cdef inline double margin(const Ranking* row) noexcept nogil:
+    """Return the cost of moving to the second medoid. With none, every candidate reaches it."""
+    return row.weight * (row.second - row.first) if row.second < INFINITY else 0
+
+
+cdef inline void enter(Ranking* row, Py_ssize_t place, double distance) noexcept nogil:
+    if distance < row.first:
+        row.second, row.second_place = row.first, row.first_place
+        row.first, row.first_place = distance, place
+    elif distance < row.second:
+        row.second, row.second_place = distance, place
+
+
+cdef class Swaps(Job):
+    """The (k,) `medoids` of n rows, whose (n,) `weights` are at most 1.
+
+    Subclasses supply the distances. A task weighs a group of candidates, or ranks stale rows.
+    """
+
+    cdef int64_t[::1] medoids, stale
+    cdef const int64_t[::1] candidates
+    cdef Ranking* rankings
+    cdef double[::1] margins  # of each medoid's rows, summed in their order
+    cdef double[::1] savings  # of the candidates
+    cdef Scratch* scratch
+    cdef Py_ssize_t n, k, group, n_stale
+    cdef Team team
+    cdef int n_workers
+
+    def __init__(self, medoids, const double[::1] weights, Py_ssize_t group, Team team):
+        cdef Py_ssize_t i, worker
+        cdef Reached* reached
+        self.medoids, self.n, self.k = np.array(medoids, np.int64), len(weights), len(medoids)
+        self.group, self.team, self.n_workers = group, team, team.workers(100.0 * self.n)
+        self.rankings = <Ranking*>self.allocate(self.n * sizeof(Ranking))
+        self.scratch = <Scratch*>self.allocate(self.n_workers * sizeof(Scratch))
+        for worker in range(self.n_workers):
+            self.scratch[worker].by_medoid = <double*>self.allocate(2 * self.k * sizeof(double))
+            for i in range(group):
+                reached = &self.scratch[worker].reached[i]
+                reached.rows = <int64_t*>self.allocate(self.n * sizeof(int64_t))
+                reached.distances = <double*>self.allocate(self.n * sizeof(double))
+        for i in range(self.n):
+            self.rankings[i].weight = weights[i]
+        self.margins, self.stale = np.empty(self.k), np.arange(self.n, dtype=np.int64)
+        self.n_stale = self.n
+        self.refresh()
+
+    def result(self):
+        """Return the (k,) medoids, and the weighted sum of the distances to the nearest."""
+        cdef double total = 0
+        cdef Py_ssize_t i
+        for i in range(self.n):
+            total += self.rankings[i].weight * self.rankings[i].first
+        return np.array(self.medoids), rounded(total)
+
+    def labels(self):
+        """Return the (n,) places of the rows' nearest medoids, or k where two are as near."""
+        cdef int64_t[::1] labels = np.empty(self.n, np.int64)
+        cdef const Ranking* row
+        cdef Py_ssize_t i
+        for i in range(self.n):
+            row = self.rankings + i
+            labels[i] = row.first_place if row.first < (1 - 1e-9) * row.second else self.k
+        return labels.base
+
+    def improve(self, candidates):
+        """Make the swaps that lower the cost, among (m,) rows, best first. Return their number."""
+        cdef Py_ssize_t i, n_swaps = 0
+        cdef Offer offer
+        self.candidates = candidates
+        self.savings = savings = np.empty(len(candidates))
+        self.prepare()
+        self.team.run(self, ceil_div(len(candidates), self.group), self.n_workers)
+        for i in np.argsort(-savings, kind="stable")[:np.count_nonzero(savings)]:
+            with nogil:
+                self.reach(self.scratch, i, 1)
+                offer = self.best_offer(self.scratch, 0, i)
+            if offer.saving > 0:
+                self.swap(offer.place, i, &self.scratch.reached[0])
+                n_swaps += 1
+        return n_swaps
+
+    cdef int prepare(self) except -1:
+        """Get ready for new `candidates`."""
+        return 0
+
+    cdef void reach(self, Scratch* scratch, Py_ssize_t first, Py_ssize_t n) noexcept nogil:
+        """Fill `scratch.reached`, for up to a group of the candidates."""
+
+    cdef Offer best_offer(self, Scratch* scratch, Py_ssize_t member,
+                          Py_ssize_t candidate) noexcept nogil:
+        """Price one of that group. If it saves anything, its listed distances are true ones."""
+        return self.price(&scratch.reached[member], scratch.by_medoid)
+
+    cdef void to_medoids(self, Py_ssize_t row, double* distances) noexcept nogil:
+        """Write a row's distance to each medoid."""
+
+    cdef void adopt(self, Py_ssize_t place, Py_ssize_t candidate) noexcept nogil:
+        """Note that a candidate has become a medoid."""
+
+    cdef void reranked(self, Py_ssize_t row) noexcept nogil:
+        """Note that a row's ranking has changed."""
+
+    cdef bint step(self, int worker, Py_ssize_t task, Py_ssize_t step) noexcept nogil:
+        cdef Scratch* scratch = self.scratch + worker
+        cdef Py_ssize_t i, first = task * self.group, run = ceil_div(TASK_DISTANCES, self.k)
+        if self.n_stale:
+            for i in range(task * run, min((task + 1) * run, self.n_stale)):
+                self.rank(self.stale[i], scratch.by_medoid)
+            return False
+        cdef Py_ssize_t n = min(self.group, self.candidates.shape[0] - first)
+        self.reach(scratch, first, n)
+        for i in range(n):
+            self.savings[first + i] = self.best_offer(scratch, i, first + i).saving
+        return False
+
+    @cython.final
+    cdef Offer price(self, const Reached* reached, double* sums) noexcept nogil:
+        """Return the best swap. Lower bounds on the distances give an upper bound on its saving.
+
+        The rows of the medoid that goes pay their margins, unless they are reached. Margins are
+        taken back as a whole, so they cancel exactly when the second medoid is at a fill value.
+        """
+        cdef const Ranking* row
+        cdef double farther, rise, cost, gain = 0, least = INFINITY
+        cdef Py_ssize_t i, place = 0
+        memset(sums, 0, 2 * self.k * sizeof(double))
+        for i in range(reached.n):
+            row = self.rankings + reached.rows[i]
+            farther = row.weight * (min(reached.distances[i], row.second) - row.first)
+            rise = max(farther, 0.0)
+            gain += rise - farther
+            sums[2 * row.first_place] += margin(row)
+            sums[2 * row.first_place + 1] += rise
+        for i in range(self.k):
+            cost = (self.margins[i] - sums[2 * i]) + sums[2 * i + 1]
+            if cost < gain and rounded(cost) < least:
+                least, place = rounded(cost), i
+        return Offer(max(rounded(gain) - least, 0.0), place)
+
+    cdef int swap(self, Py_ssize_t place, Py_ssize_t candidate, const Reached* reached) except -1:
+        cdef Py_ssize_t i, listed = 0
+        cdef double distance
+        cdef Ranking* row
+        self.medoids[place] = self.candidates[candidate]
+        with nogil:
+            self.adopt(place, candidate)
+            for i in range(self.n):
+                row, distance = self.rankings + i, INFINITY
+                if listed < reached.n and reached.rows[listed] == i:
+                    distance, listed = reached.distances[listed], listed + 1
+                if distance < row.second:
+                    if row.first_place == place:
+                        row.first, row.first_place = row.second, row.second_place
+                    enter(row, place, distance)
+                    self.reranked(i)
+                elif row.first_place == place or row.second_place == place:
+                    self.stale[self.n_stale] = i
+                    self.n_stale += 1
+        return self.refresh()
+
+    cdef void rank(self, Py_ssize_t row, double* distances) noexcept nogil:
+        cdef Ranking ranking = Ranking(INFINITY, INFINITY, self.rankings[row].weight, 0, 0)
+        cdef Py_ssize_t place
+        self.to_medoids(row, distances)
+        for place in range(self.k):
+            enter(&ranking, place, distances[place])
+        self.rankings[row] = ranking
+        self.reranked(row)
+
+    cdef int refresh(self) except -1:
+        """Rank the stale rows, and sum the margins."""
+        cdef Py_ssize_t i
+        self.team.run(self, ceil_div(self.n_stale, ceil_div(TASK_DISTANCES, self.k)),
+                      min(self.n_workers, self.team.workers(10.0 * self.n_stale * self.k)))
+        self.n_stale, self.margins[:] = 0, 0
+        for i in range(self.n):
+            self.margins[self.rankings[i].first_place] += margin(self.rankings + i)
+        return 0
+
+
+@cython.final
+cdef class GivenSwaps(Swaps):
+    """For any symmetric, finite distances.
+
+    `distances_from(rows)` returns a matrix of n columns, and the (len(rows),) numbers of its rows
+    that hold the distances from `rows`.
+    """
+
+    cdef object distances_from
+    cdef Matrix block
+    cdef const int64_t[::1] lines
+    cdef double[:, ::1] table  # from each row to each medoid
+
+    def __init__(self, distances_from, medoids, weights, Team team):
+        block, lines = distances_from(medoids)
+        self.distances_from = distances_from
+        self.table = np.ascontiguousarray(block[lines].T, np.float64)
+        super().__init__(medoids, weights, 1, team)
+
+    cdef int prepare(self) except -1:
+        block, self.lines = self.distances_from(np.asarray(self.candidates))
+        return self.hold_matrix(&self.block, block)
+
+    cdef void reach(self, Scratch* scratch, Py_ssize_t first, Py_ssize_t n) noexcept nogil:
+        cdef Reached reached = scratch.reached[0]
+        cdef Matrix block = self.block
+        cdef const Ranking* rankings = self.rankings
+        cdef Py_ssize_t i, found = 0, line = self.lines[first]
+        cdef double distance
+        for i in range(self.n):
+            distance = value(&block, line, i)
+            reached.rows[found], reached.distances[found] = i, distance
+            found += distance < rankings[i].second
+        scratch.reached[0].n = found
+
+    cdef void to_medoids(self, Py_ssize_t row, double* distances) noexcept nogil:
+        cdef Py_ssize_t place
+        for place in range(self.k):
+            distances[place] = self.table[row, place]
+
+    cdef void adopt(self, Py_ssize_t place, Py_ssize_t candidate) noexcept nogil:
+        cdef Py_ssize_t i
+        for i in range(self.n):
+            self.table[i, place] = value(&self.block, self.lines[candidate], i)
+
+
+@cython.final
+cdef class ScreenedSwaps(Swaps):
+    """For dense points with a screen. `everything` has a set bit for each.
+
+    The screen lists the rows that a candidate may reach, with lower bounds on their distances.
+    Only if it would save anything at those bounds are the canonical distances taken.
+    """
+
+    cdef ScanPoints table
+    cdef Matrix data
+    cdef const uint64_t* everything
+    cdef float[::1] bounds
+
+    def __init__(self, ScanPoints table, everything, medoids, weights, Team team):
+        cdef Py_ssize_t worker
+        cdef Scratch* scratch
+        self.table = table
+        self.hold_matrix(&self.data, table.points)
+        self.hold_array(&self.everything, everything)
+        self.bounds = np.zeros(round_up(self.data.n, MAX_PANEL_WIDTH), dtype=np.float32)
+        super().__init__(medoids, weights, tiles.tile_rows, team)
+        for worker in range(self.n_workers):
+            scratch = self.scratch + worker
+            scratch.codes = query_codes(self, self.group, self.data.d)
+            scratch.row = <float*>self.allocate((self.data.d + VECTOR_PAD) * sizeof(float))
+            scratch.sweep.allowed = self.everything
+
+    cdef void reach(self, Scratch* scratch, Py_ssize_t first, Py_ssize_t n) noexcept nogil:
+        cdef float[MAX_TILE_ROWS] none
+        cdef const Codes* codes = &self.table.screen.codes
+        cdef Sweep* sweep = &scratch.sweep
+        cdef const Survivor* survivor
+        cdef Reached* reached
+        cdef Py_ssize_t i
+        for i in range(n):
+            tiles.quantise(&self.table.screen.frame, &self.data, self.candidates[first + i],
+                           &scratch.codes, i, scratch.row)
+            none[i], scratch.reached[i].n = 0, 0
+        sweep.next, sweep.stop, sweep.n_rows = 0, self.n, n
+        while sweep.next < self.n:
+            tiles.screen_sweep(&scratch.codes, 0, none, codes, &self.bounds[0], sweep)
+            for i in range(sweep.n_survivors):
+                survivor = sweep.survivors + i
+                reached = &scratch.reached[survivor.row]
+                reached.rows[reached.n] = survivor.point
+                reached.distances[reached.n] = survivor.estimate
+                reached.n += 1
+
+    cdef Offer best_offer(self, Scratch* scratch, Py_ssize_t member,
+                          Py_ssize_t candidate) noexcept nogil:
+        cdef Reached reached = scratch.reached[member]
+        cdef const float* errors = self.table.screen.codes.error
+        cdef double length, error = scratch.codes.error[member]
+        cdef double scale = 1 / self.table.screen.frame.unit
+        cdef bint is_length = self.table.metric.report == ROOT
+        cdef Py_ssize_t i
+        for i in range(reached.n):
+            length = reached.distances[i] - error - errors[reached.rows[i]]
+            length = scale * length if length > 0 else 0
+            reached.distances[i] = (length if is_length
+                                    else report(&self.table.metric, length * length))
+        cdef Offer offer = self.price(&reached, scratch.by_medoid)
+        if offer.saving == 0:
+            return offer
+        canonical_distances(&self.table.metric, &self.data, self.candidates[candidate], &self.data,
+                            reached.rows, reached.n, reached.distances)
+        return self.price(&reached, scratch.by_medoid)
+
+    cdef void to_medoids(self, Py_ssize_t row, double* distances) noexcept nogil:
+        canonical_distances(&self.table.metric, &self.data, row, &self.data, &self.medoids[0],
+                            self.k, distances)
+
+    cdef void reranked(self, Py_ssize_t row) noexcept nogil:
+        self.bounds[row] = screen_bound(&self.table.metric, &self.table.screen.frame,
+                                        self.rankings[row].second)
