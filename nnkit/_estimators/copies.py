@@ -18,6 +18,7 @@ from nnkit._core.runtime.copies import first_copies
 from nnkit._core.runtime.team import Team
 from nnkit._estimators.matrices import Precomputed
 from nnkit._metrics.packing import are_words
+from nnkit._metrics.table import METRICS
 from nnkit._validation import Bits, narrowed
 
 if TYPE_CHECKING:
@@ -127,7 +128,7 @@ def noise_limit(data: Dataset | Precomputed, least: float) -> float:
     gaps = np.sort(np.abs(points[pairs[0][close]] - points[pairs[1][close]]).mean(axis=0))
     gaps = gaps[gaps > 0]
     share = _POINT_NOISE * gaps[(len(gaps) - 1) // 2] / gaps[-1]
-    return float(distances[pairs][close[-1]] * share ** (1 + metric.record.is_squared))
+    return float(distances[pairs][close[-1]] * share ** (1 + METRICS[metric.name].is_squared))
 
 
 def _varied_sample(data: Dataset) -> Doubles:

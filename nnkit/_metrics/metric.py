@@ -14,7 +14,7 @@ from nnkit._core.metric.stored import StoredPoints
 from nnkit._core.sparse.rows import directions
 from nnkit._metrics.packing import are_words, check_padding, packed_points
 from nnkit._metrics.parameters import PARAMETERS, MetricParams, Source, check_params, given_params
-from nnkit._metrics.table import MAIN_NAMES, METRICS, WEIGHTED, pole_of
+from nnkit._metrics.table import MAIN_NAMES, METRICS, WEIGHTED, WRAPPED, pole_of
 from nnkit._validation import (
     GREATEST_MAGNITUDE,
     Bits,
@@ -88,11 +88,14 @@ class Metric:
         self.p = power if record.takes_p else 2.0
         self.power = power if record.takes_p else record.power
         self.embedding = WEIGHTED if "w" in self.params else record.embedding
+        self.is_periodic = "boxsize" in self.params and bool(self.params["boxsize"].any())
+        if self.is_periodic:
+            self.embedding = WRAPPED
         self.pole, self.is_unit = (
             pole_of(self.name),
             bool(self.embedding and self.embedding.is_unit),
         )
-        self._operand, self._gain = None, 1.0
+        self._operand, self._gain, self._side = None, 1.0, 0.0
         if self.embedding and self.embedding.operand:
             self._operand = self.embedding.operand(self.params, self.power or 1)
             self._gain = float(np.abs(self._operand).reshape(n_features, -1).sum(axis=1).max())
@@ -106,6 +109,16 @@ class Metric:
         self.distance = Distance(
             record.formula, record.report, self.n_coordinates, self.p, record.radius, self.is_packed
         )
+        if self.is_periodic:
+            self._enter_box()
+
+    def _enter_box(self) -> None:
+        """Measure the shorter way round, and give up what holds only in open space."""
+        assert self._operand is not None
+        periods = self._operand.prod(axis=1)
+        self.distance.in_box(np.where(periods > 0, periods, np.inf))
+        self.record = self.record._replace(is_norm=False, is_squared=False, objective=None)
+        self.power, self._gain, self._side = None, self._operand[:, 1].max(), periods.max()
 
     @property
     def options(self) -> dict[str, Any]:
@@ -145,6 +158,11 @@ class Metric:
                 f"Use {self.record.instead}."
             )
 
+    def require_open(self, method: str, instead: str) -> None:
+        """Refuse a periodic box."""
+        if self.is_periodic:
+            raise ValueError(f"{method} cannot work in a periodic box. Use {instead}.")
+
     def state(self) -> dict[str, Any]:
         """Return what a pickle or a file holds of it."""
         params = {_STORED_PARAM + name: value for name, value in self.params.items()}
@@ -163,7 +181,7 @@ class Metric:
 
     def extent(self, magnitude: float) -> float:
         """Return the largest coordinate of the points, given that of the rows."""
-        return 1 if self.is_unit else self._gain * magnitude
+        return 1 if self.is_unit else max(self._gain * magnitude, self._side)
 
     def check(self, values: Floats, name: str, first_row: int = 0) -> None:
         """Refuse rows that the metric has no meaning for."""

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 import numpy as np
 
 from nnkit._metrics.covariance import covariance, inverse_of, variances
-from nnkit._validation import GREATEST_MAGNITUDE, as_floats
+from nnkit._validation import GREATEST_MAGNITUDE, LEAST_MAGNITUDE, as_floats
 
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -47,6 +47,17 @@ def _weights(value: Any, d: int) -> Doubles:
     return _for_each_column(value, "w", d)
 
 
+def _box_sizes(value: Any, d: int) -> Doubles:
+    given = as_floats(value, "boxsize")[0]
+    sizes = _for_each_column(np.full(d, given) if given.size == 1 else given, "boxsize", d)
+    if not ((sizes == 0) | ((sizes >= LEAST_MAGNITUDE) & (sizes <= GREATEST_MAGNITUDE))).all():
+        raise ValueError(
+            f"boxsize must be 0, for an open column, or between {LEAST_MAGNITUDE} and "
+            f"{GREATEST_MAGNITUDE}, but is {value}."
+        )
+    return sizes
+
+
 def _variances(value: Any, d: int) -> Doubles:
     numbers = _for_each_column(value, "V", d)
     if not numbers.all():
@@ -68,6 +79,7 @@ def _square(value: Any, d: int, name: str = "VI") -> Doubles:
 
 PARAMETERS = {
     "w": Parameter(_weights),
+    "boxsize": Parameter(_box_sizes),
     "V": Parameter(_variances, variances),
     "VI": Parameter(_square, lambda rows, team: inverse_of(covariance(rows, team))),
 }

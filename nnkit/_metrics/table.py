@@ -83,13 +83,24 @@ _RADIANS = Embedding(
 _STANDARDISED = Embedding("scaled", operand=lambda params, _: 1 / np.sqrt(params["V"]))
 _WHITENED = Embedding("mapped", operand=lambda params, _: root_of(params["VI"], "VI")[0])
 _EARTH_RADIUS_KM = 6371.0088
-_W = ("w",)
+_W = ("w", "boxsize")
 
-# As in SciPy, a weight multiplies its column's term. Under Chebyshev's it only says if it counts.
-WEIGHTED = Embedding(
-    "scaled", operand=lambda params, power: np.where(params["w"] > 0, params["w"] ** (1 / power), 0)
-)
+
+def _factors(params: dict[str, Doubles], power: float) -> Doubles:
+    # As in SciPy, a weight multiplies its column's term. Under Chebyshev's it only says if it counts.
+    return np.where(params["w"] > 0, params["w"] ** (1 / power), 0)
+
+
+def _sizes_and_factors(params: dict[str, Doubles], power: float) -> Doubles:
+    sizes = params["boxsize"]
+    factors = _factors(params, power) if "w" in params else np.ones_like(sizes)
+    return np.column_stack([sizes, factors])
+
+
+WEIGHTED = Embedding("scaled", operand=_factors)
 """The embedding of a metric that is given weights."""
+WRAPPED = Embedding("wrapped", operand=_sizes_and_factors)
+"""That of one that is given a periodic box, with or without weights."""
 
 METRICS = {
     "euclidean": MetricRecord(

@@ -45,6 +45,7 @@ from nnkit._validation._parameters import (
 )
 from nnkit._validation._tables import (
     GREATEST_MAGNITUDE,
+    LEAST_MAGNITUDE,
     NARROW_DTYPES,
     Columns,
     Table,
@@ -61,6 +62,7 @@ from nnkit._validation._tables import (
 __all__ = [
     "GREATEST_MAGNITUDE",
     "ID_LIMIT",
+    "LEAST_MAGNITUDE",
     "NARROW_DTYPES",
     "Bits",
     "Cells",

@@ -26,8 +26,20 @@ def on_sphere(radians):
     return np.column_stack([np.cos(lat) * np.cos(lon), np.cos(lat) * np.sin(lon), np.sin(lat)])
 
 
-def distances(Q, X, metric="euclidean", p=2):
+def periodic_gaps(Q, X, boxsize):
+    """Yield each query's gaps from all the rows, the shorter way round each closed column."""
+    closed = np.asarray(boxsize) > 0
+    sizes = np.where(closed, boxsize, 1)
+    # A tiny negative value first wraps to the size itself.
+    Q, X = (np.where(closed, rows % sizes % sizes, rows) for rows in (Q, X))
+    for q in Q:
+        yield np.minimum(np.abs(q - X), np.where(closed, sizes - np.abs(q - X), np.inf))
+
+
+def distances(Q, X, metric="euclidean", p=2, boxsize=None):
     Q, X = np.asarray(Q, np.float64), np.asarray(X, np.float64)
+    if boxsize is not None:
+        return np.array([_from_gaps(gaps, metric, p) for gaps in periodic_gaps(Q, X, boxsize)])
     if metric == "cosine":
         D = distances(directions(Q), directions(X), "sqeuclidean") / 2
         return np.where(Q.any(axis=1)[:, None] != X.any(axis=1), 1.0, D)

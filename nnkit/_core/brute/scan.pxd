@@ -17,6 +17,7 @@ cdef class ScanPoints:
     cdef readonly double magnitude
     cdef StoredPoints stored
     cdef const StoredRows* rows
+    cdef object distance
     cdef DistanceView metric
 
 

@@ -48,6 +48,7 @@ cdef class ScanPoints:
 
     def __init__(self, points, double magnitude, Distance distance, Screen screen):
         self.points, self.magnitude, self.screen = points, magnitude, screen
+        self.distance = distance  # which owns what `metric` points into
         self.metric, self.stored = distance.metric, as_stored(points)
         self.rows = &self.stored.rows
 

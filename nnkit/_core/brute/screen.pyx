@@ -45,6 +45,8 @@ TERMS = {"code_scales": "f4", "code_squares": "f4", "code_errors": "f4", "code_s
 
 def can_screen(Distance distance, Py_ssize_t d):
     """Say whether points of `d` coordinates can be screened under this metric."""
+    if distance.metric.norm.periods != NULL:
+        return False
     return distance.metric.norm.kind in (SUM_SQUARES, MINUS_PRODUCT) and d <= MAX_TILE_COLUMNS
 
 

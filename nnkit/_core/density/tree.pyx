@@ -10,6 +10,7 @@ import numpy as np
 cimport cython
 from libc.stdint cimport int64_t, uint8_t, uint32_t
 
+from nnkit._core.kdtree.boxes cimport greatest_key, least_key
 from nnkit._core.kdtree.build cimport MAX_DEPTH, PILE, Node, Tree, TreeView, fit_box, merge_boxes
 from nnkit._core.kdtree.search cimport Lane, TreeSearch, Worker, scan, slot_distance
 from nnkit._core.metric.distance cimport (
@@ -18,7 +19,7 @@ from nnkit._core.metric.distance cimport (
 from nnkit._core.runtime.matrix cimport assign, read_row, value
 from nnkit._core.runtime.sets cimport find, flatten, join
 from nnkit._core.runtime.team cimport Job, Team, lowest_bit, tiles
-from nnkit._core.runtime.tiles cimport LEAF_RUN, MAX_ABSOLUTE, SUM_ABSOLUTE, SUM_SQUARES, VECTOR_PAD
+from nnkit._core.runtime.tiles cimport LEAF_RUN, VECTOR_PAD
 
 cdef enum:
     # In place of the second node of a pair: find a node's clusters, or note that it has one.
@@ -267,28 +268,12 @@ cdef class LinksInTree(Job):
     cdef inline double gap(self, const double* low, const double* high,
                            Py_ssize_t at) noexcept nogil:
         """Return a key below that of any pair from a box and a node."""
-        cdef const double* box = self.box(at)
-        cdef Py_ssize_t j, d = self.tree.points.d
-        cdef double side, key = 0
-        for j in range(d):
-            side = max(low[j] - box[d + j], box[j] - high[j], 0.0)
-            if self.metric.norm.kind == SUM_SQUARES:
-                key += side * side
-            else:
-                key = key + side if self.metric.norm.kind == SUM_ABSOLUTE else max(key, side)
-        return key
+        return least_key(&self.metric.norm, low, high, self.box(at), self.tree.points.d)
 
     cdef inline double diagonal(self, const double* box) noexcept nogil:
         """Return a key above that of any pair within a box."""
-        cdef Py_ssize_t j, d = self.tree.points.d
-        cdef double side, key = 0
-        for j in range(d):
-            side = box[d + j] - box[j]
-            if self.metric.norm.kind == SUM_SQUARES:
-                key += side * side
-            else:
-                key = max(key, side) if self.metric.norm.kind == MAX_ABSOLUTE else key + side
-        return key
+        cdef Py_ssize_t d = self.tree.points.d
+        return greatest_key(&self.metric.norm, box, box + d, box, d)
 
 
 cdef inline void push(Linker* linker, int64_t a, int64_t b) noexcept nogil:

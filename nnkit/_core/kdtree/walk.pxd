@@ -3,6 +3,9 @@
 The queries share each box test and each fetch of a leaf. A walk yields the nodes that may hold a
 point with a key within a lane's bound, which its caller may lower as it goes. Only a strictly
 greater key prunes, so ties are always seen.
+
+In a periodic box, each test measures to the query's nearest image. So a walk goes across a face only
+where its ball does, and meets each point once however large the ball is.
 """
 
 from libc.math cimport pow
@@ -51,6 +54,7 @@ cdef inline void prepare_walk(Walk* walk, const TreeView* tree, const Norm* norm
     memset(&walk.packet, 0, sizeof(Packet))
     memset(memory, 0, PACKET * d * sizeof(double))
     walk.packet.columns, walk.packet.d, walk.packet.kind = <double*>memory, d, norm.kind
+    walk.packet.periods = norm.periods
     if norm.kind == MINKOWSKI:
         walk.packet.l2_share = pow(d, min(1 / norm.p - 0.5, 0.0))
     walk.queries = Matrix(<double*>memory + PACKET * d, 0, d, d, 1, False)

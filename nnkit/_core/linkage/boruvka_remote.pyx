@@ -9,7 +9,7 @@ point of the node's box, which rounding cannot put above that to any point withi
 import numpy as np
 
 cimport cython
-from libc.math cimport INFINITY
+from libc.math cimport INFINITY, fabs
 from libc.stdint cimport int64_t, uint8_t
 
 from nnkit._core.kdtree.build cimport Node, Tree, TreeView
@@ -57,11 +57,15 @@ cdef class Remote(Job):
         cdef const double* own = <double*>pair.data
         cdef double* other = <double*>pair.data + pair.row_step
         cdef Py_ssize_t j, slot, side
-        cdef double weight
+        cdef double weight, far
         if self.marks[at] == probe.component:
             return
         for j in range(pair.d):
             other[j] = min(max(own[j], box[j]), box[pair.d + j])
+            if self.metric.norm.periods != NULL:  # the way round is shortest to the far end
+                far = box[j] if own[j] - box[j] > box[pair.d + j] - own[j] else box[pair.d + j]
+                if self.metric.norm.periods[j] - fabs(own[j] - far) < fabs(own[j] - other[j]):
+                    other[j] = far
         if self.weigh(pair, probe) >= probe.limit:
             return
         if node.axis >= 0:

@@ -10,6 +10,7 @@ from libc.stdint cimport int64_t
 
 from nnkit._core.metric.formulas cimport Formula, minkowski
 from nnkit._core.runtime.matrix cimport value
+from nnkit._core.runtime.team cimport Arena
 from nnkit._core.runtime.tiles cimport MINKOWSKI, Matrix, Norm
 
 
@@ -28,7 +29,7 @@ cdef struct DistanceView:
     double slack
 
 
-cdef class Distance:
+cdef class Distance(Arena):
     cdef DistanceView metric
     cdef readonly bint has_tree_bounds
 
@@ -65,7 +66,7 @@ cdef inline double keyed_distance(const DistanceView* metric, double key, const 
                                   Py_ssize_t i, const Matrix* b, Py_ssize_t j) noexcept nogil:
     """Return the canonical distance of a pair to which a leaf scan gave this key."""
     if metric.norm.kind == MINKOWSKI:
-        return minkowski(metric.norm.p, a, i, b, j)
+        return minkowski(metric.norm.p, a, i, b, j, metric.norm.periods)
     return report(metric, settle_zero_rows(metric, key, a, i, b, j))
 
 

@@ -7,7 +7,7 @@ from libc.stdint cimport int64_t
 
 from nnkit._core.metric.bits cimport bit_keys, find_bit_metric
 from nnkit._core.metric.formulas cimport find_formula
-from nnkit._core.runtime.team cimport tiles
+from nnkit._core.runtime.team cimport Arena, tiles
 from nnkit._core.runtime.tiles cimport (
     MAX_ABSOLUTE, MINKOWSKI, MINUS_PRODUCT, PRODUCT, SUM_ABSOLUTE, SUM_SQUARES, UNTILED, Matrix,
 )
@@ -23,7 +23,7 @@ cdef dict TILED = {
 cdef dict REPORTS = {"key": KEY, "root": ROOT, "half": HALF, "arc": ARC}
 
 
-cdef class Distance:
+cdef class Distance(Arena):
     """A `formula` over the d coordinates of two points, and the way to `report` its key.
 
     If it `counts_bits`, the coordinates are bits, which a dense point packs into words.
@@ -42,6 +42,12 @@ cdef class Distance:
         # Two sums of d positive terms, in any order, differ by 2 d units of rounding at most.
         # The rest covers roots, powers and arcs many times over.
         self.metric.slack = (d + 1024) * 2.0 ** -50
+
+    def in_box(self, periods):
+        """Make a norm periodic, with (d,) float64 `periods` that are infinite where it is open."""
+        self.hold_array(&self.metric.norm.periods, periods)
+        if self.metric.formula == NULL:
+            self.metric.formula = find_formula("periodic")
 
     def span(self, double distance):
         """Return a length, between embedded points, that covers this reported distance."""

@@ -1,7 +1,7 @@
 """Single passes over a table: measuring it, and writing it in the form that kernels search."""
 
 cimport numpy as cnp
-from libc.math cimport INFINITY, M_PI, cos, sin, sqrt
+from libc.math cimport INFINITY, M_PI, cos, fmod, sin, sqrt
 from libc.stdint cimport int64_t
 from libc.string cimport memcpy
 
@@ -176,6 +176,28 @@ cdef class Linear(Copy):
                 self.is_beyond = True
 
 
+cdef class Wrapped(Copy):
+    """Rows moved into a periodic box, and then times a factor for each column."""
+
+    cdef const double[:, :] operand  # for each column: its size, or 0 if open, and its factor
+
+    cdef void write(self, Py_ssize_t first, Py_ssize_t stop, double* scratch) noexcept nogil:
+        cdef Matrix source = self.source, out = self.out
+        cdef Py_ssize_t i, j
+        cdef double x, size
+        for i in range(first, stop):
+            for j in range(source.d):
+                x, size = value(&source, i, j), self.operand[j, 0]
+                if size > 0 and not 0 < x < size:
+                    x = x if -size < x < size else fmod(x, size)
+                    x = x + size if x <= 0 else x
+                    x = x if x < size else 0
+                x *= self.operand[j, 1]
+                assign(&out, i, j, x)
+                if not -self.limit <= x <= self.limit:
+                    self.is_beyond = True
+
+
 cdef class Sphere(Copy):
     """Unit vectors for pairs of latitude and longitude."""
 
@@ -217,6 +239,9 @@ def embed(cnp.ndarray values, str embedding, cnp.ndarray out, Team team, cnp.nda
             (<Linear>job).places = <int64_t*>job.allocate(d * sizeof(int64_t))
             for j in range(d):
                 (<Linear>job).places[j] = j
+    elif embedding == "wrapped":
+        job = Wrapped()
+        (<Wrapped>job).operand = operand
     elif embedding == "radians" or embedding == "degrees":
         job = Sphere()
         (<Sphere>job).to_radians = M_PI / 180 if embedding == "degrees" else 1

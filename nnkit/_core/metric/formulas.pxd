@@ -10,4 +10,4 @@ ctypedef void (*Formula)(const Norm* norm, const Matrix* queries, Py_ssize_t que
 cdef Formula find_formula(str name) except NULL
 
 cdef double minkowski(double p, const Matrix* a, Py_ssize_t i, const Matrix* b,
-                      Py_ssize_t j) noexcept nogil
+                      Py_ssize_t j, const double* periods=*) noexcept nogil

@@ -61,7 +61,7 @@ cdef class Entries(Job):
             # The squares may have underflowed, unless the rows are equal.
             tiles.row_keys(MAX_ABSOLUTE, &self.x, i, &self.y, &j, 1, &largest)
             if largest > 0:
-                distance = largest = minkowski(2, &self.x, i, &self.y, j)
+                distance = largest = minkowski(2, &self.x, i, &self.y, j, self.metric.norm.periods)
                 if self.metric.report == KEY:
                     distance *= largest
                     lost = fabs(distance / largest - largest) > 5e-13 * largest

@@ -11,6 +11,7 @@ cdef extern from "simd/tiles.h" nogil:
         BLOCK_ROWS
         MAX_SURVIVORS
         SHORT_LIST
+        SHORT_IDS
         PACKET
         N_GROUPS
         CUT_BLOCK
@@ -59,6 +60,7 @@ cdef extern from "simd/tiles.h" nogil:
         double p
         BitMetric counted
         Py_ssize_t n_bits
+        const double* periods
 
     ctypedef struct Matrix:
         void* data
@@ -118,6 +120,7 @@ cdef extern from "simd/tiles.h" nogil:
         Py_ssize_t d
         NormKind kind
         double l2_share
+        const double* periods
 
     ctypedef struct Sides:
         uint32_t right, far
@@ -278,5 +281,6 @@ cdef extern from "simd/tiles.h" nogil:
         Py_ssize_t (*keep_within)(double*, int64_t*, Py_ssize_t, double) noexcept nogil
         void (*sort_short)(const double*, const int64_t*, Py_ssize_t, double*,
                            int64_t*) noexcept nogil
+        void (*sort_ids)(const int32_t*, Py_ssize_t, int64_t*, Py_ssize_t) noexcept nogil
 
     const Tiles* supported_tiles(int rank)

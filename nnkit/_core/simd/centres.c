@@ -159,7 +159,7 @@ INLINE void label_lanes(int single, const Matrix *points, ptrdiff_t first, ptrdi
         UNROLL for (int v = 0; v < SCAN_VECTORS; v++)
             least[v] = splat64(INFINITY);
         for (ptrdiff_t c = 0; c < n_candidates; c++) {
-            canonical_lanes(SUM_SQUARES, centres + candidates[c] * points->d,
+            canonical_lanes(SUM_SQUARES, NULL, centres + candidates[c] * points->d,
                             element(points->data, first + i, single), points->column_step,
                             points->d, single, keys);
             UNROLL for (int v = 0; v < SCAN_VECTORS; v++) {

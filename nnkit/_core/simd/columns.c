@@ -4,12 +4,13 @@
 /* Vectors of points whose keys are summed together, which hides the latency of the adds. */
 enum { SCAN_VECTORS = VECTOR_PAD / LANES64 > 4 ? 4 : VECTOR_PAD / LANES64 };
 
-INLINE void canonical_lanes(NormKind kind, const double *query, const void *columns,
-                            ptrdiff_t step, ptrdiff_t d, int single, f64v *keys)
+INLINE void canonical_lanes(NormKind kind, const double *periods, const double *query,
+                            const void *columns, ptrdiff_t step, ptrdiff_t d, int single,
+                            f64v *keys)
 {
 #define EACH UNROLL for (int v = 0; v < SCAN_VECTORS; v++)
-#define TERM(j) \
-    canonical_term(kind, get_lanes(columns, (j) * step + v * LANES64, single) - query[j])
+#define DIFFERENCE(j) (get_lanes(columns, (j) * step + v * LANES64, single) - query[j])
+#define TERM(j) canonical_term(kind, nearest_image(DIFFERENCE(j), periods, j))
     /* Each of the eight accumulators is finished in turn, which gives the canonical bits. */
     if (d <= 8) {
         EACH keys[v] = TERM(0);
@@ -26,15 +27,16 @@ INLINE void canonical_lanes(NormKind kind, const double *query, const void *colu
         EACH keys[v] = canonical_add(kind, keys[v], sums[v]);
     }
 #undef TERM
+#undef DIFFERENCE
 #undef EACH
 }
 
-INLINE ptrdiff_t scan_lanes(NormKind kind, int single, ptrdiff_t d, double p,
+INLINE ptrdiff_t scan_lanes(NormKind kind, int single, const double *periods, double p,
                             const double *query, const Matrix *points, ptrdiff_t first,
                             ptrdiff_t n, double bound, double *restrict keys,
                             int64_t *restrict slots)
 {
-    const ptrdiff_t step = points->column_step;
+    const ptrdiff_t step = points->column_step, d = points->d;
     /* Starting on a vector's boundary keeps each load within one cache line. */
     const ptrdiff_t skip = first % LANES64, stop = skip + n;
     const void *data = element(points->data, first - skip, single);
@@ -45,11 +47,11 @@ INLINE ptrdiff_t scan_lanes(NormKind kind, int single, ptrdiff_t d, double p,
     for (ptrdiff_t i = 0; i < stop; i += SCAN_VECTORS * LANES64) {
         f64v run[SCAN_VECTORS];
         if (kind != MINKOWSKI)
-            canonical_lanes(kind, query, element(data, i, single), step, d, single, run);
+            canonical_lanes(kind, periods, query, element(data, i, single), step, d, single, run);
         UNROLL for (int v = 0; v < SCAN_VECTORS; v++) {
             if (kind == MINKOWSKI)
-                run[v] = minkowski_lanes(p, query, element(data, i + v * LANES64, single), step, d,
-                                         single);
+                run[v] = minkowski_lanes(p, periods, query, element(data, i + v * LANES64, single),
+                                         step, d, single);
             all[i / LANES64 + v] = run[v];
             least = min64(least, run[v]);
         }
@@ -69,18 +71,21 @@ INLINE ptrdiff_t scan_lanes(NormKind kind, int single, ptrdiff_t d, double p,
     return found;
 }
 
+#define SCAN(kind, single, periods) \
+    scan_lanes(kind, single, periods, norm->p, query, points, first, n, bound, keys, slots)
+#define SCAN_ANY(single, periods)                               \
+    (norm->kind == MINKOWSKI ? SCAN(MINKOWSKI, single, periods) \
+                             : FOR_KIND(norm->kind, SCAN, single, periods))
+
 static ptrdiff_t scan_leaf(const Norm *norm, const double *query, const Matrix *points,
                            ptrdiff_t first, ptrdiff_t n, double bound, double *keys,
                            int64_t *slots)
 {
-#define SCAN(kind, d)                                                                           \
-    (points->single ? scan_lanes(kind, 1, d, norm->p, query, points, first, n, bound, keys, slots) \
-                    : scan_lanes(kind, 0, d, norm->p, query, points, first, n, bound, keys, slots))
-    if (norm->kind == MINKOWSKI)
-        return SCAN(MINKOWSKI, points->d);
-    return FOR_KIND(norm->kind, SCAN, points->d);
-#undef SCAN
+    const double *periods = norm->periods;
+    return periods ? SCAN_ANY(0, periods) : points->single ? SCAN_ANY(1, NULL) : SCAN_ANY(0, NULL);
 }
+#undef SCAN_ANY
+#undef SCAN
 
 INLINE void range_of(int single, const void *column, ptrdiff_t n, double *low, double *high)
 {

@@ -87,13 +87,36 @@ INLINE void sum_tile(NormKind kind, int single, const void *rows, const void *pa
 #undef SUM
 }
 
-static void minkowski_tile(double p, const double *rows, int n_rows, const double *panel,
+INLINE void periodic_tile(NormKind kind, const double *periods, const double *rows, int n_rows,
+                          const double *panel, ptrdiff_t d, double *keys, ptrdiff_t key_step)
+{
+    for (int r = 0; r < n_rows; r++) {
+        f64v sums[TILE_VECTORS] = {0};
+        for (ptrdiff_t j = 0; j < d; j++)
+            UNROLL for (int v = 0; v < TILE_VECTORS; v++) {
+                f64v difference = load64(panel + (j * TILE_VECTORS + v) * LANES64) - rows[r * d + j];
+                f64v term = canonical_term(kind, nearest_image(difference, periods, j));
+                sums[v] = canonical_add(kind, sums[v], term);
+            }
+        UNROLL for (int v = 0; v < TILE_VECTORS; v++)
+            store64(keys + r * key_step + v * LANES64, sums[v]);
+    }
+}
+
+/* Any power, and any norm in a periodic box. */
+static void minkowski_tile(const Norm *norm, const double *rows, int n_rows, const double *panel,
                            ptrdiff_t d, double *keys, ptrdiff_t key_step)
 {
+    const double *periods = norm->periods;
+    if (periods && norm->kind != MINKOWSKI) {
+        FOR_KIND(norm->kind, periodic_tile, periods, rows, n_rows, panel, d, keys, key_step);
+        return;
+    }
     for (int r = 0; r < n_rows; r++)
         for (int i = 0; i < TILE_VECTORS * LANES64; i += LANES64)
             store64(keys + r * key_step + i,
-                    minkowski_lanes(p, rows + r * d, panel + i, TILE_VECTORS * LANES64, d, 0));
+                    minkowski_lanes(norm->p, periods, rows + r * d, panel + i,
+                                    TILE_VECTORS * LANES64, d, 0));
 }
 
 INLINE void keys_of_panels(NormKind kind, int single, const void *rows, const void *panels,
@@ -120,10 +143,9 @@ INLINE void keys_of_panels(NormKind kind, int single, const void *rows, const vo
 static void direct_keys(const Norm *norm, int single, const void *rows, const void *panels,
                         ptrdiff_t n, ptrdiff_t d, double *keys, ptrdiff_t key_step)
 {
-    if (norm->kind == MINKOWSKI)
+    if (norm->kind == MINKOWSKI || norm->periods)
         for (ptrdiff_t i = 0; i < n; i += TILE_VECTORS * LANES64)
-            minkowski_tile(norm->p, rows, TILE_ROWS, element(panels, i * d, 0), d, keys + i,
-                           key_step);
+            minkowski_tile(norm, rows, TILE_ROWS, element(panels, i * d, 0), d, keys + i, key_step);
     else if (norm->kind == PRODUCT)
         keys_of_panels(PRODUCT, 0, rows, panels, n, d, keys, key_step);
     else if (norm->kind == MINUS_PRODUCT)
@@ -134,7 +156,7 @@ static void direct_keys(const Norm *norm, int single, const void *rows, const vo
         FOR_KIND(norm->kind, keys_of_panels, 0, rows, panels, n, d, keys, key_step);
 }
 
-INLINE void sweep_panels(NormKind kind, int single, double p, const void *rows,
+INLINE void sweep_panels(NormKind kind, int single, const Norm *norm, const void *rows,
                          const void *panels, ptrdiff_t first, ptrdiff_t d, const double *bounds,
                          Sweep *sweep)
 {
@@ -155,7 +177,7 @@ INLINE void sweep_panels(NormKind kind, int single, double p, const void *rows,
         Tile tile, spilled;
         if (kind == MINKOWSKI) {
             memset(tile, 0, sizeof tile);
-            minkowski_tile(p, rows, sweep->n_rows, panel, d, (double *)tile, width);
+            minkowski_tile(norm, rows, sweep->n_rows, panel, d, (double *)tile, width);
         } else {
             sum_tile(kind, single, rows, panel, d, 0, d, tile);
         }
@@ -184,8 +206,8 @@ INLINE void sweep_panels(NormKind kind, int single, double p, const void *rows,
 static void direct_sweep(const Norm *norm, int single, const void *rows, const void *panels,
                          ptrdiff_t first, ptrdiff_t d, const double *bounds, Sweep *sweep)
 {
-    if (norm->kind == MINKOWSKI)
-        sweep_panels(MINKOWSKI, 0, norm->p, rows, panels, first, d, bounds, sweep);
+    if (norm->kind == MINKOWSKI || norm->periods)
+        sweep_panels(MINKOWSKI, 0, norm, rows, panels, first, d, bounds, sweep);
     else if (norm->kind == MINUS_PRODUCT)
         sweep_panels(MINUS_PRODUCT, 0, 0, rows, panels, first, d, bounds, sweep);
     else if (single)

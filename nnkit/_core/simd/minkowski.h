@@ -16,20 +16,22 @@ INLINE f64v integer_power(f64v x, unsigned p)
 }
 
 /* Distances from `query` to the points whose column j begins at columns[j * step]. */
-INLINE f64v minkowski_lanes(double p, const double *query, const void *columns, ptrdiff_t step,
-                            ptrdiff_t d, int single)
+INLINE f64v minkowski_lanes(double p, const double *periods, const double *query,
+                            const void *columns, ptrdiff_t step, ptrdiff_t d, int single)
 {
+#define GAP(j) abs64(nearest_image(get_lanes(columns, j * step, single) - query[j], periods, j))
     f64v largest = {0}, total = {0};
     for (ptrdiff_t j = 0; j < d; j++)
-        largest = max64(largest, abs64(get_lanes(columns, j * step, single) - query[j]));
+        largest = max64(largest, GAP(j));
 
     f64v divisor = select64((i64v)(largest > 0), largest, splat64(1));
     unsigned whole = p <= 64 && p == (int)p ? (unsigned)p : 0;
     for (ptrdiff_t j = 0; j < d; j++) {
-        f64v ratio = abs64(get_lanes(columns, j * step, single) - query[j]) / divisor;
+        f64v ratio = GAP(j) / divisor;
         total += whole ? integer_power(ratio, whole) : exp2_64(log2_64(ratio) * p);
     }
     return largest * exp2_64(log2_64(total) / p);
+#undef GAP
 }
 
 #endif

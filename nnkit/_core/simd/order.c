@@ -120,3 +120,20 @@ static void sort_short(const double *keys, const int64_t *ids, ptrdiff_t n, doub
         out_ids[ranks[i]] = ids[i];
     }
 }
+
+static void sort_ids(const int32_t *ids, ptrdiff_t n, int64_t *out, ptrdiff_t step)
+{
+    enum { VECTORS = VECTOR_PAD / LANES32 };
+    int32_t ranks[SHORT_IDS];
+    for (ptrdiff_t i = 0; i < n; i += VECTOR_PAD) {
+        i32v x[VECTORS], counted[VECTORS];
+        UNROLL for (int v = 0; v < VECTORS; v++)
+            x[v] = load_i32(ids + i + v * LANES32), counted[v] = (i32v){0};
+        for (ptrdiff_t j = 0; j < n; j++)
+            UNROLL for (int v = 0; v < VECTORS; v++)
+                counted[v] -= (i32v)(ids[j] < x[v]);
+        memcpy(ranks + i, counted, sizeof counted);
+    }
+    for (ptrdiff_t i = 0; i < n; i++)
+        out[ranks[i] * step] = ids[i];
+}

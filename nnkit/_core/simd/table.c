@@ -86,4 +86,5 @@ const Tiles TABLE = {
     .kth_smallest = kth_smallest,
     .keep_within = keep_within,
     .sort_short = sort_short,
+    .sort_ids = sort_ids,
 };

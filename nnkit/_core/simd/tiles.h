@@ -22,6 +22,7 @@ enum {
     MAX_SURVIVORS = SURVIVOR_BATCH + MAX_TILE_ROWS * MAX_PANEL_WIDTH,
     /* Lists up to this long are ordered by counting ranks, which has no branches. */
     SHORT_LIST = 32,
+    SHORT_IDS = 256,
     /* Queries that walk a tree together. A set of them is a 32-bit mask. */
     PACKET = 32,
     /* Groups of k-means centres that each have their own lower bound. */
@@ -50,6 +51,9 @@ typedef struct {
     double p;
     BitMetric counted;
     ptrdiff_t n_bits; /* in a row, if it is counted */
+    /* NULL, or the length of a periodic box along each column, with infinity where it is open.
+     * Points are then float64, from 0 to that length. `row_keys` knows of no box. */
+    const double *periods;
 } Norm;
 
 /* n points of d coordinates, float32 if `single` and float64 if not. Steps count elements. */
@@ -123,6 +127,7 @@ typedef struct {
     ptrdiff_t d;
     NormKind kind;
     double l2_share; /* a Minkowski distance is at least this share of the Euclidean one */
+    const double *periods; /* as in a Norm */
 } Packet;
 
 /* Queries on each side of a plane. Those that are `far` from it mind which side comes first. */
@@ -431,6 +436,8 @@ typedef struct {
     /* Orders up to SHORT_LIST pairs by (key, id). The outputs are other, unpadded buffers. */
     void (*sort_short)(const double *keys, const int64_t *ids, ptrdiff_t n, double *out_keys,
                        int64_t *out_ids);
+    /* Writes up to SHORT_IDS distinct ids in ascending order, `step` elements apart. */
+    void (*sort_ids)(const int32_t *ids, ptrdiff_t n, int64_t *out, ptrdiff_t step);
 } Tiles;
 
 /* The tables that this CPU can run, slowest first, then NULL. */

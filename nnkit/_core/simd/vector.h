@@ -146,6 +146,12 @@ INLINE void put_lanes(void *base, ptrdiff_t i, int single, f64v v)
     }
 }
 
+/* A difference along column j, up to its sign. In a periodic box, it goes the shorter way round. */
+INLINE f64v nearest_image(f64v difference, const double *periods, ptrdiff_t j)
+{
+    return periods ? min64(abs64(difference), periods[j] - abs64(difference)) : difference;
+}
+
 /* One step of the canonical sum. The build turns contraction off, so nothing is fused. */
 INLINE f64v canonical_term(NormKind kind, f64v difference)
 {

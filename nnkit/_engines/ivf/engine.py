@@ -43,7 +43,7 @@ _UNTUNED_MARGIN = 1.15
 def suits_cells(metric: Metric, n: int, k: int = 1) -> bool:
     """Say whether cells can serve this search."""
     fits = _LEAST_ROWS <= n < 2**30 and metric.n_features <= _MOST_COLUMNS and k <= _MOST_NEIGHBOURS
-    return fits and metric.name in METRICS
+    return fits and metric.name in METRICS and not metric.is_periodic
 
 
 class IVFEngine(BruteEngine):
@@ -64,6 +64,7 @@ class IVFEngine(BruteEngine):
         layout: State | None = None,
         train: bool = True,
     ) -> None:
+        dataset.metric.require_open("IVFIndex", "KDTree or build_index")
         if dataset.metric.name not in METRICS:
             raise ValueError(
                 f"IVFIndex takes the metrics {', '.join(METRICS)}, not {dataset.metric.name!r}. "

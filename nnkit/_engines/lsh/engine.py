@@ -51,6 +51,7 @@ class HashEngine(BruteEngine):
         seed: Any,
         saved: State | None = None,
     ) -> None:
+        dataset.metric.require_open("LSHIndex", "KDTree or build_index")
         if dataset.metric.name not in EUCLIDEAN_METRICS:
             raise ValueError(
                 f"LSHIndex takes the metrics {', '.join(EUCLIDEAN_METRICS)}, "

@@ -345,6 +345,8 @@ def _centroid(X: Floats, shares: Doubles, dataset: Dataset) -> Doubles:
     """Return the weighted mean; for latitudes and longitudes, it is taken on the sphere."""
     if dataset.columns.is_sparse:
         return np.asarray(shares @ X / shares.sum())
+    if dataset.metric.is_periodic:
+        return _periodic_mean(X, shares, dataset.metric.params["boxsize"])
     if dataset.metric.pole is None:
         return np.asarray(np.average(as_given(X, False), 0, shares))
     unit = math.radians(1) if dataset.metric.pole == 90 else 1
@@ -353,6 +355,16 @@ def _centroid(X: Floats, shares: Doubles, dataset: Dataset) -> Doubles:
     across = np.average(np.cos(latitude) * np.exp(1j * longitude), weights=shares)
     up = np.average(np.sin(latitude), weights=shares)
     return np.array([math.atan2(up, abs(across)) / unit, np.angle(across) / unit])
+
+
+def _periodic_mean(X: Floats, shares: Doubles, sizes: Doubles) -> Doubles:
+    """Return the mean of the images that are nearest to the circular mean, within the box."""
+    mean = np.asarray(np.average(X, 0, shares), np.float64)
+    for j in np.flatnonzero(sizes):
+        turns = X[:, j] / sizes[j]
+        middle = np.angle(np.average(np.exp(2j * np.pi * turns), weights=shares)) / (2 * np.pi)
+        mean[j] = np.average(turns - np.rint(turns - middle), weights=shares) % 1 * sizes[j]
+    return mean
 
 
 def _medoid(X: Floats, shares: Doubles, dataset: Dataset) -> Floats:

@@ -94,6 +94,8 @@ def merge_all(data: Dataset | Precomputed, method: str, n_jobs: int | None) -> D
     if n < 2:
         raise ValueError(f"X has n_samples={n}, but a linkage needs 2.")
     if method in _OF_CENTRES:
+        if isinstance(data, Dataset):
+            data.metric.require_open(f"{method.title()} linkage", "single or average linkage")
         if (
             not isinstance(data, Dataset)
             or not data.metric.record.is_norm
