@@ -85,6 +85,7 @@ def check_dataset(
     *,
     sparse: bool = False,
     narrow: bool = False,
+    name: str = "X",
 ) -> Dataset:
     """Validate the rows to search or to cluster. They may be sparse only if `sparse`.
 
@@ -92,11 +93,11 @@ def check_dataset(
     """
     team = check_team(n_jobs)
     values, columns, is_copy = check_table(
-        X, "X", team, sparse=sparse, narrow=narrow, cells=cells_of(metric)
+        X, name, team, sparse=sparse, narrow=narrow, cells=cells_of(metric)
     )
     rule = Metric(metric, p, columns.width, params, (values, team))
-    check_place_order(rule.name, X, "X")
-    rule.check(values, "X")
+    check_place_order(rule.name, X, name)
+    rule.check(values, name)
     return Dataset(team, rule, values, columns, is_copy)
 
 

@@ -104,7 +104,22 @@ def knn(
     is_compact = is_sparse(X) or isinstance(X, Bits) or isinstance(Q, Bits)
     if (is_streamed(X) or is_streamed(Q)) and not is_compact:
         return _streamed_knn(X, Q, k, metric, p, metric_params, check_team(n_jobs), verbose)
-    data = check_dataset(X, metric, p, metric_params, n_jobs, sparse=True)
+    return knn_in_memory(X, Q, k, metric, p, metric_params, n_jobs, verbose)
+
+
+def knn_in_memory(
+    X: Any,
+    Q: Any,
+    k: int,
+    metric: Any,
+    p: float,
+    metric_params: MetricParams,
+    n_jobs: int | None,
+    verbose: bool = False,
+    names: tuple[str, str] = ("X", "Q"),
+) -> Neighbors:
+    """Do as `knn` does with tables that are read whole, and that errors call by these `names`."""
+    data = check_dataset(X, metric, p, metric_params, n_jobs, sparse=True, name=names[0])
     if is_sparse(Q) and not is_sparse(X) and data.metric.takes_sparse:
         data = check_dataset(
             as_sparse(data.values, "X"), metric, p, metric_params, n_jobs, sparse=True
@@ -113,7 +128,7 @@ def knn(
     if Q is X:
         queries = data.by_row(borrow=True)
     elif Q is not None:
-        queries, _, is_point = check_queries(Q, "Q", data.columns, data.metric, data.team)
+        queries, _, is_point = check_queries(Q, names[1], data.columns, data.metric, data.team)
     k = check_k(k, data.n_rows, data.n_rows if queries is None else len(queries), Q is None)
     return one_off_engine(data, queries, k).nearest(queries, k, verbose=verbose, flat=is_point)
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from nnkit._metrics.keywords import read_keywords
 from nnkit._metrics.parameters import given_params
 from nnkit._validation import check_integer
-from nnkit.index._auto import knn
+from nnkit.index._auto import knn_in_memory
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -52,8 +52,12 @@ def pairwise_distances_argmin_min(
     if check_integer(axis, "axis") not in (0, 1):
         raise ValueError(f"axis must be 0 or 1, not {axis}.")
     metric, params = read_keywords(metric, None, given_params(metric_kwargs))
-    searched, asking = (Y, X) if axis else (X, Y)
-    found = knn(searched, asking, k=1, metric=metric, metric_params=params, n_jobs=n_jobs)
+    searched, asking, names = (Y, X, ("Y", "X")) if axis else (X, Y, ("X", "Y"))
+    if asking is None:
+        raise ValueError(f"{names[1]} must be a table, not None.")
+    found = knn_in_memory(searched, asking, 1, metric, 2, params, n_jobs, names=names)
+    if found.indices.ndim == 1:
+        raise ValueError(f"{names[1]} must be 2-D: use reshape(1, -1) for one point.")
     return found.indices[:, 0], found.distances[:, 0]
 
 

@@ -298,3 +298,11 @@ def test_lof_predicts_its_training_rows_by_default():
 @pytest.mark.parametrize(("rows", "metric"), [(cdist(X, X), "precomputed"), (X, "euclidean")])
 def test_core_rows_have_the_sparse_type_that_was_given(rows, metric, kind):
     assert type(nnkit.DBSCAN(metric=metric).fit(kind(rows)).components_) is kind
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+@pytest.mark.parametrize("bad", [np.nan * Q, Q[0], None])
+def test_argmin_names_the_table_at_fault(bad, axis):
+    for tables, name in [((bad, X), "X"), ((X, bad), "Y")]:
+        with pytest.raises(ValueError, match=f"^{name} "):
+            nnkit.pairwise_distances_argmin(*tables, axis=axis)
