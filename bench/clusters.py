@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
+from importlib import import_module
 
 import numpy as np
 
@@ -40,6 +41,31 @@ def _fast_hdbscan(X: np.ndarray, settings: dict) -> Iterator[Run]:
     # Its min_samples leaves the point itself out.
     model = HDBSCAN(min_samples=settings["min_cluster_size"] - 1, **settings)
     yield partial(model.fit_predict, X)
+
+
+def _soft(module: str, function: str, **settings: object) -> Contender:
+    """Time soft membership alone: of the training rows, or of every fifth row, held out."""
+
+    def prepare(X: np.ndarray, size: int) -> Iterator[Run]:
+        library, is_new = import_module(module), np.arange(len(X)) % 5 == 0
+        own_row = module == "nnkit"  # the peer's min_samples leaves the point itself out
+        model = library.HDBSCAN(size, size - 1 + own_row, prediction_data=True, **settings)
+        new = [X[is_new]] if function == "membership_vector" else []
+        yield partial(getattr(library, function), model.fit(X[~is_new]), *new)
+
+    return prepare
+
+
+def _soft_workload(name: str, summary: str, function: str) -> Workload:
+    """Score memberships by the adjusted Rand index of each row's likeliest cluster."""
+    peer = _soft("hdbscan", function, approx_min_span_tree=False)
+
+    def judge(*inputs: object) -> Callable[[np.ndarray], float]:
+        score = _agreement(lambda *_: [lambda: next(peer(*inputs))().argmax(axis=1)])()
+        return lambda shares: score(shares.argmax(axis=1))
+
+    contenders = {"nnkit": _soft("nnkit", function), "hdbscan": peer}
+    return Workload(name, summary, 2, _rows(datasets.cities, 25_000, 25), contenders, judge, 0.9)
 
 
 def _nnkit_linkage(X: np.ndarray, method: str) -> Iterator[Run]:
@@ -113,6 +139,9 @@ WORKLOADS = [
              {"nnkit": estimator("nnkit", "HDBSCAN", "fit_predict"),
               "fast-hdbscan": _fast_hdbscan},
              _agreement(_fast_hdbscan), 0.9),
+    _soft_workload("hdbscan_soft", "soft membership of 20,000 cities; min_cluster_size 25",
+                   "all_points_membership_vectors"),
+    _soft_workload("hdbscan_soft_new", "the same model, and 5,000 new cities", "membership_vector"),
     Workload("single_cities", "the cities; single linkage", 1.5,
              _rows(datasets.cities, None, "single"),
              {"nnkit": _nnkit_linkage, "quitefastmst": _quitefastmst},

@@ -1,11 +1,12 @@
 """Decompositions and maps. An answer's score is its quality over the reference peer's."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from functools import partial
 
 import numpy as np
 
 from bench import datasets
-from bench.workload import Contender, Workload, estimator
+from bench.workload import Contender, Run, Workload, estimator
 
 _SKLEARN = "sklearn.decomposition"
 
@@ -55,6 +56,15 @@ def _judge_map(X: np.ndarray, settings: dict) -> Callable:
 
     squares = np.square(X).sum(axis=1)
     return trustworthiness
+
+
+def _supervised(module: str, *variants: dict) -> Contender:
+    def prepare(X: np.ndarray, settings: dict) -> Iterator[Run]:
+        y = datasets.fashion_labels()[: len(X)]
+        for run in estimator(module, "UMAP", "fit_transform", *variants)(X, settings):
+            yield partial(run, y)
+
+    return prepare
 
 
 def _decompositions(name: str, *variants: dict) -> dict[str, Contender]:
@@ -107,5 +117,10 @@ WORKLOADS = [
              _inputs(datasets.fashion50, 30_000, random_state=0), _TSNES, _judge_map, 0.996),
     Workload("umap", "the same; nnkit seeded, the peer not", 5,
              _inputs(datasets.fashion50, 30_000), _UMAPS, _judge_map, 0.983),
+    Workload("umap_supervised", "the same, guided by the classes", 2,
+             _inputs(datasets.fashion50, 30_000),
+             {"nnkit": _supervised("nnkit", {"random_state": 0}),
+              "umap-learn": _supervised("umap", {}, {"compatibility_layout": False})},
+             _judge_map, 0.97),
 ]
 # fmt: on

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
+from weakref import WeakSet
 
 import numpy as np
 from matplotlib.colors import to_rgba_array
+from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
 
 from nnkit._validation import check_positive
@@ -29,6 +31,9 @@ GUIDE: dict[str, Any] = {"color": "black", "linestyle": "--", "linewidth": 1}
 AS_WRITTEN: dict[str, Any] = {"parse_math": False, "usetex": False}
 # More marks than this are saved as an image, even in a vector format.
 MOST_VECTOR_MARKS = 5000
+# A new figure widens for a legend of more inches than this. A user's figure keeps its size.
+_LEGEND_INCHES = 1.2
+_MAY_GROW: WeakSet[Axes] = WeakSet()
 
 
 def axes_for(
@@ -39,6 +44,7 @@ def axes_for(
         from matplotlib import pyplot
 
         ax = pyplot.subplots(figsize=inches, layout="compressed")[1]
+        _MAY_GROW.add(ax)
     ax.set_xlabel(labels[0], **AS_WRITTEN)
     ax.set_ylabel(labels[1], **AS_WRITTEN)
     return ax
@@ -96,4 +102,8 @@ def finish(ax: Axes, title: str | None = None) -> Axes:
         legend = ax.legend(title=title, loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
         for text in (legend.get_title(), *legend.get_texts()):
             text.set(**AS_WRITTEN)
+        if ax in _MAY_GROW and isinstance(figure := ax.figure, Figure):
+            excess = legend.get_window_extent().width / figure.dpi - _LEGEND_INCHES
+            figure.set_figwidth(figure.get_figwidth() + max(excess, 0))
+    _MAY_GROW.discard(ax)
     return ax

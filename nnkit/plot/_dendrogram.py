@@ -96,7 +96,7 @@ def dendrogram(
     ax.autoscale_view()
     ax.set(xlim=(-1, len(leaves)), ylim=(0, None))
     if clusters is None:
-        return ax
+        return canvas.finish(ax)
     owners, counts = clusters[firsts], np.bincount(clusters)
     stems = sorted((*tops[x], owners[x]) for x in tops if sizes[x] == counts[owners[x]])
     # With few clusters, each keeps the colour that it has in other plots. Else neighbours differ.

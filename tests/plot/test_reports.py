@@ -160,6 +160,12 @@ def test_many_classes_are_named_in_place_and_differ_from_their_neighbours():
     assert cdist(colours, colours)[cdist(CROWD[:24], CROWD[:24]).round() == 1].all()
 
 
+def test_long_names_widen_only_a_new_figure():
+    names, (usual, _) = np.array(["a" * 40, "b", "c"])[y], pyplot.rcParams["figure.figsize"]
+    assert plot.embedding(X, names).figure.get_figwidth() > usual + 2
+    assert plot.embedding(X, names, ax=plot.embedding(X)).figure.get_figwidth() == usual
+
+
 def test_a_dendrogram_takes_names():
     frame = pd.DataFrame(X[:60], index=[f"${x}_" for x in range(60)])
     model = make_pipeline(StandardScaler(), nnkit.AgglomerativeClustering(3)).fit(frame)
