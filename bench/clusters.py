@@ -57,12 +57,16 @@ def _soft(module: str, function: str, **settings: object) -> Contender:
 
 
 def _soft_workload(name: str, summary: str, function: str) -> Workload:
-    """Score memberships by the adjusted Rand index of each row's likeliest cluster."""
-    peer = _soft("hdbscan", function, approx_min_span_tree=False)
+    """Score memberships by the adjusted Rand index of each firm row's likeliest cluster."""
+    # Only its fit, which is not timed, uses processes, and they would outlive the race.
+    peer = _soft("hdbscan", function, approx_min_span_tree=False, core_dist_n_jobs=1)
 
     def judge(*inputs: object) -> Callable[[np.ndarray], float]:
-        score = _agreement(lambda *_: [lambda: next(peer(*inputs))().argmax(axis=1)])()
-        return lambda shares: score(shares.argmax(axis=1))
+        from sklearn.metrics import adjusted_rand_score
+
+        theirs = next(peer(*inputs))()
+        firm = theirs.sum(axis=1) > 0.5
+        return lambda shares: adjusted_rand_score(*(x[firm].argmax(1) for x in (theirs, shares)))
 
     contenders = {"nnkit": _soft("nnkit", function), "hdbscan": peer}
     return Workload(name, summary, 2, _rows(datasets.cities, 25_000, 25), contenders, judge, 0.9)

@@ -21,6 +21,7 @@ PACKAGES += (
     "rabitqlib",
     "lorann",
     "hnswlib",
+    "hdbscan",
 )
 START, END = "<!-- race: start -->", "<!-- race: end -->"
 

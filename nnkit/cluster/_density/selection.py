@@ -12,6 +12,7 @@ from nnkit.cluster._density.tree import CondensedTree
 
 if TYPE_CHECKING:
     from nnkit._core.runtime.types import Doubles, Ids
+    from nnkit._estimators.copies import Distinct
 
 
 class Selection:
@@ -19,6 +20,7 @@ class Selection:
 
     def __init__(self, tree: CondensedTree, labels: Ids) -> None:
         self.tree, self._labels = tree, labels
+        self._distinct_exemplars: list[Ids] | None = None
 
     def state(self) -> dict[str, Any]:
         """Return what a pickle holds of it."""
@@ -67,3 +69,11 @@ class Selection:
         rows = np.flatnonzero((tree.exits == deaths[tree.homes]) & (self._labels >= 0))
         rows = rows[np.argsort(self._labels[rows], kind="stable")]
         return np.split(rows, np.searchsorted(self._labels[rows], range(len(tree.selected))))[1:]
+
+    def distinct_exemplars(self, distinct: Distinct) -> list[Ids]:
+        """Return the exemplars without their copies, which `distinct` finds among all the rows."""
+        if self._distinct_exemplars is None:
+            self._distinct_exemplars = [
+                distinct.rows[np.unique(distinct.places[rows])] for rows in self.exemplars
+            ]
+        return self._distinct_exemplars

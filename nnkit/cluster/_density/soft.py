@@ -28,16 +28,16 @@ class ExemplarPoints:
     """Measures from queries to exemplars. Cluster j has columns `offsets[j]` to the next."""
 
     def __init__(
-        self, queries: Floats, exemplars: list[Ids], training: TrainingIndex, team: Team
+        self, queries: Floats, selection: Selection, training: TrainingIndex, team: Team
     ) -> None:
         self._queries = queries
         self._options = {**training.metric.options, "n_jobs": team.n_jobs}
-        distinct, values = training.distinct, training.values
-        groups = [distinct.rows[np.unique(distinct.places[rows])] for rows in exemplars]
+        groups, values = selection.distinct_exemplars(training.distinct), training.values
+        least = _MOST_MEASURED if queries.shape[0] > _MOST_MEASURED else np.inf
         self._indexes = {
             j: build_index(values[rows], **self._options)
             for j, rows in enumerate(groups)
-            if min(len(rows), queries.shape[0]) > _MOST_MEASURED
+            if len(rows) > least
         }
         # A cluster that is searched keeps one column, to hold the answer.
         groups = [rows[:1] if j in self._indexes else rows for j, rows in enumerate(groups)]
@@ -102,7 +102,7 @@ def soft_memberships(
     source = (
         ExemplarColumns(queries, selection.exemplars)
         if training is None
-        else ExemplarPoints(queries, selection.exemplars, training, team)
+        else ExemplarPoints(queries, selection, training, team)
     )
     size = _BATCH_ENTRIES // int(source.offsets[-1]) + 1
     for batch in (slice(first, first + size) for first in range(0, m, size)):

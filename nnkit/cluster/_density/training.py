@@ -32,13 +32,15 @@ def nearest_by_coordinates(
     lengths, nearest = np.full(len(queries), np.inf), np.full(len(queries), -1)
     pending, k = np.arange(len(queries) if n_points else 0), min(2, n_points)
     while len(pending):
-        unsure = []
+        unsure = [pending[:0]]
         for batch in np.array_split(pending, len(pending) * k // _BATCH_NEIGHBOURS + 1):
             distances, rows = search(queries[batch], k)
             lengths[batch], nearest[batch] = distances[:, 0], rows[:, 0]
             tied = np.flatnonzero(
                 (distances[:, 0] == distances[:, min(1, k - 1)]) & (rows[:, 0] >= 0)
             )
+            if len(tied) == 0:
+                continue
             equal, rows = distances[tied] == distances[tied, :1], rows[tied]
             candidates, places = np.unique(rows[equal], return_inverse=True)
             ranks = np.full(rows.shape, len(candidates))
@@ -77,6 +79,11 @@ class TrainingIndex:
             return distinct
         return distinct.reordered(coordinate_order(self._points(distinct.rows)))
 
+    @cached_property
+    def _rows_or_none(self) -> Ids:
+        """The row of each point that `index` holds, and last the -1 that it gives for none."""
+        return np.append(self.distinct.rows, -1)
+
     def _points(self, rows: Ids) -> Floats:
         return self.metric.points(self.values[rows], "X", Team(1))
 
@@ -91,11 +98,11 @@ class TrainingIndex:
         rows = self.distinct.rows
         if is_sparse(self.values) and len(rows):
             distances, found = self.index.query(queries, 1, max_distance=max_distance)
-            return distances[:, 0], np.append(rows, -1)[found[:, 0]]
+            return distances[:, 0], self._rows_or_none[found[:, 0]]
         distances, found = nearest_by_coordinates(
             lambda batch, k: self.index.query(batch, k, max_distance=max_distance),
             lambda listed: self._points(rows[listed]),
             len(rows),
             queries,
         )
-        return distances, np.append(rows, -1)[found]
+        return distances, self._rows_or_none[found]

@@ -19,6 +19,7 @@ from sklearn.exceptions import NotFittedError
 
 import nnkit
 from nnkit import HDBSCAN
+from nnkit._metrics.table import METRICS
 from nnkit.cluster._density import soft
 
 X = blobs(6, n=240, spread=1.2)[0]
@@ -151,6 +152,26 @@ def test_searches_batches_threads_and_matrices_agree(monkeypatch, metric):
     for form in (np.asarray, sparse.csr_array):
         found = given.predict_proba(form(oracle.distances(NEW, X, metric)))
         assert_allclose(found, expected, 1e-6, 1e-12)
+
+
+@pytest.mark.parametrize("metric", [name for name, x in METRICS.items() if not x.instead])
+def test_every_metric_gives_what_its_matrix_does(monkeypatch, metric):
+    monkeypatch.setattr(soft, "_MOST_MEASURED", 12)
+    rng, width = np.random.default_rng(0), 2 if metric in ("haversine", "geo_km") else 200
+    rows = (rng.random((3, width))[np.arange(90) % 3] + 0.4 * rng.random((90, width))) / 1.4
+    rows = np.vstack([rows, rows[:9]])
+    rows = rows > 0.5 if METRICS[metric].counts_bits else rows
+    rows = rows[:, :5] if metric == "mahalanobis" else rows
+    D = nnkit.pairwise_distances(rows, metric=metric)
+    given = HDBSCAN(12, 1, metric="precomputed").fit(D)
+    assert len(given.exemplar_indices_) > 1
+    for form in (np.asarray, sparse.csr_array)[: 1 + METRICS[metric].takes_sparse]:
+        model = pickle.loads(pickle.dumps(HDBSCAN(12, 1, metric=metric).fit(form(rows))))
+        assert_allclose(model.predict_proba(form(rows)), given.predict_proba(D), 1e-5, 1e-9)
+        assert_allclose(model.cluster_persistence_, given.cluster_persistence_, 1e-6)
+        totals = nnkit.all_points_membership_vectors(model).sum(axis=1)
+        assert_allclose(totals, given.predict_proba(D).sum(axis=1), 1e-6)
+        assert (model.predict(model.exemplars_[1]) == 1).all()
 
 
 def test_a_graph_in_parts_gives_each_row_to_its_own():
