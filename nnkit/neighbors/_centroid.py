@@ -247,7 +247,7 @@ class NearestCentroid(ClassifierMixin, Estimator):
             best = self._nearest(values, self.centroids_[order])
         return np.asarray(self.classes_[order[best]])
 
-    def _nearest(self, values: Floats, centroids: Doubles) -> Ids:
+    def _nearest(self, values: Floats, centroids: Floats) -> Ids:
         metric, team = self._metric, self._team()
         if is_sparse(values) and metric.name != "manhattan":
             points = SparsePoints(metric.points(values, "X", team), metric, team)

@@ -20,5 +20,5 @@ class GivenSwaps(Swaps):
 
 class ScreenedSwaps(Swaps):
     def __init__(
-        self, table: ScanPoints, everything: BitMask, medoids: Ids, weights: Doubles, team: Team
+        self, table: ScanPoints, order: Ids, everything: BitMask, medoids: Ids, weights: Doubles, team: Team
     ) -> None: ...

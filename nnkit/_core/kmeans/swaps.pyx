@@ -8,7 +8,7 @@ import numpy as np
 
 cimport cython
 cimport numpy as cnp
-from libc.math cimport INFINITY, frexp, ldexp, rint
+from libc.math cimport INFINITY, fabs, frexp, ldexp, rint
 from libc.stdint cimport int32_t, int64_t, uint64_t
 from libc.string cimport memset
 
@@ -188,16 +188,19 @@ cdef class Swaps(Job):
         taken back as a whole, so they cancel exactly when the second medoid is at a fill value.
         """
         cdef const Ranking* row
-        cdef double farther, rise, cost, gain = 0, least = INFINITY
-        cdef Py_ssize_t i, place = 0
+        cdef double farther, rise, rises, margins, cost, gain = 0, least = INFINITY
+        cdef Py_ssize_t i = 0, place = 0, own
         memset(sums, 0, 2 * self.k * sizeof(double))
-        for i in range(reached.n):
-            row = self.rankings + reached.rows[i]
-            farther = row.weight * (min(reached.distances[i], row.second) - row.first)
-            rise = max(farther, 0.0)
-            gain += rise - farther
-            sums[2 * row.first_place] += margin(row)
-            sums[2 * row.first_place + 1] += rise
+        while i < reached.n:  # a run of one medoid's rows is summed in registers
+            own = self.rankings[reached.rows[i]].first_place
+            margins, rises = sums[2 * own], sums[2 * own + 1]
+            while i < reached.n and self.rankings[reached.rows[i]].first_place == own:
+                row = self.rankings + reached.rows[i]
+                farther = row.weight * (min(reached.distances[i], row.second) - row.first)
+                rise = 0.5 * (farther + fabs(farther))
+                gain, margins, rises = gain + (rise - farther), margins + margin(row), rises + rise
+                i += 1
+            sums[2 * own], sums[2 * own + 1] = margins, rises
         for i in range(self.k):
             cost = (self.margins[i] - sums[2 * i]) + sums[2 * i + 1]
             if cost < gain and rounded(cost) < least:
@@ -295,6 +298,8 @@ cdef class GivenSwaps(Swaps):
 cdef class ScreenedSwaps(Swaps):
     """For dense points with a screen. `everything` has a set bit for each.
 
+    The `table` holds the rows in an (n,) `order`. It is fastest if a cluster's rows are together.
+
     The screen lists the rows that a candidate may reach, with lower bounds on their distances.
     Only if it would save anything at those bounds are the canonical distances taken.
     """
@@ -303,27 +308,40 @@ cdef class ScreenedSwaps(Swaps):
     cdef Matrix data
     cdef const uint64_t* everything
     cdef float[::1] bounds
+    cdef object order, places
 
-    def __init__(self, ScanPoints table, everything, medoids, weights, Team team):
+    def __init__(self, ScanPoints table, order, everything, medoids, weights, Team team):
         cdef Py_ssize_t worker
         cdef Scratch* scratch
-        self.table = table
+        self.table, self.order, self.places = table, order, np.empty_like(order)
+        self.places[order] = np.arange(len(order))
         self.hold_matrix(&self.data, table.points)
         self.hold_array(&self.everything, everything)
         self.bounds = np.zeros(round_up(self.data.n, MAX_PANEL_WIDTH), dtype=np.float32)
-        super().__init__(medoids, weights, tiles.tile_rows, team)
+        super().__init__(self.places[medoids], weights[order], tiles.tile_rows, team)
         for worker in range(self.n_workers):
             scratch = self.scratch + worker
             scratch.codes = query_codes(self, self.group, self.data.d)
             scratch.row = <float*>self.allocate((self.data.d + VECTOR_PAD) * sizeof(float))
             scratch.sweep.allowed = self.everything
 
+    def result(self):
+        medoids, cost = Swaps.result(self)
+        return self.order[medoids], cost
+
+    def labels(self):
+        return Swaps.labels(self)[self.places]
+
+    def improve(self, candidates):
+        return Swaps.improve(self, self.places[candidates])
+
     cdef void reach(self, Scratch* scratch, Py_ssize_t first, Py_ssize_t n) noexcept nogil:
         cdef float[MAX_TILE_ROWS] none
         cdef const Codes* codes = &self.table.screen.codes
         cdef Sweep* sweep = &scratch.sweep
         cdef const Survivor* survivor
-        cdef Reached* reached
+        cdef const Survivor* end
+        cdef Reached reached
         cdef Py_ssize_t i
         for i in range(n):
             tiles.quantise(&self.table.screen.frame, &self.data, self.candidates[first + i],
@@ -332,12 +350,15 @@ cdef class ScreenedSwaps(Swaps):
         sweep.next, sweep.stop, sweep.n_rows = 0, self.n, n
         while sweep.next < self.n:
             tiles.screen_sweep(&scratch.codes, 0, none, codes, &self.bounds[0], sweep)
-            for i in range(sweep.n_survivors):
-                survivor = sweep.survivors + i
-                reached = &scratch.reached[survivor.row]
-                reached.rows[reached.n] = survivor.point
-                reached.distances[reached.n] = survivor.estimate
-                reached.n += 1
+            survivor, end = sweep.survivors, sweep.survivors + sweep.n_survivors
+            while survivor < end:
+                i = survivor.row
+                reached = scratch.reached[i]
+                while survivor < end and survivor.row == i:
+                    reached.rows[reached.n] = survivor.point
+                    reached.distances[reached.n] = survivor.estimate
+                    reached.n, survivor = reached.n + 1, survivor + 1
+                scratch.reached[i].n = reached.n
 
     cdef Offer best_offer(self, Scratch* scratch, Py_ssize_t member,
                           Py_ssize_t candidate) noexcept nogil:

@@ -51,6 +51,10 @@ class CentreClusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Cluster
         """Find the centres."""
         raise NotImplementedError
 
+    def transform(self, X: ArrayLike) -> Floats:
+        """Return the distance from each row to each centre."""
+        raise NotImplementedError
+
     def fit_predict(
         self, X: ArrayLike, y: None = None, sample_weight: ArrayLike | None = None
     ) -> Ids:

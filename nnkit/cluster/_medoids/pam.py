@@ -20,8 +20,8 @@ if TYPE_CHECKING:
 
 # Candidates that threads weigh together. Tiles of 5 and of 6 rows divide it.
 _BLOCK = 240
-# Random blocks settle where the clusters are, before their central rows are tried.
-_RANDOM_BLOCKS = 3
+# This share of the rows is tried before any central ones. With fewer, the optimum found is worse.
+_RANDOM_SHARE = 0.2
 # Central rows that are tried at once. That pays with this many blocks, and two for each cluster.
 _CENTRAL, _LEAST_BLOCKS = 120, 10
 
@@ -41,9 +41,10 @@ def faster_pam(
     """Swap medoids until no swap lowers the cost, or `passes` runs out."""
     swaps, blocks = rows.swaps(start), _in_blocks(rng.permutation(len(rows.rows)))
     if centrality := _Centrality.of(rows, len(start)):
-        for block in blocks[:_RANDOM_BLOCKS]:
+        for block in blocks[: int(_RANDOM_SHARE * len(blocks))]:
             swaps.improve(block)
         blocks = _in_blocks(centrality.polish(swaps))
+        swaps = rows.swaps(swaps.result()[0])  # which lays the rows out by their clusters now
     n_iter = n_idle = 0
     for _ in passes:
         n_iter += 1

@@ -139,7 +139,12 @@ class _ScreenedRows(_PointRows):
         return ScreenedSeeding(self._table, self._everything, weights, n_trials, self.team)
 
     def swaps(self, medoids: Ids) -> Swaps:
-        return ScreenedSwaps(self._table, self._everything, medoids, self.weights, self.team)
+        points = self._data.with_points(self._points)
+        engine = scan_engine(points.with_points(self._points[medoids]), points.n_rows)
+        nearest = engine.nearest(self._points, min(len(medoids), 2)).indices
+        order = np.lexsort(nearest.T[::-1].astype(np.min_scalar_type(len(medoids))))
+        table = scan_points(points.with_points(take_rows(self._points, order)))
+        return ScreenedSwaps(table, order, self._everything, medoids, self.weights, self.team)
 
     @cached_property
     def _everything(self) -> BitMask:
