@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from nnkit._core.kmeans.centres import medians
-from nnkit._core.kmeans.sparse import SparseAssigner, own_distances
+from nnkit._core.kmeans.sparse import SparseCentres
 from nnkit._core.sparse.rows import CsrRows
 from nnkit._engines.sparse import SparseEngine
 from nnkit._metrics.dataset import Dataset
@@ -54,21 +54,26 @@ class SparsePoints:
 
     def __init__(self, points: Sparse, metric: Metric, team: Team) -> None:
         self._points, self._metric, self._team = points, metric, team
-        self._assigner: tuple[int, SparseAssigner] | None = None
+        self._kernel: tuple[int, SparseCentres] | None = None
 
     @cached_property
     def rows(self) -> CsrRows:
         """The points, as kernels read them."""
         return CsrRows(self._points)
 
-    def _products(self, k: int) -> SparseAssigner:
-        if self._assigner is None or self._assigner[0] != k:
-            self._assigner = k, SparseAssigner(self.rows, self._metric.distance, k, self._team)
-        return self._assigner[1]
+    def _against(self, centres: Floats) -> SparseCentres:
+        """Return the kernel, with these centres. Its memory serves again for as many others."""
+        if self._kernel is None or self._kernel[0] != len(centres):
+            k = len(centres)
+            self._kernel = k, SparseCentres(self.rows, self._metric.distance, k, self._team)
+        return self._kernel[1].take(centres.astype(np.float64, copy=False))
 
     def assign(self, centres: Floats, labels: Ids) -> None:
-        """Write each point's nearest centre, searching exactly where products leave a doubt."""
-        self._products(len(centres)).label(centres.astype(np.float64, copy=False), labels)
+        """Write each point's nearest centre, and of equals the first."""
+        self._assign(self._against(centres), centres, labels)
+
+    def _assign(self, kernel: SparseCentres, centres: Floats, labels: Ids) -> None:
+        kernel.label(labels)
         doubtful = np.flatnonzero(labels < 0)
         if len(doubtful):
             labels[doubtful] = self.search(centres, doubtful)
@@ -86,14 +91,12 @@ class SparsePoints:
         self.assign(centres, labels)
         return labels
 
+    def nearest_with_distances(self, centres: Floats) -> tuple[Ids, Doubles]:
+        """Return those, and the distances to them."""
+        kernel, labels = self._against(centres), np.empty(self._points.shape[0], np.int64)
+        self._assign(kernel, centres, labels)
+        return labels, kernel.measure_own(labels)
+
     def distances(self, centres: Floats) -> Doubles:
         """Return the distance from each point to each centre, as `pairwise_distances` would."""
-        centres = centres.astype(np.float64, copy=False)
-        out, cancelled = self._products(len(centres)).measure(centres)
-        for c in np.flatnonzero(cancelled):
-            listed = np.flatnonzero(out[:, c] < 0)
-            rows, labels = CsrRows(self._points[listed]), np.zeros(len(listed), np.int64)
-            out[listed, c] = own_distances(
-                self._metric.distance, rows, centres[c : c + 1], labels, self._team
-            )
-        return out
+        return self._against(centres).measure()

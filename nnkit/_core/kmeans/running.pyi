@@ -9,5 +9,6 @@ def absorb(
     row_weights: Doubles | None,
     exponent: int,
     labels: Ids,
+    out: Doubles,
     team: Team,
-) -> tuple[Doubles, Doubles]: ...
+) -> Doubles: ...

@@ -3,152 +3,226 @@
 import numpy as np
 
 cimport cython
-cimport numpy as cnp
 from libc.float cimport DBL_EPSILON
 from libc.math cimport INFINITY
-from libc.stdint cimport int32_t, int64_t, uint8_t
+from libc.stdint cimport int32_t, int64_t
+from libc.string cimport memset
 
 from nnkit._core.metric.distance cimport HALF, Distance, DistanceView, loosened, report
-from nnkit._core.runtime.team cimport Job, Team, ceil_div, tiles
+from nnkit._core.runtime.team cimport Job, Team, ceil_div, round_up, tiles
 from nnkit._core.runtime.tiles cimport Matrix, SparseRows
-from nnkit._core.sparse.rows cimport Csr, CsrRows, add_unrounded, for_tiles, marks_zero
+from nnkit._core.sparse.rows cimport (
+    Csr, CsrRows, SparseRow, add_unrounded, for_tiles, marks_zero, row_of,
+)
 
 from nnkit._core.runtime.team import aligned_zeros
-
-cnp.import_array()
 
 cdef enum:
     # Columns of the centres, and points, in a task; and centres that are transposed together.
     TASK_COLUMNS = 1024
     TASK_ROWS = 32
     LINE = 8
-    # Centres whose sums of squares hide each other's latency.
+    # Centres that are read together, so that their sums hide each other's latency.
     SIDE_BY_SIDE = 4
+    # With fewer entries than this for each column, transposing the centres does not pay.
+    LEAST_ENTRIES = 3
+
+
+cdef struct Entry:
+    int32_t row, column
+    double value
+
+
+cdef enum Stage:
+    SQUARING
+    GATHERING
+    TRANSPOSING
+    LABELLING
+    MEASURING
+    MEASURING_OWN
 
 
 @cython.final
-cdef class SparseAssigner(Job):
-    """By turns, transposes the centres' columns that the points use, and multiplies by them."""
+cdef class SparseCentres(Job):
+    """Compares n sparse `rows` with k centres at a time, under a sum of squares."""
 
     cdef CsrRows rows
     cdef DistanceView metric
     cdef Team team
+    cdef Stage stage
     cdef const double[:, ::1] centres
-    cdef double[:, ::1] transposed, part_squares
-    cdef double[:, :, ::1] dots
-    cdef const double[::1] squares
-    cdef int32_t[::1] places, renumbered  # among the used columns: of each, or -1; and of each entry
-    cdef int64_t[::1] labels
+    cdef double[:, ::1] squares  # of each centre's length, as a high and a low part
+    cdef double[:, ::1] transposed
+    cdef double[:, ::1] dots  # for every row if they are gathered, or else for each worker's
+    cdef double[:, :, ::1] gathered  # each worker's, for a few centres
+    cdef Entry* entries  # by column
     cdef double[:, ::1] distances
-    cdef uint8_t[::1] cancelled
-    cdef bint transposing
+    cdef int64_t[::1] labels
+    cdef Py_ssize_t k, n_entries
+    cdef bint gathers, has_squares
+    cdef int n_workers
 
     def __init__(self, CsrRows rows, Distance distance, Py_ssize_t k, Team team):
-        self.rows, self.metric, self.team = rows, distance.metric, team
-        width = LINE * ceil_div(k, LINE)
-        self.transposed = aligned_zeros(self.renumber() * width, np.float64).reshape(-1, width)
-        self.part_squares = np.empty((ceil_div(rows.csr.d, TASK_COLUMNS), k))
-        self.dots = np.zeros((team.workers(0.2 * width * len(rows.arrays[1])), TASK_ROWS, width))
+        self.rows, self.metric, self.k, self.team = rows, distance.metric, k, team
+        self.n_entries = rows.csr.offsets[rows.csr.n]
+        self.gathers = self.n_entries + rows.csr.n < LEAST_ENTRIES * rows.csr.d
+        self.n_workers = team.workers(k * rows.csr.d + 0.2 * round_up(k, LINE) * self.n_entries)
+        self.squares, self.dots = np.empty((k, 2)), None
 
-    cdef Py_ssize_t renumber(self) except -1:
-        """Number the columns that have an entry. Return how many there are, or else 1."""
-        cdef const int32_t* columns = self.rows.csr.columns
-        cdef Py_ssize_t s, n_used = 0, n_entries = self.rows.csr.offsets[self.rows.csr.n]
-        self.places = np.zeros(self.rows.csr.d, np.int32)
-        self.renumbered = np.empty(n_entries + 1, np.int32)
-        cdef int32_t* places = &self.places[0]
-        cdef int32_t* renumbered = &self.renumbered[0]
-        with nogil:
-            for s in range(n_entries):
-                places[columns[s]] = 1
-            for s in range(self.rows.csr.d):
-                n_used += places[s]
-                places[s] = places[s] * n_used - 1
-            for s in range(n_entries):
-                renumbered[s] = places[columns[s]]
-        return max(n_used, 1)
+    def take(self, centres):
+        """Use these (k, d) centres from now on, and return self."""
+        self.centres, self.has_squares = centres, False
+        return self
 
-    def label(self, centres, labels):
-        """Write each point's nearest centre, or -1 where another is too close to tell.
-
-        `centres` is (k, d) and `labels` is (n,).
-        """
+    def label(self, labels):
+        """Write the (n,) nearest centres, or -1 where another is too close to tell."""
         self.labels = labels
-        self.multiply(centres)
+        self.multiply(LABELLING)
 
-    def measure(self, centres):
-        """Return the (n, k) distances to (k, d) centres, with -1 where the products cancel.
+    def measure(self):
+        """Return the (n, k) distances, within 1e-12 of the true ones."""
+        self.distances = distances = np.empty((self.rows.csr.n, self.k))
+        self.multiply(MEASURING)
+        return distances
 
-        Return also a (k,) mask of the centres that have such an entry.
-        """
-        self.labels = None
-        self.distances = distances = np.empty((self.rows.csr.n, len(centres)))
-        self.cancelled = cancelled = np.zeros(len(centres), np.uint8)
-        self.multiply(centres)
-        return distances, cancelled.view(np.bool)
+    def measure_own(self, labels):
+        """Return the (n,) distances to the centres that (n,) labels name."""
+        self.labels = labels
+        self.distances = distances = np.empty((self.rows.csr.n, 1))
+        if not self.has_squares:
+            self.read_centres(SQUARING)
+        self.run(MEASURING_OWN, ceil_div(self.rows.csr.n, TASK_ROWS),
+                 self.team.workers(3.0 * self.n_entries))
+        return distances.ravel()
 
-    cdef int multiply(self, centres) except -1:
-        self.centres, self.transposing = centres, True
-        self.team.run(self, len(self.part_squares), self.team.workers(centres.size))
-        self.squares, self.transposing = np.sum(self.part_squares, axis=0), False
-        return self.team.run(self, ceil_div(self.rows.csr.n, TASK_ROWS), len(self.dots))
+    cdef int run(self, Stage stage, Py_ssize_t n_tasks, int n_workers) except -1:
+        self.stage = stage
+        return self.team.run(self, n_tasks, n_workers)
+
+    cdef int read_centres(self, Stage stage) except -1:
+        self.run(stage, ceil_div(self.k, SIDE_BY_SIDE), self.n_workers)
+        self.has_squares = True
+        return 0
+
+    cdef int multiply(self, Stage stage) except -1:
+        """Run a stage that needs each row's products with the centres."""
+        cdef Py_ssize_t n = self.rows.csr.n, d = self.rows.csr.d, width = round_up(self.k, LINE)
+        if self.dots is None:
+            self.dots = np.zeros((n if self.gathers else self.n_workers * TASK_ROWS, width))
+            if self.gathers:
+                self.sort_entries()
+            else:
+                self.transposed = aligned_zeros(d * width, np.float64).reshape(d, width)
+        self.read_centres(GATHERING if self.gathers else SQUARING)
+        if not self.gathers:
+            self.run(TRANSPOSING, ceil_div(d, TASK_COLUMNS), self.n_workers)
+        return self.run(stage, ceil_div(n, TASK_ROWS), self.n_workers)
+
+    cdef int sort_entries(self) except -1:
+        """List the entries by column, so that gathering reads the centres in order."""
+        cdef const Csr* csr = &self.rows.csr
+        cdef int64_t[::1] places = np.zeros(csr.d + 1, np.int64)
+        cdef Py_ssize_t i, s
+        self.entries = <Entry*>self.allocate(self.n_entries * sizeof(Entry))
+        self.gathered = np.empty((self.n_workers, csr.n + LINE, SIDE_BY_SIDE))
+        with nogil:
+            for s in range(self.n_entries):
+                places[csr.columns[s] + 1] += 1
+            for i in range(csr.d):
+                places[i + 1] += places[i]
+            for i in range(csr.n):
+                for s in range(csr.offsets[i], csr.offsets[i + 1]):
+                    self.entries[places[csr.columns[s]]] = Entry(i, csr.columns[s], csr.values[s])
+                    places[csr.columns[s]] += 1
+        return 0
 
     cdef bint step(self, int worker, Py_ssize_t task, Py_ssize_t step) noexcept nogil:
-        if self.transposing:
+        if self.stage == SQUARING:
+            self.sum_squares(task * SIDE_BY_SIDE)
+        elif self.stage == GATHERING:
+            self.sum_squares(task * SIDE_BY_SIDE)  # which brings the centres into the cache
+            self.gather(task * SIDE_BY_SIDE, &self.gathered[worker, 0, 0])
+        elif self.stage == TRANSPOSING:
             self.transpose(task, step * LINE)
-            return (step + 1) * LINE < self.centres.shape[0]
-        cdef Py_ssize_t i, first = task * TASK_ROWS, n = min(TASK_ROWS, self.rows.csr.n - first)
-        cdef Py_ssize_t k = self.centres.shape[0], width = self.transposed.shape[1]
-        cdef SparseRows rows = for_tiles(&self.rows.csr)
-        cdef Matrix b = Matrix(&self.transposed[0, 0], self.transposed.shape[0], k, width, 1, False)
-        cdef Matrix out = Matrix(&self.dots[worker, 0, 0], n, k, width, 1, False)
-        rows.offsets, rows.columns = rows.offsets + first, &self.renumbered[0]
-        tiles.multiply_sparse(&rows, 0, n, &b, 1, 0, &out)
-        for i in range(n):
-            if self.labels is None:
-                self.store(first + i, &self.dots[worker, i, 0])
-            else:
-                self.labels[first + i] = self.decide(first + i, &self.dots[worker, i, 0])
+            return (step + 1) * LINE < self.k
+        else:
+            self.compare(worker, task * TASK_ROWS)
         return False
 
+    cdef inline const double* centre(self, Py_ssize_t c) noexcept nogil:
+        """Return a centre. The last stands for any that would follow it in its group."""
+        return &self.centres[min(c, self.k - 1), 0]
+
+    cdef void sum_squares(self, Py_ssize_t first) noexcept nogil:
+        cdef Py_ssize_t c, j
+        cdef double[SIDE_BY_SIDE] high, low
+        cdef const double* sources[SIDE_BY_SIDE]
+        for c in range(SIDE_BY_SIDE):
+            high[c], low[c], sources[c] = 0, 0, self.centre(first + c)
+        for j in range(self.rows.csr.d):
+            for c in range(SIDE_BY_SIDE):
+                add_unrounded(&high[c], &low[c], sources[c][j] * sources[c][j])
+        for c in range(min(SIDE_BY_SIDE, self.k - first)):
+            self.squares[first + c, 0], self.squares[first + c, 1] = high[c], low[c]
+
+    cdef void gather(self, Py_ssize_t first, double* sums) noexcept nogil:
+        cdef Py_ssize_t c, i, s
+        cdef double[SIDE_BY_SIDE] terms
+        cdef const double* sources[SIDE_BY_SIDE]
+        cdef Entry entry
+        for c in range(SIDE_BY_SIDE):
+            sources[c] = self.centre(first + c)
+        memset(sums, 0, self.rows.csr.n * sizeof(terms))
+        for s in range(self.n_entries):
+            entry = self.entries[s]
+            for c in range(SIDE_BY_SIDE):
+                terms[c] = entry.value * sources[c][entry.column]
+            for c in range(SIDE_BY_SIDE):
+                sums[SIDE_BY_SIDE * <Py_ssize_t>entry.row + c] += terms[c]
+        for i in range(self.rows.csr.n):
+            for c in range(SIDE_BY_SIDE):
+                self.dots[i, first + c] = sums[SIDE_BY_SIDE * i + c]
+
     cdef void transpose(self, Py_ssize_t task, Py_ssize_t first) noexcept nogil:
-        cdef Py_ssize_t c, j, last = self.centres.shape[0] - 1
-        cdef double[LINE] sums, unused
+        cdef Py_ssize_t c, j
         cdef const double* sources[LINE]
         cdef double* line
         for c in range(LINE):
-            sums[c], sources[c] = 0, &self.centres[min(first + c, last), 0]
+            sources[c] = self.centre(first + c)
         for j in range(task * TASK_COLUMNS, min((task + 1) * TASK_COLUMNS, self.rows.csr.d)):
-            line = &self.transposed[self.places[j], first] if self.places[j] >= 0 else &unused[0]
+            line = &self.transposed[j, first]
             for c in range(LINE):
                 line[c] = sources[c][j]
-                sums[c] += line[c] * line[c]
-        for c in range(min(LINE, last + 1 - first)):
-            self.part_squares[task, first + c] = sums[c]
 
-    cdef void store(self, Py_ssize_t row, const double* dots) noexcept nogil:
-        cdef const Csr* points = &self.rows.csr
-        # A product is rounded once for each entry, and a centre's square once for each term.
-        cdef Py_ssize_t c, n_roundings = (points.offsets[row + 1] - points.offsets[row] + 6
-                                          + min(points.d, TASK_COLUMNS) + points.d // TASK_COLUMNS)
-        cdef double total, key, share = n_roundings * 0.5 * DBL_EPSILON / 9e-13
-        for c in range(self.squares.shape[0]):
-            total = points.sizes[row] + self.squares[c]
-            key = total - 2 * dots[c]
-            if key > share * total:
-                self.distances[row, c] = report(&self.metric, key)
+    cdef void compare(self, int worker, Py_ssize_t first) noexcept nogil:
+        cdef Py_ssize_t i, n = min(TASK_ROWS, self.rows.csr.n - first)
+        if self.stage == MEASURING_OWN:
+            for i in range(first, first + n):
+                self.distances[i, 0] = report(&self.metric, self.careful_key(i, self.labels[i]))
+            return
+        cdef Py_ssize_t width = self.dots.shape[1]
+        cdef double* dots = &self.dots[first if self.gathers else worker * TASK_ROWS, 0]
+        cdef SparseRows rows = for_tiles(&self.rows.csr)
+        cdef Matrix b, out = Matrix(dots, n, self.k, width, 1, False)
+        if not self.gathers:
+            b = Matrix(&self.transposed[0, 0], self.rows.csr.d, self.k, width, 1, False)
+            rows.offsets += first
+            tiles.multiply_sparse(&rows, 0, n, &b, 1, 0, &out)
+        for i in range(n):
+            if self.stage == LABELLING:
+                self.labels[first + i] = self.decide(first + i, dots + i * width)
             else:
-                self.distances[row, c], self.cancelled[c] = -1, True
+                self.store(first + i, dots + i * width)
 
     cdef int64_t decide(self, Py_ssize_t row, const double* dots) noexcept nogil:
         cdef double total, key, upper = INFINITY, lower = INFINITY, rival = INFINITY
         cdef Py_ssize_t c, best = 0
         if self.metric.report == HALF and marks_zero(&self.rows.csr, row):
-            for c in range(self.squares.shape[0]):  # all tie but zero centres, whose product is 1
+            for c in range(self.k):  # all tie but zero centres, whose product is 1
                 best = c if dots[c] > dots[best] else best
             return best
-        for c in range(self.squares.shape[0]):
-            total = self.rows.csr.sizes[row] + self.squares[c]
+        for c in range(self.k):
+            total = self.rows.csr.sizes[row] + (self.squares[c, 0] + self.squares[c, 1])
             key = total - 2 * dots[c]
             if key - self.metric.slack * total < lower:
                 best, rival = c, lower
@@ -157,62 +231,29 @@ cdef class SparseAssigner(Job):
                 rival = min(rival, key - self.metric.slack * total)
         return best if rival > loosened(&self.metric, upper) else -1
 
+    cdef void store(self, Py_ssize_t row, const double* dots) noexcept nogil:
+        # A product is rounded once for each entry, and the rest of a key a few times.
+        cdef double share = (row_of(&self.rows.csr, row).n + 6) * 0.5 * DBL_EPSILON / 9e-13
+        cdef double total, key
+        cdef Py_ssize_t c
+        for c in range(self.k):
+            total = self.rows.csr.sizes[row] + (self.squares[c, 0] + self.squares[c, 1])
+            key = total - 2 * dots[c]
+            if key <= share * total:
+                key = self.careful_key(row, c)
+            self.distances[row, c] = report(&self.metric, key)
 
-@cython.final
-cdef class SparseOwnDistances(Job):
-    """Distances from sparse points to their own centres, at the cost of the points' entries.
+    cdef double careful_key(self, Py_ssize_t i, Py_ssize_t c) noexcept nogil:
+        """Return a key from differences.
 
-    The columns that a point lacks add the centre's whole sum of squares, less its squares in the
-    point's columns. That difference cancels, so it is taken at twice float64's precision. In a
-    first run, with no labels, each task sums the squares of a few centres, side by side.
-    """
-
-    cdef Csr points
-    cdef DistanceView metric
-    cdef const double[:, ::1] centres
-    cdef const int64_t[::1] labels
-    cdef double[:, ::1] squares
-    cdef double[::1] out
-
-    cdef bint step(self, int worker, Py_ssize_t task, Py_ssize_t step) noexcept nogil:
-        cdef Py_ssize_t i
-        if self.labels is not None:
-            for i in range(task * TASK_ROWS, min((task + 1) * TASK_ROWS, self.points.n)):
-                self.out[i] = report(&self.metric, self.key(i, self.labels[i]))
-        else:
-            self.sum_squares(task * SIDE_BY_SIDE)
-        return False
-
-    cdef void sum_squares(self, Py_ssize_t first) noexcept nogil:
-        cdef Py_ssize_t c, j, last = self.centres.shape[0] - 1
-        cdef double[SIDE_BY_SIDE] high, low
-        cdef const double* sources[SIDE_BY_SIDE]
-        for c in range(SIDE_BY_SIDE):
-            high[c], low[c], sources[c] = 0, 0, &self.centres[min(first + c, last), 0]
-        for j in range(self.points.d):
-            for c in range(SIDE_BY_SIDE):
-                add_unrounded(&high[c], &low[c], sources[c][j] * sources[c][j])
-        for c in range(min(SIDE_BY_SIDE, last + 1 - first)):
-            self.squares[first + c, 0], self.squares[first + c, 1] = high[c], low[c]
-
-    cdef double key(self, Py_ssize_t i, Py_ssize_t c) noexcept nogil:
+        The columns that a point lacks add the centre's whole sum of squares, less its squares in
+        the point's columns. That difference cancels, so it is taken at twice float64's precision.
+        """
+        cdef SparseRow row = row_of(&self.rows.csr, i)
         cdef double centre, near = 0, high = 0, low = 0
         cdef Py_ssize_t s
-        for s in range(self.points.offsets[i], self.points.offsets[i + 1]):
-            centre = self.centres[c, self.points.columns[s]]
-            near += (self.points.values[s] - centre) * (self.points.values[s] - centre)
+        for s in range(row.n):
+            centre = self.centres[c, row.columns[s]]
+            near += (row.values[s] - centre) * (row.values[s] - centre)
             add_unrounded(&high, &low, centre * centre)
         return near + max((self.squares[c, 0] - high) + (self.squares[c, 1] - low), 0.0)
-
-
-def own_distances(Distance distance, CsrRows rows, centres, labels, Team team):
-    """Return the (n,) distances from n rows to the (k, d) centres that (n,) labels name."""
-    cdef SparseOwnDistances job = SparseOwnDistances()
-    job.hold(&job.points, rows)
-    job.points, job.metric, job.centres, job.labels = rows.csr, distance.metric, centres, None
-    job.squares = np.empty((len(centres), 2))
-    team.run(job, ceil_div(len(centres), SIDE_BY_SIDE), team.workers(2.0 * centres.size))
-    job.labels = labels
-    job.out = out = np.empty(rows.csr.n)
-    team.run(job, ceil_div(rows.csr.n, TASK_ROWS), team.workers(3.0 * len(rows.arrays[1])))
-    return out

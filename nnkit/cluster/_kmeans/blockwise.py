@@ -144,8 +144,7 @@ def labels(read: BlockReader, centres: Floats, block: Block) -> Ids:
 
 def objective(read: BlockReader, centres: Floats, block: Block) -> float:
     """Return a block's part of the objective."""
-    points = read(block)
-    return points.inertia(centres, points.nearest(centres))
+    return read(block).labelled(centres)[1]
 
 
 def best_of(metric: Metric, most: int, a: RankedRows, b: RankedRows) -> RankedRows:

@@ -214,8 +214,7 @@ class CentreModel(CentreClusterer):
         blocks, centres = self._new_blocks(X), self._centres()
         if blocks is not None:
             return -self._blockwise(blocks, sample_weight).objective(centres)
-        points = self._new_points(X, sample_weight)
-        return -points.inertia(centres, points.nearest(centres))
+        return -self._new_points(X, sample_weight).labelled(centres)[1]
 
 
 def _distances(metric: str, centres: Floats, block: Block) -> Floats:

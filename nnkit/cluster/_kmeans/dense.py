@@ -136,14 +136,15 @@ class DenseData(LocalData):
         """Write the listed clusters' medians. Cluster c is `order[starts[c]:starts[c + 1]]`."""
         medians(self.values, self.weights, order, starts, clusters, out, self.team)
 
-    def absorbed(self, means: Doubles, weights: Doubles, labels: Ids) -> tuple[Doubles, Doubles]:
-        """Return running means and their weights, once these rows have joined their clusters."""
+    def absorb(self, means: Doubles, weights: Doubles, labels: Ids, out: Doubles) -> Doubles:
+        """Let these rows join running means. Write those to `out`, and return their new weights."""
         tracker = self.means(len(means))
         tracker.update(labels)
         middles, won = tracker.centres()
         won = np.ldexp(won, self.weight_exponent)
         shares = np.divide(won, weights + won, out=np.zeros(len(won)), where=won > 0)[:, None]
-        return means + shares * (middles[:, : means.shape[1]] - means), weights + won
+        np.add(means, shares * (middles[:, : means.shape[1]] - means), out=out)
+        return weights + won
 
     def examples(self, labels: Ids, k: int) -> ClusterExamples:
         """Return a row of each cluster, and whether the cluster has rows that differ from it."""
@@ -178,6 +179,14 @@ class DenseData(LocalData):
         terms = self.distances(centres, labels)
         if self.metric.pole:
             terms = self.metric.distance.reported(terms) ** 2
+        return self._total(terms)
+
+    def labelled(self, centres: Floats) -> tuple[Ids, float]:
+        """Return each point's nearest centre, and the objective."""
+        labels = self.nearest(centres)
+        return labels, self.inertia(centres, labels)
+
+    def _total(self, terms: Doubles) -> float:
         total = terms.sum() if self.weights is None else (terms * self.weights).sum()
         return float(total) * math.ldexp(1, self.weight_exponent)
 

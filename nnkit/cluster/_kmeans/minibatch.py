@@ -18,7 +18,7 @@ from nnkit.cluster._kmeans.lloyd import coarsely, have_settled
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
-    from nnkit._core.runtime.types import Seed
+    from nnkit._core.runtime.types import Doubles, Seed
     from nnkit.cluster._kmeans.dense import DenseData
 
 _RANDOM_STARTS = 3
@@ -140,8 +140,8 @@ class MiniBatchKMeans(CentreModel):
             check_real(patience, "max_no_improvement", 0)
         smoothed, lowest, n_stale = math.nan, math.inf, 0
         for step in self._progress(check_count(self.max_iter, "max_iter") * n // size):
-            previous = self.cluster_centers_
-            cost = self._step(points.sample(size, self._rng))
+            previous = self.cluster_centers_.copy() if tol else self.cluster_centers_
+            cost = self._step(points.sample(size, self._rng), self._means)
             if step == 0:  # this cost is of the starting centres, so it would skew the average
                 continue
             smoothed = cost if step == 1 else smoothed + (cost - smoothed) * min(2 * size / n, 1)
@@ -177,7 +177,7 @@ class MiniBatchKMeans(CentreModel):
         else:
             points = self._training_points(X, sample_weight)
             self._begin(points)
-        self._step(points)
+        self._step(points, np.empty_like(self._means))
         self._label(points)
         return self
 
@@ -192,7 +192,7 @@ class MiniBatchKMeans(CentreModel):
         starts = [self._start(sample, self._rng) for _ in range(self._count_starts(_RANDOM_STARTS))]
         best = starts[0]
         if len(starts) > 1:
-            best = min(starts, key=lambda x: coarsely(sample.inertia(x, sample.nearest(x))))
+            best = min(starts, key=lambda x: coarsely(sample.labelled(x)[1]))
         self.cluster_centers_ = points.as_centres(best)
         self._means, self._weights = (
             points.as_means(self.cluster_centers_),
@@ -214,11 +214,13 @@ class MiniBatchKMeans(CentreModel):
         )
         return usual
 
-    def _step(self, batch: DenseData) -> float:
-        """Move the centres, and return the batch's objective from before that."""
-        labels, k = batch.nearest(self.cluster_centers_), len(self._weights)
-        cost = batch.inertia(self.cluster_centers_, labels)
-        self._means, self._weights = batch.absorbed(self._means, self._weights, labels)
+    def _step(self, batch: DenseData, means: Doubles) -> float:
+        """Move the centres, and return the batch's objective from before that.
+
+        Their `means` go in that array, which may be the last ones' if no fitted model holds those.
+        """
+        (labels, cost), k = batch.labelled(self.cluster_centers_), len(self._weights)
+        self._weights, self._means = batch.absorb(self._means, self._weights, labels, means), means
         self.n_steps_, self._n_unchecked = self.n_steps_ + 1, self._n_unchecked + len(labels)
         if self._n_unchecked >= _ROWS_BETWEEN_CHECKS * k:
             self._n_unchecked = 0
@@ -248,5 +250,4 @@ class MiniBatchKMeans(CentreModel):
     def _label(self, points: DenseData) -> None:
         vars(self).pop("labels_", None)
         if self.compute_labels:
-            self.labels_ = points.nearest(self.cluster_centers_)
-            self.inertia_ = points.inertia(self.cluster_centers_, self.labels_)
+            self.labels_, self.inertia_ = points.labelled(self.cluster_centers_)

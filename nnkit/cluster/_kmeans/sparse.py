@@ -11,7 +11,7 @@ import numpy as np
 from nnkit._core.kmeans.centres import Means
 from nnkit._core.kmeans.running import absorb
 from nnkit._core.kmeans.seed import GivenSeeding, Seeding
-from nnkit._core.kmeans.sparse import own_distances
+from nnkit._core.kmeans.sparse import SparseCentres
 from nnkit._core.runtime.limits import require_memory
 from nnkit._core.sparse.pairwise import pairwise
 from nnkit._core.sparse.postings import Postings
@@ -48,8 +48,8 @@ class SparseData(DenseData):
         return GivenSeeding(distances_from, weights, self.metric.n_coordinates, n_trials)
 
     def _own_distances(self, distance: Distance, embedded: Floats, labels: Ids) -> Doubles:
-        centres = embedded.astype(np.float64, copy=False)
-        return own_distances(distance, self._points.rows, centres, labels, self.team)
+        kernel = SparseCentres(self._points.rows, distance, len(embedded), self.team)
+        return kernel.take(embedded.astype(np.float64, copy=False)).measure_own(labels)
 
     def _farthest_of(
         self, rows: Ids, distances: Doubles, centres: Floats, labels: Ids, most: int
@@ -73,9 +73,13 @@ class SparseData(DenseData):
     def means(self, k: int) -> Means:
         return Means(self._points.rows, self.weights, k, self.team)
 
-    def absorbed(self, means: Doubles, weights: Doubles, labels: Ids) -> tuple[Doubles, Doubles]:
+    def absorb(self, means: Doubles, weights: Doubles, labels: Ids, out: Doubles) -> Doubles:
         rows = self._points.rows, self.weights, self.weight_exponent
-        return absorb(means, weights, *rows, labels, self.team)
+        return absorb(means, weights, *rows, labels, out, self.team)
+
+    def labelled(self, centres: Floats) -> tuple[Ids, float]:
+        labels, terms = self._points.nearest_with_distances(self.embed(centres))
+        return labels, self._total(terms)
 
     def nearest(self, centres: Floats) -> Ids:
         return self._points.nearest(self.embed(centres))
@@ -108,6 +112,9 @@ class SparseMedianData(SparseData):
 
     def nearest(self, centres: Floats) -> Ids:
         return self._points.search(centres, slice(None))
+
+    def labelled(self, centres: Floats) -> tuple[Ids, float]:
+        return DenseData.labelled(self, centres)
 
     def assigner(self, algorithm: str, k: int) -> Assigner:
         return self
