@@ -9,8 +9,9 @@ import numpy as np
 cimport cython
 cimport numpy as cnp
 from libc.stdint cimport int64_t
+from libc.string cimport memset
 
-from nnkit._core.kmeans.sums cimport Divisor, corrected, divisor
+from nnkit._core.kmeans.sums cimport Divisor, add_entry, divisor, mean_of
 from nnkit._core.metric.distance cimport Distance, DistanceView, canonical_distances
 from nnkit._core.runtime.matrix cimport address, value
 from nnkit._core.runtime.order cimport sort_hits
@@ -99,8 +100,7 @@ cdef class Means(Job):
         else:
             for s in range(self.sparse.offsets[row], self.sparse.offsets[row + 1]):
                 j = self.sparse.columns[s]
-                tiles.add_row(self.sparse.values + s, 1, False, sign * weight, sums + j,
-                              sums + d + j)
+                add_entry(self.sparse.values + s, sign * weight, sums + j, sums + d + j)
         if self.weights is None:
             sums[2 * d] += sign
         else:
@@ -145,17 +145,18 @@ cdef class Quotients(Job):
         cdef double* out = &self.means[task, 0]
         cdef Divisor by = divisor(sums[2 * d], sums[2 * d + 1])
         self.weights[task] = by.weight
-        for j in range(d if by.weight > 0 else 0):
-            out[j] = (sums[j] + sums[d + j]) / by.weight
-        for j in range(d if by.weight > 0 else 0):
-            out[j] = corrected(out[j], sums[j], sums[d + j], by)
+        if by.weight > 0:
+            for j in range(d):
+                out[j] = mean_of(sums[j], sums[d + j], by)
+        else:
+            memset(out, 0, d * sizeof(double))
         return False
 
 
 def means_of(totals, Team team):
     """Return (k, d) means and (k,) weights for (k, 2 d + 3) totals, whose rows are contiguous."""
     cdef Quotients job = Quotients()
-    means, weights = np.zeros((len(totals), (totals.shape[1] - 3) // 2)), np.empty(len(totals))
+    means, weights = np.empty((len(totals), (totals.shape[1] - 3) // 2)), np.empty(len(totals))
     job.totals, job.means, job.weights = totals, means, weights
     team.run(job, len(means), team.workers(2.0 * means.size))
     return means, weights

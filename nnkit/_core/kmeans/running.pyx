@@ -6,8 +6,8 @@ cimport cython
 from libc.math cimport ldexp
 from libc.stdint cimport int32_t, int64_t
 
-from nnkit._core.kmeans.sums cimport Divisor, corrected, divisor
-from nnkit._core.runtime.team cimport Job, Team, tiles
+from nnkit._core.kmeans.sums cimport Divisor, add_entry, divisor, mean_of
+from nnkit._core.runtime.team cimport Job, Team
 from nnkit._core.sparse.rows cimport Csr, CsrRows
 
 cdef enum:
@@ -42,14 +42,14 @@ cdef class Absorption(Job):
         cdef double weight = 1 if self.row_weights is None else self.row_weights[row]
         cdef double* total = sums + 3 * self.rows.d
         cdef Py_ssize_t s, j, n = touched[0]
-        tiles.add_row(&weight, 1, False, 1, total, total + 1)
+        add_entry(&weight, 1, total, total + 1)
         for s in range(self.rows.offsets[row], self.rows.offsets[row + 1]):
             j = self.rows.columns[s]
             if j < self.after.shape[1]:
                 total, touched[n + 1] = sums + 3 * j, j
                 n += total[2] == 0
                 total[2] += 1
-                tiles.add_row(self.rows.values + s, 1, False, weight, total, total + 1)
+                add_entry(self.rows.values + s, weight, total, total + 1)
         touched[0] = n
 
     cdef void move(self, Py_ssize_t cluster, double* sums, int32_t* touched,
@@ -67,7 +67,7 @@ cdef class Absorption(Job):
             j = touched[i + 1]
             total, mean = sums + 3 * j, 0
             if won > 0:
-                mean = corrected((total[0] + total[1]) / by.weight, total[0], total[1], by)
+                mean = mean_of(total[0], total[1], by)
             moved[i] = before[j] + share * (mean - before[j])
             total[0] = total[1] = total[2] = 0
         for j in range(self.after.shape[1] if won > 0 or after != before else 0):

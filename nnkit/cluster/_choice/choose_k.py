@@ -165,7 +165,7 @@ def choose_k(
 
     study = _Study(fits, check_seed(random_state), verbose)
     scores, k = rule(study, candidates)
-    chosen = study.fit(fits, k)
+    chosen = study.best or study.fit(fits, k)
     weak = k in (1, candidates[-1]) or not study.is_clear(chosen)
     if not weak and 2 < k == candidates[0]:
         weak = study.silhouette(fits, study.fit(fits, k - 1)) > study.silhouette(fits, chosen)
@@ -178,6 +178,7 @@ class _Study:
     def __init__(self, fits: Fits, seed: int, verbose: bool) -> None:
         self.fits, self.rng = fits, np.random.default_rng(seed)
         self._seed, self._verbose = seed, verbose
+        self.best: KMeans | KMedoids | None = None  # kept by a rule that knows it as it goes
 
     def fit(self, fits: Fits, k: int, roughly: bool = False) -> KMeans | KMedoids:
         model: KMeans | KMedoids = fits.fit(k, self._seed + k, roughly)
@@ -212,9 +213,13 @@ class _Study:
 
 
 def _by_silhouette(study: _Study, ks: list[int]) -> tuple[list[float], int]:
-    scores = [study.silhouette(study.fits, study.fit(study.fits, k)) for k in study.each(ks)]
-    ranked = np.where(np.array(ks) > 1, np.nan_to_num(scores, nan=-2), -3)
-    return scores, ks[np.argmax(ranked)]
+    scores, most = [], -math.inf
+    for k in study.each(ks):
+        model = study.fit(study.fits, k)
+        scores.append(study.silhouette(study.fits, model))
+        if k > 1 and (rank := np.nan_to_num(scores[-1], nan=-2)) > most:
+            study.best, most, best_k = model, rank, k
+    return scores, best_k
 
 
 def _log_inertias(inertias: list[float]) -> Doubles:
