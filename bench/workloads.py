@@ -10,6 +10,7 @@ from bench import (
     ported,
     reduction,
     search,
+    spatial,
     text,
 )
 
@@ -17,6 +18,7 @@ WORKLOADS = {
     workload.name: workload
     for family in (
         search,
+        spatial,
         matrices,
         bits,
         approximate,

@@ -7,6 +7,7 @@ from nnkit import manifold as manifold
 from nnkit import metrics as metrics
 from nnkit import neighbors as neighbors
 from nnkit import plot as plot
+from nnkit import spatial as spatial
 from nnkit._config import show_config as show_config
 from nnkit.cluster import *
 from nnkit.decomposition import *
@@ -14,6 +15,8 @@ from nnkit.ensemble import *
 from nnkit.index import *
 from nnkit.manifold import *
 from nnkit.metrics import *
-from nnkit.neighbors import *
+from nnkit.neighbors import *  # type: ignore[assignment]
+
+from nnkit.index._kdtree import KDTree as KDTree  # isort: skip  (not that of `neighbors`)
 
 __version__: str

@@ -10,6 +10,8 @@ from importlib import import_module
 from typing import TypeVar
 
 _Class = TypeVar("_Class", bound=type)
+# The names in these modules are found only in their own package, and not in `nnkit` itself.
+_APART = ("nnkit.distributed", "nnkit.spatial", "nnkit.neighbors._trees")
 
 
 @cache
@@ -24,7 +26,8 @@ def homes(package: str) -> dict[str, str]:
         if isinstance(statement, ast.ImportFrom) and statement.module:
             name = statement.names[0].name
             if name == "*":
-                found |= {x: homes(statement.module)[x] for x in _exported(statement.module)}
+                starred = {x: homes(statement.module)[x] for x in _exported(statement.module)}
+                found |= {x: home for x, home in starred.items() if not home.startswith(_APART)}
             else:
                 found[name] = statement.module
     return found
@@ -54,5 +57,6 @@ def load_lazily(package: str) -> tuple[Callable[[str], object], Callable[[], lis
 
 def public(kind: _Class) -> _Class:
     """Have pickles name a class as users import it, so that its own module is free to move."""
-    kind.__module__ = "nnkit.distributed" if ".distributed." in kind.__module__ else "nnkit"
+    depth = 2 if kind.__module__.startswith(_APART) else 1
+    kind.__module__ = ".".join(kind.__module__.split(".")[:depth])
     return kind

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -17,9 +18,11 @@ from nnkit._validation import check_choice, check_count
 
 if TYPE_CHECKING:
     from nnkit._core.runtime.hits import Hits
+    from nnkit._core.runtime.team import Team
     from nnkit._core.runtime.types import Doubles, Floats, Ids, Mask, Steps, Values
     from nnkit._engines.results import Neighbors
     from nnkit._metrics.dataset import Dataset
+    from nnkit._metrics.metric import Metric
 
 # Putting a point in a new tree costs about as much as passing over this many that are masked.
 _REBUILD_COST = 8
@@ -80,6 +83,12 @@ class TreeEngine(Engine):
             return points if is_all else points[rows]
         slots = self._kept_ledger().slots_of(np.ascontiguousarray(rows, np.int64))
         return np.ascontiguousarray(self.tree.points[slots])
+
+    def viewed(self, metric: Metric, team: Team) -> TreeEngine:
+        """Return this tree, for searches by another metric of the same points, on other threads."""
+        view = copy.copy(self)
+        view.metric, view.team = metric, team
+        return view
 
     def _kept_ledger(self) -> Ledger:
         self._ledger = self._ledger or Ledger(self.tree)

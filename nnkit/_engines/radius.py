@@ -30,10 +30,20 @@ def within(
 ) -> RadiusNeighbors:
     """Find the rows within each query's radius."""
     search, hits = partial(_search, engine, queries, allowed, radii, verbose), Hits(len(queries))
-    offsets = _first_pass(search, hits, "neighbours")
-    found = RadiusNeighbors(offsets, np.empty(offsets[-1]), np.empty(offsets[-1], np.int64))
-    hits.gather(search, offsets, found.distances, found.indices, engine.team)
+    offsets, total = _first_pass(search, hits, "neighbours")
+    found = RadiusNeighbors(offsets, np.empty(total), np.empty(total, np.int64))
+    hits.gather(search, found.distances, found.indices, engine.team)
     return found
+
+
+def rows_within(engine: Engine, queries: Floats, radii: Doubles) -> tuple[Ids, Ids]:
+    """Return offsets, and the rows within each query's radius in ascending order."""
+    search = partial(_search, engine, queries, None, radii, False)
+    hits = Hits(len(queries), by_id=True)
+    offsets, total = _first_pass(search, hits, "neighbours")
+    rows = np.empty(total, np.int64)
+    hits.gather(search, None, rows, engine.team)
+    return offsets, rows
 
 
 def count_within(
@@ -53,9 +63,8 @@ def pairs(engine: Engine, r: float, verbose: bool) -> Ids:
         partial(_search, engine, None, None, radii, verbose),
         Hits(len(radii), pairs=True),
     )
-    offsets = _first_pass(search, hits, "pairs")
-    found = np.empty((offsets[-1], 2), np.int64)
-    hits.gather(search, offsets, None, found.reshape(-1), engine.team)
+    found = np.empty((_first_pass(search, hits, "pairs")[1], 2), np.int64)
+    hits.gather(search, None, found, engine.team)
     return found if engine.alive is None else found[engine.alive[found[:, 0]]]
 
 
@@ -84,14 +93,14 @@ def _refuse_too_many_pairs(engine: Engine, radii: Doubles) -> None:
 
 
 def _require_hits(total: int, what: str) -> None:
-    advice = "Lower r, or use count_radius."
-    require_memory(HIT_BYTES * total, f"The {total:,} {what} within r", advice)
+    if not fits(HIT_BYTES * total):
+        advice = "Lower r, or use count_radius."
+        require_memory(HIT_BYTES * total, f"The {total:,} {what} within r", advice)
 
 
-def _first_pass(search: Callable[[Hits], None], hits: Hits, what: str) -> Ids:
-    """Count a radius search's hits, and return the offsets of an output that will fit."""
+def _first_pass(search: Callable[[Hits], None], hits: Hits, what: str) -> tuple[Ids, int]:
+    """Count a radius search's hits, and return the offsets and size of an output that will fit."""
     search(hits)
-    offsets = np.zeros(len(hits.counts) + 1, np.int64)
-    np.cumsum(hits.counts, out=offsets[1:])
-    _require_hits(int(offsets[-1]), what)
-    return offsets
+    offsets, total = hits.sum_counts()
+    _require_hits(total, what)
+    return offsets, total

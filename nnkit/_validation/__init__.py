@@ -30,6 +30,7 @@ from nnkit._validation._names import (
 )
 from nnkit._validation._numbers import as_floats, check_dense, check_unmasked, columns_of, is_sparse
 from nnkit._validation._parameters import (
+    broadcast_radii,
     check_candidates,
     check_choice,
     check_count,
@@ -76,6 +77,7 @@ __all__ = [
     "as_given",
     "as_public",
     "as_sparse",
+    "broadcast_radii",
     "check_candidates",
     "check_choice",
     "check_companion",

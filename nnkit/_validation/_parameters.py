@@ -93,16 +93,18 @@ def check_flag(value: Any, name: str) -> bool:
     return bool(value)
 
 
-def check_team(n_jobs: Any) -> Team:
+def check_team(n_jobs: Any, name: str = "n_jobs") -> Team:
     """Validate `n_jobs`, and return the threads that it allows."""
-    count = -1 if n_jobs is None else check_integer(n_jobs, "n_jobs")
+    count = -1 if n_jobs is None else check_integer(n_jobs, name)
     if count == 0:
-        raise ValueError("n_jobs must not be 0: give a number of threads, or None for all cores.")
+        raise ValueError(f"{name} must not be 0: give a number of threads, or None for all cores.")
     return Team(max(-(2**31), min(count, 2**31)))
 
 
 def check_radii(r: Any, n_queries: int, least: float = 0) -> Doubles:
     """Validate a radius for all queries or one for each, and return one for each."""
+    if n_queries == 1 and isinstance(r, float) and r >= least:  # the rest costs more than a search
+        return np.array([r])
     radii = np.array(as_floats(r, "r")[0], dtype=np.float64)
     if radii.shape not in ((), (n_queries,)):
         raise ValueError(
@@ -113,6 +115,18 @@ def check_radii(r: Any, n_queries: int, least: float = 0) -> Doubles:
         position = first_true(~(radii >= least))
         raise ValueError(f"r must be at least {least}, but is {radii[position]}{place(position)}.")
     return np.broadcast_to(radii, n_queries)
+
+
+def broadcast_radii(r: Any, shape: tuple[int, ...], n_queries: int) -> Doubles:
+    """Do as `check_radii` does, for radii that broadcast to an array of queries of this shape."""
+    if type(r) is int:
+        r = float(r)
+    elif not isinstance(r, float) and (r := as_floats(r, "r")[0]).ndim:
+        try:
+            r = np.broadcast_to(r, shape or 1).reshape(-1)
+        except ValueError:
+            raise ValueError(f"r must broadcast to shape {shape}, but has {r.shape}.") from None
+    return check_radii(r, n_queries)
 
 
 def check_seed(random_state: Any) -> int:

@@ -10,3 +10,5 @@ from nnkit.neighbors._regressors import RadiusNeighborsRegressor as RadiusNeighb
 from nnkit.neighbors._unsupervised import KNeighborsTransformer as KNeighborsTransformer
 from nnkit.neighbors._unsupervised import NearestNeighbors as NearestNeighbors
 from nnkit.neighbors._unsupervised import RadiusNeighborsTransformer as RadiusNeighborsTransformer
+from nnkit.neighbors._trees import BallTree as BallTree
+from nnkit.neighbors._trees import KDTree as KDTree

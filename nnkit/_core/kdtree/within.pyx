@@ -2,14 +2,14 @@
 
 cimport cython
 cimport numpy as cnp
-from libc.stdint cimport int64_t, uint32_t
+from libc.stdint cimport int64_t, uint8_t, uint32_t
 
 from nnkit._core.kdtree.build cimport PILE, Node, Tree
 from nnkit._core.kdtree.search cimport Lane, TreeSearch, Worker, scan, slot_distance
 from nnkit._core.metric.distance cimport Distance, inner_key, outer_key
 from nnkit._core.runtime.hits cimport Hits
 from nnkit._core.runtime.team cimport Team, lowest_bit
-from nnkit._core.runtime.tiles cimport LEAF_RUN
+from nnkit._core.runtime.tiles cimport LEAF_RUN, SHORT_IDS
 
 cnp.import_array()
 
@@ -62,20 +62,28 @@ cdef class TreeWithin(TreeSearch):
 
     cdef inline void collect(self, Worker* worker, int index, const Node* leaf) noexcept nogil:
         cdef Lane* lane = worker.lanes + index
+        cdef double* keys = lane.keys
+        cdef int64_t* slots = lane.slots
+        cdef const int64_t* rows = self.tree.rows
+        cdef const uint8_t* allowed = self.allowed
         cdef double distance, radius = self.radii[lane.row]
+        # Hits that go by id need no distance, unless they are near the boundary.
+        cdef double sure = worker.walk.packet.inner[index] if self.hits.by_id else -1
+        cdef bint is_kept
         cdef int64_t row, least_row = lane.row + 1 if self.hits.pairs else 0
         cdef Py_ssize_t i, found, first = leaf.link, stop = first + leaf.count, n = lane.n
         while first < stop:
             found = scan(&self.metric, worker, index, first, min(stop - first, LEAF_RUN), n)
             for i in range(n, n + found):
-                row = self.tree.rows[lane.slots[i]]
-                distance = slot_distance(&self.metric, &worker.walk, index, lane.keys[i],
-                                         lane.slots[i])
-                lane.keys[n], lane.slots[n] = distance, row
-                n += ((distance <= radius) & (row >= least_row)
-                      & (self.allowed == NULL or self.allowed[row] != 0))
+                row = rows[slots[i]]
+                is_kept = (row >= least_row) & (allowed == NULL or allowed[row] != 0)
+                if keys[i] > sure:
+                    distance = slot_distance(&self.metric, &worker.walk, index, keys[i], slots[i])
+                    keys[n], is_kept = distance, is_kept & (distance <= radius)
+                slots[n] = row
+                n += is_kept
             first += LEAF_RUN
-            if n >= LEAF_RUN:
+            if n > SHORT_IDS:
                 self.hits.add(worker.index, lane.row, lane.keys, lane.slots, n)
                 n = 0
         lane.n = n
@@ -101,7 +109,7 @@ def within(Tree tree, Distance distance, cnp.ndarray queries, cnp.ndarray query_
     """
     cdef TreeWithin job = TreeWithin()
     job.radii, job.hits = radii, hits
-    job.prepare(tree, distance, queries, query_rows, allowed, 32, 2 * LEAF_RUN, team)
+    job.prepare(tree, distance, queries, query_rows, allowed, 32, SHORT_IDS + LEAF_RUN, team)
     hits.open(job.n_workers)
     job.label = "search" if verbose else None
     job.run(team)

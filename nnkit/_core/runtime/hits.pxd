@@ -1,4 +1,4 @@
-from libc.stdint cimport int64_t
+from libc.stdint cimport int32_t, int64_t, uint8_t
 
 from nnkit._core.runtime.team cimport Arena
 
@@ -7,27 +7,26 @@ cdef enum:
     LEFT_TO_SCAN = -2
 
 
-cdef struct Hit:
-    int64_t query, id
-    double distance
-
-
 cdef struct Stash:
-    Hit* hits
-    Py_ssize_t size, capacity
+    # Runs of hits: a query, a number n, n ids and then any distances, which take two words each.
+    int32_t* words
+    Py_ssize_t size, capacity, n_read
 
 
 cdef class Hits(Arena):
     cdef readonly object counts
     cdef int64_t* tally
-    cdef bint pairs, counting, filling
+    cdef Py_ssize_t n_queries, longest
+    cdef bint pairs, by_id, counting, filling, has_pieces
     cdef Stash** stashes
     cdef int n_stashes
-    cdef const int64_t[::1] offsets
-    cdef double[::1] distances
-    cdef int64_t[::1] ids
+    cdef int64_t* offsets
+    cdef double* distances
+    cdef int64_t* ids
+    cdef uint8_t* is_sorted  # of each query
 
     cdef int open(self, int n_workers) except -1
     cdef void add_count(self, int64_t query, Py_ssize_t n) noexcept nogil
     cdef void add(self, int worker, int64_t query, const double* distances, const int64_t* ids,
                   Py_ssize_t n) noexcept nogil
+    cdef void place(self, const int32_t* run) noexcept nogil

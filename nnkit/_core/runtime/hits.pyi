@@ -8,13 +8,9 @@ UNANSWERED: int
 class Hits:
     counts: Ids
     def __init__(
-        self, n_queries: int, *, count_only: bool = False, pairs: bool = False
+        self, n_queries: int, *, count_only: bool = False, by_id: bool = False, pairs: bool = False
     ) -> None: ...
+    def sum_counts(self) -> tuple[Ids, int]: ...
     def gather(
-        self,
-        search: Callable[[Hits], None],
-        offsets: Ids,
-        distances: Doubles | None,
-        ids: Ids,
-        team: Team,
+        self, search: Callable[[Hits], None], distances: Doubles | None, ids: Ids, team: Team
     ) -> None: ...

@@ -1,6 +1,6 @@
 folder = 'nnkit/_core/runtime'
 needs = {'openmp': [openmp], 'team': [openmp, tiles, dependency('threads')]}
-foreach name : ['copies', 'hits', 'lock', 'lookup', 'openmp', 'team']
+foreach name : ['copies', 'hits', 'lock', 'lookup', 'objects', 'openmp', 'team']
   py.extension_module(name, name + '.pyx', kwargs: kernel, subdir: folder, dependencies: needs.get(name, []))
   py.install_sources(name + '.pyi', subdir: folder)
 endforeach

@@ -1,0 +1,5 @@
+"""SciPy's KD-tree interface, for ported code."""
+
+from nnkit._names import load_lazily
+
+__getattr__, __dir__ = load_lazily(__name__)
