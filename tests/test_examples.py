@@ -17,6 +17,7 @@ EXPECTED = {
     "near_duplicates": r"^100 groups hold 300 of 30,200 rows.* \[0, 30000, 30100\]",
     "nearest_city": r"(?s)Albatross is 300 km from Suva.*Petrel is \d+ km from Anchorage",
     "one_graph": "10 clusters",
+    "periodic_box": r"(?s)In the box, 3 groups.*In open space, 11 groups",
     "quickstart": "Paris, 26. km",
     "semantic_search": r"(?s)sailing.*Now.*baking.*19,000 articles.* (9[5-9]|100)% of",
     "topics": "bank, prices, rates",

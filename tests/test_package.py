@@ -2,6 +2,7 @@ import doctest
 import importlib
 import inspect
 import re
+from operator import attrgetter
 from pathlib import Path
 
 import pytest
@@ -14,11 +15,13 @@ ROOT = Path(__file__).parents[1]
 
 RESULTS = {"CondensedTree", "KChoice", "KnnGraph", "Neighbors", "RadiusNeighbors"}
 MODULES = ("cluster", "decomposition", "ensemble", "index", "manifold", "metrics", "neighbors")
+TREES = ["neighbors.BallTree", "neighbors.KDTree", "spatial.KDTree", "spatial.cKDTree"]
 
 
 def test_each_name_is_in_one_public_module():
     modules = [importlib.import_module(f"nnkit.{name}") for name in MODULES]
     listed = [(name, module) for module in modules for name in module.__all__]
+    listed = [(x, module) for x, module in listed if f"{module.__name__[6:]}.{x}" not in TREES]
     assert sorted([name for name, _ in listed] + ["show_config"]) == nnkit.__all__
     for name, module in listed:
         assert getattr(module, name) is getattr(nnkit, name)
@@ -38,22 +41,22 @@ def test_an_unknown_name_is_an_import_error():
 
 def test_the_reference_lists_every_name():
     listed = re.findall(r"::: nnkit\.\S+\.(\w+)", (ROOT / "docs" / "reference.md").read_text())
-    assert sorted(listed) == nnkit.__all__
+    assert sorted(listed) == sorted(nnkit.__all__ + [x.split(".")[1] for x in TREES])
 
 
-@pytest.mark.parametrize("name", nnkit.__all__)
+@pytest.mark.parametrize("name", nnkit.__all__ + TREES)
 def test_public_names_are_documented_with_true_examples(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    item = getattr(nnkit, name)
+    item, name = attrgetter(name)(nnkit), name.split(".")[-1]
     assert ">>> " in item.__doc__
     runner = doctest.DocTestRunner()
     for example in doctest.DocTestFinder().find(item, name, False, globs={name: item}):
         assert runner.run(example).failed == 0
 
 
-@pytest.mark.parametrize("name", sorted({*nnkit.__all__} - RESULTS - {"Index"}))
+@pytest.mark.parametrize("name", sorted({*nnkit.__all__, *TREES} - RESULTS - {"Index"}))
 def test_docstrings_name_every_parameter(name):
-    item = getattr(nnkit, name)
+    item = attrgetter(name)(nnkit)
     methods = [x for key, x in inspect.getmembers(item, inspect.isfunction) if key[0] != "_"]
     for each in [item, *(x for x in methods if x.__module__.startswith("nnkit"))]:
         listed = re.findall(r"^([\w, *]+?)(?: :.*)?$", inspect.getdoc(each), re.MULTILINE)

@@ -89,7 +89,7 @@ class KDTree:
     """
 
     node, leafnode, innernode = Node, Leaf, Inner
-    _row_type: type = np.intp
+    _gives_int = False  # for a single row, or else a NumPy integer
 
     def __init__(
         self,
@@ -195,7 +195,7 @@ class KDTree:
         elif most > 1:
             shape += (most,)
         if not shape:
-            return distances.item(), self._row_type(rows.item())
+            return distances.item(), rows.item() if self._gives_int else rows[0]
         return distances.reshape(shape), rows.reshape(shape)
 
     def query_ball_point(
@@ -395,7 +395,7 @@ class cKDTree(KDTree):  # noqa: N801
     (1.0, 1)
     """
 
-    _row_type = int
+    _gives_int = True
 
     def __init__(
         self,

@@ -174,12 +174,13 @@ def test_the_symmetric_search_on_each_instruction_set(level):
 
 @pytest.mark.parametrize("index_type", [BruteForce, KDTree])
 def test_radius_outputs_larger_than_the_stash(index_type, monkeypatch):
+    monkeypatch.setattr("nnkit._core.runtime.hits.STASHED_WORDS", 1000)
     passes = spy(monkeypatch, radius, "_search")
-    X = np.random.default_rng(0).integers(0, 30, size=(2_600, 2))
+    X = np.random.default_rng(0).integers(0, 30, size=(900, 2))
     D = oracle.distances(X, X)
     index = index_type(X)
     assert_same([index.query_pairs(20)], [oracle.pairs(D, 20)])
-    assert_same(parts(index.query_radius(X[:1_400], 20)), oracle.within(D[:1_400], 20))
+    assert_same(parts(index.query_radius(X[:400], 15)), oracle.within(D[:400], 15))
     assert len(passes) == 4  # each search counted, and then searched again to fill its output
 
 

@@ -10,7 +10,7 @@ cdef enum:
 cdef struct Stash:
     # Runs of hits: a query, a number n, n ids and then any distances, which take two words each.
     int32_t* words
-    Py_ssize_t size, capacity, n_read
+    Py_ssize_t size, capacity, most, n_read
 
 
 cdef class Hits(Arena):

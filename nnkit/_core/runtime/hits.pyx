@@ -17,10 +17,11 @@ from nnkit._core.runtime.tiles cimport SHORT_IDS, VECTOR_PAD
 cnp.import_array()
 
 UNANSWERED = LEFT_TO_SCAN
+# 48 MB, over all threads. More would spare more searches their second pass.
+STASHED_WORDS = 12 << 20
 
 cdef enum:
-    # 48 MB over all threads, and 128 bytes for each query. More would spare more second passes.
-    STASHED_WORDS = 12 << 20
+    # The stash has this much more room for each query.
     QUERY_WORDS = 32
     # Hits in a sorting task, on average.
     TASK_HITS = 1 << 14
@@ -49,11 +50,12 @@ cdef class Hits(Arena):
 
     cdef int open(self, int n_workers) except -1:
         """Get ready for a search on this many threads."""
+        cdef Py_ssize_t most = <Py_ssize_t>STASHED_WORDS + QUERY_WORDS * self.n_queries
         if self.stashes == NULL:
             self.stashes = <Stash**>self.allocate(n_workers * sizeof(Stash*))
             while self.n_stashes < n_workers:
                 self.stashes[self.n_stashes] = <Stash*>self.allocate(sizeof(Stash))
-                self.stashes[self.n_stashes][0] = Stash(NULL, 0, 0, 0)
+                self.stashes[self.n_stashes][0] = Stash(NULL, 0, 0, most // n_workers, 0)
                 self.n_stashes += 1
         return 0
 
@@ -73,8 +75,7 @@ cdef class Hits(Arena):
             fetch_add(self.tally + query, n)
             if not self.counting:
                 stash = self.stashes[worker]
-                if (reserve(stash, stash.size + size + VECTOR_PAD,
-                            (STASHED_WORDS + QUERY_WORDS * self.n_queries) // self.n_stashes)
+                if (reserve(stash, stash.size + size + VECTOR_PAD)
                         and write_run(self, query, distances, ids, n, stash.words + stash.size)):
                     stash.size += size
                 else:
@@ -180,10 +181,10 @@ cdef inline Py_ssize_t claim(Hits hits, int64_t query, Py_ssize_t* n) noexcept n
     return at
 
 
-cdef bint reserve(Stash* stash, Py_ssize_t size, Py_ssize_t most) noexcept nogil:
+cdef bint reserve(Stash* stash, Py_ssize_t size) noexcept nogil:
     if size <= stash.capacity:
         return True
-    cdef Py_ssize_t capacity = min(2 * size + 64, most)
+    cdef Py_ssize_t most = stash.most, capacity = min(2 * size + 64, most)
     cdef void* words = realloc(stash.words, capacity * sizeof(int32_t)) if size <= most else NULL
     if words != NULL:
         stash.words, stash.capacity = <int32_t*>words, capacity
