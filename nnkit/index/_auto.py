@@ -81,6 +81,8 @@ def knn(
     metric_params : dict, optional
         The weights ``"w"`` of the Minkowski family; the variances ``"V"`` of ``"seuclidean"``; or
         the inverse covariance ``"VI"`` of ``"mahalanobis"``. The last two are by default ``X``'s.
+        The Minkowski family also takes the ``"boxsize"`` of a periodic box: a number, or one for
+        each column, with 0 for open.
     n_jobs : int, optional
         The number of threads; by default, every core that the process may use.
     verbose : bool, default False
