@@ -57,16 +57,20 @@ def _soft(module: str, function: str, **settings: object) -> Contender:
 
 
 def _soft_workload(name: str, summary: str, function: str) -> Workload:
-    """Score memberships by the adjusted Rand index of each firm row's likeliest cluster."""
+    """Score memberships by the adjusted Rand index of the likeliest clusters, leaving out noise."""
     # Only its fit, which is not timed, uses processes, and they would outlive the race.
     peer = _soft("hdbscan", function, approx_min_span_tree=False, core_dist_n_jobs=1)
 
     def judge(*inputs: object) -> Callable[[np.ndarray], float]:
         from sklearn.metrics import adjusted_rand_score
 
-        theirs = next(peer(*inputs))()
-        firm = theirs.sum(axis=1) > 0.5
-        return lambda shares: adjusted_rand_score(*(x[firm].argmax(1) for x in (theirs, shares)))
+        run = next(peer(*inputs))
+        model, *new = run.args
+        labels = (
+            import_module("hdbscan").approximate_predict(model, *new)[0] if new else model.labels_
+        )
+        theirs = run().argmax(axis=1)[labels >= 0]
+        return lambda shares: adjusted_rand_score(theirs, shares.argmax(axis=1)[labels >= 0])
 
     contenders = {"nnkit": _soft("nnkit", function), "hdbscan": peer}
     return Workload(name, summary, 2, _rows(datasets.cities, 25_000, 25), contenders, judge, 0.9)

@@ -73,7 +73,7 @@ def partial_labels(
     codes = [numbers.setdefault(label, len(numbers)) for label in labels.tolist()]
     # NaN does not equal itself, and pandas's NA gives no answer.
     known = [
-        isinstance(same := x == x, bool | np.bool) and same and x not in (None, *blanks)
+        isinstance(same := x == x, bool | np.bool) and bool(same) and x not in (None, *blanks)
         for x in numbers
     ]
     classes = [label for label, is_known in zip(numbers, known, strict=True) if is_known]

@@ -65,7 +65,7 @@ def dot_area(n: int, point_size: float | None = None) -> float:
 def dots(ax: Axes, points: Doubles, area: float | Doubles, **style: Any) -> PathCollection:
     """Draw points in their own order, so that no group covers another."""
     is_image = len(points) > MOST_VECTOR_MARKS
-    return ax.scatter(*points.T, s=area, linewidths=0, rasterized=is_image, **style)
+    return ax.scatter(points[:, 0], points[:, 1], area, linewidths=0, rasterized=is_image, **style)
 
 
 def key(ax: Axes, colour: Any, label: str) -> None:

@@ -84,28 +84,29 @@ def neighbors(
     >>> ax.get_legend().get_title().get_text()
     'Vote: b'
     """
-    weights, source = "uniform", X if isinstance(X, Index) else None
-    if hasattr(X, "fit"):
-        step = Step.of(X)
-        source, (rows, names), labels, q = step.model, *_unpacked(step, q)
-        y, weights = labels if y is None else y, source.weights
-        k = fitted(source, "n_neighbors_", "n_neighbors") if k is None else k
-    elif source is not None:
-        require_two(source.n_features, "the index")
-        rows, names = check_plane(source.get(source.ids), "The index").points, points_of(X)[1]
+    step = Step.of(X)
+    source, own_k, weights = step.model if hasattr(X, "fit") else None, 5, "uniform"
+    if source is not None:
+        (rows, names), own_y, q = _unpacked(step, q)
+        y, weights = own_y if y is None else y, source.weights
+        own_k = fitted(source, "n_neighbors_", "n_neighbors")
+    elif isinstance(X, Index):
+        require_two(X.n_features, "the index")
+        source, rows, names = X, check_plane(X.get(X.ids), "The index").points, points_of(X)[1]
     else:
         rows, names = check_plane(X)
-    k, options = 5 if k is None else k, metric_options(source, metric, p, metric_params)
+    k, options = own_k if k is None else k, metric_options(source, metric, p, metric_params)
     for table, name in ((X, "X"), (q, "q")):
         check_place_order(options["metric"], table, name)
     query = check_companion(q, "q", Columns(2, names, 1), check_team(None))[0]
     if len(query) != 1:
         raise ValueError(f"q must be one point, not {len(query)}.")
-    options = check_dataset(rows, *options.values(), None).metric.options  # with what X decides
+    # A parameter that the metric takes from the rows must hold for the outline too.
+    data = check_dataset(rows, options["metric"], options["p"], options["metric_params"], None)
+    options = data.metric.options
     distances, (found,) = knn(rows, query, k=k, **options)
     labels = None if y is None else one_for_each(y, len(rows), "y")
-    voter = None if labels is None else KNeighborsClassifier(k, weights=weights, **options)
-    voter = voter and voter.fit(rows, labels)
+    voter = None if y is None else KNeighborsClassifier(k, weights=weights, **options).fit(rows, y)
 
     view = View(np.vstack([query, rows[found]]), names, options["metric"])
     points, (centre,) = view.points(rows), view.points(query)

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
+import matplotlib.dates
 import numpy as np
-from matplotlib import dates
 
 from nnkit._validation import are_positions, as_floats, check_flag, check_unshuffled
 from nnkit.plot import _canvas as canvas
@@ -155,7 +155,8 @@ def _draw_numbers(ax: Axes, points: Doubles, area: float, values: NDArray[Any], 
     if values.dtype.kind != "M":
         shaded_dots(ax, points, area, values.astype(np.float64), label)
         return
-    days = (values - np.datetime64(dates.get_epoch())) / np.timedelta64(1, "D")
+    dates: Any = matplotlib.dates  # it has no types
+    days = dates.date2num(values)
     bar = shaded_dots(ax, points, area, days, label)
     bar.locator = ticks = dates.AutoDateLocator()
     bar.formatter = dates.ConciseDateFormatter(ticks)
@@ -198,7 +199,7 @@ def outliers(
     ax, below = view.axes(ax), {"location": "bottom", "shrink": 0.6}
     is_strange = -scores < getattr(step.model, "offset_", -np.inf)
     # A few outliers among many rows are drawn larger, so that their colours can be read.
-    large = canvas.dot_area(min(len(rows), 20 * np.count_nonzero(is_strange)), point_size)
+    large = canvas.dot_area(min(len(rows), 20 * int(is_strange.sum())), point_size)
     areas = np.where(is_strange, large, area)
     shaded_dots(ax, points[order], areas[order], scores[order], "Outlier score", **below)
     if len(strange := points[is_strange]):

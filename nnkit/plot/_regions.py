@@ -89,7 +89,8 @@ def decision_boundary(
     )
     grid = view.rows(pixels := view.pixels(_PIXELS))
     if names and not are_its_own:  # a step may pick its columns by name
-        grid = type(X)(dict(zip(column_labels(X), grid.T, strict=True)))
+        make: Any = getattr(X, "from_pydict", type(X))  # Arrow's, or else pandas's or polars's
+        grid = make(dict(zip(column_labels(X), grid.T, strict=True)))
     with unnamed_rows():
         answers = asked.predict(grid)
         labels = model.predict(X) if y is None else one_for_each(y, len(rows), "y")

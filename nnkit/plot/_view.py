@@ -42,13 +42,11 @@ class View:
         self._turn = 360 if self._pole in (None, 90) else 2 * math.pi
         self._meridian = _middle_longitude(rows[:, 1], self._turn) if self._pole else 0
         points = self.points(rows)
-        low, high = (
-            np.quantile(points, share, axis=0, method=side)
-            for share, side in ((0.05, "higher"), (0.95, "lower"))
-        )
+        low = np.quantile(points, 0.05, axis=0, method="higher")
+        high = np.quantile(points, 0.95, axis=0, method="lower")
         reach = np.where(high > low, _WILD * (high - low), np.inf)
         is_tame = ((low - reach <= points) & (points <= high + reach)).all(axis=1)
-        self.bounds, self._n_wild = _bounds_of(points[is_tame]), np.count_nonzero(~is_tame)
+        self.bounds, self._n_wild = _bounds_of(points[is_tame]), int(np.sum(~is_tame))
 
     def points(self, rows: Floats) -> Doubles:
         """Return where rows are drawn: across, and up."""
@@ -76,7 +74,7 @@ class View:
 
     def _across(self, latitude: float) -> float:
         """Return the length of a unit across the page, in units up it."""
-        if not self._is_map:
+        if not self._is_map or abs(latitude) > self._turn / 4:
             return 1
         return max(math.cos(latitude * 2 * math.pi / self._turn), _LEAST_DEGREE)
 
