@@ -177,7 +177,7 @@ class Estimator(Pickled, BaseEstimator):
     def _check_metric(self, n_features: int, source: Source = None) -> Metric | None:
         """Validate `metric`, `p` and `metric_params`. None stands for precomputed distances."""
         takes_distances = is_precomputed(self.metric)
-        params = given_params(getattr(self, self._METRIC_OPTIONS, None))
+        params = given_params(getattr(self, self._METRIC_OPTIONS, None), self._METRIC_OPTIONS)
         p = params.pop("p", own_p := getattr(self, "p", None))
         if source and own_p not in (None, 2, p):
             message = f"p={own_p} is unused, since metric_params has p={p}."

@@ -85,11 +85,11 @@ PARAMETERS = {
 }
 
 
-def given_params(params: MetricParams) -> dict[str, Any]:
+def given_params(params: MetricParams, name: str = "metric_params") -> dict[str, Any]:
     """Return the entries of `metric_params` that are not None."""
     if not isinstance(params, Mapping | None):
-        raise ValueError(f"metric_params must be a dict, not {params!r}.")
-    return {name: value for name, value in (params or {}).items() if value is not None}
+        raise ValueError(f"{name} must be a dict, not {params!r}.")
+    return {key: value for key, value in (params or {}).items() if value is not None}
 
 
 def check_params(

@@ -101,12 +101,8 @@ def check_target(
     """Validate `target_metric`, its parameters and `y`. Return None if `y` is not to be used."""
     if metric is not None:
         check_choice(metric, "target_metric", ("auto", "categorical", *MAIN_NAMES))
-    if params is not None and (
-        not isinstance(params, dict) or (params and metric not in MAIN_NAMES)
-    ):
-        raise ValueError(
-            "target_metric_kwds must be a dict, for a target_metric that is a distance."
-        )
+    if (params := given_params(params, "target_metric_kwds")) and metric not in MAIN_NAMES:
+        raise ValueError("target_metric_kwds needs a target_metric that is a distance.")
     if y is None or metric is None:
         return None
     check_unmasked(y, "y")
@@ -120,9 +116,7 @@ def check_target(
     if metric == "categorical" or (metric == "auto" and not _has_fractions(columns)):
         return Classes(columns)
     values = as_floats(y, "y")[0].astype(np.float64).reshape(n, -1)
-    return Numbers(
-        values, "euclidean" if metric == "auto" else metric, given_params(params), n_jobs
-    )
+    return Numbers(values, "euclidean" if metric == "auto" else metric, params, n_jobs)
 
 
 def _has_fractions(columns: NDArray[Any]) -> bool:

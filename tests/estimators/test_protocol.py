@@ -61,6 +61,10 @@ RANDOM_DRAWS = {
 EXPECTED_FAILURES = dict.fromkeys(
     ["IsolationForest", "KMeans", "KMedoids", "MiniBatchKMeans"], RANDOM_DRAWS
 )
+EXPECTED_FAILURES["HDBSCAN"] = {
+    f"check_estimator_sparse_{kind}": "It takes any model with predict_proba for a classifier."
+    for kind in ("array", "matrix")
+}
 
 X = np.random.default_rng(0).normal(size=(90, 3)) / 3 + np.arange(90)[:, None] % 3 + 2
 y = np.arange(90) % 3
