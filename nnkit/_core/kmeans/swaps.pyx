@@ -6,55 +6,17 @@ their second medoid. One pass over those prices its swap with every medoid at on
 
 import numpy as np
 
-cimport cython
-cimport numpy as cnp
 from libc.math cimport INFINITY, fabs, frexp, ldexp, rint
-from libc.stdint cimport int32_t, int64_t, uint64_t
+from libc.stdint cimport int64_t
 from libc.string cimport memset
 
-from nnkit._core.brute.scan cimport ScanPoints, screen_bound
-from nnkit._core.brute.screen cimport query_codes
-from nnkit._core.metric.distance cimport ROOT, canonical_distances, report
-from nnkit._core.runtime.matrix cimport value
-from nnkit._core.runtime.team cimport Job, Team, ceil_div, round_up, tiles
-from nnkit._core.runtime.tiles cimport (
-    MAX_PANEL_WIDTH, MAX_TILE_ROWS, VECTOR_PAD, Codes, Matrix, Survivor, Sweep,
-)
-
-cnp.import_array()
+from nnkit._core.runtime.team cimport Job, Team, ceil_div
 
 cdef enum:
     # Sums are compared to this many bits, so that rounding neither makes a swap nor breaks a tie.
     COMPARED_BITS = 32
     # Distances to medoids in a task that ranks rows.
     TASK_DISTANCES = 4096
-
-
-cdef struct Ranking:
-    # A row's two nearest medoids, by their places in `medoids`, and its distances to them.
-    double first, second, weight
-    int32_t first_place, second_place
-
-
-cdef struct Reached:
-    # Ascending rows, among them all that a candidate reaches, and their distances to it.
-    int64_t* rows
-    double* distances
-    Py_ssize_t n
-
-
-cdef struct Offer:
-    # What the best swap of a candidate saves, or 0; and the place of the medoid that it replaces.
-    double saving
-    Py_ssize_t place
-
-
-cdef struct Scratch:
-    Reached[MAX_TILE_ROWS] reached
-    double* by_medoid  # two numbers for each
-    Codes codes
-    float* row
-    Sweep sweep
 
 
 cdef inline double rounded(double total) noexcept nogil:
@@ -81,16 +43,6 @@ cdef class Swaps(Job):
 
     Subclasses supply the distances. A task weighs a group of candidates, or ranks stale rows.
     """
-
-    cdef int64_t[::1] medoids, stale
-    cdef const int64_t[::1] candidates
-    cdef Ranking* rankings
-    cdef double[::1] margins  # of each medoid's rows, summed in their order
-    cdef double[::1] savings  # of the candidates
-    cdef Scratch* scratch
-    cdef Py_ssize_t n, k, group, n_stale
-    cdef Team team
-    cdef int n_workers
 
     def __init__(self, medoids, const double[::1] weights, Py_ssize_t group, Team team):
         cdef Py_ssize_t i, worker
@@ -131,16 +83,20 @@ cdef class Swaps(Job):
 
     def improve(self, candidates):
         """Make the swaps that lower the cost, among (m,) rows, best first. Return their number."""
+        return self.make_swaps(candidates, np.arange(len(candidates)))
+
+    cdef Py_ssize_t make_swaps(self, candidates, turns) except -1:
+        """Do that, taking candidates that would save as much in the order of their `turns`."""
         cdef Py_ssize_t i, n_swaps = 0
         cdef Offer offer
         self.candidates = candidates
         self.savings = savings = np.empty(len(candidates))
         self.prepare()
         self.team.run(self, ceil_div(len(candidates), self.group), self.n_workers)
-        for i in np.argsort(-savings, kind="stable")[:np.count_nonzero(savings)]:
+        for i in np.lexsort((turns, -savings))[:np.count_nonzero(savings)]:
             with nogil:
-                self.reach(self.scratch, i, 1)
-                offer = self.best_offer(self.scratch, 0, i)
+                self.reach(0, i, 1)
+                offer = self.best_offer(0, 0, i)
             if offer.saving > 0:
                 self.swap(offer.place, i, &self.scratch.reached[0])
                 n_swaps += 1
@@ -150,13 +106,12 @@ cdef class Swaps(Job):
         """Get ready for new `candidates`."""
         return 0
 
-    cdef void reach(self, Scratch* scratch, Py_ssize_t first, Py_ssize_t n) noexcept nogil:
-        """Fill `scratch.reached`, for up to a group of the candidates."""
+    cdef void reach(self, int worker, Py_ssize_t first, Py_ssize_t n) noexcept nogil:
+        """Fill the worker's `reached`, for up to a group of the candidates."""
 
-    cdef Offer best_offer(self, Scratch* scratch, Py_ssize_t member,
-                          Py_ssize_t candidate) noexcept nogil:
+    cdef Offer best_offer(self, int worker, Py_ssize_t member, Py_ssize_t candidate) noexcept nogil:
         """Price one of that group. If it saves anything, its listed distances are true ones."""
-        return self.price(&scratch.reached[member], scratch.by_medoid)
+        return self.price(&self.scratch[worker].reached[member], self.scratch[worker].by_medoid)
 
     cdef void to_medoids(self, Py_ssize_t row, double* distances) noexcept nogil:
         """Write a row's distance to each medoid."""
@@ -168,19 +123,17 @@ cdef class Swaps(Job):
         """Note that a row's ranking has changed."""
 
     cdef bint step(self, int worker, Py_ssize_t task, Py_ssize_t step) noexcept nogil:
-        cdef Scratch* scratch = self.scratch + worker
         cdef Py_ssize_t i, first = task * self.group, run = ceil_div(TASK_DISTANCES, self.k)
         if self.n_stale:
             for i in range(task * run, min((task + 1) * run, self.n_stale)):
-                self.rank(self.stale[i], scratch.by_medoid)
+                self.rank(self.stale[i], self.scratch[worker].by_medoid)
             return False
         cdef Py_ssize_t n = min(self.group, self.candidates.shape[0] - first)
-        self.reach(scratch, first, n)
+        self.reach(worker, first, n)
         for i in range(n):
-            self.savings[first + i] = self.best_offer(scratch, i, first + i).saving
+            self.savings[first + i] = self.best_offer(worker, i, first + i).saving
         return False
 
-    @cython.final
     cdef Offer price(self, const Reached* reached, double* sums) noexcept nogil:
         """Return the best swap. Lower bounds on the distances give an upper bound on its saving.
 
@@ -246,144 +199,3 @@ cdef class Swaps(Job):
         for i in range(self.n):
             self.margins[self.rankings[i].first_place] += margin(self.rankings + i)
         return 0
-
-
-@cython.final
-cdef class GivenSwaps(Swaps):
-    """For any symmetric, finite distances.
-
-    `distances_from(rows)` returns a matrix of n columns, and the (len(rows),) numbers of its rows
-    that hold the distances from `rows`.
-    """
-
-    cdef object distances_from
-    cdef Matrix block
-    cdef const int64_t[::1] lines
-    cdef double[:, ::1] table  # from each row to each medoid
-
-    def __init__(self, distances_from, medoids, weights, Team team):
-        block, lines = distances_from(medoids)
-        self.distances_from = distances_from
-        self.table = np.ascontiguousarray(block[lines].T, np.float64)
-        super().__init__(medoids, weights, 1, team)
-
-    cdef int prepare(self) except -1:
-        block, self.lines = self.distances_from(np.asarray(self.candidates))
-        return self.hold_matrix(&self.block, block)
-
-    cdef void reach(self, Scratch* scratch, Py_ssize_t first, Py_ssize_t n) noexcept nogil:
-        cdef Reached reached = scratch.reached[0]
-        cdef Matrix block = self.block
-        cdef const Ranking* rankings = self.rankings
-        cdef Py_ssize_t i, found = 0, line = self.lines[first]
-        cdef double distance
-        for i in range(self.n):
-            distance = value(&block, line, i)
-            reached.rows[found], reached.distances[found] = i, distance
-            found += distance < rankings[i].second
-        scratch.reached[0].n = found
-
-    cdef void to_medoids(self, Py_ssize_t row, double* distances) noexcept nogil:
-        cdef Py_ssize_t place
-        for place in range(self.k):
-            distances[place] = self.table[row, place]
-
-    cdef void adopt(self, Py_ssize_t place, Py_ssize_t candidate) noexcept nogil:
-        cdef Py_ssize_t i
-        for i in range(self.n):
-            self.table[i, place] = value(&self.block, self.lines[candidate], i)
-
-
-@cython.final
-cdef class ScreenedSwaps(Swaps):
-    """For dense points with a screen. `everything` has a set bit for each.
-
-    The `table` holds the rows in an (n,) `order`. It is fastest if a cluster's rows are together.
-
-    The screen lists the rows that a candidate may reach, with lower bounds on their distances.
-    Only if it would save anything at those bounds are the canonical distances taken.
-    """
-
-    cdef ScanPoints table
-    cdef Matrix data
-    cdef const uint64_t* everything
-    cdef float[::1] bounds
-    cdef object order, places
-
-    def __init__(self, ScanPoints table, order, everything, medoids, weights, Team team):
-        cdef Py_ssize_t worker
-        cdef Scratch* scratch
-        self.table, self.order, self.places = table, order, np.empty_like(order)
-        self.places[order] = np.arange(len(order))
-        self.hold_matrix(&self.data, table.points)
-        self.hold_array(&self.everything, everything)
-        self.bounds = np.zeros(round_up(self.data.n, MAX_PANEL_WIDTH), dtype=np.float32)
-        super().__init__(self.places[medoids], weights[order], tiles.tile_rows, team)
-        for worker in range(self.n_workers):
-            scratch = self.scratch + worker
-            scratch.codes = query_codes(self, self.group, self.data.d)
-            scratch.row = <float*>self.allocate((self.data.d + VECTOR_PAD) * sizeof(float))
-            scratch.sweep.allowed = self.everything
-
-    def result(self):
-        medoids, cost = Swaps.result(self)
-        return self.order[medoids], cost
-
-    def labels(self):
-        return Swaps.labels(self)[self.places]
-
-    def improve(self, candidates):
-        return Swaps.improve(self, self.places[candidates])
-
-    cdef void reach(self, Scratch* scratch, Py_ssize_t first, Py_ssize_t n) noexcept nogil:
-        cdef float[MAX_TILE_ROWS] none
-        cdef const Codes* codes = &self.table.screen.codes
-        cdef Sweep* sweep = &scratch.sweep
-        cdef const Survivor* survivor
-        cdef const Survivor* end
-        cdef Reached reached
-        cdef Py_ssize_t i
-        for i in range(n):
-            tiles.quantise(&self.table.screen.frame, &self.data, self.candidates[first + i],
-                           &scratch.codes, i, scratch.row)
-            none[i], scratch.reached[i].n = 0, 0
-        sweep.next, sweep.stop, sweep.n_rows = 0, self.n, n
-        while sweep.next < self.n:
-            tiles.screen_sweep(&scratch.codes, 0, none, codes, &self.bounds[0], sweep)
-            survivor, end = sweep.survivors, sweep.survivors + sweep.n_survivors
-            while survivor < end:
-                i = survivor.row
-                reached = scratch.reached[i]
-                while survivor < end and survivor.row == i:
-                    reached.rows[reached.n] = survivor.point
-                    reached.distances[reached.n] = survivor.estimate
-                    reached.n, survivor = reached.n + 1, survivor + 1
-                scratch.reached[i].n = reached.n
-
-    cdef Offer best_offer(self, Scratch* scratch, Py_ssize_t member,
-                          Py_ssize_t candidate) noexcept nogil:
-        cdef Reached reached = scratch.reached[member]
-        cdef const float* errors = self.table.screen.codes.error
-        cdef double length, error = scratch.codes.error[member]
-        cdef double scale = 1 / self.table.screen.frame.unit
-        cdef bint is_length = self.table.metric.report == ROOT
-        cdef Py_ssize_t i
-        for i in range(reached.n):
-            length = reached.distances[i] - error - errors[reached.rows[i]]
-            length = scale * length if length > 0 else 0
-            reached.distances[i] = (length if is_length
-                                    else report(&self.table.metric, length * length))
-        cdef Offer offer = self.price(&reached, scratch.by_medoid)
-        if offer.saving == 0:
-            return offer
-        canonical_distances(&self.table.metric, &self.data, self.candidates[candidate], &self.data,
-                            reached.rows, reached.n, reached.distances)
-        return self.price(&reached, scratch.by_medoid)
-
-    cdef void to_medoids(self, Py_ssize_t row, double* distances) noexcept nogil:
-        canonical_distances(&self.table.metric, &self.data, row, &self.data, &self.medoids[0],
-                            self.k, distances)
-
-    cdef void reranked(self, Py_ssize_t row) noexcept nogil:
-        self.bounds[row] = screen_bound(&self.table.metric, &self.table.screen.frame,
-                                        self.rankings[row].second)

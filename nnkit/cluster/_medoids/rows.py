@@ -13,7 +13,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from nnkit._core.kmeans.seed import GivenSeeding, ScreenedSeeding, Seeding
-from nnkit._core.kmeans.swaps import GivenSwaps, ScreenedSwaps, Swaps
+from nnkit._core.kmeans.swaps_given import GivenSwaps
+from nnkit._core.kmeans.swaps_screened import ScreenedSwaps
 from nnkit._core.runtime.limits import fits, require_memory
 from nnkit._engines.brute import pack
 from nnkit._engines.choice import scan_engine
@@ -28,8 +29,9 @@ from nnkit.metrics._distances import fill_distances
 
 if TYPE_CHECKING:
     from nnkit._core.brute.scan import ScanPoints
+    from nnkit._core.kmeans.swaps import Swaps
     from nnkit._core.runtime.team import Team
-    from nnkit._core.runtime.types import BitMask, Doubles, Floats, Ids
+    from nnkit._core.runtime.types import Doubles, Floats, Ids
     from nnkit._metrics.dataset import Dataset
     from nnkit.cluster._kmeans.dense import DenseData
 
@@ -136,7 +138,8 @@ class _ScreenedRows(_PointRows):
     """Dense points whose distances the int8 screen bounds. No matrix is made."""
 
     def seeding(self, weights: Doubles, n_trials: int) -> Seeding:
-        return ScreenedSeeding(self._table, self._everything, weights, n_trials, self.team)
+        everything = pack(np.ones(len(self.rows), np.bool))
+        return ScreenedSeeding(self._table, everything, weights, n_trials, self.team)
 
     def swaps(self, medoids: Ids) -> Swaps:
         points = self._data.with_points(self._points)
@@ -144,11 +147,7 @@ class _ScreenedRows(_PointRows):
         nearest = engine.nearest(self._points, min(len(medoids), 2)).indices
         order = np.lexsort(nearest.T[::-1].astype(np.min_scalar_type(len(medoids))))
         table = scan_points(points.with_points(take_rows(self._points, order)))
-        return ScreenedSwaps(table, order, self._everything, medoids, self.weights, self.team)
-
-    @cached_property
-    def _everything(self) -> BitMask:
-        return pack(np.ones(len(self.rows), np.bool))
+        return ScreenedSwaps(table, order, medoids, self.weights, self.team)
 
     @cached_property
     def _table(self) -> ScanPoints:
