@@ -144,8 +144,10 @@ class _ScreenedRows(_PointRows):
     def swaps(self, medoids: Ids) -> Swaps:
         points = self._data.with_points(self._points)
         engine = scan_engine(points.with_points(self._points[medoids]), points.n_rows)
-        nearest = engine.nearest(self._points, min(len(medoids), 2)).indices
-        order = np.lexsort(nearest.T[::-1].astype(np.min_scalar_type(len(medoids))))
+        distances, nearest = engine.nearest(self._points, min(len(medoids), 2))
+        order = np.argsort(distances.sum(axis=1))
+        labels = nearest[order, 0].astype(np.min_scalar_type(len(medoids)))
+        order = order[np.argsort(labels, kind="stable")]
         table = scan_points(points.with_points(take_rows(self._points, order)))
         return ScreenedSwaps(table, order, medoids, self.weights, self.team)
 
