@@ -161,6 +161,8 @@ HOLDERS = [
     with_deleted_ids,
     neighbors.KDTree,
     neighbors.BallTree,
+    nnkit.neighbors.KDTree,
+    nnkit.neighbors.BallTree,
     lambda rows, metric: neighbors.NearestNeighbors(metric=metric).fit(rows),
     lambda rows, metric: nnkit.NearestNeighbors(metric=metric).fit(
         pd.DataFrame(rows, None, [*"abc"])
