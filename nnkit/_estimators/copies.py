@@ -152,6 +152,8 @@ def _varied_sample(data: Dataset) -> Doubles:
 
 def listed_copies(data: Dataset | Precomputed, found: Neighbors) -> Ids:
     """Return the `copy_leaders` at the data's own `noise_limit`."""
+    if not isinstance(data, Precomputed) and not data.metric.record.separates_rows:
+        return np.arange(len(found.indices))
     return copy_leaders(found, noise_limit(data, found.distances[:, 0].min()))
 
 

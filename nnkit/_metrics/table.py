@@ -61,6 +61,8 @@ class MetricRecord(NamedTuple):
     instead: str | None = None
     """If it is no distance, being negative or least for other rows than itself, what to use."""
     cells: Cells = "numbers"
+    separates_rows: bool = True
+    """Whether rows at a distance of 0 are at the same distances from all the others."""
     keeps_values: bool = False
     """Whether a metric of bits compares other numbers as they are, and not as ones."""
 
@@ -156,7 +158,7 @@ METRICS = {
     "russellrao": MetricRecord(
         "russellrao", cells="bits", instead="metric='jaccard', which puts equal rows at 0"
     ),
-    "yule": MetricRecord("yule", cells="bits"),
+    "yule": MetricRecord("yule", cells="bits", separates_rows=False),
     "haversine": MetricRecord("squares", "arc", power=2, embedding=_RADIANS, objective="haversine"),
     "geo_km": MetricRecord(
         "squares", "arc", power=2, embedding=_DEGREES, radius=_EARTH_RADIUS_KM, objective="geo_km"

@@ -164,6 +164,15 @@ def test_maps(kind):
     np.testing.assert_array_equal(places, model.embedding_[:9])
 
 
+@pytest.mark.parametrize("kind", [nnkit.UMAP, nnkit.TSNE])
+def test_rows_at_0_by_yule_are_not_taken_for_copies(kind):
+    X = families(100, 100)[0]
+    X[0] = False  # which is at 0 from every row
+    places = kind(metric="yule", random_state=0).fit_transform(X)
+    assert np.isfinite(places).all()
+    assert len(np.unique(places, axis=0)) == len(np.unique(X, axis=0))
+
+
 def test_scikit_learn_splits_bits():
     X, labels = families(90, 100)
     model = nnkit.KNeighborsClassifier(metric="tanimoto")
@@ -194,7 +203,9 @@ def test_hamming_takes_any_values_on_either_side():
     rng = np.random.default_rng(0)
     flags, codes = rng.integers(2, size=(600, 70)), rng.integers(3, size=(600, 70)) * 1.0
     codes[:, 0] += 1e-12
-    for X, Q in ((flags, codes), (codes, flags), (codes, codes)):
+    narrow = codes.astype(np.uint8)
+    mixed = [(narrow, narrow[::-1]), (narrow, codes), (codes, narrow)]
+    for X, Q in ((flags, codes), (codes, flags), (codes, codes), *mixed):
         D = cdist(Q[:20], X, "hamming")
         np.testing.assert_array_equal(nnkit.pairwise_distances(Q[:20], X, metric="hamming"), D)
         model = nnkit.NearestNeighbors(metric="hamming").fit(X)

@@ -1,13 +1,14 @@
 cimport numpy as cnp
 from libc.math cimport sqrt
-from libc.stdint cimport int64_t, uint32_t, uint64_t
+from libc.stdint cimport int64_t, uint64_t
 
 from nnkit._core.brute.screen cimport Gauge, Screen
+from nnkit._core.metric.bits cimport Slices
 from nnkit._core.metric.distance cimport DistanceView, outer_key
 from nnkit._core.metric.stored cimport StoredPoints
 from nnkit._core.runtime.team cimport Job, Team
 from nnkit._core.runtime.tiles cimport (
-    MAX_SURVIVORS, BitPanel, BitQuery, Codes, Frame, Matrix, StoredRows, Sweep,
+    MAX_SURVIVORS, BitQuery, Codes, Frame, Matrix, StoredRows, Sweep,
 )
 
 
@@ -36,8 +37,7 @@ cdef struct QueryBlock:
     void* rows
     void* panels
     BitQuery* bit_queries  # if the rows are sifted
-    uint32_t* bit_columns  # their lists, or NULL if the rows are not sliced
-    BitPanel slices
+    Slices* slices  # or NULL, if they are sifted whole
     Sweep sweep
     int64_t[MAX_SURVIVORS] points
     double[MAX_SURVIVORS] distances

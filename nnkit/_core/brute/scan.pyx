@@ -13,16 +13,17 @@ from libc.math cimport INFINITY, fabs
 from libc.stdint cimport uint32_t, uint64_t
 
 from nnkit._core.brute.screen cimport Gauge, Screen, product_bound, query_codes
-from nnkit._core.brute.sift cimport aim, can_sift, describe, list_found, make_slices, repays_slicing
+from nnkit._core.brute.sift cimport aim, can_sift, list_found
+from nnkit._core.metric.bits cimport describe, make_slices, repays_slicing
 from nnkit._core.metric.direct cimport (
     chunk_points, is_slow, repays_packing, suits_single, tile_of_rows,
 )
 from nnkit._core.metric.distance cimport Distance, outer_key
 from nnkit._core.metric.stored cimport as_stored, decoded_bytes, stored_points, stored_scratch_bytes
-from nnkit._core.runtime.matrix cimport address, item_size, part, value
+from nnkit._core.runtime.matrix cimport item_size, part, value
 from nnkit._core.runtime.team cimport Job, Team, ceil_div, clamp, is_set, round_up, tiles
 from nnkit._core.runtime.tiles cimport (
-    MAX_PANEL_WIDTH, MAX_SURVIVORS, MAX_TILE_ROWS, MINUS_PRODUCT, SLICE_GROUP, SLICE_POINTS,
+    MAX_PANEL_WIDTH, MAX_SURVIVORS, MAX_TILE_ROWS, MINUS_PRODUCT, SLICE_POINTS,
     UNTILED, VECTOR_PAD, BitQuery, Matrix, Survivor, Sweep,
 )
 
@@ -119,7 +120,7 @@ cdef class Scan(Job):
         self.blocks = <QueryBlock**>self.allocate(self.n_workers * sizeof(QueryBlock*))
         for worker in range(self.n_workers):
             block = self.blocks[worker] = <QueryBlock*>self.allocate(sizeof(QueryBlock))
-            block.worker, block.sweep.allowed = worker, self.allowed
+            block.worker, block.sweep.allowed, block.slices = worker, self.allowed, NULL
             if self.data.data == NULL:
                 block.decoded = self.allocate(stored_scratch_bytes(self.stored))
                 block.unpacked = self.allocate(
@@ -133,12 +134,8 @@ cdef class Scan(Job):
                 block.scratch = <float*>self.allocate((d + VECTOR_PAD) * sizeof(float))
             if self.sifted:
                 block.bit_queries = <BitQuery*>self.allocate(self.block_size * sizeof(BitQuery))
-                block.bit_columns = NULL
-                if repays_slicing(self.block_size, d):
-                    block.slices = make_slices(self, d)
-                    block.bit_columns = <uint32_t*>self.allocate(
-                        self.block_size * (64 * d + SLICE_GROUP) * sizeof(uint32_t)
-                    )
+                if repays_slicing(&self.metric.norm, &self.queries, self.block_size, n):
+                    block.slices = make_slices(self, d, self.block_size)
             if self.tiled:
                 block.rows = self.allocate(tiles.tile_rows * d * sizeof(double))
                 block.panels = self.allocate(self.panel_points * d * item_size(self.single))
@@ -190,7 +187,7 @@ cdef class Scan(Job):
     cdef void start(self, QueryBlock* block, Py_ssize_t task) noexcept nogil:
         cdef Matrix query
         cdef Py_ssize_t i
-        cdef uint32_t* columns = block.bit_columns
+        cdef uint32_t* columns = NULL if block.slices == NULL else block.slices.columns
         block.first = task // self.n_slices * self.block_size
         block.n = min(self.block_size, self.queries.n - block.first)
         block.slice = task % self.n_slices
@@ -201,9 +198,7 @@ cdef class Scan(Job):
         block.screening, block.n_wasted = self.codes != NULL, 0
         self.begin(block)
         for i in range(block.n if self.sifted else 0):
-            columns = describe(block.bit_queries + i,
-                               <uint64_t*>address(&self.queries, block.first + i, 0),
-                               self.queries.d, columns)
+            columns = describe(block.bit_queries + i, &self.queries, block.first + i, columns)
         for i in range(block.n if block.screening else 0):
             query = self.query_points(block, i, 1)
             if self.products:
@@ -296,12 +291,12 @@ cdef class Scan(Job):
         while first < stop:
             rows = part(&self.data, first, min(stop - first, <Py_ssize_t>SLICE_POINTS), 0,
                         self.data.d)
-            if block.bit_columns != NULL:
-                tiles.slice_bits(&rows, &block.slices)
+            if block.slices != NULL:
+                tiles.slice_bits(&rows, &block.slices.panel)
             for i in range(block.n):
                 aim(block.bit_queries + i, &self.metric.norm, self.limit(block, i))
-                if block.bit_columns != NULL:
-                    tiles.sift_slices(block.bit_queries + i, &block.slices, found)
+                if block.slices != NULL:
+                    tiles.sift_slices(block.bit_queries + i, &block.slices.panel, found)
                 else:
                     tiles.sift_bit_rows(block.bit_queries + i, &rows, found)
                 n = list_found(found, self.allowed, first, rows.n, block.points)

@@ -1,50 +1,18 @@
-"""Ruling out packed rows by counts of bits. `BitQuery` and `BitPanel` are in simd/tiles.h."""
+"""Ruling out packed rows by counts of bits. docs/exactness.md says why none is lost."""
 
 from libc.math cimport floor
-from libc.stdint cimport int64_t, uint32_t, uint64_t
+from libc.stdint cimport int64_t, uint64_t
 
-from nnkit._core.runtime.team cimport Arena, count_bits, lowest_bit, round_up
+from nnkit._core.runtime.team cimport lowest_bit
 from nnkit._core.runtime.tiles cimport (
-    DICE, HAMMING, JACCARD, MAX_SLICED_WORDS, MAX_SURVIVORS, N_SLOPES, ROGERS_TANIMOTO, RUSSELL_RAO,
-    SLICE_GROUP, SLICE_POINTS, SLOPE_BITS, START_PLANES, YULE, BitPanel, BitQuery, Norm,
+    DICE, HAMMING, JACCARD, MAX_SURVIVORS, ROGERS_TANIMOTO, RUSSELL_RAO, SLICE_POINTS, SLOPE_BITS,
+    YULE, BitQuery, Norm,
 )
-
-cdef enum:
-    SLICE_BYTES = SLICE_POINTS // 8
-    # Slicing a panel takes about as long as these queries save by it.
-    LEAST_SLICING_QUERIES = 6
 
 
 cdef inline bint can_sift(const Norm* norm) noexcept nogil:
     """Say whether a metric of bits has limits that `aim` can draw as lines."""
     return norm.counted != YULE
-
-
-cdef inline bint repays_slicing(Py_ssize_t n_queries, Py_ssize_t n_words) noexcept nogil:
-    return n_queries >= LEAST_SLICING_QUERIES and n_words <= MAX_SLICED_WORDS
-
-
-cdef inline BitPanel make_slices(Arena arena, Py_ssize_t n_words) except *:
-    return BitPanel(arena.allocate((64 * n_words + 1) * SLICE_BYTES),
-                    arena.allocate(N_SLOPES * START_PLANES * SLICE_BYTES), 0, 0)
-
-
-cdef inline uint32_t* describe(BitQuery* query, const uint64_t* words, Py_ssize_t n_words,
-                               uint32_t* columns) noexcept nogil:
-    """Set up a query, and return the end of its list of `columns`, which may be NULL for none."""
-    cdef Py_ssize_t w, n = 0
-    cdef uint64_t word
-    query.words, query.columns, query.count, query.limit = words, columns, 0, -1
-    query.slope = query.least = 0
-    for w in range(n_words):
-        word = words[w]
-        query.count += count_bits(word)
-        while word and columns != NULL:
-            columns[n], n = (64 * w + lowest_bit(word)) * SLICE_BYTES, n + 1
-            word &= word - 1
-    for w in range(n, round_up(n, SLICE_GROUP)):
-        columns[w] = 64 * n_words * SLICE_BYTES
-    return columns + round_up(n, SLICE_GROUP) if n else columns
 
 
 cdef inline void aim(BitQuery* query, const Norm* norm, double limit) noexcept nogil:

@@ -4,18 +4,19 @@ Under Hamming's metric one side may instead be float32, with a column for each b
 rows that are not all zeros and ones.
 """
 
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
 
 from nnkit._core.metric.counts cimport bit_distance
 from nnkit._core.runtime.matrix cimport address
-from nnkit._core.runtime.team cimport tiles
+from nnkit._core.runtime.team cimport Arena, count_bits, lowest_bit, round_up, tiles
 from nnkit._core.runtime.tiles cimport (
-    DICE, HAMMING, JACCARD, ROGERS_TANIMOTO, RUSSELL_RAO, SOKAL_SNEATH, YULE, BitMetric, Matrix,
-    Norm,
+    DICE, HAMMING, JACCARD, N_SLOPES, ROGERS_TANIMOTO, RUSSELL_RAO, SLICE_GROUP, SLICE_POINTS,
+    SOKAL_SNEATH, START_PLANES, YULE, BitMetric, BitQuery, Matrix, Norm,
 )
 
 cdef enum:
     RUN = 256  # points that are counted before any is divided
+    SLICE_BYTES = SLICE_POINTS >> 3
 
 cdef dict NAMES = {
     "hamming": HAMMING,
@@ -48,17 +49,61 @@ cdef void bit_keys(const Norm* norm, const Matrix* queries, Py_ssize_t query, co
         tiles.count_bit_pairs(words, queries, &itself, 1, differing, &own)
     while n > 0:
         size = min(n, <Py_ssize_t>RUN)
-        # The two usual metrics are constants here, so that their divisions are made in vectors.
-        if norm.counted == HAMMING:
-            tiles.count_bit_pairs(words, data, points, size, differing, NULL)
-            divide(HAMMING, norm.n_bits, 0, differing, differing, size, keys)
-        else:
-            tiles.count_bit_pairs(words, data, points, size, differing, common)
-            if norm.counted == JACCARD:
-                divide(JACCARD, norm.n_bits, 0, differing, common, size, keys)
-            else:
-                divide(norm.counted, norm.n_bits, own, differing, common, size, keys)
+        tiles.count_bit_pairs(words, data, points, size, differing,
+                              NULL if norm.counted == HAMMING else &common[0])
+        finish(norm, own, differing, common, size, keys)
         points, keys, n = points + size, keys + size, n - size
+
+
+cdef Slices* make_slices(Arena arena, Py_ssize_t n_words, Py_ssize_t n_queries) except NULL:
+    cdef Slices* slices = <Slices*>arena.allocate(sizeof(Slices))
+    slices.panel.columns = arena.allocate((64 * n_words + 1) * SLICE_BYTES)
+    slices.panel.starts = arena.allocate(N_SLOPES * START_PLANES * SLICE_BYTES)
+    slices.columns = <uint32_t*>arena.allocate(n_queries * 64 * n_words * sizeof(uint32_t))
+    return slices
+
+
+cdef uint32_t* describe(BitQuery* query, const Matrix* queries, Py_ssize_t i,
+                        uint32_t* columns) noexcept nogil:
+    """Set up query i, and return the end of its list of `columns`, which may be NULL for none."""
+    cdef const uint64_t* words = <const uint64_t*>address(queries, i, 0)
+    cdef Py_ssize_t w, n = 0
+    cdef uint64_t word
+    query[0] = BitQuery(words, columns, 0, 0, 0, -1)
+    if columns == NULL:
+        for w in range(queries.d):
+            query.count += count_bits(words[w])
+        return NULL
+    for w in range(queries.d):
+        word = words[w]
+        while word:
+            columns[n], n = (64 * w + lowest_bit(word)) * SLICE_BYTES, n + 1
+            word &= word - 1
+    query.count = n
+    for w in range(n, round_up(n, SLICE_GROUP)):
+        columns[w] = 64 * queries.d * SLICE_BYTES
+    return columns + round_up(n, SLICE_GROUP)
+
+
+cdef void sliced_keys(const Norm* norm, const Matrix* queries, Py_ssize_t query, Slices* slices,
+                      Py_ssize_t n, double* keys) noexcept nogil:
+    """Do as `bit_keys` does, for the n points in a panel."""
+    cdef int32_t[SLICE_POINTS] differing, common
+    cdef BitQuery described
+    describe(&described, queries, query, slices.columns)
+    tiles.count_slices(&described, &slices.panel, differing, common)
+    finish(norm, described.count, differing, common, n, keys)
+
+
+cdef void finish(const Norm* norm, double own, const int32_t* differing, const int32_t* common,
+                 Py_ssize_t n, double* keys) noexcept nogil:
+    # The two usual metrics are constants here, so that their divisions are made in vectors.
+    if norm.counted == HAMMING:
+        divide(HAMMING, norm.n_bits, own, differing, common, n, keys)
+    elif norm.counted == JACCARD:
+        divide(JACCARD, norm.n_bits, own, differing, common, n, keys)
+    else:
+        divide(norm.counted, norm.n_bits, own, differing, common, n, keys)
 
 
 cdef inline void divide(BitMetric metric, double width, double own, const int32_t* differing,

@@ -7,7 +7,7 @@ from nnkit._core.runtime.tiles cimport (
 
 cdef inline double share_of(double part, double whole) noexcept nogil:
     """Divide whole numbers, taking 0 / 0 for 0."""
-    return part / max(whole, 1.0)
+    return part / (whole + (whole == 0))
 
 
 cdef inline double bit_distance(BitMetric metric, double common, double a, double b,

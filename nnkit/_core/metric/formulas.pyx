@@ -8,6 +8,7 @@ from libc.math cimport fabs, pow
 from libc.stdint cimport int64_t
 
 from nnkit._core.runtime.matrix cimport value
+from nnkit._core.runtime.team cimport tiles
 from nnkit._core.runtime.tiles cimport MAX_ABSOLUTE, SUM_SQUARES, Matrix, Norm
 
 
@@ -19,7 +20,7 @@ cdef Formula find_formula(str name) except NULL:
     if name == "canberra":
         return canberra_keys
     if name == "hamming":
-        return hamming_keys
+        return tiles.unequal_keys
     raise ValueError(f"There is no formula named {name!r}.")
 
 
@@ -108,17 +109,3 @@ cdef void canberra_keys(const Norm* norm, const Matrix* queries, Py_ssize_t quer
                         double* keys) noexcept nogil:
     """Lance and Williams (1966)."""
     sum_terms(canberra_term, queries, query, data, points, n, keys)
-
-
-cdef inline double unequal_term(double x, double y) noexcept nogil:
-    return 1.0 if x != y else 0.0
-
-
-cdef void hamming_keys(const Norm* norm, const Matrix* queries, Py_ssize_t query,
-                       const Matrix* data, const int64_t* points, Py_ssize_t n,
-                       double* keys) noexcept nogil:
-    """The share of the columns that differ, for rows that are not packed."""
-    cdef Py_ssize_t i
-    sum_terms(unequal_term, queries, query, data, points, n, keys)
-    for i in range(n):
-        keys[i] /= data.d

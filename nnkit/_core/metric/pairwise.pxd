@@ -32,6 +32,7 @@ cdef class Pairwise(Entries):
     cdef Py_ssize_t chunk, band, n_bands, step_rows
 
     cdef int run(self, Team team) except -1
+    cdef void* make_panels(self) except NULL
     cdef Py_ssize_t pair_cost(self) noexcept
     cdef void pack(self, Scratch* scratch, Py_ssize_t column, Py_ssize_t n) noexcept nogil
     cdef void fill(self, Scratch* scratch, Py_ssize_t first, Py_ssize_t stop, Py_ssize_t column,

@@ -7,6 +7,7 @@ from libc.float cimport DBL_MAX, FLT_MAX, FLT_MIN
 from libc.math cimport exp2, fabs, floor, log2
 from libc.stdint cimport int32_t, int64_t
 
+from nnkit._core.metric.bits cimport Slices, make_slices, repays_slicing, sliced_keys
 from nnkit._core.metric.direct cimport (
     chunk_points, is_slow, repays_packing, suits_single, tile_of_rows,
 )
@@ -14,7 +15,7 @@ from nnkit._core.metric.distance cimport (
     ARC, HALF, KEY, ROOT, Distance, DistanceView, canonical_distances, report, settle_zero_rows,
 )
 from nnkit._core.metric.formulas cimport minkowski
-from nnkit._core.runtime.matrix cimport address, assign, item_size, value
+from nnkit._core.runtime.matrix cimport address, assign, item_size, part, value
 from nnkit._core.runtime.team cimport Job, Team, ceil_div, clamp, round_up, tiles
 from nnkit._core.runtime.tiles cimport (
     MAX_ABSOLUTE, MAX_PANEL_WIDTH, MINUS_PRODUCT, SUM_ABSOLUTE, SUM_SQUARES, Finish, Frame, Matrix,
@@ -94,10 +95,14 @@ cdef class Pairwise(Entries):
         for worker in range(n_workers if self.tiled else 0):
             scratch = self.scratch + worker
             scratch.rows = self.allocate(tiles.tile_rows * d * sizeof(double))
-            scratch.panels = self.allocate(min(self.chunk, round_up(m, MAX_PANEL_WIDTH)) * d
-                                           * sizeof(double))
+            scratch.panels = self.make_panels()
             scratch.keys = <double*>self.allocate(tiles.tile_rows * self.chunk * sizeof(double))
         return team.run(self, self.n_bands * ceil_div(m, self.chunk), n_workers)
+
+    cdef void* make_panels(self) except NULL:
+        """Return a worker's room for what `pack` writes."""
+        return self.allocate(min(self.chunk, round_up(self.y.n, MAX_PANEL_WIDTH)) * self.x.d
+                             * sizeof(double))
 
     cdef Py_ssize_t pair_cost(self) noexcept:
         """Return the time for one entry, in differences."""
@@ -260,6 +265,28 @@ cdef class FixedPoint(Pairwise):
         self.finish = Finish(True, False, max(self.least_key, FLT_MIN), FLT_MAX)
 
 
+cdef class SlicedBits(Pairwise):
+    """Distances between packed rows, from slices of a chunk's points."""
+
+    cdef void* make_panels(self) except NULL:
+        return make_slices(self, self.x.d, 1)
+
+    cdef Py_ssize_t pair_cost(self) noexcept:
+        return 4 * self.x.d + 100
+
+    cdef void pack(self, Scratch* scratch, Py_ssize_t column, Py_ssize_t n) noexcept nogil:
+        cdef Matrix rows = part(&self.y, column, n, 0, self.y.d)
+        tiles.slice_bits(&rows, &(<Slices*>scratch.panels).panel)
+
+    cdef void fill(self, Scratch* scratch, Py_ssize_t first, Py_ssize_t stop, Py_ssize_t column,
+                   Py_ssize_t n_columns) noexcept nogil:
+        cdef Py_ssize_t i
+        for i in range(first, stop):
+            sliced_keys(&self.metric.norm, &self.x, i, <Slices*>scratch.panels, n_columns,
+                        scratch.keys)
+            self.store(scratch.keys, i, column, n_columns)
+
+
 def pairwise(Distance distance, cnp.ndarray x, cnp.ndarray y, double magnitude, cnp.ndarray out,
              Team team, bint verbose=False):
     """Fill the (n, m) `out` from (n, d) and (m, d) points; return whether its dtype held them.
@@ -278,6 +305,8 @@ def pairwise(Distance distance, cnp.ndarray x, cnp.ndarray y, double magnitude, 
         fixed = FixedPoint(distance, x, y, out)
         if fixed.suits(distance, x, y, team):
             job = fixed
+    elif repays_slicing(&job.metric.norm, &job.x, job.x.n, job.y.n) and not job.y.single:
+        job, tiled = SlicedBits(distance, x, y, out), True
     job.single, job.tiled, job.label = single, tiled, "distances" if verbose else None
     job.mirrored = x is y and job.pair_cost() >= MIRROR_COLUMNS + 16
     job.plan_finish()

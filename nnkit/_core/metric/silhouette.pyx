@@ -6,11 +6,12 @@ from libc.math cimport INFINITY
 from libc.stdint cimport int64_t, uint8_t
 from libc.string cimport memset
 
+from nnkit._core.metric.bits cimport Slices, make_slices, repays_slicing, sliced_keys
 from nnkit._core.metric.direct cimport chunk_points, is_slow
 from nnkit._core.metric.distance cimport (
     KEY, ROOT, Distance, DistanceView, canonical_distances, report,
 )
-from nnkit._core.runtime.matrix cimport read_row
+from nnkit._core.runtime.matrix cimport part, read_row
 from nnkit._core.runtime.team cimport Job, Team, ceil_div, clamp, tiles
 from nnkit._core.runtime.tiles cimport MAX_TILE_ROWS, UNTILED, Finish, Matrix
 
@@ -26,6 +27,7 @@ cdef struct Worker:
     double* panels
     double* rows
     double* keys
+    Slices* slices  # if the points are packed, and worth slicing
     double[BLOCK_ROWS] sums  # over the part of a cluster that earlier chunks held
     Py_ssize_t span, point, cluster  # where the next chunk begins
 
@@ -71,11 +73,19 @@ cdef class MeanDistances(Job):
                             Py_ssize_t top, Py_ssize_t stop) noexcept nogil:
         cdef int64_t[MAX_CHUNK] points
         cdef Py_ssize_t i, width = stop - worker.point
+        cdef Matrix rows = part(&self.data, worker.point, width, 0, self.data.d)
+        cdef bint sliced = repays_slicing(&self.metric.norm, &self.data, n, width)
+        if sliced:
+            tiles.slice_bits(&rows, &worker.slices.panel)
         for i in range(width):
             points[i] = worker.point + i
         for i in range(n):
-            canonical_distances(&self.metric, &self.data, self.first + listed[i], &self.data,
-                                points, width, worker.keys)
+            if sliced:
+                sliced_keys(&self.metric.norm, &self.data, self.first + listed[i], worker.slices,
+                            width, worker.keys)
+            else:
+                canonical_distances(&self.metric, &self.data, self.first + listed[i], &self.data,
+                                    points, width, worker.keys)
             self.add(worker, self.first + listed[i], worker.sums + (listed[i] - top),
                      worker.keys - worker.point, stop)
 
@@ -158,5 +168,7 @@ def mean_distances(Distance distance, cnp.ndarray points, labels, starts, spans,
         job.workers[worker].panels = <double*>job.allocate(job.chunk * d * sizeof(double))
         job.workers[worker].rows = <double*>job.allocate(MAX_TILE_ROWS * d * sizeof(double))
         job.workers[worker].keys = <double*>job.allocate(MAX_TILE_ROWS * job.chunk * sizeof(double))
+        if repays_slicing(&job.metric.norm, &job.data, job.block, job.chunk):
+            job.workers[worker].slices = make_slices(job, d, 1)
     job.label = "silhouette" if verbose else None
     team.run(job, ceil_div(len(wanted), job.block), n_workers)

@@ -134,7 +134,6 @@ cdef extern from "simd/tiles.h" nogil:
     ctypedef struct BitPanel:
         void* columns
         void* starts
-        int64_t fewest, most
 
     ctypedef struct Sketch:
         uint32_t[15] bits
@@ -215,6 +214,10 @@ cdef extern from "simd/tiles.h" nogil:
         void (*sift_bit_rows)(const BitQuery*, const Matrix*, uint64_t*) noexcept nogil
         void (*slice_bits)(const Matrix*, BitPanel*) noexcept nogil
         void (*sift_slices)(const BitQuery*, const BitPanel*, uint64_t*) noexcept nogil
+        void (*count_slices)(const BitQuery*, const BitPanel*, int32_t*, int32_t*) noexcept nogil
+
+        void (*unequal_keys)(const Norm*, const Matrix*, Py_ssize_t, const Matrix*, const int64_t*,
+                             Py_ssize_t, double*) noexcept nogil
 
         void (*mix_row)(float*, const float*, Py_ssize_t, float*) noexcept nogil
         float (*squared_gap)(const float*, const float*, Py_ssize_t) noexcept nogil

@@ -16,10 +16,29 @@
      : (n_words) == 16 ? call(16, __VA_ARGS__)    \
                        : call(n_words, __VA_ARGS__))
 
+/* Vectors must be summed across lanes, which an instruction for single words saves in short rows. */
+#ifdef __POPCNT__
+enum { LEAST_VECTOR_WORDS = 12 };
+#else
+enum { LEAST_VECTOR_WORDS = LANES64 };
+#endif
+
+/* Returns the bits that two rows have in `common`, or else those in which they differ. */
 INLINE int64_t count_pair(ptrdiff_t n_words, const uint64_t *a, const uint64_t *b, int common)
 {
     int64_t total = 0;
-    _Pragma("GCC unroll 8") for (ptrdiff_t w = 0; w < n_words; w++)
+    ptrdiff_t w = 0;
+    if (n_words >= LEAST_VECTOR_WORDS) {
+        u64v totals = {0};
+        _Pragma("GCC unroll 4") for (; w + LANES64 <= n_words; w += LANES64) {
+            u64v x = (u64v)load_i64(a + w), y = (u64v)load_i64(b + w);
+            totals += count_ones(common ? x & y : x ^ y);
+        }
+        UNROLL for (int gap = LANES64 / 2; gap; gap /= 2)
+            totals += (u64v)swap_lanes((f64v)totals, gap);
+        total = totals[0];
+    }
+    _Pragma("GCC unroll 8") for (; w < n_words; w++)
         total += __builtin_popcountll(common ? a[w] & b[w] : a[w] ^ b[w]);
     return total;
 }
@@ -47,12 +66,14 @@ INLINE void sift_words(ptrdiff_t n_words, const BitQuery *query, const uint64_t 
     /* With a slope of a half, the line limits only the bits that differ. */
     const int64_t slope = query->slope, own = query->count, least = query->least;
     const int64_t most_differing = (own * slope - least) >> (SLOPE_BITS - 1);
+    /* A row has at least the bits in common, so most rows need not be counted. */
+    const int64_t fewest_common = (least - 1) / ((1 << SLOPE_BITS) - slope) + (least > 0);
     for (ptrdiff_t i = 0; i < n; i++) {
         const uint64_t *row = rows + i * n_words;
         int64_t count = count_pair(n_words, query->words, row, !is_half);
-        if (__builtin_expect(is_half ? count <= most_differing
-                                     : (count << SLOPE_BITS) >=
-                                           slope * count_pair(n_words, row, row, 1) + least, 0))
+        if (__builtin_expect(is_half ? count > most_differing : count < fewest_common, 1))
+            continue;
+        if (is_half || count << SLOPE_BITS >= slope * count_pair(n_words, row, row, 1) + least)
             found[i >> 6] |= (uint64_t)1 << (i & 63);
     }
 }
@@ -114,7 +135,7 @@ static void slice_bits(const Matrix *rows, BitPanel *panel)
 {
     const ptrdiff_t n_words = rows->d;
     const uint64_t *row[SLICE_POINTS]; /* the last one fills any gap */
-    int64_t counts[SLICE_POINTS], fewest = INT64_MAX, most = 0;
+    int32_t *counts = panel->counts, fewest = INT32_MAX, most = 0;
     for (ptrdiff_t i = 0; i < SLICE_POINTS; i++) {
         row[i] = (const uint64_t *)rows->data + (i < rows->n ? i : rows->n - 1) * n_words;
         counts[i] = count_pair(n_words, row[i], row[i], 1);
@@ -173,6 +194,66 @@ ADDER(add_4, add_2, 2, 1)
 ADDER(add_8, add_4, 4, 2)
 ADDER(add_16, add_8, 8, 3)
 
+enum { LOW = 4 }; /* planes of a counter that stay in registers */
+
+/* Adds a query's columns to counters that begin at `start`. Returns their high planes. */
+INLINE const Slice *add_columns(const BitQuery *query, const BitPanel *panel, const Slice *start,
+                                Slice *low, Slice *high, int n_high)
+{
+    const Slice *before = start + LOW;
+    UNROLL for (int p = 0; p < LOW; p++)
+        EACH_VECTOR low[p].part[v] = start[p].part[v];
+    for (ptrdiff_t i = 0; i < query->count; i += SLICE_GROUP, before = high) {
+        Slice carry = add_16(low, panel->columns, query->columns + i);
+        for (int p = 0; p < n_high; p++)
+            EACH_VECTOR {
+                u64v plane = before[p].part[v];
+                high[p].part[v] = plane ^ carry.part[v], carry.part[v] &= plane;
+            }
+    }
+    return before;
+}
+
+INLINE int count_high_planes(int64_t highest)
+{
+    return 64 - __builtin_clzll(highest | 1 << LOW) - LOW;
+}
+
+static void count_slices(const BitQuery *query, const BitPanel *panel, int32_t *differing,
+                         int32_t *common)
+{
+    static const int32_t powers[32] = {
+#define FOUR(p) 1u << p, 2u << p, 4u << p, 8u << p
+        FOUR(0), FOUR(4), FOUR(8), FOUR(12), FOUR(16), FOUR(20), FOUR(24), FOUR(28),
+#undef FOUR
+    };
+    enum { VECTORS = 32 / LANES32 };
+    const int32_t own = query->count;
+    const int n_high = count_high_planes(own);
+    Slice low[LOW], planes[START_PLANES];
+    const Slice *high = add_columns(query, panel, panel->starts, low, planes + LOW, n_high);
+    if (high != planes + LOW)
+        memset(planes + LOW, 0, n_high * sizeof(Slice));
+    UNROLL for (int p = 0; p < LOW; p++)
+        EACH_VECTOR planes[p].part[v] = low[p].part[v];
+    for (int first = 0; first < SLICE_POINTS; first += 32) {
+        i32v totals[VECTORS] = {0};
+        for (int p = LOW + n_high - 1; p >= 0; p--) {
+            int32_t word;
+            memcpy(&word, (const char *)(planes + p) + first / 8, sizeof word);
+            UNROLL for (int v = 0; v < VECTORS; v++) {
+                i32v own_bits = load_i32(powers + v * LANES32);
+                totals[v] += totals[v] - ((word & own_bits) == own_bits);
+            }
+        }
+        UNROLL for (int v = 0; v < VECTORS; v++) {
+            const int at = first + v * LANES32;
+            store32(common + at, (f32v)totals[v]);
+            store32(differing + at, (f32v)(own + load_i32(panel->counts + at) - 2 * totals[v]));
+        }
+    }
+}
+
 /* Takes one more plane, from the lowest up, into whether counters reach `needed`. */
 INLINE void compare_plane(Slice *reached, const Slice *plane, int64_t needed, int p)
 {
@@ -185,7 +266,7 @@ static void sift_slices(const BitQuery *query, const BitPanel *panel, uint64_t *
 {
     /* A point's counter starts from slope * (most - count), so that all need the same total. The
      * slope is rounded down to a level, and the rest of it is taken at the fewest bits. */
-    enum { LOW = 4, FINE = SLOPE_BITS - LEVEL_BITS };
+    enum { FINE = SLOPE_BITS - LEVEL_BITS };
     const int64_t level = query->slope >> FINE, rest = query->slope - (level << FINE);
     const int64_t total = (level << FINE) * panel->most + rest * panel->fewest + query->least;
     const int64_t needed = (total + (1 << FINE) - 1) >> SLOPE_BITS; /* counters round down too */
@@ -194,24 +275,14 @@ static void sift_slices(const BitQuery *query, const BitPanel *panel, uint64_t *
         memset(found, needed <= 0 ? 0xff : 0, SLICE_POINTS / 8);
         return;
     }
-    const int n_high = 64 - __builtin_clzll(highest | 1 << LOW) - LOW;
+    const int n_high = count_high_planes(highest);
     const Slice *start = (const Slice *)panel->starts + level * START_PLANES + LEVEL_BITS;
-    Slice low[LOW], high[START_PLANES], reached;
-    UNROLL for (int p = 0; p < LOW; p++)
-        EACH_VECTOR low[p].part[v] = start[p].part[v];
-    const Slice *before = start + LOW;
-    for (ptrdiff_t i = 0; i < query->count; i += SLICE_GROUP, before = high) {
-        Slice carry = add_16(low, panel->columns, query->columns + i);
-        for (int p = 0; p < n_high; p++)
-            EACH_VECTOR {
-                u64v plane = before[p].part[v];
-                high[p].part[v] = plane ^ carry.part[v], carry.part[v] &= plane;
-            }
-    }
+    Slice low[LOW], scratch[START_PLANES], reached;
+    const Slice *high = add_columns(query, panel, start, low, scratch, n_high);
     EACH_VECTOR reached.part[v] = ~(u64v){0};
     UNROLL for (int p = 0; p < LOW; p++)
         compare_plane(&reached, low + p, needed, p);
     for (int p = 0; p < n_high; p++)
-        compare_plane(&reached, before + p, needed, LOW + p);
+        compare_plane(&reached, high + p, needed, LOW + p);
     memcpy(found, &reached, sizeof reached);
 }

@@ -47,6 +47,14 @@ INLINE u8v look_up(u8v tables, u8v nibbles)
     return (u8v)_mm256_shuffle_epi8((__m256i)tables, (__m256i)nibbles);
 }
 
+INLINE u64v count_ones(u64v a)
+{
+    const u8v ones = (u8v)_mm256_broadcastsi128_si256(
+        _mm_setr_epi8(0, 1, 1, 2, 1, 2, 2, 3, 1, 2, 2, 3, 2, 3, 3, 4));
+    u8v counts = look_up(ones, (u8v)a & 15) + look_up(ones, (u8v)(a >> 4) & 15);
+    return (u64v)_mm256_sad_epu8((__m256i)counts, _mm256_setzero_si256());
+}
+
 INLINE void fold_sums(u16v even, u16v odd, i32v *out)
 {
     UNROLL for (int half = 0; half < 2; half++) {

@@ -43,6 +43,14 @@ INLINE u8v look_up(u8v tables, u8v nibbles)
     return (u8v)_mm512_shuffle_epi8((__m512i)tables, (__m512i)nibbles);
 }
 
+INLINE u64v count_ones(u64v a)
+{
+    const u8v ones = (u8v)_mm512_broadcast_i32x4(
+        _mm_setr_epi8(0, 1, 1, 2, 1, 2, 2, 3, 1, 2, 2, 3, 2, 3, 3, 4));
+    u8v counts = look_up(ones, (u8v)a & 15) + look_up(ones, (u8v)(a >> 4) & 15);
+    return (u64v)_mm512_sad_epu8((__m512i)counts, _mm512_setzero_si512());
+}
+
 INLINE void fold_sums(u16v even, u16v odd, i32v *out)
 {
     __m512i a = (__m512i)even, b = (__m512i)odd;

@@ -43,6 +43,11 @@ INLINE u8v look_up(u8v tables, u8v nibbles)
     return (u8v)vqtbl1q_u8((uint8x16_t)tables, (uint8x16_t)nibbles);
 }
 
+INLINE u64v count_ones(u64v a)
+{
+    return (u64v)vpaddlq_u32(vpaddlq_u16(vpaddlq_u8(vcntq_u8((uint8x16_t)a))));
+}
+
 INLINE void fold_sums(u16v even, u16v odd, i32v *out)
 {
     UNROLL for (int half = 0; half < 2; half++) {

@@ -33,6 +33,13 @@ INLINE u8v look_up(u8v tables, u8v nibbles)
     return found;
 }
 
+INLINE u64v count_ones(u64v a)
+{
+    a -= a >> 1 & UINT64_MAX / 3;
+    a = (a & UINT64_MAX / 5) + (a >> 2 & UINT64_MAX / 5);
+    return (u64v)_mm_sad_epu8((__m128i)((a + (a >> 4)) & UINT64_MAX / 17), _mm_setzero_si128());
+}
+
 INLINE void fold_sums(u16v even, u16v odd, i32v *out)
 {
     UNROLL for (int half = 0; half < 2; half++) {

@@ -18,6 +18,7 @@
 #include "sketch.c"
 #include "sparse.c"
 #include "stored.c"
+#include "unequal.c"
 
 #include "centres.c"
 
@@ -48,6 +49,8 @@ const Tiles TABLE = {
     .sift_bit_rows = sift_bit_rows,
     .slice_bits = slice_bits,
     .sift_slices = sift_slices,
+    .count_slices = count_slices,
+    .unequal_keys = unequal_keys,
     .mix_row = mix_row,
     .code_slot = code_slot,
     .make_tables = make_tables,

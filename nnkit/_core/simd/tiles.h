@@ -166,8 +166,8 @@ typedef struct {
 /* Packed rows, with a slice for each column and then a slice of zeros, for padding. */
 typedef struct {
     void *columns;
-    void *starts;         /* START_PLANES slices for each of N_SLOPES */
-    int64_t fewest, most; /* bits set in a row */
+    void *starts; /* START_PLANES slices for each of N_SLOPES */
+    int32_t counts[SLICE_POINTS], fewest, most; /* of the bits set in a row */
 } BitPanel;
 
 /* An inverted file keeps a few bits of each residual's coordinates, in panels. A panel is a
@@ -298,6 +298,13 @@ typedef struct {
     void (*slice_bits)(const Matrix *rows, BitPanel *panel);
     /* As `sift_bit_rows`, but the bits beyond the rows mean nothing. */
     void (*sift_slices)(const BitQuery *query, const BitPanel *panel, uint64_t *found);
+    /* As `count_bit_pairs`, for all SLICE_POINTS. */
+    void (*count_slices)(const BitQuery *query, const BitPanel *panel, int32_t *differing,
+                         int32_t *common);
+
+    /* unequal.c: the formula for the share of the columns that differ. Rows are contiguous. */
+    void (*unequal_keys)(const Norm *norm, const Matrix *queries, ptrdiff_t query,
+                         const Matrix *data, const int64_t *points, ptrdiff_t n, double *keys);
 
     /* cells.c. Rows have d float32 coordinates, a multiple of MIX_ALIGNMENT. */
     /* Rotates a row in place, so that its coordinates are about normal. `scratch` holds d. */
