@@ -11,6 +11,7 @@ from nnkit import plot
 EXPECTED = {
     "colours": r" 1?\d levels off",
     "digits": r"9[7-9]% of new digits",
+    "fingerprints": r"(?s)similarity of 0\.[7-9].*\d+ compounds .* in 5 series",
     "gallery": f"Drew {len(plot.__all__)} plots",
     "live_index": r"5,000 taxis are free. The mean pick-up was 1[3-7]\d m",
     "lsa": "Storm brings wind and heavy rain",
