@@ -150,7 +150,7 @@ def _as_bytes(packed: Any) -> NDArray[np.uint8]:
         raise TypeError(
             f"packed must hold bytes, as uint8, not {octets.dtype}. Boolean rows need no Bits."
         )
-    if octets.ndim not in (1, 2) or octets.shape[-1] == 0:
+    if octets.ndim == 0 or octets.shape[-1] == 0:
         raise ValueError(f"packed must have shape (n, n_bytes) or (n_bytes,), not {octets.shape}.")
     # Wider words are refused whatever they hold, since small ones would pass for bytes.
     is_words = octets.dtype.kind == "u" and octets.itemsize > 1

@@ -254,7 +254,7 @@ BYTES = np.ones((9, 8), np.uint8)
         (lambda: Bits([[256]]), "from 0 to 255"),
         (lambda: Bits(BYTES.astype(np.uint64)), "view"),
         (lambda: Bits(BYTES > 0), "need no Bits"),
-        (lambda: Bits(BYTES[None]), "must have shape"),
+        (lambda: Bits(BYTES[:, :0]), "must have shape"),
         (lambda: nnkit.knn(Bits(BYTES), Bits(BYTES, 63), k=1, metric="dice"), "63 bits in a row"),
         (lambda: nnkit.knn(Bits(BYTES), BYTES, k=1, metric="dice"), "wrapped in Bits"),
         (lambda: nnkit.knn(Bits(BYTES), k=1), "metric='hamming'"),

@@ -57,6 +57,7 @@ def objects():
     yield "distributed PCA", nnkit.distributed.PCA(2).fit(X)
     yield "BruteForce", _updated(nnkit.BruteForce(X, metric="minkowski", p=3))
     yield "BruteForce sparse", _updated(nnkit.BruteForce(sparse.csr_array(X), metric="cosine"))
+    yield "BruteForce bits", nnkit.BruteForce(X > 0.5, metric="hamming")
     yield "IVFIndex", _updated(nnkit.IVFIndex(X, random_state=0))
     yield "KDTree", _updated(nnkit.KDTree(X, metric="cosine", leaf_size=4))
     yield "LSHIndex", _updated(nnkit.LSHIndex(X, random_state=0))
