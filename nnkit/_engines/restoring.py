@@ -77,7 +77,8 @@ def _dataset(state: State, in_place: bool) -> Dataset:
     else:
         values = np.require(values, None, ["C", "A", "W", "O", "E"])
     d = metric.n_coordinates if embedded else width
-    dtypes = [np.float64] if embedded else [np.float32, np.float64, *NARROW_DTYPES * (not sparse)]
+    given: list[Any] = [np.float32, np.float64, *NARROW_DTYPES * (not sparse)]
+    dtypes: list[Any] = [np.float64] if embedded else given
     if metric.is_packed and not sparse:
         d, dtypes = count_words(width), [np.uint64]
     is_valid = values.dtype in dtypes

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import warnings
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from nnkit._validation import Bits, pack_binary
+
+if TYPE_CHECKING:
+    from nnkit._core.runtime.types import Values
 
 
 def are_words(values: Any) -> bool:
@@ -15,16 +18,17 @@ def are_words(values: Any) -> bool:
     return bool(values.dtype == np.uint64)
 
 
-def packed_points(values: Any, name: str, metric: str, keeps_values: bool) -> Any:
+def packed_points(values: Values | Bits, name: str, metric: str, keeps_values: bool) -> Values:
     """Return the words of dense rows.
 
     If the metric `keeps_values` and the rows are not all 0 and 1, they become float32 instead, with
     a 2 for each other value.
     """
+    if isinstance(values, Bits):
+        return values.words
     if are_words(values):
         return values
-    bits = values if isinstance(values, Bits) else pack_binary(values)
-    if bits is not None:
+    if (bits := pack_binary(values)) is not None:
         return bits.words
     if keeps_values:
         return np.where((values == 0) | (values == 1), values, 2).astype(np.float32)

@@ -167,7 +167,7 @@ def count_words(n_bits: int) -> int:
     return (n_bits + 63) // 64
 
 
-def from_words(words: BitMask, n_bits: int) -> Bits:
+def from_words(words: Values, n_bits: int) -> Bits:
     """Return the rows that have these `Bits.words`."""
     bits = object.__new__(Bits)
     bits.words, bits.n_bits = words, n_bits

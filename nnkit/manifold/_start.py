@@ -81,7 +81,7 @@ def _coordinates_of_bits(bits: Any, width: int, team: Team) -> Floats:
     return np.vstack([projected(block, *frame, np.float64, team) for block in blocks])
 
 
-def _leading_axes(points: Floats, width: int, team: Team) -> tuple[Doubles, Doubles]:
+def _leading_axes(points: Floats, width: int, team: Team) -> tuple[Floats, Floats]:
     """Return the mean, and up to `width` principal axes as columns, in units of the first."""
     columns = Columns(points.shape[1], None, magnitude_of(points, team), is_sparse(points))
     mean, axes, lengths, _ = principal_axes(

@@ -2,7 +2,7 @@
  *
  * A few queries meet the rows as they are. For more, the rows are sliced: each column of a panel
  * becomes a cache line, with a bit for each point. A query then adds up only the columns that it
- * has set, by carry-save adders (Harley and Seal), into counters that are sliced in the same way. */
+ * has set, by carry-save adders (Harley and Seal), into counters that are sliced alike. */
 #include "vector.h"
 
 /* Expands `call(n_words, ...)` with the common widths as constants. */
@@ -16,7 +16,7 @@
      : (n_words) == 16 ? call(16, __VA_ARGS__)    \
                        : call(n_words, __VA_ARGS__))
 
-/* Vectors must be summed across lanes, which an instruction for single words saves in short rows. */
+/* Vectors must be summed across lanes, so short rows are faster a word at a time. */
 #ifdef __POPCNT__
 enum { LEAST_VECTOR_WORDS = 12 };
 #else
@@ -106,7 +106,8 @@ INLINE void transpose_eight(Slice *slices, int gap)
                 if (i & bit)
                     continue;
                 const int shift = bit * gap;
-                u64v moved = (x[i] >> shift ^ x[i | bit]) & UINT64_MAX / (((uint64_t)1 << shift) + 1);
+                const uint64_t lower = UINT64_MAX / (((uint64_t)1 << shift) + 1);
+                u64v moved = (x[i] >> shift ^ x[i | bit]) & lower;
                 x[i] ^= moved << shift, x[i | bit] ^= moved;
             }
         UNROLL for (int i = 0; i < 8; i++)
@@ -176,7 +177,8 @@ static void slice_bits(const Matrix *rows, BitPanel *panel)
 /* Each of these adds so many listed columns to the low planes of counters, and gives the carry. */
 INLINE Slice add_2(Slice *planes, const char *columns, const uint32_t *listed)
 {
-    const Slice *a = (const Slice *)(columns + listed[0]), *b = (const Slice *)(columns + listed[1]);
+    const Slice *a = (const Slice *)(columns + listed[0]);
+    const Slice *b = (const Slice *)(columns + listed[1]);
     Slice carry;
     EACH_VECTOR carry.part[v] = add_bits(&planes[0].part[v], a->part[v], b->part[v]);
     return carry;

@@ -373,5 +373,5 @@ def _medoid(X: Floats, shares: Doubles, dataset: Dataset) -> Floats:
         np.einsum("ij,j", pairwise_distances(rows, X, **options), shares)
         for rows in in_batches(X, _BATCH_ENTRIES // len(X))
     ]
-    best = as_given(X[[np.argmin(np.concatenate(totals))]], False)
-    return np.array(as_dense(best, "A medoid") if is_sparse(best) else best, np.float64)[0]
+    best: Floats = as_given(X[[np.argmin(np.concatenate(totals))]], False)
+    return np.array(as_dense(best, "A medoid") if is_sparse(best) else best, np.float64).ravel()
