@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from nnkit._estimators.matrices import Precomputed, refuse_distances_as_points
 from nnkit._metrics.dataset import Dataset
 from nnkit._metrics.metric import Metric, check_place_order, is_precomputed
+from nnkit._metrics.own import is_own
 from nnkit._metrics.parameters import Source, check_params, given_params
 from nnkit._metrics.table import cells_of
 from nnkit._pickling import Parts, Pickled
@@ -25,7 +26,7 @@ from nnkit._validation import (
     as_floats,
     check_companion,
     check_names,
-    check_real,
+    check_positive,
     check_table,
     check_team,
     column_labels,
@@ -177,12 +178,14 @@ class Estimator(Pickled, BaseEstimator):
     def _check_metric(self, n_features: int, source: Source = None) -> Metric | None:
         """Validate `metric`, `p` and `metric_params`. None stands for precomputed distances."""
         takes_distances = is_precomputed(self.metric)
+        if is_own(self.metric):
+            return Metric(self.metric, 2, n_features, getattr(self, self._METRIC_OPTIONS, None))
         params = given_params(getattr(self, self._METRIC_OPTIONS, None), self._METRIC_OPTIONS)
         p = params.pop("p", own_p := getattr(self, "p", None))
         if source and own_p not in (None, 2, p):
             message = f"p={own_p} is unused, since metric_params has p={p}."
             warnings.warn(message, SyntaxWarning, stacklevel=6)
-        p = 2 if p is None else check_real(p, "p", 1)
+        p = 2 if p is None else check_positive(p, "p")
         if takes_distances:
             check_params(params, (), "precomputed", n_features, None)
             return None

@@ -83,8 +83,8 @@ class IndexedEstimator(DistanceEstimator):
             self._engine = TreeEngine(dataset)
         else:
             self._engine = scan_engine(dataset)
-        self._distances, self.effective_metric_ = None, dataset.metric.name
-        self.effective_metric_params_ = dict(dataset.metric.params)
+        self._distances, self.effective_metric_ = None, dataset.metric.given
+        self.effective_metric_params_ = dataset.metric.options["metric_params"]
         if dataset.metric.record.takes_p:
             self.effective_metric_params_["p"] = dataset.metric.p
         if rows is not X:

@@ -13,14 +13,15 @@ from nnkit._core.metric.embed import embed
 from nnkit._core.metric.stored import StoredPoints
 from nnkit._core.sparse.rows import directions
 from nnkit._metrics.packing import are_words, check_padding, packed_points
+from nnkit._metrics.own import OwnMetric, is_own
 from nnkit._metrics.parameters import PARAMETERS, MetricParams, Source, check_params, given_params
-from nnkit._metrics.table import MAIN_NAMES, METRICS, WEIGHTED, WRAPPED, pole_of
+from nnkit._metrics.table import MAIN_NAMES, METRICS, OWN, WEIGHTED, WRAPPED, pole_of
 from nnkit._validation import (
     GREATEST_MAGNITUDE,
     Bits,
     check_choice,
     check_latitude_first,
-    check_real,
+    check_positive,
     is_sparse,
 )
 
@@ -46,7 +47,22 @@ def check_place_order(metric: Any, data: Any, name: str) -> None:
 
 def is_precomputed(metric: Any) -> bool:
     """Validate the name of a metric, which may be "precomputed", and say whether it is."""
+    if is_own(metric):
+        return False
     return check_choice(metric, "metric", [*MAIN_NAMES, "precomputed"]) == "precomputed"
+
+
+def _name_with_power(metric: Any, p: float, n_features: int) -> str:
+    """Return the main name of a metric, which for Minkowski's may depend on a positive p."""
+    name = MAIN_NAMES[check_choice(metric, "metric", MAIN_NAMES)]
+    if not METRICS[name].takes_p:
+        if p != 2 and _NAMED_POWERS.get(p) != name:
+            raise ValueError(f"p={p:g} needs metric='minkowski'; metric={metric!r} has no power.")
+        return name
+    # A distance may be n_features ** (1 / p) times the largest gap.
+    if p < (least := math.log(max(n_features, 2), GREATEST_MAGNITUDE)):
+        raise ValueError(f"p={p:g} would overflow on these columns. It must be above {least:.2g}.")
+    return _NAMED_POWERS.get(p, name)
 
 
 def widened(values: Values) -> Floats:
@@ -54,6 +70,20 @@ def widened(values: Values) -> Floats:
     if isinstance(values, Bits):
         values = values.unpack().view(np.uint8)
     return values if values.dtype.itemsize >= 4 else StoredPoints(values)[:]
+
+
+def _check_shares(values: Values, name: str, first_row: int, metric: str) -> None:
+    if values.min(initial=0) < 0:
+        row, column = np.unravel_index(np.argmax(values < 0), values.shape)
+        fault = f"has a negative value at row {first_row + row}, column {column}"
+    elif not (has_mass := values.any(axis=1)).all():
+        fault = f"has only zeros in row {first_row + np.argmin(has_mass)}"
+    else:
+        return
+    raise ValueError(
+        f"{name} {fault}, but metric={metric!r} compares distributions, such as counts. "
+        "metric='braycurtis' takes any rows."
+    )
 
 
 def _empty_rows(n: int, d: int, dtype: np.dtype[Any]) -> Floats:
@@ -76,18 +106,27 @@ class Metric:
         source: Source = None,
         is_packed: bool = False,
     ) -> None:
-        self.name = MAIN_NAMES[check_choice(metric, "metric", MAIN_NAMES)]
-        given = given_params(params)
-        power = check_real(given.pop("p", p), "p", 1)
-        if METRICS[self.name].takes_p:
-            self.name = _NAMED_POWERS.get(power, self.name)
-        elif power != 2 and _NAMED_POWERS.get(power) != self.name:
-            raise ValueError(f"p={p} needs metric='minkowski'; metric={metric!r} has no power.")
-        self.record = record = METRICS[self.name]
-        self.params = check_params(given, record.parameters, metric, n_features, source)
+        self._keywords: dict[str, Any] = {}  # for the user's own metric
+        self.own = metric if is_own(metric) else None
+        if self.own is None:
+            given = given_params(params)
+            power = check_positive(given.pop("p", p), "p")
+            self.name = _name_with_power(metric, power, n_features)
+            record = METRICS[self.name]
+            self.params = check_params(given, record.parameters, metric, n_features, source)
+        elif p != 2:
+            raise ValueError(
+                f"p={p} needs metric='minkowski'. A callable takes p in metric_params."
+            )
+        else:
+            self.name, record, power = "callable", OWN, 2.0
+            self.params, self._keywords = {}, given_params(params, keeps_none=True)
+        self.record = record
         self.p = power if record.takes_p else 2.0
         self.power = power if record.takes_p else record.power
-        self.embedding = WEIGHTED if "w" in self.params else record.embedding
+        if power < 1:  # the triangle inequality fails
+            self.record, self.power = record._replace(is_norm=False), None
+        self.embedding = (record.weighted or WEIGHTED) if "w" in self.params else record.embedding
         self.is_periodic = "boxsize" in self.params and bool(self.params["boxsize"].any())
         if self.is_periodic:
             self.embedding = WRAPPED
@@ -97,7 +136,9 @@ class Metric:
         )
         self._operand, self._gain, self._side = None, 1.0, 0.0
         if self.embedding and self.embedding.operand:
-            self._operand = self.embedding.operand(self.params, self.power or 1)
+            self._operand = self.embedding.operand(
+                self.params, power if record.takes_p else record.power or 1
+            )
             self._gain = float(np.abs(self._operand).reshape(n_features, -1).sum(axis=1).max())
         if self.pole and n_features != 2:
             raise ValueError(
@@ -109,6 +150,8 @@ class Metric:
         self.distance = Distance(
             record.formula, record.report, self.n_coordinates, self.p, record.radius, self.is_packed
         )
+        if self.own is not None:
+            self.distance.measure_by(OwnMetric(self.own, self._keywords))
         if self.is_periodic:
             self._enter_box()
 
@@ -121,9 +164,14 @@ class Metric:
         self.power, self._gain, self._side = None, self._operand[:, 1].max(), periods.max()
 
     @property
+    def given(self) -> Any:
+        """Its main name, or the user's own metric itself."""
+        return self.name if self.own is None else self.own
+
+    @property
     def options(self) -> dict[str, Any]:
         """The keywords that name this metric to a public function."""
-        return {"metric": self.name, "p": self.p, "metric_params": self.params}
+        return {"metric": self.given, "p": self.p, "metric_params": self.params | self._keywords}
 
     @property
     def takes_sparse(self) -> bool:
@@ -165,15 +213,17 @@ class Metric:
 
     def state(self) -> dict[str, Any]:
         """Return what a pickle or a file holds of it."""
-        params = {_STORED_PARAM + name: value for name, value in self.params.items()}
-        state = {"metric": self.name, "p": self.p, "n_features": self.n_features, **params}
+        params: dict[str, Any] = {_STORED_PARAM + name: x for name, x in self.params.items()}
+        if self.own is not None:
+            params = {"metric_keywords": self._keywords}
+        state = {"metric": self.given, "p": self.p, "n_features": self.n_features, **params}
         return state | {"packed": True} if self.is_packed else state
 
     @staticmethod
     def restore(state: dict[str, Any]) -> Metric:
         """Return the metric that a `state` describes."""
         params = {name: state.get(_STORED_PARAM + name) for name in PARAMETERS}
-        is_packed = "packed" in state
+        params, is_packed = state.get("metric_keywords", params), "packed" in state
         return Metric(state["metric"], state["p"], state["n_features"], params, None, is_packed)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -193,6 +243,8 @@ class Metric:
             )
         if self.is_packed and are_words(values):
             check_padding(values, self.n_features)
+        if self.record.needs_shares:
+            _check_shares(values, name, first_row, self.name)
         if self.embedding and self.pole and (beyond := np.abs(values[:, 0]) > self.pole).any():
             row = np.argmax(beyond)
             raise ValueError(
@@ -219,11 +271,12 @@ class Metric:
         values = widened(values)
         dtype = np.dtype(np.float64) if self.embedding else values.dtype
         points = allocate(len(values), self.n_coordinates, dtype)
-        self._embed(values, self.embedding.kernel if self.embedding else None, points, team)
+        self._embed(values, points, team)
         return points
 
-    def _embed(self, values: Floats, kernel: str | None, out: Floats, team: Team) -> None:
-        if not embed(values, kernel, out, team, self._operand, GREATEST_MAGNITUDE):
+    def _embed(self, values: Floats, out: Floats, team: Team, as_terms: bool = False) -> None:
+        kernel = self.embedding.kernel if self.embedding else None
+        if not embed(values, kernel, out, team, self._operand, GREATEST_MAGNITUDE, as_terms):
             raise ValueError(
                 f"The rows pass {GREATEST_MAGNITUDE} once metric_params scale them. Rescale either."
             )
@@ -233,22 +286,24 @@ class Metric:
         """The number of `terms` for each row."""
         if self.embedding is None:
             return 0
-        return 2 if self.embedding.terms else self.n_coordinates
+        return self.n_coordinates if self.embedding.n_terms is None else self.embedding.n_terms
 
     def terms(self, values: Values, team: Team) -> Doubles:
         """Return what a scan keeps beside checked, dense rows, for `stored_points`."""
         terms = np.empty((len(values), self.n_terms))
         if self.embedding:
-            kernel = self.embedding.terms or self.embedding.kernel
+            as_terms = self.embedding.n_terms is not None
             run = _WIDENED_VALUES // self.n_features + 1
             for i in range(0, len(values), run):
-                self._embed(widened(values[i : i + run]), kernel, terms[i : i + run], team)
+                self._embed(widened(values[i : i + run]), terms[i : i + run], team, as_terms)
         return terms
 
     def stored_points(self, values: Values, terms: Doubles) -> Floats | StoredPoints:
         """Return the points for rows and their terms, which are decoded only as they are read."""
+        if self.embedding and self.embedding.n_terms is None:
+            return terms
         if self.embedding:
-            return StoredPoints(values, terms) if self.embedding.terms else terms
+            return StoredPoints(values, terms if self.n_terms else None, self._operand)
         return values if values.itemsize >= 4 else StoredPoints(values)
 
     def rows_for(self, points: Floats) -> Floats:

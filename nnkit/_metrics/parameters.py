@@ -85,11 +85,13 @@ PARAMETERS = {
 }
 
 
-def given_params(params: MetricParams, name: str = "metric_params") -> dict[str, Any]:
-    """Return the entries of `metric_params` that are not None."""
+def given_params(
+    params: MetricParams, name: str = "metric_params", *, keeps_none: bool = False
+) -> dict[str, Any]:
+    """Return the entries of `metric_params`: by default, only those that are not None."""
     if not isinstance(params, Mapping | None):
         raise ValueError(f"{name} must be a dict, not {params!r}.")
-    return {key: value for key, value in (params or {}).items() if value is not None}
+    return {key: x for key, x in (params or {}).items() if keeps_none or x is not None}
 
 
 def check_params(

@@ -20,8 +20,8 @@ class Embedding(NamedTuple):
     """The greatest latitude, if rows are places."""
     advice: str = ""
     """What to say of a latitude beyond that."""
-    terms: str | None = None
-    """The kernel for two terms with which a row is cheap to embed again, if there is one."""
+    n_terms: int | None = None
+    """How many numbers, kept beside a row, make it cheap to embed again; if any number does."""
     operand: Callable[[dict[str, Doubles], float], Doubles] | None = None
     """Makes the array that the kernel applies to each row, from the parameters and the power."""
 
@@ -31,7 +31,7 @@ class Embedding(NamedTuple):
 
         A direction uses that coordinate to mark zero rows.
         """
-        return self.operand is None
+        return self.operand is None or self.kernel.endswith("directions")
 
 
 class MetricRecord(NamedTuple):
@@ -54,6 +54,10 @@ class MetricRecord(NamedTuple):
     """Whether it is a multiple of the squared Euclidean distance between the points."""
     takes_sparse: bool = False
     embedding: Embedding | None = None
+    weighted: Embedding | None = None
+    """The embedding if it is given weights, unless that is `WEIGHTED`."""
+    needs_shares: bool = False
+    """Whether a row must be amounts that are not negative, and not all 0."""
     radius: float = 1
     """Of the sphere that arcs lie on."""
     objective: str | None = None
@@ -72,7 +76,8 @@ class MetricRecord(NamedTuple):
         return self.cells == "bits"
 
 
-_DIRECTIONS = Embedding("directions", terms="direction_terms")
+_DIRECTIONS = Embedding("directions", n_terms=2)
+_CENTRED = Embedding("centred_directions", n_terms=4)
 _DEGREES = Embedding(
     "degrees", 90.0, "-90 to 90 degrees. Are the columns swapped? Latitude comes first."
 )
@@ -82,7 +87,7 @@ _RADIANS = Embedding(
     "-pi/2 to pi/2 radians. For degrees, use metric='geo_km'. "
     "If the columns are swapped, put latitude first.",
 )
-_STANDARDISED = Embedding("scaled", operand=lambda params, _: 1 / np.sqrt(params["V"]))
+_STANDARDISED = Embedding("scaled", n_terms=0, operand=lambda params, _: 1 / np.sqrt(params["V"]))
 _WHITENED = Embedding("mapped", operand=lambda params, _: root_of(params["VI"], "VI")[0])
 _EARTH_RADIUS_KM = 6371.0088
 _W = ("w", "boxsize")
@@ -90,7 +95,13 @@ _W = ("w", "boxsize")
 
 def _factors(params: dict[str, Doubles], power: float) -> Doubles:
     # As in SciPy, a weight multiplies its column's term. Under Chebyshev's it only says if it counts.
-    return np.where(params["w"] > 0, params["w"] ** (1 / power), 0)
+    with np.errstate(over="ignore", under="ignore"):
+        factors = np.where(params["w"] > 0, params["w"] ** (1 / power), 0)
+    if (lost := (params["w"] > 0) & ((factors == 0) | (factors == np.inf))).any():
+        raise ValueError(
+            f"The weight of column {np.argmax(lost)} is too far from 1 for p={power:g}."
+        )
+    return factors
 
 
 def _sizes_and_factors(params: dict[str, Doubles], power: float) -> Doubles:
@@ -138,18 +149,30 @@ METRICS = {
         "squares",
         "half",
         power=2,
+        parameters=("w",),
         is_squared=True,
         takes_sparse=True,
         embedding=_DIRECTIONS,
+        weighted=Embedding("directions", operand=_factors),
         objective="cosine",
     ),
     "correlation": MetricRecord(
-        "squares", "half", power=2, is_squared=True, embedding=Embedding("centred_directions")
+        "squares",
+        "half",
+        power=2,
+        parameters=("w",),
+        is_squared=True,
+        embedding=_CENTRED,
+        weighted=Embedding("centred_directions", operand=_factors),
     ),
     "inner_product": MetricRecord(
         "minus_product", instead="metric='cosine', which ranks rows of equal length the same way"
     ),
     "canberra": MetricRecord("canberra"),
+    "braycurtis": MetricRecord("braycurtis", parameters=("w",)),
+    "jensenshannon": MetricRecord(
+        "jensenshannon", "root", embedding=Embedding("shares", n_terms=2), needs_shares=True
+    ),
     "hamming": MetricRecord("hamming", aliases=("matching",), cells="bits", keeps_values=True),
     "jaccard": MetricRecord("jaccard", aliases=("tanimoto",), cells="bits"),
     "dice": MetricRecord("dice", cells="bits"),
@@ -164,6 +187,9 @@ METRICS = {
         "squares", "arc", power=2, embedding=_DEGREES, radius=_EARTH_RADIUS_KM, objective="geo_km"
     ),
 }
+
+OWN = MetricRecord("own")
+"""The record of the user's own metric."""
 
 MAIN_NAMES = {name: main for main, record in METRICS.items() for name in (main, *record.aliases)}
 """Every name that a user may give, with the metric's own."""

@@ -70,7 +70,8 @@ def knn(
     metric : str, default "euclidean"
         ``"euclidean"`` (``"l2"``), ``"sqeuclidean"``, ``"manhattan"`` (``"l1"``,
         ``"cityblock"``), ``"chebyshev"``, ``"minkowski"``, ``"seuclidean"``,
-        ``"mahalanobis"``, ``"cosine"``, ``"correlation"``, ``"canberra"`` or
+        ``"mahalanobis"``, ``"cosine"``, ``"correlation"``, ``"canberra"``,
+        ``"braycurtis"``, ``"jensenshannon"`` or
         ``"inner_product"``, which reports ``-q·x`` so that the largest product comes first. For
         boolean rows and `Bits`, ``"hamming"``, ``"jaccard"`` (``"tanimoto"``), ``"dice"``,
         ``"rogerstanimoto"``, ``"russellrao"``, ``"sokalsneath"`` or ``"yule"``. For
@@ -157,7 +158,7 @@ def _streamed_knn(
         values, magnitude, is_point = check_companion(Q, "Q", data.columns, team, sparse=True)
         queries = ArrayBlocks(values, data.columns._replace(magnitude=magnitude), team)
     for name, table in (("X", data), ("Q", queries)):
-        for block in table if table and rule.pole else ():
+        for block in table if table and (rule.pole or rule.record.needs_shares) else ():
             rule.check(block.values, name, block.first)
     k = check_k(k, data.n_rows, (queries or data).n_rows, Q is None)
     found = nearest_by_blocks(data, queries, rule, k, verbose)

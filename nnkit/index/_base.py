@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
+from copy import copy
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -69,8 +70,8 @@ class Index:
     next_id : int
         The next default id, which is above every id ever given.
     n_features : int
-    metric : str
-        The metric's main name.
+    metric : str or callable
+        The metric's main name, or the user's own metric.
     p : float
         The power of the Minkowski metric; 2 for any other.
     metric_params : dict
@@ -134,9 +135,9 @@ class Index:
         return self._engine.columns.width
 
     @property
-    def metric(self) -> str:
-        """The metric's main name: ``"manhattan"`` for ``"l1"``, or for Minkowski with p=1."""
-        return self._engine.metric.name
+    def metric(self) -> Any:
+        """The metric's main name, such as ``"manhattan"`` for ``"l1"``; or the user's own."""
+        return self._engine.metric.given
 
     @property
     def p(self) -> float:
@@ -146,7 +147,7 @@ class Index:
     @property
     def metric_params(self) -> dict[str, Any]:
         """Copies of the metric's parameters. Updates never change them."""
-        return {name: value.copy() for name, value in self._engine.metric.params.items()}
+        return {name: copy(x) for name, x in self._engine.metric.options["metric_params"].items()}
 
     @property
     def recall(self) -> float:
@@ -454,9 +455,15 @@ class Index:
         ------
         OSError
             If the path cannot be written, or is not a regular file. It is then left as it was.
+        ValueError
+            If the metric is the user's own.
         """
         from nnkit.index import _file
 
+        if self._engine.metric.own is not None:
+            raise ValueError(
+                f"A file holds no code, so it cannot hold metric={self.metric!r}. Pickle the index."
+            )
         with self._lock:
             # After deletes each of these copies the rows, and only the content keeps its copy.
             layout, content = self._engine.layout(), self._state()

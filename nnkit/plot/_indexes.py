@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from matplotlib.collections import LineCollection
 
-from nnkit._metrics.table import METRICS
+from nnkit._metrics.table import METRICS, main_name
 from nnkit._validation import check_count
 from nnkit.index._base import Index, points_of
 from nnkit.index._kdtree import KDTree, nodes_of
@@ -120,7 +120,7 @@ def hyperplanes(
 
 def _plane_of(index: Index) -> Plane:
     require_two(index.n_features, "the index")
-    if METRICS[index.metric].embedding or index.metric_params:
+    if main_name(index.metric) and (METRICS[index.metric].embedding or index.metric_params):
         raise ValueError(
             f"An index with metric={index.metric!r} does not hold points as they lie in the plane. "
             "Build it with metric='euclidean'."

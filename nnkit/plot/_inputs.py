@@ -88,6 +88,7 @@ def metric_options(
     if metric is None:
         metric = getattr(model, "metric", "euclidean")
         params = given_params(getattr(model, "metric_params", None)) | given_params(params)
-        own_p = params.pop("p", getattr(model, "p", None))
-        p = own_p if metric == "minkowski" and p is None else p
+        if isinstance(metric, str):
+            own_p = params.pop("p", getattr(model, "p", None))
+            p = own_p if metric == "minkowski" and p is None else p
     return {"metric": metric, "p": 2 if p is None else p, "metric_params": params}

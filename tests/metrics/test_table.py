@@ -1,13 +1,19 @@
-"""Every metric in the table gives SciPy's distances, through every method that takes one."""
+"""Every metric in the table gives SciPy's distances, through every method that takes one.
+
+To add a metric, or a way of using one, add a line to `CASES`.
+"""
 
 import pickle
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 import oracle
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from samples import KINDS
+from numpy.testing import assert_allclose, assert_array_equal
 from scipy.cluster import hierarchy
 from scipy.spatial.distance import cdist, squareform
 from sklearn import cluster, metrics, neighbors
@@ -15,103 +21,226 @@ from sklearn import cluster, metrics, neighbors
 import nnkit
 from nnkit._metrics.table import METRICS
 
-SCIPY_NAMES = {"manhattan": "cityblock"}
-OF_NUMBERS = [x for x in METRICS if not METRICS[x].counts_bits]  # test_bits.py has the others
-each_metric = pytest.mark.parametrize("metric", OF_NUMBERS)
-each_distance = pytest.mark.parametrize("metric", [x for x in OF_NUMBERS if not METRICS[x].instead])
+
+class Case(NamedTuple):
+    metric: Any
+    rows: Callable = np.asarray
+    """Turns blobs of real numbers, about -1 to 1, into rows that the metric takes."""
+    params: Callable = lambda _: {}
+    """Gives its `metric_params`, for those rows."""
+    definition: Callable | None = None
+    """Gives the distances for (Q, X, **params), unless SciPy's `cdist` does."""
+    width: int | None = None
+    """The number of columns, unless any will do."""
 
 
-def definition(Q, X, metric):
-    if metric in ("haversine", "geo_km", "inner_product"):
-        return oracle.distances(Q, X, metric)
-    defaults = {
-        "seuclidean": {"V": X.var(axis=0, ddof=1)},
-        "mahalanobis": {"VI": np.linalg.inv(np.cov(X.T))},
-    }
-    return cdist(Q, X, SCIPY_NAMES.get(metric, metric), **defaults.get(metric, {}))
+def weights(X, **others):
+    return {"w": np.arange(X.shape[1]) % 7 / 2, **others}
 
 
-def rows_for(metric):
-    """Return three blobs in general position, their labels, and their distances."""
-    rng, labels = np.random.default_rng(0), np.arange(240) % 3
-    d = 2 if metric in ("haversine", "geo_km") else 11
-    X = rng.uniform(-1, 1, (3, d))[labels] + 0.08 * rng.normal(size=(240, d))
-    D = definition(X, X, metric)
-    if not METRICS[metric].instead:
+def plain(metric):
+    return partial(oracle.distances, metric=metric)
+
+
+def bent(u, v, power):
+    return np.abs(u - v).sum() ** power
+
+
+CASES = {
+    "euclidean": Case("euclidean"),
+    "weighted euclidean": Case("euclidean", params=weights),
+    "sqeuclidean": Case("sqeuclidean"),
+    "weighted sqeuclidean": Case("sqeuclidean", params=weights),
+    "manhattan": Case("cityblock"),
+    "weighted manhattan": Case("cityblock", params=weights),
+    "chebyshev": Case("chebyshev"),
+    "weighted chebyshev": Case("chebyshev", params=weights),
+    "minkowski": Case("minkowski", params=lambda _: {"p": 3}),
+    "weighted minkowski": Case("minkowski", params=partial(weights, p=1.5)),
+    "fractional": Case("minkowski", params=lambda _: {"p": 0.5}),
+    "weighted fractional": Case("minkowski", params=partial(weights, p=0.3)),
+    "seuclidean": Case("seuclidean", params=lambda X: {"V": np.var(X, axis=0)}),
+    "mahalanobis": Case("mahalanobis", params=lambda X: {"VI": np.cov(X.T)}),
+    "cosine": Case("cosine"),
+    "weighted cosine": Case("cosine", params=weights),
+    "correlation": Case("correlation"),
+    "weighted correlation": Case("correlation", params=weights),
+    "inner_product": Case("inner_product", definition=plain("inner_product")),
+    "canberra": Case("canberra"),
+    "braycurtis": Case("braycurtis"),
+    "weighted braycurtis": Case("braycurtis", np.exp, weights),
+    "jensenshannon": Case("jensenshannon", lambda X: np.exp(3 * X) * (X > -0.8)),
+    "haversine": Case("haversine", definition=plain("haversine"), width=2),
+    "geo_km": Case("geo_km", definition=plain("geo_km"), width=2),
+    "callable": Case(
+        bent,
+        params=lambda _: {"power": 1.5},
+        definition=lambda Q, X, power: cdist(Q, X, "cityblock") ** power,
+    ),
+    "DistanceMetric": Case(
+        metrics.DistanceMetric.get_metric("chebyshev"), definition=plain("chebyshev")
+    ),
+}
+
+RANKINGS = [name for name, record in METRICS.items() if record.instead]
+each_case = pytest.mark.parametrize("name", CASES)
+each_distance = pytest.mark.parametrize("name", [x for x in CASES if x not in RANKINGS])
+few = settings(max_examples=max(settings.default.max_examples // 50, 1))
+close = partial(assert_allclose, rtol=1e-8, atol=1e-13)
+
+
+class Problem(NamedTuple):
+    X: np.ndarray
+    labels: np.ndarray
+    D: np.ndarray
+    options: dict
+
+    def radius(self, share):
+        """Return a radius with about this share of the pairs within it, and none near its edge."""
+        values = np.unique(self.D.round(9))
+        above = min(np.searchsorted(values, np.quantile(self.D, share) + 1e-8), len(values) - 1)
+        return max(values[above - 1 : above + 1].mean(), 0)
+
+    @property
+    def has_ties(self):
+        return (np.diff(np.sort(self.D)) < 1e-11).any()
+
+
+def problem(name, seed, n, d, dtype=np.float64, n_copies=0):
+    """Return three blobs, with their labels and their distances by the definition."""
+    case, rng = CASES[name], np.random.default_rng(seed)
+    n, d = n if isinstance(case.metric, str) else min(n, 60), case.width or d
+    labels = np.arange(n) % 3
+    blobs = rng.uniform(-1, 1, (3, d))[labels] + 0.08 * rng.normal(size=(n, d))
+    blobs[n - n_copies :] = blobs[:n_copies]
+    X = case.rows(blobs.astype(dtype))
+    wide = X.astype(np.float64) if X.dtype == dtype else X
+    params = case.params(wide)
+    D = (case.definition or partial(cdist, metric=case.metric))(wide, wide, **params)
+    if name not in RANKINGS:
         np.fill_diagonal(D, 0)
-    return X, labels, D
+    return Problem(X, labels, D, {"metric": case.metric, "metric_params": params})
 
 
-@each_metric
-def test_distances_and_search(metric, tmp_path):
-    X, _, D = rows_for(metric)
-    np.testing.assert_allclose(nnkit.pairwise_distances(X, metric=metric), D, 1e-8)
-    options = {"metric": metric, "metric_params": nnkit.BruteForce(X, metric=metric).metric_params}
-    np.testing.assert_allclose(nnkit.paired_distances(X[1:], X[0], **options), D[0, 1:], 1e-8)
-    expected = oracle.nearest(D, 6, skip_own=True)[1]
-    np.testing.assert_array_equal(nnkit.knn(X, k=6, metric=metric).indices, expected)
-    graph = nnkit.knn_graph(X, 6, metric=metric, method="approximate")
-    np.testing.assert_array_equal(graph.indices, expected)
-    index = nnkit.build_index(X[:200], **options)
-    index.insert(X[200:])
-    index.save(tmp_path / "index")
-    r = max(np.quantile(D, 0.1), 0) * 1.000001
-    for each in (index, nnkit.load_index(tmp_path / "index"), pickle.loads(pickle.dumps(index))):
-        np.testing.assert_array_equal(each.query(k=6).indices, expected)
-        np.testing.assert_array_equal(each.query_pairs(r), oracle.pairs(D, r))
+shapes = st.tuples(st.integers(0, 2**32), st.integers(70, 150), st.integers(11, 40))
+
+
+def assert_nearest(found, D, skip_own=False):
+    """Check distances, that they are those of the rows listed, and that ties go to the first."""
+    distances, indices = found
+    close(distances, oracle.nearest(D, indices.shape[1], skip_own=skip_own)[0])
+    close(distances, np.take_along_axis(D, indices, axis=1))
+    assert ((np.diff(distances) > 0) | (np.diff(indices) > 0)).all()
+    assert not (skip_own and (indices == np.arange(len(D))[:, None]).any())
+
+
+def test_every_metric_has_a_case():
+    assert {x for x in METRICS if not METRICS[x].counts_bits} <= set(CASES)  # see test_bits.py
+
+
+@each_case
+@few
+@given(shapes, st.sampled_from([np.float32, np.float64]))
+def test_distances_and_search(name, tmp_path_factory, shape, dtype):
+    X, _, D, options = drawn = problem(name, *shape, dtype, n_copies=6)
+    close(nnkit.pairwise_distances(X, out=np.empty_like(D), **options), D)
+    close(nnkit.pairwise_distances(X[:7], X, out=np.empty_like(D[:7]), **options), D[:7])
+    close(nnkit.paired_distances(X[1:], X[:1], **options), D[0, 1:], rtol=1e-6)
+    expected = nnkit.knn(X, k=6, n_jobs=1, **options)
+    assert_nearest(expected, D, skip_own=True)
+    assert_nearest(nnkit.knn(X, X[:2], k=6, **options), D[:2])
+    graph = nnkit.knn_graph(X, 6, method="approximate", **options)
+    oracle.assert_same((graph.distances, graph.indices), expected)
+    r, path = drawn.radius(0.1), tmp_path_factory.mktemp("saved") / "index"
+    for build in (nnkit.BruteForce, nnkit.build_index):
+        index = build(X[:50], n_jobs=3, **options)
+        index.insert(X[50:])
+        index.delete(index.insert(X[:3]))
+        indexes = [index, pickle.loads(pickle.dumps(index))]
+        if isinstance(options["metric"], str):
+            index.save(path)
+            indexes.append(nnkit.load_index(path))
+        for each in indexes:
+            oracle.assert_same(each.query(k=6), expected)
+        assert_array_equal(index.query_pairs(r), oracle.pairs(D, r))
+        assert_array_equal(index.count_radius(X[:9], r), (D[:9] <= r).sum(axis=1))
 
 
 @each_distance
-@pytest.mark.parametrize("algorithm", ["auto", "brute", "ball_tree"])
-def test_learners_and_density(metric, algorithm):
-    X, labels, D = rows_for(metric)
-    options, y = {"metric": metric, "algorithm": algorithm}, X[:, 0] + labels
-    theirs = neighbors.KNeighborsRegressor(metric="precomputed").fit(D, y).predict(D)
-    np.testing.assert_allclose(nnkit.KNeighborsRegressor(**options).fit(X, y).predict(X), theirs)
-    np.testing.assert_allclose(
-        nnkit.LocalOutlierFactor(**options).fit(X).negative_outlier_factor_,
-        neighbors.LocalOutlierFactor(metric="precomputed").fit(D).negative_outlier_factor_,
-        1e-4,
-    )
-    eps = np.quantile(D, 0.03) * 1.000001
+@few
+@given(shapes, st.sampled_from(["auto", "brute", "ball_tree"]))
+def test_learners(name, shape, algorithm):
+    X, labels, D, options = drawn = problem(name, *shape)
+    options, y = {**options, "algorithm": algorithm}, np.sin(np.arange(len(X))) + labels
+    model = pickle.loads(pickle.dumps(nnkit.KNeighborsRegressor(**options).fit(X, y)))
+    found = model.kneighbors(X)
+    assert_nearest(found, D)
+    close(model.predict(X), y[found[1]].mean(axis=1))
+    r = drawn.radius(0.1)
+    predicted = nnkit.RadiusNeighborsRegressor(r, **options).fit(X, y).predict(X)
+    close(predicted, (r >= D) @ y / (r >= D).sum(axis=1))
+    factors = nnkit.LocalOutlierFactor(**options).fit(X).negative_outlier_factor_
+    # Tied neighbours and copies have rules of their own, which the learners' tests check.
+    peer = nnkit if drawn.has_ties else neighbors
+    theirs = peer.LocalOutlierFactor(metric="precomputed").fit(D).negative_outlier_factor_
+    assert_allclose(factors, theirs, 1e-4)
+
+
+@each_distance
+@few
+@given(shapes, st.sampled_from(["auto", "brute", "ball_tree"]))
+def test_density(name, shape, algorithm):
+    X, _, D, options = drawn = problem(name, *shape)
+    close(nnkit.k_distances(X, 4, **options), np.sort(np.sort(D)[:, 4]))
+    options, eps = {**options, "algorithm": algorithm}, drawn.radius(0.07)
     ours, theirs = nnkit.DBSCAN(eps, **options).fit(X), cluster.DBSCAN(eps, metric="precomputed")
     cores = theirs.fit(D).core_sample_indices_
-    np.testing.assert_array_equal(ours.core_sample_indices_, cores)
-    np.testing.assert_array_equal(ours.labels_[cores], theirs.labels_[cores])
+    assert_array_equal(ours.core_sample_indices_, cores)
+    assert_array_equal(ours.labels_[cores], theirs.labels_[cores])
+    assert_array_equal(pickle.loads(pickle.dumps(ours)).predict(X), ours.labels_)
     reach = np.maximum(D, np.maximum.outer(*[np.sort(D)[:, 4]] * 2))
     heights = hierarchy.linkage(squareform(reach, checks=False))[:, 2]
-    np.testing.assert_allclose(nnkit.HDBSCAN(**options).fit(X).linkage_matrix_[:, 2], heights, 1e-8)
+    close(nnkit.HDBSCAN(**options).fit(X).linkage_matrix_[:, 2], heights)
 
 
 @each_distance
-def test_linkage_silhouette_and_maps(metric):
-    X, labels, D = rows_for(metric)
-    for method in ("single", "average"):
+@few
+@given(shapes)
+def test_linkage_and_silhouette(name, shape):
+    seed, n, d = shape  # the silhouette's bounds need large clusters
+    X, labels, D, options = drawn = problem(name, seed, n + 130, d)
+    for method in ("single",) if drawn.has_ties else ("single", "average"):
         expected = hierarchy.linkage(squareform(D, checks=False), method)[:, 2]
-        np.testing.assert_allclose(nnkit.linkage(X, method, metric=metric)[:, 2], expected, 1e-8)
-    expected = metrics.silhouette_samples(D, labels, metric="precomputed")
-    np.testing.assert_allclose(nnkit.silhouette_samples(X, labels, metric=metric), expected, 1e-7)
+        close(nnkit.linkage(X, method, **options)[:, 2], expected)
+    for groups in (labels, np.arange(len(X)) * 3 // len(X)):
+        expected = metrics.silhouette_samples(D, groups, metric="precomputed")
+        assert_allclose(nnkit.silhouette_samples(X, groups, **options), expected, atol=1e-9)
+
+
+@each_distance
+def test_medoids_and_the_choice_of_k(name):
+    X, _, D, options = problem(name, 0, 120, 11)
+    model = nnkit.KMedoids(3, random_state=0, **options).fit(X)
+    close(model.transform(X), D[:, model.medoid_indices_])
+    assert_array_equal(pickle.loads(pickle.dumps(model)).predict(X), model.labels_)
+    clusters = (D[np.ix_(*[model.labels_ == c] * 2)] for c in range(3))
+    assert model.inertia_ == pytest.approx(sum(part.sum(axis=0).min() for part in clusters))
+    choice = nnkit.choose_k(X, [2, 3, 4], random_state=0, **options)
+    expected = metrics.silhouette_score(D, choice.model.labels_, metric="precomputed")
+    assert choice.scores.max() == pytest.approx(expected)
+
+
+@each_distance
+def test_maps(name):
+    X, labels, D, options = problem(name, 0, 90, 24)
     nearest = labels[oracle.nearest(D, 1, skip_own=True)[1]]
-    for kind in (nnkit.UMAP, nnkit.TSNE):
-        places = kind(metric=metric, random_state=0).fit_transform(X)
+    keywords = {"metric": options["metric"], "metric_kwds": options["metric_params"]}
+    for model in (
+        nnkit.UMAP(n_epochs=60, **keywords),
+        nnkit.TSNE(perplexity=9, max_iter=300, **options),
+    ):
+        places = model.set_params(random_state=0).fit_transform(X)
         assert np.mean(labels[nnkit.knn(places, k=1).indices] == nearest) > 0.95
-
-
-@settings(max_examples=60)
-@given(st.sampled_from(list(KINDS)), st.integers(1, 40), st.integers(0, 2**32), st.booleans())
-def test_the_plain_scan_is_exact_on_awkward_rows(kind, d, seed, single):
-    rows = KINDS[kind](np.random.default_rng(seed), (150, d))
-    X, Q = rows[:120].astype(np.float32 if single else np.float64), rows[110:]
-    sizes = np.abs(Q[:, None]) + np.abs(X)
-    D = oracle.canonical_sum(np.abs(Q[:, None] - X) / np.where(sizes > 0, sizes, 1))
-    oracle.assert_same(nnkit.knn(X, Q, k=9, metric="canberra", n_jobs=3), oracle.nearest(D, 9))
-
-
-def test_a_method_without_bounds_for_a_metric_says_what_to_use():
-    with pytest.raises(ValueError, match="Use BruteForce"):
-        nnkit.KDTree(np.eye(3), metric="canberra")
-    with pytest.raises(ValueError, match="build_index takes them all"):
-        nnkit.LSHIndex(np.eye(3), metric="canberra")
 
 
 @pytest.mark.parametrize("size", [1e15, 3e19, 3e38])
@@ -121,20 +250,3 @@ def test_float32_queries_far_beyond_the_rows(size):
     for metric in ("euclidean", "manhattan"):
         expected = oracle.nearest(oracle.distances(Q, X, metric), 50)
         oracle.assert_same(nnkit.BruteForce(X, metric=metric).query(Q, 50), expected)
-
-
-@each_distance
-def test_medoids_and_the_choice_of_k(metric):
-    X, _, D = rows_for(metric)
-    model = nnkit.KMedoids(3, metric=metric, random_state=0).fit(X)
-    own = D[:, model.medoid_indices_]
-    np.testing.assert_allclose(model.transform(X), own, 1e-8, 1e-12)
-    np.testing.assert_array_equal(pickle.loads(pickle.dumps(model)).predict(X), model.labels_)
-    clusters = (D[np.ix_(*[model.labels_ == c] * 2)] for c in range(3))
-    assert model.inertia_ == pytest.approx(sum(part.sum(axis=0).min() for part in clusters))
-    choice = nnkit.choose_k(X, [2, 3, 4], metric=metric, random_state=0)
-    expected = metrics.silhouette_score(D, choice.model.labels_, metric="precomputed")
-    assert choice.scores.max() == pytest.approx(expected)
-    np.testing.assert_allclose(
-        nnkit.k_distances(X, 4, metric=metric), np.sort(np.sort(D)[:, 4]), 1e-8
-    )

@@ -16,7 +16,8 @@ from nnkit._core.brute.screen cimport Gauge, Screen, product_bound, query_codes
 from nnkit._core.brute.sift cimport aim, can_sift, list_found
 from nnkit._core.metric.bits cimport describe, make_slices, repays_slicing
 from nnkit._core.metric.direct cimport (
-    chunk_points, is_slow, repays_packing, suits_single, tile_of_rows,
+    MAX_TILE_COLUMNS, chunk_points, is_slow, repays_packing, suits_single, tile_of_rows,
+    workers_for,
 )
 from nnkit._core.metric.distance cimport Distance, outer_key
 from nnkit._core.metric.stored cimport as_stored, decoded_bytes, stored_points, stored_scratch_bytes
@@ -73,19 +74,22 @@ cdef class Scan(Job):
             self.frame, self.codes = &table.screen.frame, &table.screen.codes
         self.single = suits_single(&self.metric.norm, &self.data, &self.queries, table.magnitude)
         self.tiled = repays_packing(&self.metric.norm, self.queries.n, self.data.d)
+        if self.metric.norm.ratio:  # whose tiles give only lower bounds, from any points
+            self.single, self.tiled = True, self.data.d <= MAX_TILE_COLUMNS and self.queries.n > 2
 
         # Rough nanoseconds, for a pair in a direct tile and for a canonical distance.
         self.pair_cost = (self.data.d + 4) * 0.16 * item_size(self.single) / tiles.panel_width
         self.evaluation_cost = 20 + 0.15 * self.data.d
         if is_slow(&self.metric.norm):
-            self.pair_cost *= 16
+            self.pair_cost *= 4 if self.metric.norm.ratio else 16
         if self.metric.norm.kind == UNTILED:
             self.evaluation_cost *= 8
         if self.metric.norm.n_bits:
             self.sifted = can_sift(&self.metric.norm) and not self.queries.single
             self.evaluation_cost = 5 + 0.4 * self.queries.d
             self.pair_cost = self.evaluation_cost / 32
-        self.n_workers = team.workers(
+        self.n_workers = workers_for(
+            &self.metric.norm, team,
             self.pair_cost * self.data.n * (self.queries.n + 16) / (1 if self.codes == NULL else 4)
         )
         if not self.tiled:

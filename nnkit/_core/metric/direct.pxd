@@ -3,7 +3,7 @@
 from libc.string cimport memset
 
 from nnkit._core.runtime.matrix cimport address, assign, item_size, value
-from nnkit._core.runtime.team cimport clamp, tiles
+from nnkit._core.runtime.team cimport Team, clamp, tiles
 from nnkit._core.runtime.tiles cimport (
     MAX_PANEL_WIDTH, MINKOWSKI, MINUS_PRODUCT, UNTILED, Matrix, Norm,
 )
@@ -19,6 +19,11 @@ cdef enum:
 cdef inline bint is_slow(const Norm* norm) noexcept nogil:
     """Say whether a column costs a power or a call, which is 16 to 32 times a difference."""
     return norm.kind == MINKOWSKI or norm.kind == UNTILED
+
+
+cdef inline int workers_for(const Norm* norm, Team team, double nanoseconds) except -1:
+    """Do as `Team.workers` does. The user's own metric is called on the user's thread alone."""
+    return 1 if norm.callback != NULL else team.workers(nanoseconds)
 
 
 cdef inline bint suits_single(const Norm* norm, const Matrix* a, const Matrix* b,

@@ -9,7 +9,8 @@ from nnkit._core.metric.bits cimport bit_keys, find_bit_metric
 from nnkit._core.metric.formulas cimport find_formula
 from nnkit._core.runtime.team cimport Arena, tiles
 from nnkit._core.runtime.tiles cimport (
-    MAX_ABSOLUTE, MINKOWSKI, MINUS_PRODUCT, PRODUCT, SUM_ABSOLUTE, SUM_SQUARES, UNTILED, Matrix,
+    BRAY_CURTIS, CANBERRA, JENSEN_SHANNON, MAX_ABSOLUTE, MINKOWSKI, MINUS_PRODUCT, NO_RATIO,
+    PRODUCT, SUM_ABSOLUTE, SUM_SQUARES, UNTILED, Matrix,
 )
 
 cdef dict TILED = {
@@ -19,6 +20,11 @@ cdef dict TILED = {
     "minkowski": MINKOWSKI,
     "product": PRODUCT,
     "minus_product": MINUS_PRODUCT,
+}
+cdef dict RATIOS = {
+    "canberra": CANBERRA,
+    "braycurtis": BRAY_CURTIS,
+    "jensenshannon": JENSEN_SHANNON,
 }
 cdef dict REPORTS = {"key": KEY, "root": ROOT, "half": HALF, "arc": ARC}
 
@@ -39,9 +45,11 @@ cdef class Distance(Arena):
         elif self.metric.norm.kind in (MINKOWSKI, UNTILED):
             self.metric.formula = find_formula(formula)
         self.has_tree_bounds = self.metric.norm.kind not in (PRODUCT, MINUS_PRODUCT, UNTILED)
+        self.has_tree_bounds &= p >= 1
+        self.metric.norm.ratio = RATIOS.get(formula, NO_RATIO)
         # Two sums of d positive terms, in any order, differ by 2 d units of rounding at most.
-        # The rest covers roots, powers and arcs many times over.
-        self.metric.slack = (d + 1024) * 2.0 ** -50
+        # The rest covers roots, powers and arcs many times over. A root of p < 1 magnifies it.
+        self.metric.slack = (d + 1024) * 2.0 ** -50 / min(p, 1)
 
     def in_box(self, periods):
         """Make a norm periodic, with (d,) float64 `periods` that are infinite where it is open."""
@@ -53,6 +61,11 @@ cdef class Distance(Arena):
         """Return a length, between embedded points, that covers this reported distance."""
         cdef double key = outer_key(&self.metric, distance)
         return sqrt(key) if self.metric.norm.kind == SUM_SQUARES else key
+
+    def measure_by(self, callback):
+        """Give the formula "own" its function, from a (d,) query and (n, d) rows to (n,) keys."""
+        self.hold(&self.metric.norm.callback, callback)
+        self.metric.norm.callback = <void*>callback
 
     def reported(self, const double[::1] keys):
         """Return the distances that these (n,) keys stand for."""

@@ -9,4 +9,5 @@ def embed(
     team: Team,
     operand: Floats | None = None,
     limit: float = ...,
+    as_terms: bool = False,
 ) -> bool: ...

@@ -5,7 +5,7 @@ from libc.math cimport INFINITY, M_PI, cos, fmod, sin, sqrt
 from libc.stdint cimport int64_t
 from libc.string cimport memcpy
 
-from nnkit._core.runtime.matrix cimport address, assign, item_size, value
+from nnkit._core.runtime.matrix cimport address, assign, item_size, read_row, value
 from nnkit._core.runtime.team cimport Job, Team, ceil_div, round_up, tiles
 from nnkit._core.runtime.tiles cimport MINUS_PRODUCT, Matrix
 
@@ -71,9 +71,6 @@ cdef class Copy(Job):
             first += TRANSPOSED_ROWS
 
 
-ctypedef (double, double) Terms
-
-
 cdef inline double sum_of(const double* values, Py_ssize_t d, bint squared) noexcept nogil:
     """Return the sum of d values or of their squares, in the canonical order."""
     cdef double[8] sums
@@ -90,67 +87,60 @@ cdef inline double sum_of(const double* values, Py_ssize_t d, bint squared) noex
     return sums[0]
 
 
-cdef Terms direction_terms(const Matrix* rows, Py_ssize_t i, double* quotients) noexcept nogil:
-    """Return a row's largest magnitude, and one over the length of its quotients by that.
+cdef class Directions(Copy):
+    """Unit vectors, with one more column that is 1 for a zero row and otherwise 0.
 
+    Or else the terms from which `decode_row` gives those same vectors: a row's largest magnitude,
+    one over the length of its quotients by that, and the two parts of any mean that it loses.
     Dividing first keeps squares in range, and gives exact multiples of a row the same direction.
     """
-    cdef Matrix source = rows[0]
-    cdef double largest = tiles.largest_magnitude(address(&source, i, 0), source.d, source.single)
-    cdef double divisor = largest or 1
-    cdef Py_ssize_t j
-    source.column_step = 1  # as a constant, which lets the compiler use vectors
-    for j in range(source.d):
-        quotients[j] = value(&source, i, j) / divisor
-    return largest, 1 / sqrt(sum_of(quotients, source.d, True) or 1)
 
-
-cdef class Directions(Copy):
-    """Unit vectors, with one more column that is 1 for a zero row and otherwise 0."""
-
-    cdef void write(self, Py_ssize_t first, Py_ssize_t stop, double* scratch) noexcept nogil:
-        cdef Matrix out = self.out
-        cdef Py_ssize_t i, j, d = self.source.d
-        cdef double largest, factor
-        for i in range(first, stop):
-            largest, factor = direction_terms(&self.source, i, scratch)
-            for j in range(d):
-                assign(&out, i, j, scratch[j] * factor)
-            assign(&out, i, d, largest == 0)
-
-
-cdef class DirectionTerms(Copy):
-    """The two terms from which `decode_row` gives those same unit vectors."""
-
-    cdef void write(self, Py_ssize_t first, Py_ssize_t stop, double* scratch) noexcept nogil:
-        cdef Py_ssize_t i
-        cdef double largest, factor
-        for i in range(first, stop):
-            largest, factor = direction_terms(&self.source, i, scratch)
-            assign(&self.out, i, 0, largest)
-            assign(&self.out, i, 1, factor)
-
-
-cdef class CentredDirections(Copy):
-    """The `Directions` of rows less their own means. A constant row becomes exactly 0."""
+    cdef bint as_terms
+    cdef bint is_centred  # whether a row first loses its mean, which makes a constant one exactly 0
+    cdef bint is_shares  # whether its length is the sum of its values
+    cdef const double* roots  # of the columns' weights, or NULL
+    cdef Py_ssize_t heaviest  # the column of the greatest weight
+    cdef double total_weight
 
     cdef void write(self, Py_ssize_t first, Py_ssize_t stop, double* scratch) noexcept nogil:
         cdef Matrix source = self.source, out = self.out
         cdef Py_ssize_t i, j, d = source.d
-        cdef Matrix centred = Matrix(scratch, 1, d, d, 1, False)
-        cdef double start, mean, largest, factor
-        source.column_step = 1
+        cdef double[4] terms
+        cdef double divisor, factor
+        source.column_step = 1  # as a constant, which lets the compiler use vectors
         for i in range(first, stop):
-            start = value(&source, i, 0)
+            read_row(&source, i, scratch)
+            if self.is_centred:
+                terms[2], terms[3] = self.centre(scratch)
+            for j in range(d if self.roots != NULL else 0):
+                scratch[j] *= self.roots[j]
+            terms[0] = tiles.largest_magnitude(scratch, d, False)
+            divisor = terms[0] or 1
             for j in range(d):
-                scratch[j] = value(&source, i, j) - start
-            mean = sum_of(scratch, d, False) / d
-            for j in range(d):
-                scratch[j] -= mean
-            largest, factor = direction_terms(&centred, 0, scratch)
-            for j in range(d):
-                assign(&out, i, j, scratch[j] * factor)
-            assign(&out, i, d, largest == 0)
+                scratch[j] /= divisor
+            factor = sum_of(scratch, d, False) if self.is_shares else sqrt(sum_of(scratch, d, True))
+            terms[1] = factor = 1 / (factor or 1)
+            if self.as_terms:
+                for j in range(out.d):
+                    assign(&out, i, j, terms[j])
+            else:
+                for j in range(d):
+                    assign(&out, i, j, scratch[j] * factor)
+                assign(&out, i, d, terms[0] == 0)
+
+    cdef (double, double) centre(self, double* row) noexcept nogil:
+        """Subtract one of a row's own values and then the mean of what is left; return both."""
+        cdef Py_ssize_t j, d = self.source.d
+        cdef double start = row[self.heaviest], mean = 0
+        for j in range(d):
+            row[j] -= start
+        if self.roots == NULL:
+            mean = sum_of(row, d, False) / d
+        for j in range(d if self.roots != NULL else 0):
+            mean += row[j] * (self.roots[j] * self.roots[j] / self.total_weight)
+        for j in range(d):
+            row[j] -= mean
+        return start, mean
 
 
 cdef class Linear(Copy):
@@ -170,7 +160,7 @@ cdef class Linear(Copy):
             else:
                 for j in range(d):
                     scratch[j] = value(&source, i, j) * factors[j]
-            for j in range(d):
+            for j in range(out.d):
                 assign(&out, i, j, scratch[j])
             if not tiles.largest_magnitude(scratch, d, False) <= self.limit:
                 self.is_beyond = True
@@ -215,22 +205,26 @@ cdef class Sphere(Copy):
 
 
 def embed(cnp.ndarray values, str embedding, cnp.ndarray out, Team team, cnp.ndarray operand=None,
-          double limit=INFINITY):
+          double limit=INFINITY, bint as_terms=False):
     """Write the points that stand for C-contiguous (n, d) `values` into the n rows of `out`.
 
-    `out` is (n, d + 1) for directions, (n, 2) for their terms, and (n, 3) for latitudes and
-    longitudes. It is (n, d) for a float64 `operand`, or with no `embedding`, which takes a copy. It
-    may be stored by row or by column. Return whether the operand keeps it within the `limit`.
+    `out` is (n, d + 1) for directions, (n, 3) for latitudes and longitudes, and otherwise (n, d).
+    With no `embedding` it takes a copy. It may be stored by row or by column. Or it takes,
+    `as_terms`, what `StoredPoints` needs beside the values. Return whether a float64 `operand`
+    keeps the points within the `limit`.
     """
     cdef Copy job
+    cdef Directions directions
     cdef Py_ssize_t j, d = cnp.PyArray_DIM(values, 1)
     cdef double nanoseconds_per_value = 2
-    if embedding == "directions":
-        job = Directions()
-    elif embedding == "direction_terms":
-        job = DirectionTerms()
-    elif embedding == "centred_directions":
-        job = CentredDirections()
+    if embedding in ("directions", "centred_directions", "shares"):
+        job = directions = Directions()
+        directions.is_centred = embedding == "centred_directions"
+        directions.is_shares, directions.as_terms = embedding == "shares", as_terms
+        if operand is not None:
+            directions.hold_array(&directions.roots, operand)
+            directions.heaviest = operand.argmax()
+            directions.total_weight = sum_of(directions.roots, d, True) or 1
     elif embedding == "scaled" or embedding == "mapped":
         job = Linear()
         job.hold_matrix(&(<Linear>job).operand, operand.reshape(-1, d))

@@ -4,12 +4,16 @@ A formula is all that a metric needs: every search and matrix can fall back on i
 symmetric, and add the term for column j to accumulator j mod 8, as docs/exactness.md says.
 """
 
+import numpy as np
+
 from libc.math cimport fabs, pow
 from libc.stdint cimport int64_t
 
-from nnkit._core.runtime.matrix cimport value
+from nnkit._core.runtime.matrix cimport read_row, value
 from nnkit._core.runtime.team cimport tiles
 from nnkit._core.runtime.tiles cimport MAX_ABSOLUTE, SUM_SQUARES, Matrix, Norm
+
+from nnkit._core.runtime.team import step_errors
 
 
 cdef Formula find_formula(str name) except NULL:
@@ -17,10 +21,12 @@ cdef Formula find_formula(str name) except NULL:
         return minkowski_keys
     if name == "periodic":
         return periodic_keys
-    if name == "canberra":
-        return canberra_keys
     if name == "hamming":
         return tiles.unequal_keys
+    if name in ("canberra", "braycurtis", "jensenshannon"):
+        return tiles.ratio_keys
+    if name == "own":
+        return own_keys
     raise ValueError(f"There is no formula named {name!r}.")
 
 
@@ -78,34 +84,30 @@ cdef void periodic_keys(const Norm* norm, const Matrix* queries, Py_ssize_t quer
         keys[i] = key
 
 
-cdef inline void sum_terms(double (*term)(double, double) noexcept nogil, const Matrix* queries,
-                           Py_ssize_t query, const Matrix* data, const int64_t* points,
-                           Py_ssize_t n, double* keys) noexcept nogil:
-    """Do as a `Formula` does, for a key that sums a term of each column's two values."""
-    cdef Matrix a = queries[0], b = data[0]
-    cdef double[8] sums
-    cdef Py_ssize_t i, j, c
-    a.column_step = b.column_step = 1  # as constants, which lets the compiler use vectors
+cdef void own_keys(const Norm* norm, const Matrix* queries, Py_ssize_t query, const Matrix* data,
+                   const int64_t* points, Py_ssize_t n, double* keys) noexcept nogil:
+    """Ask the user's metric. Once it has raised, every key is 0, until the job stops."""
+    cdef Py_ssize_t i
     for i in range(n):
-        for c in range(8):
-            sums[c] = 0
-        for j in range(a.d >> 3):
-            for c in range(8):
-                sums[c] += term(value(&a, query, 8 * j + c), value(&b, points[i], 8 * j + c))
-        for j in range(a.d & ~7, a.d):
-            sums[j & 7] += term(value(&a, query, j), value(&b, points[i], j))
         keys[i] = 0
-        for c in range(8):
-            keys[i] += sums[c]
+    with gil:
+        errors = step_errors()
+        try:
+            if n and not errors:
+                ask(<object>norm.callback, queries, query, data, points, n, keys)
+        except BaseException as error:
+            errors.append(error)
 
 
-cdef inline double canberra_term(double x, double y) noexcept nogil:
-    cdef double size = fabs(x) + fabs(y)
-    return fabs(x - y) / (size + (size == 0))
-
-
-cdef void canberra_keys(const Norm* norm, const Matrix* queries, Py_ssize_t query,
-                        const Matrix* data, const int64_t* points, Py_ssize_t n,
-                        double* keys) noexcept nogil:
-    """Lance and Williams (1966)."""
-    sum_terms(canberra_term, queries, query, data, points, n, keys)
+cdef int ask(measure, const Matrix* queries, Py_ssize_t query, const Matrix* data,
+             const int64_t* points, Py_ssize_t n, double* keys) except -1:
+    copies = np.empty((n + 1, data.d))
+    cdef double[:, ::1] rows = copies
+    cdef Py_ssize_t i
+    for i in range(n):
+        read_row(data, points[i], &rows[i, 0])
+    read_row(queries, query, &rows[n, 0])
+    cdef const double[::1] answers = measure(copies[n], copies[:n])
+    for i in range(n):
+        keys[i] = answers[i]
+    return 0

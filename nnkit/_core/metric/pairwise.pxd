@@ -16,6 +16,8 @@ cdef class Entries(Job):
 
     cdef void evaluate(self, Py_ssize_t i, int64_t j, Py_ssize_t row,
                        Py_ssize_t column) noexcept nogil
+    cdef void enter(self, double distance, Py_ssize_t i, int64_t j, Py_ssize_t row,
+                    Py_ssize_t column) noexcept nogil
 
 
 cdef struct Scratch:
@@ -34,6 +36,8 @@ cdef class Pairwise(Entries):
     cdef int run(self, Team team) except -1
     cdef void* make_panels(self) except NULL
     cdef Py_ssize_t pair_cost(self) noexcept
+    cdef void fill_plainly(self, Py_ssize_t first, Py_ssize_t stop, Py_ssize_t column,
+                           Py_ssize_t n_columns) noexcept nogil
     cdef void pack(self, Scratch* scratch, Py_ssize_t column, Py_ssize_t n) noexcept nogil
     cdef void fill(self, Scratch* scratch, Py_ssize_t first, Py_ssize_t stop, Py_ssize_t column,
                    Py_ssize_t n_columns) noexcept nogil

@@ -9,7 +9,7 @@ from libc.stdint cimport int32_t, int64_t
 
 from nnkit._core.metric.bits cimport Slices, make_slices, repays_slicing, sliced_keys
 from nnkit._core.metric.direct cimport (
-    chunk_points, is_slow, repays_packing, suits_single, tile_of_rows,
+    chunk_points, is_slow, repays_packing, suits_single, tile_of_rows, workers_for,
 )
 from nnkit._core.metric.distance cimport (
     ARC, HALF, KEY, ROOT, Distance, DistanceView, canonical_distances, report, settle_zero_rows,
@@ -54,10 +54,15 @@ cdef class Entries(Job):
 
     cdef void evaluate(self, Py_ssize_t i, int64_t j, Py_ssize_t row,
                        Py_ssize_t column) noexcept nogil:
-        cdef double distance, stored, largest
+        cdef double distance
+        canonical_distances(&self.metric, &self.x, i, &self.y, &j, 1, &distance)
+        self.enter(distance, i, j, row, column)
+
+    cdef void enter(self, double distance, Py_ssize_t i, int64_t j, Py_ssize_t row,
+                    Py_ssize_t column) noexcept nogil:
+        cdef double stored, largest
         cdef bint flat = self.metric.report == ROOT or self.metric.report == KEY
         cdef bint lost = False
-        canonical_distances(&self.metric, &self.x, i, &self.y, &j, 1, &distance)
         if flat and self.metric.norm.kind == SUM_SQUARES and distance < 1e-145:
             # The squares may have underflowed, unless the rows are equal.
             tiles.row_keys(MAX_ABSOLUTE, &self.x, i, &self.y, &j, 1, &largest)
@@ -81,7 +86,8 @@ cdef class Pairwise(Entries):
     cdef int run(self, Team team) except -1:
         """Fill the output, once `single`, `tiled` and `mirrored` are set."""
         cdef Py_ssize_t n = self.x.n, m = self.y.n, d = self.x.d, cost = self.pair_cost()
-        cdef int worker, n_workers = team.workers(0.02 * cost * m * (n + 16))
+        cdef int worker, n_workers = workers_for(&self.metric.norm, team,
+                                                 0.02 * cost * m * (n + 16))
         cdef Scratch* scratch
         if n == 0 or m == 0:
             return 0
@@ -118,7 +124,6 @@ cdef class Pairwise(Entries):
             bottom = min(bottom, column + n_columns)
         cdef Py_ssize_t first = top + step * self.step_rows
         cdef Py_ssize_t stop = min(first + self.step_rows, bottom)
-        cdef Py_ssize_t i, j
         if first >= stop:
             return False
 
@@ -127,12 +132,28 @@ cdef class Pairwise(Entries):
                 self.pack(scratch, column, n_columns)
             self.fill(scratch, first, stop, column, n_columns)
         else:
-            for j in range(column, column + n_columns):
-                for i in range(first, stop):
-                    self.evaluate(i, j, i, j)
+            self.fill_plainly(first, stop, column, n_columns)
         if self.mirrored:
             self.mirror(first, min(stop, column), column, n_columns)
         return stop < bottom
+
+    cdef void fill_plainly(self, Py_ssize_t first, Py_ssize_t stop, Py_ssize_t column,
+                           Py_ssize_t n_columns) noexcept nogil:
+        cdef int64_t[MAX_CHUNK] points
+        cdef double[MAX_CHUNK] distances
+        cdef Py_ssize_t i, j, start
+        cdef bint is_diagonal
+        for j in range(n_columns):
+            points[j] = column + j
+        for i in range(first, stop):
+            is_diagonal = self.mirrored and i >= column
+            start = i - column if is_diagonal else 0
+            canonical_distances(&self.metric, &self.x, i, &self.y, points + start,
+                                n_columns - start, distances + start)
+            for j in range(start, n_columns):
+                self.enter(distances[j], i, points[j], i, points[j])
+            if is_diagonal:
+                self.mirror(i, i + 1, i, n_columns - start)
 
     cdef void pack(self, Scratch* scratch, Py_ssize_t column, Py_ssize_t n) noexcept nogil:
         tiles.pack_panels(&self.y, column, n, self.single, scratch.panels)
@@ -332,5 +353,6 @@ def paired(Distance distance, cnp.ndarray x, cnp.ndarray y, cnp.ndarray out, Tea
     cdef Paired job = Paired(distance, x, y, out)
     cdef Py_ssize_t pair_cost = job.x.d + 50
     job.task_rows = ceil_div(STEP_VALUES // 64, pair_cost)
-    team.run(job, ceil_div(job.out.n, job.task_rows), team.workers(0.2 * pair_cost * job.out.n))
+    team.run(job, ceil_div(job.out.n, job.task_rows),
+             workers_for(&job.metric.norm, team, 0.2 * pair_cost * job.out.n))
     return not job.unrepresentable

@@ -7,7 +7,7 @@ from libc.stdint cimport int64_t, uint8_t
 from libc.string cimport memset
 
 from nnkit._core.metric.bits cimport Slices, make_slices, repays_slicing, sliced_keys
-from nnkit._core.metric.direct cimport chunk_points, is_slow
+from nnkit._core.metric.direct cimport chunk_points, is_slow, workers_for
 from nnkit._core.metric.distance cimport (
     KEY, ROOT, Distance, DistanceView, canonical_distances, report,
 )
@@ -158,7 +158,8 @@ def mean_distances(Distance distance, cnp.ndarray points, labels, starts, spans,
     job.labels, job.starts, job.spans = labels, starts, spans
     job.wanted, job.own, job.other = wanted.view("u1"), own, other
     cdef Py_ssize_t d = job.data.d, pair_cost = d * (32 if is_slow(&job.metric.norm) else 1)
-    cdef int worker, n_workers = team.workers(0.02 * (pair_cost + 16) * len(wanted) * job.data.n)
+    cdef int worker, n_workers = workers_for(&job.metric.norm, team,
+                                             0.02 * (pair_cost + 16) * len(wanted) * job.data.n)
     job.chunk = chunk_points(d * sizeof(double), MAX_CHUNK)
     job.block = clamp(min(len(wanted) // (4 * n_workers), (1 << 29) // (job.chunk * pair_cost)),
                       MAX_TILE_ROWS, BLOCK_ROWS)

@@ -38,7 +38,7 @@ cdef inline void prefetch_stored(const StoredRows* rows, Py_ssize_t row) noexcep
     for line in range((min(rows.row_bytes, <Py_ssize_t>PREFETCHED_BYTES) + 63) >> 6):
         prefetch(values + 64 * line)
     if rows.terms != NULL:
-        prefetch(rows.terms + 2 * row)
+        prefetch(rows.terms + rows.n_terms * row)
 
 
 cdef inline Matrix stored_points(const StoredRows* rows, Py_ssize_t first, Py_ssize_t n,

@@ -24,22 +24,26 @@ cdef dict TYPES = {
 cdef class StoredPoints(Arena):
     """The points that (n, d) `values` stand for, which are read as an array's rows are.
 
-    With (n, 2) float64 `terms` from `embed`, they are (n, d + 1) directions. Without, they are the
-    values, in float32 at least. Values that need decoding are C-contiguous.
+    With (n, 2) or (n, 4) float64 `terms` from `embed`, they are (n, d + 1) directions. With (d,)
+    float64 `factors`, they are the values times those. With neither, they are the values, in
+    float32 at least. Values that need decoding are C-contiguous.
     """
 
-    def __init__(self, cnp.ndarray values, cnp.ndarray terms=None):
+    def __init__(self, cnp.ndarray values, cnp.ndarray terms=None, cnp.ndarray factors=None):
         cdef Py_ssize_t n = cnp.PyArray_DIM(values, 0), d = cnp.PyArray_DIM(values, 1)
-        cdef bint single = terms is None and values.itemsize < 8
+        cdef bint is_plain = terms is None and factors is None
+        cdef bint single = is_plain and values.itemsize < 8
         self.dtype = np.dtype(np.float32 if single else np.float64)
         self.rows.type, self.rows.width = TYPES[values.dtype], d
         self.rows.row_bytes = d * values.itemsize
-        if terms is None and values.itemsize >= 4:
+        if is_plain and values.itemsize >= 4:
             self.hold_matrix(&self.rows.points, values)
             self.rows.values = self.rows.points.data
             return
         self.hold_array(&self.rows.values, values)
         self.hold_array(&self.rows.terms, terms)
+        self.hold_array(&self.rows.factors, factors)
+        self.rows.n_terms = 0 if terms is None else cnp.PyArray_DIM(terms, 1)
         d += terms is not None
         self.rows.points = Matrix(NULL, n, d, d, 1, single)
 

@@ -26,6 +26,12 @@ cdef extern from "threads.h" nogil:
     void each_task(void (*run)(void*, Py_ssize_t) noexcept nogil, void*, Py_ssize_t, int)
     int omp_get_num_procs()
 
+cdef extern from * nogil:
+    """
+    static _Thread_local void *run_errors;
+    """
+    void* run_errors  # the list of the run that this thread is working for
+
 cdef enum:
     CACHE_LINE = 64
     # How long threads run between looks at Ctrl-C. Each look idles them for about half a step.
@@ -147,8 +153,11 @@ cdef inline int64_t now() noexcept nogil:
 
 
 cdef void work(Job job, int worker, Place* saved, int64_t* next_task, Py_ssize_t n_tasks,
-               int64_t deadline) noexcept nogil:
+               int64_t deadline, void* errors) noexcept nogil:
+    global run_errors
     cdef Place place = saved[0]
+    cdef void* outer_errors = run_errors  # a step may call Python, and that may start a run
+    run_errors = errors
     while True:
         if place.step == 0:
             place.task = fetch_add(next_task, 1)
@@ -157,7 +166,14 @@ cdef void work(Job job, int worker, Place* saved, int64_t* next_task, Py_ssize_t
         place.step = place.step + 1 if job.step(worker, place.task, place.step) else 0
         if now() > deadline:
             break
-    saved[0] = place
+    saved[0], run_errors = place, outer_errors
+
+
+def step_errors():
+    """Return the list in which a step that calls Python leaves an exception, for `run` to raise."""
+    if run_errors == NULL:
+        raise SystemError("A kernel may call Python only from a step of a job.")
+    return <list>run_errors
 
 
 cdef void one_step(void* job, Py_ssize_t task) noexcept nogil:
@@ -203,7 +219,7 @@ cdef class Team:
         for worker in range(n_workers):
             places[worker].step = 0
 
-        bar = None
+        bar, errors = None, []
         if job.label is not None:
             from tqdm import tqdm
             bar = tqdm(total=n_tasks * n_rounds, desc=job.label, unit="block")
@@ -214,10 +230,13 @@ cdef class Team:
                     deadline = now() + REGION_NANOSECONDS
                     if n_workers == 1:
                         with nogil:
-                            work(job, 0, places, &next_task, n_tasks, deadline)
+                            work(job, 0, places, &next_task, n_tasks, deadline, <void*>errors)
                     else:
                         for worker in prange(n_workers, nogil=True, num_threads=n_workers):
-                            work(job, worker, places + worker, &next_task, n_tasks, deadline)
+                            work(job, worker, places + worker, &next_task, n_tasks, deadline,
+                                 <void*>errors)
+                    if errors:
+                        raise errors.pop(0)
                     done = min(next_task, n_tasks)
                     for worker in range(n_workers):
                         done -= places[worker].step != 0

@@ -55,8 +55,16 @@ cdef extern from "simd/tiles.h" nogil:
         RUSSELL_RAO
         YULE
 
+    ctypedef enum Ratio:
+        NO_RATIO
+        CANBERRA
+        BRAY_CURTIS
+        JENSEN_SHANNON
+
     ctypedef struct Norm:
         NormKind kind
+        Ratio ratio
+        void* callback
         double p
         BitMetric counted
         Py_ssize_t n_bits
@@ -78,7 +86,8 @@ cdef extern from "simd/tiles.h" nogil:
         Matrix points
         const void* values
         const double* terms
-        Py_ssize_t width, row_bytes
+        const double* factors
+        Py_ssize_t width, row_bytes, n_terms
         ValueType type
 
     ctypedef struct SparseRows:
@@ -177,6 +186,9 @@ cdef extern from "simd/tiles.h" nogil:
         double (*largest_magnitude)(const void*, Py_ssize_t, bint) noexcept nogil
         void (*row_keys)(NormKind, const Matrix*, Py_ssize_t, const Matrix*, const int64_t*,
                          Py_ssize_t, double*) noexcept nogil
+
+        void (*ratio_keys)(const Norm*, const Matrix*, Py_ssize_t, const Matrix*, const int64_t*,
+                           Py_ssize_t, double*) noexcept nogil
 
         void (*decode_row)(const StoredRows*, Py_ssize_t, void*) noexcept nogil
 

@@ -35,8 +35,10 @@ INLINE void pack_as(int source_single, int single, const Matrix *data, ptrdiff_t
 
 static void pack_panels(const Matrix *data, ptrdiff_t first, ptrdiff_t n, int single, void *panels)
 {
-    if (single)
+    if (single && data->single)
         pack_as(1, 1, data, first, n, panels);
+    else if (single)
+        pack_as(0, 1, data, first, n, panels);
     else if (data->single)
         pack_as(1, 0, data, first, n, panels);
     else
@@ -175,7 +177,10 @@ INLINE void sweep_panels(NormKind kind, int single, const Norm *norm, const void
             continue;
         const void *panel = element(panels, (point - first) * d, single);
         Tile tile, spilled;
-        if (kind == MINKOWSKI) {
+        if (kind == UNTILED) {
+            memset(tile, 0, sizeof tile);
+            ratio_bounds(norm->ratio, rows, sweep->n_rows, panel, d, (float *)tile);
+        } else if (kind == MINKOWSKI) {
             memset(tile, 0, sizeof tile);
             minkowski_tile(norm, rows, sweep->n_rows, panel, d, (double *)tile, width);
         } else {
@@ -210,6 +215,8 @@ static void direct_sweep(const Norm *norm, int single, const void *rows, const v
         sweep_panels(MINKOWSKI, 0, norm, rows, panels, first, d, bounds, sweep);
     else if (norm->kind == MINUS_PRODUCT)
         sweep_panels(MINUS_PRODUCT, 0, 0, rows, panels, first, d, bounds, sweep);
+    else if (norm->ratio)
+        sweep_panels(UNTILED, 1, norm, rows, panels, first, d, bounds, sweep);
     else if (single)
         FOR_KIND(norm->kind, sweep_panels, 1, 0, rows, panels, first, d, bounds, sweep);
     else

@@ -28,9 +28,11 @@ INLINE f64v minkowski_lanes(double p, const double *periods, const double *query
     unsigned whole = p <= 64 && p == (int)p ? (unsigned)p : 0;
     for (ptrdiff_t j = 0; j < d; j++) {
         f64v ratio = GAP(j) / divisor;
-        total += whole ? integer_power(ratio, whole) : exp2_64(log2_64(ratio) * p);
+        total += whole      ? integer_power(ratio, whole)
+                 : p == 0.5 ? sqrt64(ratio)
+                            : (f64v)((i64v)exp2_64(log2_64(ratio) * p) & (ratio >= DBL_MIN));
     }
-    return largest * exp2_64(log2_64(total) / p);
+    return largest * exp2_64(log2_64(max64(total, splat64(1))) / p);
 #undef GAP
 }
 

@@ -8,8 +8,9 @@
 #define ROUNDER 0x1.8p52
 #define LOG_2 0.6931471805599453
 
-/* For x >= 0. Zero and subnormal numbers count as the least normal one. */
-INLINE f64v log2_64(f64v x)
+/* For x >= 0. Zero and subnormal numbers count as the least normal one. Unless it may be `fused`,
+ * it gives the same bits on every instruction set. */
+INLINE f64v log2_as(int fused, f64v x)
 {
     /* x = m * 2^e with m in [sqrt(1/2), sqrt(2)), and log m = 2 atanh((m - 1) / (m + 1)). */
     const uint64_t root_half = 0x3fe6a09e667f3bcd, one = 0x3ff0000000000000;
@@ -18,9 +19,12 @@ INLINE f64v log2_64(f64v x)
     f64v m = (f64v)((bits & 0xfffffffffffff) + root_half);
     f64v s = (m - 1) / (m + 1), series = {0};
     UNROLL for (int n = 19; n > 0; n -= 2)
-        series = fma64(series, s * s, splat64(2 / LOG_2 / n));
-    return fma64(series, s, e);
+        series = fused ? fma64(series, s * s, splat64(2 / LOG_2 / n))
+                       : series * (s * s) + 2 / LOG_2 / n;
+    return fused ? fma64(series, s, e) : series * s + e;
 }
+
+INLINE f64v log2_64(f64v x) { return log2_as(1, x); }
 
 /* For y < 1000. Results below 2^-1000 count as that. */
 INLINE f64v exp2_64(f64v y)

@@ -48,24 +48,44 @@ INLINE void decode_narrow(ValueType type, const void *restrict row, ptrdiff_t d,
     }
 }
 
-static void decode_row(const StoredRows *rows, ptrdiff_t row, void *point)
+INLINE double wide_value(ValueType type, const void *row, ptrdiff_t j)
+{
+    return type == FLOAT64 ? ((const double *)row)[j] : narrow_value(type, row, j);
+}
+
+INLINE void decode_as(ValueType type, const StoredRows *rows, ptrdiff_t row, double *restrict point)
 {
     const void *values = (const char *)rows->values + row * rows->row_bytes;
-    const double *terms = rows->terms ? rows->terms + 2 * row : NULL;
+    const double *terms = rows->terms ? rows->terms + rows->n_terms * row : NULL;
     const ptrdiff_t d = rows->width;
-    if (rows->type == FLOAT64) {
-        const double divisor = terms[0] ? terms[0] : 1, factor = terms[1];
+    if (rows->factors) {
         for (ptrdiff_t j = 0; j < d; j++)
-            ((double *)point)[j] = ((const double *)values)[j] / divisor * factor;
-    } else if (rows->type == FLOAT32) {
-        decode_narrow(FLOAT32, values, d, terms, point);
-    } else if (rows->type == FLOAT16) {
-        decode_narrow(FLOAT16, values, d, terms, point);
-    } else if (rows->type == UINT8) {
-        decode_narrow(UINT8, values, d, terms, point);
+            point[j] = wide_value(type, values, j) * rows->factors[j];
+    } else if (rows->n_terms == 4) {
+        const double divisor = terms[0] ? terms[0] : 1;
+        for (ptrdiff_t j = 0; j < d; j++)
+            point[j] = (wide_value(type, values, j) - terms[2] - terms[3]) / divisor * terms[1];
+    } else if (type == FLOAT64) {
+        const double divisor = terms[0] ? terms[0] : 1;
+        for (ptrdiff_t j = 0; j < d; j++)
+            point[j] = wide_value(type, values, j) / divisor * terms[1];
     } else {
-        decode_narrow(INT8, values, d, terms, point);
+        decode_narrow(type, values, d, terms, point);
     }
     if (terms)
-        ((double *)point)[d] = terms[0] == 0;
+        point[d] = terms[0] == 0;
+}
+
+static void decode_row(const StoredRows *rows, ptrdiff_t row, void *point)
+{
+    if (rows->type == FLOAT64)
+        decode_as(FLOAT64, rows, row, point);
+    else if (rows->type == FLOAT32)
+        decode_as(FLOAT32, rows, row, point);
+    else if (rows->type == FLOAT16)
+        decode_as(FLOAT16, rows, row, point);
+    else if (rows->type == UINT8)
+        decode_as(UINT8, rows, row, point);
+    else
+        decode_as(INT8, rows, row, point);
 }

@@ -7,13 +7,14 @@
 #include "cells.c"
 #include "columns.c"
 #include "cuts.c"
+#include "rows.c"
+#include "ratios.c"
 #include "direct.c"
 #include "order.c"
 #include "products.c"
 #include "factors.c"
 #include "fixed.c"
 #include "forces.c"
-#include "rows.c"
 #include "screen.c"
 #include "sketch.c"
 #include "sparse.c"
@@ -30,6 +31,7 @@ const Tiles TABLE = {
     .code_bias = CODE_BIAS,
     .largest_magnitude = largest_magnitude,
     .row_keys = row_keys,
+    .ratio_keys = ratio_keys,
     .decode_row = decode_row,
     .pack_panels = pack_panels,
     .direct_keys = direct_keys,

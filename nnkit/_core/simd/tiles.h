@@ -46,8 +46,13 @@ typedef enum {
     UNCOUNTED, HAMMING, JACCARD, DICE, SOKAL_SNEATH, ROGERS_TANIMOTO, RUSSELL_RAO, YULE
 } BitMetric;
 
+/* The UNTILED keys that ratios.c knows. */
+typedef enum { NO_RATIO, CANBERRA, BRAY_CURTIS, JENSEN_SHANNON } Ratio;
+
 typedef struct {
     NormKind kind;
+    Ratio ratio;
+    void *callback; /* the Python object that measures, if the metric is the user's own */
     double p;
     BitMetric counted;
     ptrdiff_t n_bits; /* in a row, if it is counted */
@@ -66,13 +71,15 @@ typedef struct {
 typedef enum { FLOAT64, FLOAT32, FLOAT16, UINT8, INT8 } ValueType;
 
 /* Contiguous rows of `width` values, which stand for points. With `terms`, a row stands for its
- * direction in float64: row / terms[0] * terms[1], and then whether terms[0] is 0. Without, a row
- * that is narrower than float32 stands for the same values in float32. */
+ * direction in float64: row / terms[0] * terms[1], and then whether terms[0] is 0. Any terms[2] and
+ * terms[3] are first subtracted from the row. With `factors`, it stands for row * factors in
+ * float64. With neither, a row narrower than float32 stands for the same values in float32. */
 typedef struct {
     Matrix points; /* their shape and precision; `data` is NULL unless they are the rows */
     const void *values;
-    const double *terms; /* two for each row, or NULL */
-    ptrdiff_t width, row_bytes;
+    const double *terms;   /* `n_terms` for each row, or NULL */
+    const double *factors; /* one for each column, or NULL */
+    ptrdiff_t width, row_bytes, n_terms;
     ValueType type;
 } StoredRows;
 
@@ -232,6 +239,10 @@ typedef struct {
     /* Canonical keys from one query to listed points. Rows are contiguous; not MINKOWSKI. */
     void (*row_keys)(NormKind kind, const Matrix *queries, ptrdiff_t query,
                      const Matrix *data, const int64_t *points, ptrdiff_t n, double *keys);
+
+    /* ratios.c: the same for a `ratio`. `direct_sweep` has float32 lower bounds on these. */
+    void (*ratio_keys)(const Norm *norm, const Matrix *queries, ptrdiff_t query,
+                       const Matrix *data, const int64_t *points, ptrdiff_t n, double *keys);
 
     /* stored.c */
     /* Writes the point that a row stands for, if that is not the row itself. */
