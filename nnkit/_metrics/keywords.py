@@ -13,7 +13,7 @@ def read_keywords(
     """Return the metric and its `metric_params`, with these keywords among them."""
     if not keywords:
         return metric, params
-    params = given_params(params)
+    params = given_params(params, keeps_none=True)
     if twice := params.keys() & keywords.keys():
         raise ValueError(f"{min(twice)} is given both as a keyword and in metric_params.")
     params |= keywords
