@@ -61,11 +61,22 @@ cdef extern from "simd/tiles.h" nogil:
         BRAY_CURTIS
         JENSEN_SHANNON
 
+    ctypedef enum Gaps:
+        NO_GAPS
+        NAN_SQUARES
+        GOWER
+
+    ctypedef struct GapScale:
+        double factor, weight
+        float factor32, weight32
+
     ctypedef struct Norm:
         NormKind kind
         Ratio ratio
         void* callback
         double p
+        Gaps gaps
+        const GapScale* scales
         BitMetric counted
         Py_ssize_t n_bits
         const double* periods
@@ -189,6 +200,9 @@ cdef extern from "simd/tiles.h" nogil:
 
         void (*ratio_keys)(const Norm*, const Matrix*, Py_ssize_t, const Matrix*, const int64_t*,
                            Py_ssize_t, double*) noexcept nogil
+
+        void (*gap_keys)(const Norm*, const Matrix*, Py_ssize_t, const Matrix*, const int64_t*,
+                         Py_ssize_t, double*) noexcept nogil
 
         void (*decode_row)(const StoredRows*, Py_ssize_t, void*) noexcept nogil
 

@@ -49,11 +49,22 @@ typedef enum {
 /* The UNTILED keys that ratios.c knows. */
 typedef enum { NO_RATIO, CANBERRA, BRAY_CURTIS, JENSEN_SHANNON } Ratio;
 
+/* The UNTILED keys that skip gaps, which gaps.c knows. */
+typedef enum { NO_GAPS, NAN_SQUARES, GOWER } Gaps;
+
+/* A column's term under GOWER is min(|difference| * factor, weight). */
+typedef struct {
+    double factor, weight;
+    float factor32, weight32;
+} GapScale;
+
 typedef struct {
     NormKind kind;
     Ratio ratio;
     void *callback; /* the Python object that measures, if the metric is the user's own */
     double p;
+    Gaps gaps;
+    const GapScale *scales; /* of each column, under GOWER */
     BitMetric counted;
     ptrdiff_t n_bits; /* in a row, if it is counted */
     /* NULL, or the length of a periodic box along each column, with infinity where it is open.
@@ -243,6 +254,10 @@ typedef struct {
     /* ratios.c: the same for a `ratio`. `direct_sweep` has float32 lower bounds on these. */
     void (*ratio_keys)(const Norm *norm, const Matrix *queries, ptrdiff_t query,
                        const Matrix *data, const int64_t *points, ptrdiff_t n, double *keys);
+
+    /* gaps.c: canonical keys over shared columns. `direct_keys` gives the same bits. */
+    void (*gap_keys)(const Norm *norm, const Matrix *queries, ptrdiff_t query, const Matrix *data,
+                     const int64_t *points, ptrdiff_t n, double *keys);
 
     /* stored.c */
     /* Writes the point that a row stands for, if that is not the row itself. */
