@@ -15,7 +15,7 @@ from nnkit._validation import is_sparse
 from nnkit.index._graph import KnnGraph, graph_of
 
 if TYPE_CHECKING:
-    from nnkit._core.runtime.types import Floats
+    from nnkit._core.runtime.types import Doubles, Floats, Ids
     from nnkit._metrics.dataset import Dataset
     from nnkit._metrics.metric import Metric
 
@@ -64,14 +64,19 @@ def check_graph(graph: KnnGraph, values: Floats, metric: Metric, k: int) -> Neig
     ):
         raise ValueError("graph must list other rows of X, nearest first.")
 
-    for rows in np.array_split(np.arange(n), values.size // _BATCH_VALUES + 1):
-        measured = _lengths(values[rows], values[indices[rows, -1]], metric)
-        wrong = ~np.isclose(distances[rows, -1], measured, rtol=1e-6, atol=0)
-        if wrong.any():
-            raise ValueError(
-                f"graph was made from other rows than X's: they disagree at row {rows[wrong][0]}."
-            )
+    measured = edge_lengths(values, np.arange(n), indices[:, -1], metric)
+    if (wrong := ~np.isclose(distances[:, -1], measured, rtol=1e-6, atol=0)).any():
+        raise ValueError(
+            f"graph was made from other rows than X's: they disagree at row {np.argmax(wrong)}."
+        )
     return Neighbors(distances, indices)
+
+
+def edge_lengths(values: Floats, tails: Ids, heads: Ids, metric: Metric) -> Doubles:
+    """Return the distances between these pairs of rows."""
+    n_batches = len(tails) * values.size // len(values) // _BATCH_VALUES + 1
+    batches = zip(np.array_split(tails, n_batches), np.array_split(heads, n_batches), strict=True)
+    return np.concatenate([_lengths(values[a], values[b], metric) for a, b in batches])
 
 
 def _lengths(starts: Any, ends: Any, metric: Metric) -> Floats:

@@ -12,8 +12,8 @@ from nnkit._core.metric.distance import Distance
 from nnkit._core.metric.embed import embed
 from nnkit._core.metric.stored import StoredPoints
 from nnkit._core.sparse.rows import directions
-from nnkit._metrics.packing import are_words, check_padding, packed_points
 from nnkit._metrics.own import OwnMetric, is_own
+from nnkit._metrics.packing import are_words, check_padding, packed_points
 from nnkit._metrics.parameters import PARAMETERS, MetricParams, Source, check_params, given_params
 from nnkit._metrics.table import MAIN_NAMES, METRICS, OWN, WEIGHTED, WRAPPED, pole_of
 from nnkit._validation import (

@@ -1,4 +1,7 @@
-"""Complete, average and weighted linkage, on a square matrix of distances.
+"""Linkage on a square matrix of distances, by Lance and Williams's formulas.
+
+For Ward, centroid and median linkage it holds the squared distances between centres, whose formula
+needs nothing of the third cluster.
 
 A merge would change a row and a column, and a column is scattered over memory. So merges are only
 logged. A row catches up with the log when it is next read, while it is in cache.
@@ -22,12 +25,13 @@ cdef enum:
 cdef struct Merge:
     int a, b
     double share  # of a in the union's distances
+    double loss  # what those lose, if they are between centres
 
 
 @cython.final
 cdef class RowUpdates(Job):
     cdef double[:, ::1] distances
-    cdef bint complete
+    cdef bint complete, ward
     cdef Merge* log
     cdef Py_ssize_t n_logged, n_listed
     cdef int64_t[::1] n_applied  # to each row
@@ -35,6 +39,7 @@ cdef class RowUpdates(Job):
     cdef const int64_t* listed
     cdef int64_t[::1] nearest
     cdef double[::1] gaps
+    cdef double[::1] lightness  # for Ward, one over each cluster's size
 
     cdef bint step(self, int worker, Py_ssize_t task, Py_ssize_t step) noexcept nogil:
         cdef Py_ssize_t i, a
@@ -46,8 +51,8 @@ cdef class RowUpdates(Job):
             self.find_nearest(a)
         return False
 
-    cdef inline double combined(self, double x, double y, double share) noexcept nogil:
-        return max(x, y) if self.complete else share * x + (1 - share) * y
+    cdef inline double combined(self, double x, double y, Merge merge) noexcept nogil:
+        return max(x, y) if self.complete else merge.share * x + (1 - merge.share) * y - merge.loss
 
     cdef void unite(self, Py_ssize_t time) noexcept nogil:
         cdef Merge merge = self.log[time]
@@ -57,7 +62,7 @@ cdef class RowUpdates(Job):
         self.catch_up(merge.a, time)
         self.catch_up(merge.b, time)
         for j in range(self.distances.shape[1]):
-            row[j] = self.combined(row[j], other[j], merge.share)
+            row[j] = self.combined(row[j], other[j], merge)
         self.pending[merge.a] = -1
 
     cdef void catch_up(self, Py_ssize_t a, Py_ssize_t time) noexcept nogil:
@@ -69,38 +74,60 @@ cdef class RowUpdates(Job):
                 prefetch(row + 8 * t)
         for t in range(self.n_applied[a], time):
             merge = self.log[t]
-            row[merge.a] = self.combined(row[merge.a], row[merge.b], merge.share)
+            row[merge.a] = self.combined(row[merge.a], row[merge.b], merge)
             row[merge.b] = INFINITY
         self.n_applied[a] = time
 
+    cdef const double* costs(self, int64_t a, Py_ssize_t first, Py_ssize_t n,
+                             double* scratch) noexcept nogil:
+        """Return the costs of merging with n clusters, from the first on."""
+        cdef const double* row = &self.distances[a, first]
+        if not self.ward:
+            return row
+        cdef const double* others = &self.lightness[first]
+        cdef double own = self.lightness[a]
+        cdef Py_ssize_t j
+        for j in range(n):
+            scratch[j] = row[j] / (own + others[j])
+        return scratch
+
     cdef void find_nearest(self, int64_t a) noexcept nogil:
-        cdef const double* row = &self.distances[a, 0]
-        cdef Py_ssize_t j, run, n = self.distances.shape[1]
+        cdef double[RUN] scratch
+        cdef Py_ssize_t j, run, size, n = self.distances.shape[1]
         cdef double low, high, least = INFINITY
         cdef int64_t best = 0
         for run in range(ceil_div(n, RUN)):
-            tiles.column_range(row + run * RUN, min(n - run * RUN, RUN), False, &low, &high)
+            size = min(n - run * RUN, RUN)
+            tiles.column_range(self.costs(a, run * RUN, size, scratch), size, False, &low, &high)
             if is_better(low, run, least, best, a // RUN):
                 least, best = low, run
-        run, least = best, INFINITY
-        for j in range(run * RUN, min((run + 1) * RUN, n)):
-            if is_better(row[j], j, least, best, a):
-                least, best = row[j], j
+        run, least, size = best, INFINITY, min(n - best * RUN, RUN)
+        cdef const double* costs = self.costs(a, run * RUN, size, scratch)
+        for j in range(size):
+            if is_better(costs[j], run * RUN + j, least, best, a):
+                least, best = costs[j], run * RUN + j
         self.nearest[a], self.gaps[a] = best, least
 
 
 @cython.final
 cdef class MatrixClusters(Clusters):
-    """Takes over a symmetric (n, n) float64 matrix, for (n,) `sizes`. Costs are distances."""
+    """Takes over a symmetric (n, n) float64 matrix, for (n,) `sizes`.
+
+    Costs are distances. But for linkages of centres the matrix is of squares, and so are the costs,
+    halved for Ward.
+    """
 
     cdef RowUpdates rows
-    cdef bint by_size
+    cdef bint by_size, of_centres
     cdef Team team
 
     def __init__(self, distances, sizes, str method, Team team):
         super().__init__(sizes)
         np.fill_diagonal(distances, INFINITY)
-        self.rows, self.by_size, self.team = RowUpdates(), method == "average", team
+        self.rows, self.team = RowUpdates(), team
+        self.by_size = method in ("average", "ward", "centroid")
+        self.of_centres = method in ("ward", "centroid", "median")
+        self.rows.ward, self.rows.lightness = method == "ward", 1 / np.asarray(self.sizes)
         self.rows.distances, self.rows.complete = distances, method == "complete"
         self.rows.log = <Merge*>self.rows.allocate(self.n * sizeof(Merge))
         self.rows.n_applied = np.zeros(self.n, dtype=np.int64)
@@ -113,5 +140,12 @@ cdef class MatrixClusters(Clusters):
 
     cdef int absorb(self, int64_t a, int64_t b) except -1:
         cdef double share = self.sizes[a] / (self.sizes[a] + self.sizes[b]) if self.by_size else 0.5
-        self.rows.log[self.n_merged], self.rows.pending[a] = Merge(a, b, share), self.n_merged
+        cdef double loss = 0
+        if self.of_centres:  # only the row that chose this merge is sure to be up to date
+            loss = share * (1 - share) * (
+                self.rows.distances[a, b] if self.nearest[a] == b and self.knows_nearest(a)
+                else self.rows.distances[b, a]
+            )
+        self.rows.log[self.n_merged], self.rows.pending[a] = Merge(a, b, share, loss), self.n_merged
+        self.rows.lightness[a] = 1 / (self.sizes[a] + self.sizes[b])
         return 0

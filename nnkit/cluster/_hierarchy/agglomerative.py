@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+import inspect
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import ClusterMixin
 
 from nnkit._core.linkage.dendrogram import peaks
+from nnkit._estimators.matrices import Precomputed
 from nnkit._estimators.protocol import DistanceEstimator, all_or_nothing
 from nnkit._metrics.parameters import MetricParams
 from nnkit._names import public
 from nnkit._validation import check_choice, check_count, check_flag, check_real
+from nnkit.cluster._hierarchy.connected import merge_connected
 from nnkit.cluster._hierarchy.linkage import METHODS, label_merged, merge_all
 
 
@@ -27,9 +30,11 @@ class AgglomerativeClustering(ClusterMixin, DistanceEstimator):
     linkage : {"ward", "single", "complete", "average", "weighted", "centroid", "median"}
         As for `linkage`; by default ``"ward"``.
     metric, p, metric_params, n_jobs
-        As for `linkage`.
-    connectivity : None
-        Not supported.
+        As for `linkage`. A function of one argument is given ``X``, and returns all its distances.
+    connectivity : array-like or sparse matrix of shape (n, n), or callable, optional
+        Only clusters that a nonzero entry joins may merge. A callable makes it from ``X``. Single,
+        complete, average and weighted linkage then look only at the distances along those edges.
+        If it is in several parts, every two are joined where they are nearest, with a warning.
     memory, compute_full_tree, compute_distances
         Accepted for scikit-learn's sake. The whole tree is always built, with its distances.
 
@@ -46,7 +51,7 @@ class AgglomerativeClustering(ClusterMixin, DistanceEstimator):
     n_clusters_, n_leaves_ : int
         The numbers of clusters and of rows.
     n_connected_components_ : int
-        Always 1.
+        The parts that ``connectivity`` was in; 1 without it.
     n_features_in_ : int
     feature_names_in_ : ndarray of shape (n_features_in_,)
         Only if ``X`` has column names that are all strings.
@@ -75,7 +80,7 @@ class AgglomerativeClustering(ClusterMixin, DistanceEstimator):
         p: float | None = None,
         metric_params: MetricParams = None,
         n_jobs: int | None = None,
-        connectivity: None = None,
+        connectivity: Any = None,
         memory: Any = None,
         compute_full_tree: str | bool = "auto",
         compute_distances: bool = False,
@@ -107,7 +112,6 @@ class AgglomerativeClustering(ClusterMixin, DistanceEstimator):
         -------
         self
         """
-        self._refuse("connectivity", "any two clusters may merge.")
         method = check_choice(self.linkage, "linkage", METHODS)
         check_flag(self.compute_distances, "compute_distances")
         if self.compute_full_tree != "auto":
@@ -117,10 +121,35 @@ class AgglomerativeClustering(ClusterMixin, DistanceEstimator):
         k = 0 if self.n_clusters is None else check_count(self.n_clusters, "n_clusters")
         threshold = 0 if k else check_real(self.distance_threshold, "distance_threshold", 0)
 
-        Z = merge_all(self._check_data(X, max(k, 2), symmetric=True), method, self.n_jobs)
+        data, team = self._check_data(X, max(k, 2), symmetric=True), self._team()
+        if _makes_matrices(self.metric, self.metric_params):
+            data = self._matrix_of(data)
+        if self.connectivity is None:
+            Z, n_parts = merge_all(data, method, team), 1
+        else:
+            graph = self.connectivity(X) if callable(self.connectivity) else self.connectivity
+            Z, n_parts = merge_connected(data, graph, method, team)
+            # Distances may fall from one merge to the next. This is scikit-learn's rule for that.
+            k = k or 1 + int(np.count_nonzero(Z[:, 2] >= threshold))
         n = self.n_leaves_ = len(Z) + 1
         made = np.arange(n - 1) < n - k if k else peaks(Z) < threshold
         self.labels_, self.n_clusters_ = label_merged(Z, made), n - int(np.count_nonzero(made))
-        self.linkage_matrix_, self.n_connected_components_ = Z, 1
+        self.linkage_matrix_, self.n_connected_components_ = Z, n_parts
         self.children_, self.distances_ = Z[:, :2].astype(np.int64), Z[:, 2]
         return self
+
+    def _matrix_of(self, data: Any) -> Precomputed:
+        distances = data.metric.own(data.values, **self.metric_params or {})
+        matrix = Precomputed(distances, self._team(), square=True).symmetric(self._team())
+        if matrix.n_rows != data.n_rows:
+            raise ValueError(f"metric returned {matrix.n_rows} rows, but X has {data.n_rows}.")
+        return matrix
+
+
+def _makes_matrices(metric: Any, params: MetricParams) -> bool:
+    """Say whether a metric needs one argument, the table, as scikit-learn's does here."""
+    try:
+        call = inspect.signature(metric).bind(None, **params or {})
+    except (TypeError, ValueError):
+        return False
+    return next(iter(call.arguments.values())) is None  # and not a tuple, for *args

@@ -7,12 +7,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from nnkit._core.linkage.condensed import spanning_edges
 from nnkit._core.linkage.dendrogram import by_first_row, cut, from_edges, peaks
+from nnkit._core.linkage.leaf_order import leaf_starts, reorder
 from nnkit._core.linkage.merging_matrix import MatrixClusters
 from nnkit._core.linkage.merging_scan import ScanClusters
 from nnkit._core.linkage.merging_sparse import SparseClusters
 from nnkit._core.linkage.merging_tree import TreeClusters
-from nnkit._core.runtime.limits import require_memory
 from nnkit._engines.choice import wants_tree
 from nnkit._engines.kdtree import SlotTree
 from nnkit._estimators.copies import Distinct
@@ -20,26 +21,37 @@ from nnkit._estimators.matrices import Precomputed, refuse_distances_as_points
 from nnkit._linalg.origin import from_safe_origin
 from nnkit._metrics.dataset import Dataset, check_dataset
 from nnkit._metrics.metric import is_precomputed
-from nnkit._validation import as_floats, check_choice, check_count, check_real, check_team
+from nnkit._validation import (
+    as_floats,
+    check_choice,
+    check_count,
+    check_flag,
+    check_real,
+    check_team,
+)
+from nnkit.cluster._hierarchy.given import Condensed, check_condensed, square_matrix
 from nnkit.cluster._hierarchy.spanning import sorted_merges, spanning_tree, spanning_tree_of_matrix
-from nnkit.metrics._distances import fill_distances
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
     from nnkit._core.linkage.merging import Clusters
+    from nnkit._core.runtime.team import Team
     from nnkit._core.runtime.types import Doubles, Ids, Mask
     from nnkit._metrics.parameters import MetricParams
 
-_OF_CENTRES = ("ward", "centroid", "median")
-METHODS = ("single", "complete", "average", "weighted", *_OF_CENTRES)
+OF_CENTRES = ("ward", "centroid", "median")
+# A union may be nearer to a third cluster than its parts were to each other.
+_INVERTING = ("centroid", "median")
+METHODS = ("single", "complete", "average", "weighted", *OF_CENTRES)
 
 
 def linkage(
     X: Any,
     method: str = "single",
-    *,
     metric: str = "euclidean",
+    optimal_ordering: bool = False,
+    *,
     p: float = 2,
     metric_params: MetricParams = None,
     n_jobs: int | None = None,
@@ -49,11 +61,17 @@ def linkage(
     Parameters
     ----------
     X : array-like or sparse matrix of shape (n, d), or (n, n) if precomputed
+        Or the n (n - 1) / 2 distances of SciPy's ``pdist``, in a 1-D array.
     method : {"single", "complete", "average", "weighted", "ward", "centroid", "median"}
         The distance between clusters, as SciPy defines them; by default ``"single"``. Complete,
-        average and weighted linkage need 8 n² bytes. The last three are Euclidean only.
+        average and weighted linkage need 8 n² bytes. The last three are for Euclidean distances,
+        and need as much if they are given those in place of points.
     metric : str, default "euclidean"
-        Any of `knn`'s, or ``"precomputed"`` for a symmetric matrix.
+        Any of `knn`'s, or ``"precomputed"`` for a symmetric matrix. A 1-D ``X`` is taken to be in
+        this metric already.
+    optimal_ordering : bool, default False
+        Swap the two clusters of some merges, so that the distances between neighbouring leaves have
+        the least sum. It takes cubic time, and 16 n² bytes.
     p, metric_params, n_jobs
         As for `knn`.
 
@@ -73,79 +91,117 @@ def linkage(
 
     Müllner (2011). Modern hierarchical, agglomerative clustering algorithms. arXiv:1109.2378.
 
+    Bar-Joseph, Gifford and Jaakkola (2001). Fast optimal leaf ordering for hierarchical
+    clustering. Bioinformatics.
+
     Examples
     --------
     >>> linkage([[0], [1], [5]], "complete").tolist()
     [[0.0, 1.0, 1.0, 2.0], [2.0, 3.0, 5.0, 3.0]]
     """
     check_choice(method, "method", METHODS)
-    if is_precomputed(metric):
-        team = check_team(n_jobs)
-        return merge_all(Precomputed(X, team, square=True).symmetric(team), method, n_jobs)
-    dataset = check_dataset(X, metric, p, metric_params, n_jobs, sparse=True)
-    dataset.metric.require_distance("linkage")
-    refuse_distances_as_points(dataset.values)
-    return merge_all(dataset, method, n_jobs)
+    is_ordered, team = check_flag(optimal_ordering, "optimal_ordering"), check_team(n_jobs)
+    data: Dataset | Precomputed | Condensed
+    if (is_matrix := is_precomputed(metric)) or _is_flat(X):
+        if p != 2 or metric_params:
+            raise ValueError("X holds distances already, so p and metric_params cannot apply.")
+        is_square = is_matrix and not _is_flat(X)
+        data = (
+            Precomputed(X, team, square=True).symmetric(team)
+            if is_square
+            else check_condensed(X, team)
+        )
+    else:
+        data = check_dataset(X, metric, p, metric_params, n_jobs, sparse=True)
+        data.metric.require_distance("linkage")
+        refuse_distances_as_points(data.values)
+    Z = merge_all(data, method, team)
+    if is_ordered:
+        starts = leaf_starts(Z)
+        leaves = np.argsort(starts[: data.n_rows])
+        gaps = square_matrix(data, team, "optimal_ordering", 2)[np.ix_(leaves, leaves)]
+        reorder(Z, starts, gaps, team)
+    return Z
 
 
-def merge_all(data: Dataset | Precomputed, method: str, n_jobs: int | None) -> Doubles:
+def _is_flat(X: Any) -> bool:
+    if isinstance(X, list | tuple):
+        return len(X) > 0 and np.isscalar(X[0])
+    return getattr(X, "ndim", None) == 1
+
+
+def merge_all(data: Dataset | Precomputed | Condensed, method: str, team: Team) -> Doubles:
     """Return the linkage matrix of validated data."""
     n = data.n_rows
     if n < 2:
         raise ValueError(f"X has n_samples={n}, but a linkage needs 2.")
-    if method in _OF_CENTRES:
-        if isinstance(data, Dataset):
-            data.metric.require_open(f"{method.title()} linkage", "single or average linkage")
-        if (
-            not isinstance(data, Dataset)
-            or not data.metric.record.is_norm
-            or data.metric.power != 2
-        ):
-            raise ValueError(f"{method.title()} linkage needs points, and metric='euclidean'.")
-        return _of_centres(data, method)
-
-    team = check_team(n_jobs)
     if method == "single":
-        if isinstance(data, Dataset):
-            return spanning_tree(data).Z
-        Z = spanning_tree_of_matrix(data, team).Z
-        if n_gaps := np.count_nonzero(Z[:, 2] == np.inf):
-            raise ValueError(
-                f"The sparse distances fall into {n_gaps + 1} unconnected parts. Store more of "
-                "them, or cluster each part alone."
-            )
-        return Z
-
+        return _single(data, team)
+    distinct = Distinct.led_by(np.arange(n))
     if isinstance(data, Dataset):
+        if method in OF_CENTRES:
+            return _of_centres(data, method)
         points = data.by_row(borrow=True)
         distinct = Distinct.of(points, team)
-        points, distances = points[distinct.rows], _empty_matrix(len(distinct.rows), method)
-        fill_distances(data.metric, points, points, data.columns.magnitude, distances, team)
-    elif data.columns is not None:
-        raise TypeError(f"X is sparse, but {method} linkage needs every distance.")
-    else:
-        distinct = Distinct(np.arange(n), np.ones(n, np.int64), np.arange(n))
-        distances = _empty_matrix(n, method)
-        distances[:] = data.matrix()
+        data = data.with_points(points[distinct.rows])
+
+    distances = square_matrix(data, team, f"{method} linkage")
+    if method in OF_CENTRES:
+        distances *= distances
     clusters = MatrixClusters(distances, distinct.counts, method, team)
-    clusters.merge_mutual()
-    return sorted_merges(n, *distinct.with_copies(clusters.ends, clusters.costs, np.zeros(n)))
+    _merge(clusters, method)
+    heights = clusters.costs
+    if method in OF_CENTRES:
+        heights = np.sqrt((1 + (method == "ward")) * heights)
+    return _tree(n, *distinct.with_copies(clusters.ends, heights, np.zeros(n)), method)
 
 
-def _empty_matrix(n: int, method: str) -> Doubles:
-    advice = "Single, Ward, centroid and median linkage need none."
-    require_memory(8 * n * n, f"The {n:,} x {n:,} distances for {method} linkage", advice)
-    return np.empty((n, n))
+def _merge(clusters: Clusters, method: str) -> None:
+    if method in _INVERTING:
+        clusters.merge_cheapest()
+    else:
+        clusters.merge_mutual()
 
 
-def _of_centres(dataset: Dataset, method: str) -> Doubles:
-    # Shift the points towards the origin, so that centres lose few digits to rounding, and scale
-    # them to a magnitude near 1, so that squared distances cannot overflow.
-    points, n = from_safe_origin(dataset.by_row(borrow=True)), dataset.n_rows
+def _tree(n: int, ends: Ids, heights: Doubles, method: str) -> Doubles:
+    return (from_edges if method in _INVERTING else sorted_merges)(n, ends, heights)
+
+
+def _single(data: Dataset | Precomputed | Condensed, team: Team) -> Doubles:
+    if isinstance(data, Dataset):
+        return spanning_tree(data).Z
+    if isinstance(data, Condensed):
+        return sorted_merges(data.n_rows, *spanning_edges(data.values, data.n_rows, team))
+    Z = spanning_tree_of_matrix(data, team).Z
+    if n_gaps := np.count_nonzero(Z[:, 2] == np.inf):
+        raise ValueError(
+            f"The sparse distances fall into {n_gaps + 1} unconnected parts. Store more of "
+            "them, or cluster each part alone."
+        )
+    return Z
+
+
+def as_centres(dataset: Dataset, method: str) -> tuple[Any, int]:
+    """Return a float64 copy of Euclidean points, and the power of 2 that they were divided by.
+
+    They are shifted towards the origin, so that centres lose few digits to rounding, and scaled to
+    a magnitude near 1, so that squared distances cannot overflow.
+    """
+    dataset.metric.require_open(f"{method.title()} linkage", "single or average linkage")
+    if not dataset.metric.record.is_norm or dataset.metric.power != 2:
+        raise ValueError(
+            f"{method.title()} linkage needs metric='euclidean', or a weighted form of it. "
+            "'average' and 'complete' linkage take any metric."
+        )
+    points = from_safe_origin(dataset.by_row(borrow=True))
     values = points.data if dataset.columns.is_sparse else points
     exponent = math.frexp(max(points.max(), -points.min()))[1]
     np.ldexp(values, -exponent, out=values)
-    del values
+    return points, exponent
+
+
+def _of_centres(dataset: Dataset, method: str) -> Doubles:
+    (points, exponent), n = as_centres(dataset, method), dataset.n_rows
     distinct = Distinct.of(points, dataset.team)
     if len(distinct.rows) < n:
         points = points[distinct.rows]
@@ -161,14 +217,11 @@ def _of_centres(dataset: Dataset, method: str) -> Doubles:
     else:
         clusters = ScanClusters(points, distinct.counts, method, team)
     del points, centres
-    if method == "ward":
-        clusters.merge_mutual()
-    else:
-        clusters.merge_cheapest()
+    _merge(clusters, method)
     heights = np.ldexp(np.sqrt(2 * clusters.costs), exponent)
     edges = distinct.with_copies(clusters.ends, heights, np.zeros(n))
     del clusters
-    return (sorted_merges if method == "ward" else from_edges)(n, *edges)
+    return _tree(n, *edges, method)
 
 
 def cut_tree(Z: ArrayLike, *, n_clusters: int | None = None, distance: float | None = None) -> Ids:
