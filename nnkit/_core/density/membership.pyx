@@ -17,6 +17,9 @@ from nnkit._core.runtime.team cimport Job, Team, ceil_div
 cdef enum:
     TASK_VALUES = 1 << 16
 
+# Distances within this factor may differ only by their rounding.
+cdef double SAME_GAP = 1 + 1e-11
+
 
 cdef inline double closeness(double height, double peak) noexcept nogil:
     """Return 1 / (1 - peak / height), which is 1 far from a peak and without bound at it."""
@@ -70,8 +73,9 @@ cdef class Memberships(Job):
         for j in range(k):
             meeting, nearest = max(height, partings[self.selected[j]]), min(nearest, row[j])
             if meeting < first or (meeting == first and row[j] < gap):
-                first, gap, their_peak = meeting, row[j], 0
-            if meeting == first and row[j] == gap:
+                first, gap = meeting, row[j]
+        for j in range(k):
+            if partings[self.selected[j]] <= first and row[j] <= gap * SAME_GAP:
                 their_peak = max(their_peak, self.peaks[self.selected[j]])
         most = closeness(first, peak)
         for j in range(k):

@@ -2,7 +2,6 @@
 
 cimport cython
 from libc.math cimport INFINITY
-from libc.stdint cimport int64_t
 
 from nnkit._core.linkage.boruvka cimport (
     EdgeSearch, Edges, SpanningForest, begin_probe, end_probe, offer,
@@ -16,17 +15,16 @@ from nnkit._core.sparse.scan cimport Candidate, QueryGroup, SparseScan
 @cython.final
 cdef class LightestSparse(SparseScan):
     cdef Edges edges
-    cdef EdgeSearch* probes  # of each query
-    cdef const int64_t[::1] searchers
+    cdef EdgeSearch* probes  # of each point
 
     cdef void begin(self, QueryGroup* group) noexcept nogil:
-        cdef Py_ssize_t i
-        for i in range(group.first, group.first + group.n_queries):
-            self.probes[i] = begin_probe(&self.edges, self.searchers[i])
-            self.tighten(group, i - group.first)
+        cdef Py_ssize_t lane
+        for lane in range(group.n_queries):
+            self.probes[group.queries[lane]] = begin_probe(&self.edges, group.queries[lane])
+            self.tighten(group, lane)
 
     cdef void tighten(self, QueryGroup* group, Py_ssize_t lane) noexcept nogil:
-        cdef EdgeSearch* probe = self.probes + group.first + lane
+        cdef EdgeSearch* probe = self.probes + group.queries[lane]
         probe.limit = min(probe.limit, self.edges.bounds[probe.component])
         group.bounds[lane] = outer_key(&self.metric, probe.limit)
         if self.edges.weights[probe.point] > probe.limit:
@@ -40,16 +38,16 @@ cdef class LightestSparse(SparseScan):
             self.tighten(group, pair.lane)
 
     cdef void finish(self, QueryGroup* group) noexcept nogil:
-        cdef Py_ssize_t i
-        for i in range(group.first, group.first + group.n_queries):
-            end_probe(&self.edges, self.probes + i)
+        cdef Py_ssize_t lane
+        for lane in range(group.n_queries):
+            end_probe(&self.edges, self.probes + group.queries[lane])
 
 
-def search(SpanningForest forest, Postings postings, points, queries, Team team):
-    """Find the lightest edges out from these (m,) points, whose rows are the CSR `queries`."""
+def search(SpanningForest forest, Postings postings, points, Team team):
+    """Find the lightest edges out from these (m,) points."""
     cdef LightestSparse job = LightestSparse()
     job.hold(&job.edges, forest)
-    job.edges, job.searchers = forest.edges, points
-    job.probes = <EdgeSearch*>job.allocate(len(points) * sizeof(EdgeSearch))
-    job.bind(postings, queries, team)
+    job.bind(postings, None, team, points)
+    job.edges = forest.edges
+    job.probes = <EdgeSearch*>job.allocate(job.points.n * sizeof(EdgeSearch))
     job.run(team)

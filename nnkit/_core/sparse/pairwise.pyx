@@ -38,7 +38,7 @@ cdef class SparsePairwise(SparseScan):
         for s in range(n_found):
             group.keys[group.found[s]] = 0  # untrusted, so it is evaluated again
         for lane in range(group.n_queries):
-            query = group.first + lane
+            query = group.queries[lane]
             for j in range(n):
                 line[j] = group.keys[j * TERM_LANES + lane]
             if self.metric.report == HALF:

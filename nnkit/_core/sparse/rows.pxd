@@ -2,7 +2,7 @@ from libc.stdint cimport int32_t, int64_t
 
 from nnkit._core.metric.distance cimport DistanceView
 from nnkit._core.runtime.team cimport Arena
-from nnkit._core.runtime.tiles cimport SparseRows
+from nnkit._core.runtime.tiles cimport SparseRows, Term
 
 
 cdef struct Csr:
@@ -31,6 +31,8 @@ cdef class CsrRows(Arena):
 cdef double squared_length(SparseRow row) noexcept nogil
 cdef double merged_key(const DistanceView* metric, SparseRow a, SparseRow b,
                        double scale) noexcept nogil
+cdef void merged_keys(const DistanceView* metric, const Term* terms, const int32_t* columns,
+                      Py_ssize_t n_terms, SparseRow row, double* keys) noexcept nogil
 cdef double sparse_key(const DistanceView* metric, const Csr* a, Py_ssize_t i, const Csr* b,
                        Py_ssize_t j, double scale) noexcept nogil
 

@@ -8,9 +8,11 @@ import numpy as np
 cimport numpy as cnp
 from libc.math cimport fabs, sqrt
 from libc.stdint cimport int32_t, int64_t
+from libc.string cimport memcpy, memset
 
 from nnkit._core.metric.distance cimport HALF, Distance, DistanceView, report
 from nnkit._core.runtime.team cimport Arena
+from nnkit._core.runtime.tiles cimport TERM_LANES, Term
 
 from nnkit._core.runtime.growth import with_room
 
@@ -98,6 +100,41 @@ cdef double merged_key(const DistanceView* metric, SparseRow a, SparseRow b,
         gap = a.values[s] * scale
         sums[a.columns[s] & 7] += gap * gap
     return in_order(sums)
+
+
+cdef void merged_keys(const DistanceView* metric, const Term* terms, const int32_t* columns,
+                      Py_ssize_t n_terms, SparseRow row, double* keys) noexcept nogil:
+    """Write the `merged_key` of one row with each of the rows that the terms interleave."""
+    cdef double[8][TERM_LANES] sums
+    cdef Py_ssize_t lane, s = 0, t = 0
+    cdef int64_t left, right
+    cdef double value, factor
+    cdef double[2] factors = [0, 1]
+    memset(sums, 0, sizeof(sums))
+    while s < n_terms and t < row.n:
+        left, right = columns[s], row.columns[t]
+        value, factor = row.values[t] * factors[right <= left], factors[left <= right]
+        add_gaps(sums[min(left, right) & 7], terms[s].weights, factor, value)
+        s += left <= right
+        t += right <= left
+    for s in range(s, n_terms):
+        add_gaps(sums[columns[s] & 7], terms[s].weights, 1, 0)
+    for t in range(t, row.n):
+        add_gaps(sums[row.columns[t] & 7], &sums[0][0], 0, row.values[t])
+    for s in range(1, 8):
+        for lane in range(TERM_LANES):
+            sums[0][lane] += sums[s][lane]
+    memcpy(keys, sums[0], sizeof(sums[0]))
+
+
+cdef inline void add_gaps(double* sums, const double* weights, double factor,
+                          double value) noexcept nogil:
+    cdef double[TERM_LANES] gaps
+    cdef Py_ssize_t lane
+    for lane in range(TERM_LANES):
+        gaps[lane] = weights[lane] * factor - value
+    for lane in range(TERM_LANES):
+        sums[lane] += gaps[lane] * gaps[lane]
 
 
 cdef double sparse_key(const DistanceView* metric, const Csr* a, Py_ssize_t i, const Csr* b,

@@ -5,27 +5,33 @@ A few queries share each walk down a list. A key from products is off by up to a
 |q|^2 + |x|^2, so it only screens.
 """
 
+import numpy as np
+
 from libc.float cimport DBL_EPSILON
 from libc.math cimport INFINITY
-from libc.stdint cimport INT32_MAX, int64_t
+from libc.stdint cimport INT32_MAX, int32_t, int64_t
 
-from nnkit._core.metric.distance cimport inner_key, report
-from nnkit._core.runtime.team cimport Job, Team, ceil_div, tiles
+from nnkit._core.metric.distance cimport HALF, inner_key, report
+from nnkit._core.runtime.team cimport Job, Team, ceil_div, clamp, tiles
 from nnkit._core.runtime.tiles cimport TERM_LANES, Term
 from nnkit._core.sparse.postings cimport Postings, first_from, list_of
-from nnkit._core.sparse.rows cimport CsrRows, sparse_key
+from nnkit._core.sparse.rows cimport CsrRows, SparseRow, marks_zero, merged_keys, row_of, sparse_key
 
 
 cdef class SparseScan(Job):
     """A task is a group of queries, and a step a chunk of points. Neither side may be empty."""
 
-    cdef int bind(self, Postings postings, queries, Team team) except -1:
-        """Prepare for these embedded queries, or with None for the points themselves."""
+    cdef int bind(self, Postings postings, queries, Team team, asked=None) except -1:
+        """Prepare for these embedded queries, or with None for the points themselves.
+
+        Only the (m,) queries that are `asked` search; by default, all do.
+        """
         self.postings, self.metric = postings, postings.metric
         self.rows = postings.rows if queries is None else CsrRows(queries)
         self.queries, self.points = self.rows.csr, postings.rows.csr
+        self.asked = np.arange(self.queries.n, dtype=np.int64) if asked is None else asked
         self.share = self.metric.slack
-        cdef Py_ssize_t n_groups = ceil_div(self.queries.n, TERM_LANES)
+        cdef Py_ssize_t n_groups = ceil_div(len(self.asked), TERM_LANES)
         cdef double group_cost = 4.0 * self.points.n + 0.5 * self.points.offsets[self.points.n]
         self.n_workers = min(team.workers(n_groups * group_cost), n_groups)
         self.groups = <QueryGroup**>self.allocate(self.n_workers * sizeof(QueryGroup*))
@@ -33,12 +39,15 @@ cdef class SparseScan(Job):
             self.groups[worker] = <QueryGroup*>self.allocate(sizeof(QueryGroup))
             self.groups[worker].worker = worker
             self.groups[worker].terms = <Term*>self.allocate(
-                TERM_LANES * self.rows.longest * sizeof(Term)
+                TERM_LANES * self.rows.longest * (sizeof(Term) + sizeof(int32_t))
+            )
+            self.groups[worker].columns = <int32_t*>(
+                self.groups[worker].terms + TERM_LANES * self.rows.longest
             )
         return 0
 
     cdef int run(self, Team team) except -1:
-        return team.run(self, ceil_div(self.queries.n, TERM_LANES), self.n_workers)
+        return team.run(self, ceil_div(len(self.asked), TERM_LANES), self.n_workers)
 
     cdef void trust_within(self, double tolerance) noexcept:
         """Make a bound of 0 find the keys whose relative error may be over this."""
@@ -50,18 +59,12 @@ cdef class SparseScan(Job):
         cdef QueryGroup* group = self.groups[worker]
         cdef Py_ssize_t lane
         if step == 0:
-            group.first = task * TERM_LANES
-            group.n_queries = min(TERM_LANES, self.queries.n - group.first)
-            group.lists, group.next_point = self.postings.lists, group.first * self.later_only
-            for lane in range(TERM_LANES):
-                group.sizes[lane] = self.queries.sizes[group.first + lane % group.n_queries]
-                group.bounds[lane] = -INFINITY
-            self.begin(group)
-        if step == 0 or group.next_point == group.lists.stop:
-            while group.lists.stop <= group.next_point:
-                group.lists += 1
+            self.gather(group, task * TERM_LANES)
+        elif group.next_point == group.lists.stop:
+            group.lists += 1
             self.list_terms(group)
-        cdef Py_ssize_t first = group.next_point, n = min(CHUNK, group.lists.stop - first)
+        cdef Py_ssize_t first = group.next_point
+        cdef Py_ssize_t n = min(clamp(first, FIRST_CHUNK, CHUNK), group.lists.stop - first)
         group.next_point += n
         tiles.spread_terms(group.terms, group.n_terms, &group.lists.points, first, first + n,
                            group.keys)
@@ -74,22 +77,35 @@ cdef class SparseScan(Job):
         self.finish(group)
         return False
 
+    cdef void gather(self, QueryGroup* group, Py_ssize_t first) noexcept nogil:
+        cdef Py_ssize_t lane, query
+        group.n_queries = min(TERM_LANES, self.asked.shape[0] - first)
+        for lane in range(TERM_LANES):
+            query = group.queries[lane] = self.asked[first + lane % group.n_queries]
+            group.sizes[lane], group.bounds[lane] = self.queries.sizes[query], -INFINITY
+            group.is_zero[lane] = self.metric.report == HALF and marks_zero(&self.queries, query)
+        self.begin(group)
+        group.lists, group.next_point = self.postings.lists, group.queries[0] * self.later_only
+        while group.lists.stop <= group.next_point:
+            group.lists += 1
+        self.list_terms(group)
+
     cdef void list_terms(self, QueryGroup* group) noexcept nogil:
         """Merge the queries' columns in ascending order, so that q.x and x.q have the same bits."""
-        cdef const int64_t* offsets = self.queries.offsets + group.first
+        cdef const int64_t* offsets = self.queries.offsets
         cdef int64_t[TERM_LANES] at
         cdef int64_t[TERM_LANES] heads
         cdef int64_t column, ended = <int64_t>INT32_MAX + 1
         cdef Py_ssize_t lane
         cdef Term* term
         for lane in range(group.n_queries):
-            at[lane] = offsets[lane]
+            at[lane] = offsets[group.queries[lane]]
         group.n_terms = 0
         while True:
             column = ended
             for lane in range(group.n_queries):
                 heads[lane] = ended
-                if at[lane] < offsets[lane + 1]:
+                if at[lane] < offsets[group.queries[lane] + 1]:
                     heads[lane] = self.queries.columns[at[lane]]
                 column = min(column, heads[lane])
             if column == ended:
@@ -104,7 +120,8 @@ cdef class SparseScan(Job):
             if group.next_point > group.lists.first:
                 term.next = first_from(group.lists.points.columns, term.next, term.end,
                                        group.next_point)
-            group.n_terms += term.next < term.end
+            group.columns[group.n_terms] = column
+            group.n_terms += 1
 
     cdef void begin(self, QueryGroup* group) noexcept nogil:
         """Set the group's bounds."""
@@ -121,7 +138,7 @@ cdef class SparseScan(Job):
             error = self.share * (group.sizes[pair.lane] + self.points.sizes[pair.point])
             pair.lower, pair.upper = group.keys[place] - error, group.keys[place] + error
             if pair.lower <= group.bounds[pair.lane]:
-                pair.query = group.first + pair.lane
+                pair.query = group.queries[pair.lane]
                 self.consider(group, &pair)
 
     cdef void consider(self, QueryGroup* group, const Candidate* pair) noexcept nogil:
@@ -133,6 +150,16 @@ cdef class SparseScan(Job):
     cdef double distance(self, Py_ssize_t query, int64_t point) noexcept nogil:
         return report(&self.metric,
                       sparse_key(&self.metric, &self.queries, query, &self.points, point, 1))
+
+    cdef void merge_lanes(self, const QueryGroup* group, int64_t point,
+                          double* keys) noexcept nogil:
+        """Write every query's canonical key to one point, in about the time that three take."""
+        cdef SparseRow row = row_of(&self.points, point)
+        cdef Py_ssize_t lane
+        merged_keys(&self.metric, group.terms, group.columns, group.n_terms, row, keys)
+        for lane in range(group.n_queries if self.metric.report == HALF else 0):
+            if group.is_zero[lane] != marks_zero(&self.points, point):
+                keys[lane] = 2
 
     cdef bint is_within(self, const Candidate* pair, double radius) noexcept nogil:
         return (pair.upper <= inner_key(&self.metric, radius)

@@ -1,10 +1,12 @@
 """The nearest sparse points to each query, and those within a radius."""
 
+import numpy as np
+
 cimport cython
-from libc.math cimport INFINITY
+from libc.math cimport INFINITY, nextafter
 from libc.stdint cimport INT64_MAX, int64_t, uint8_t
 
-from nnkit._core.metric.distance cimport loosened, outer_key
+from nnkit._core.metric.distance cimport loosened, outer_key, report
 from nnkit._core.runtime.hits cimport Hits
 from nnkit._core.runtime.order cimport precedes, sift_down, sort_hits
 from nnkit._core.runtime.team cimport Team, tiles
@@ -13,34 +15,78 @@ from nnkit._core.sparse.postings cimport Postings
 from nnkit._core.sparse.scan cimport Candidate, QueryGroup, SparseScan
 
 
+cdef enum:
+    # With this many of a group's queries to evaluate a point for, one merge serves them all.
+    LEAST_TOGETHER = 3
+
+
 cdef struct Waiting:  # a query's candidates, with bounds on their keys
     double* lowers
     double* uppers
     int64_t* points
     Py_ssize_t size
+    double deferred  # the least key that a point may have, of those that were passed over
 
 
-@cython.final
-cdef class SparseNearest(SparseScan):
-    """Each query's output is a heap. Candidates wait, since most are soon ruled out for free."""
+cdef class NearestScan(SparseScan):
+    """Each query's output is a heap."""
 
     cdef const uint8_t[::1] allowed
     cdef double[:, ::1] distances
     cdef int64_t[:, ::1] ids
     cdef double max_distance
     cdef bint skip_own
-    cdef Py_ssize_t k, capacity
+    cdef Py_ssize_t k
+
+    cdef int aim(self, allowed, double max_distance, distances, ids, bint skip_own) except -1:
+        self.allowed, self.max_distance, self.skip_own = allowed.view("u1"), max_distance, skip_own
+        self.distances, self.ids, self.k = distances, ids, ids.shape[1]
+        return 0
+
+    cdef void clear(self, Py_ssize_t query) noexcept nogil:
+        cdef Py_ssize_t i
+        for i in range(self.k):  # stand-ins, which any qualifying point precedes
+            self.distances[query, i], self.ids[query, i] = self.max_distance, INT64_MAX - i
+
+    cdef void offer(self, QueryGroup* group, Py_ssize_t lane, int64_t point,
+                    double distance) noexcept nogil:
+        cdef double* distances = &self.distances[group.queries[lane], 0]
+        cdef int64_t* ids = &self.ids[group.queries[lane], 0]
+        if not precedes(distance, point, distances[0], ids[0]):
+            return
+        sift_down(distances, ids, self.k, 0, distance, point)
+        group.bounds[lane] = min(group.bounds[lane], outer_key(&self.metric, distances[0]))
+        if distances[0] == 0 and ids[0] < self.points.n:  # later copies can only tie, and lose
+            group.bounds[lane] = -INFINITY
+
+    cdef void sort(self, Py_ssize_t query) noexcept nogil:
+        cdef Py_ssize_t i
+        sort_hits(&self.distances[query, 0], &self.ids[query, 0], self.k)
+        for i in range(self.k):
+            if self.ids[query, i] >= self.points.n:
+                self.distances[query, i], self.ids[query, i] = INFINITY, -1
+
+
+@cython.final
+cdef class SparseNearest(NearestScan):
+    """Candidates wait, since most are soon ruled out for free.
+
+    A unit row ties with all those that share no column with it, and only evaluating them can order
+    them. So any large tie is passed over, and a query to which it mattered is marked as `tied`.
+    """
+
+    cdef Py_ssize_t capacity
     cdef Waiting** waiting
     cdef double** scratch
+    cdef uint8_t[::1] tied
 
     cdef void begin(self, QueryGroup* group) noexcept nogil:
-        cdef Py_ssize_t lane, i
+        cdef Waiting* waiting = self.waiting[group.worker]
+        cdef Py_ssize_t lane
         for lane in range(group.n_queries):
             group.bounds[lane] = outer_key(&self.metric, self.max_distance)
-            self.waiting[group.worker][lane].size = 0
-            for i in range(self.k):  # stand-ins, which any qualifying point precedes
-                self.distances[group.first + lane, i] = self.max_distance
-                self.ids[group.first + lane, i] = INT64_MAX - i
+            waiting[lane].size, waiting[lane].deferred = 0, INFINITY
+            self.clear(group.queries[lane])
 
     cdef void consider(self, QueryGroup* group, const Candidate* pair) noexcept nogil:
         cdef Waiting* waiting = self.waiting[group.worker] + pair.lane
@@ -51,49 +97,82 @@ cdef class SparseNearest(SparseScan):
         waiting.size += 1
         if waiting.size == self.capacity:
             self.prune(group, pair.lane)
-            if 4 * waiting.size > 3 * self.capacity:  # they tie, or nearly
-                self.settle(group, pair.lane)
 
     cdef void prune(self, QueryGroup* group, Py_ssize_t lane) noexcept nogil:
         cdef Waiting* waiting = self.waiting[group.worker] + lane
-        cdef Py_ssize_t s, kept = 0
+        cdef Py_ssize_t s
         if waiting.size < self.k:
             return
-        group.bounds[lane] = min(group.bounds[lane], loosened(
-            &self.metric,
-            tiles.kth_smallest(waiting.uppers, waiting.size, self.k, self.scratch[group.worker]),
-        ))
+        cdef double kth = tiles.kth_smallest(waiting.uppers, waiting.size, self.k,
+                                             self.scratch[group.worker])
+        self.keep_within(group, lane, loosened(&self.metric, kth))
+        if 4 * waiting.size <= 3 * self.capacity:
+            return
+        for s in range(waiting.size):  # they tie, or nearly
+            if waiting.uppers[s] >= kth:
+                waiting.deferred = min(waiting.deferred, 2 * waiting.lowers[s] - waiting.uppers[s])
+        self.keep_within(group, lane, nextafter(waiting.deferred, -INFINITY))
+
+    cdef void keep_within(self, QueryGroup* group, Py_ssize_t lane, double bound) noexcept nogil:
+        cdef Waiting* waiting = self.waiting[group.worker] + lane
+        cdef Py_ssize_t s, kept = 0
+        group.bounds[lane] = bound = min(group.bounds[lane], bound)
         for s in range(waiting.size):
             waiting.lowers[kept], waiting.uppers[kept] = waiting.lowers[s], waiting.uppers[s]
             waiting.points[kept] = waiting.points[s]
-            kept += waiting.lowers[kept] <= group.bounds[lane]
+            kept += waiting.lowers[kept] <= bound
         waiting.size = kept
 
-    cdef void settle(self, QueryGroup* group, Py_ssize_t lane) noexcept nogil:
-        cdef Waiting* waiting = self.waiting[group.worker] + lane
-        cdef double* distances = &self.distances[group.first + lane, 0]
-        cdef int64_t* ids = &self.ids[group.first + lane, 0]
-        cdef Py_ssize_t s
+    cdef void finish(self, QueryGroup* group) noexcept nogil:
+        cdef Py_ssize_t lane, query, s
+        cdef Waiting* waiting
+        for lane in range(group.n_queries):
+            query, waiting = group.queries[lane], self.waiting[group.worker] + lane
+            self.prune(group, lane)
+            for s in range(waiting.size):
+                self.offer(group, lane, waiting.points[s], self.distance(query, waiting.points[s]))
+            if INFINITY > waiting.deferred <= outer_key(&self.metric, self.distances[query, 0]):
+                self.tied[query] = True
+            else:
+                self.sort(query)
+
+
+@cython.final
+cdef class TiedNearest(NearestScan):
+    """Evaluates every candidate at once, within the k-th distance that the heap holds."""
+
+    cdef void begin(self, QueryGroup* group) noexcept nogil:
+        cdef Py_ssize_t lane
+        for lane in range(group.n_queries):
+            group.bounds[lane] = outer_key(&self.metric, self.distances[group.queries[lane], 0])
+            self.clear(group.queries[lane])
+
+    cdef void take(self, QueryGroup* group, Py_ssize_t first, Py_ssize_t n,
+                   Py_ssize_t n_found) noexcept nogil:
+        cdef double[TERM_LANES] keys
+        cdef Py_ssize_t s, lane, query, point, start, stop = 0
         cdef double distance
-        for s in range(waiting.size):
-            distance = self.distance(group.first + lane, waiting.points[s])
-            if precedes(distance, waiting.points[s], distances[0], ids[0]):
-                sift_down(distances, ids, self.k, 0, distance, waiting.points[s])
-        waiting.size = 0
-        group.bounds[lane] = min(group.bounds[lane], outer_key(&self.metric, distances[0]))
-        if distances[0] == 0 and ids[0] < self.points.n:  # later copies can only tie, and lose
-            group.bounds[lane] = -INFINITY
+        while stop < n_found:
+            start, point = stop, group.found[stop] // TERM_LANES
+            while stop < n_found and group.found[stop] // TERM_LANES == point:
+                stop += 1
+            point += first
+            if not self.allowed[point]:
+                continue
+            if stop - start >= LEAST_TOGETHER:
+                self.merge_lanes(group, point, keys)
+            for s in range(start, stop):
+                lane = group.found[s] % TERM_LANES
+                query = group.queries[lane]
+                distance = (report(&self.metric, keys[lane]) if stop - start >= LEAST_TOGETHER
+                            else self.distance(query, point))
+                if distance <= self.distances[query, 0] and not (self.skip_own and point == query):
+                    self.offer(group, lane, point, distance)
 
     cdef void finish(self, QueryGroup* group) noexcept nogil:
-        cdef Py_ssize_t lane, i, query
+        cdef Py_ssize_t lane
         for lane in range(group.n_queries):
-            self.prune(group, lane)
-            self.settle(group, lane)
-            query = group.first + lane
-            sort_hits(&self.distances[query, 0], &self.ids[query, 0], self.k)
-            for i in range(self.k):
-                if self.ids[query, i] >= self.points.n:
-                    self.distances[query, i], self.ids[query, i] = INFINITY, -1
+            self.sort(group.queries[lane])
 
 
 def nearest(Postings postings, queries, allowed, double max_distance, distances, ids, Team team,
@@ -104,8 +183,8 @@ def nearest(Postings postings, queries, allowed, double max_distance, distances,
     """
     cdef SparseNearest job = SparseNearest()
     job.bind(postings, queries, team)
-    job.allowed, job.skip_own, job.max_distance = allowed.view("u1"), queries is None, max_distance
-    job.distances, job.ids, job.k = distances, ids, ids.shape[1]
+    job.aim(allowed, max_distance, distances, ids, queries is None)
+    job.tied = tied = np.zeros(len(ids), np.uint8)
     job.capacity = 2 * job.k + 16
     cdef Py_ssize_t worker, lane, n_bytes = 8 * (job.capacity + VECTOR_PAD)
     job.waiting = <Waiting**>job.allocate(job.n_workers * sizeof(Waiting*))
@@ -116,9 +195,15 @@ def nearest(Postings postings, queries, allowed, double max_distance, distances,
         for lane in range(min(TERM_LANES, job.queries.n)):
             job.waiting[worker][lane] = Waiting(<double*>job.allocate(n_bytes),
                                                 <double*>job.allocate(n_bytes),
-                                                <int64_t*>job.allocate(n_bytes), 0)
+                                                <int64_t*>job.allocate(n_bytes), 0, 0)
     job.label = "search" if verbose else None
     job.run(team)
+    cdef TiedNearest again = TiedNearest()
+    if len(asked := np.flatnonzero(tied)):
+        again.bind(postings, queries, team, asked)
+        again.aim(allowed, max_distance, distances, ids, queries is None)
+        again.label = "ties" if verbose else None
+        again.run(team)
 
 
 @cython.final
@@ -130,7 +215,7 @@ cdef class SparseWithin(SparseScan):
     cdef void begin(self, QueryGroup* group) noexcept nogil:
         cdef Py_ssize_t lane
         for lane in range(group.n_queries):
-            group.bounds[lane] = outer_key(&self.metric, self.radii[group.first + lane])
+            group.bounds[lane] = outer_key(&self.metric, self.radii[group.queries[lane]])
 
     cdef void consider(self, QueryGroup* group, const Candidate* pair) noexcept nogil:
         cdef int64_t query = pair.query, point = pair.point

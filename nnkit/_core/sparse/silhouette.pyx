@@ -35,7 +35,7 @@ cdef class SparseMeanDistances(SparseScan):
         cdef Py_ssize_t s, lane, cluster, stop, point = 0
         for s in range(n_found):
             group.keys[group.found[s]] = sparse_key(
-                &self.metric, &self.queries, group.first + group.found[s] % TERM_LANES,
+                &self.metric, &self.queries, group.queries[group.found[s] % TERM_LANES],
                 &self.points, first + group.found[s] // TERM_LANES, 1,
             )
         if self.metric.report == ROOT:
@@ -57,10 +57,10 @@ cdef class SparseMeanDistances(SparseScan):
             point = stop
 
     cdef void close(self, QueryGroup* group, Py_ssize_t cluster) noexcept nogil:
-        cdef Py_ssize_t row, size = self.starts[cluster + 1] - self.starts[cluster]
+        cdef Py_ssize_t lane, row, size = self.starts[cluster + 1] - self.starts[cluster]
         cdef double total
-        for row in range(group.first, group.first + group.n_queries):
-            total = self.sums[group.worker, row - group.first]
+        for lane in range(group.n_queries):
+            row, total = group.queries[lane], self.sums[group.worker, lane]
             if cluster == self.labels[row]:
                 self.own[row] = total / max(size - 1, 1)
             else:

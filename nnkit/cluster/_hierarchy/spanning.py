@@ -130,7 +130,7 @@ def spanning_tree(
                 _scan(forest, engine, points, team)
             elif len(points):
                 boruvka_sparse.search(
-                    forest, engine.postings, points, engine.points_at(points), team
+                    forest, engine.postings, points, team
                 )
             forest.end_round()
             show(len(cores) - 1 - forest.n_missing)
