@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.base import clone
-from sparse_tables import METRICS, table
+from sparse_tables import METRICS, SQUARES, suited, table
 
 import nnkit
 
@@ -18,12 +18,14 @@ FORMATS = [sparse.csr_array, sparse.csr_matrix, sparse.csc_array, sparse.coo_mat
 
 
 @st.composite
-def tables(draw):
+def tables(draw, metrics=METRICS):
     rng = np.random.default_rng(draw(st.integers(0, 2**32)))
     n, d = draw(st.sampled_from([2, 9, 70, 1100])), draw(st.sampled_from([1, 5, 19, 150]))
     kind = draw(st.sampled_from(["normal", "single", "counts", "offset", "scales"]))
     X = table(rng, n + 11, d, kind, draw(st.sampled_from([0.01, 0.2, 0.9])))
-    return X[:n], X[n - 2 :], draw(st.sampled_from(METRICS)), draw(st.sampled_from(FORMATS)), rng
+    metric = draw(st.sampled_from(metrics))
+    X = suited(X, metric)
+    return X[:n], X[n - 2 :], metric, draw(st.sampled_from(FORMATS)), rng
 
 
 @given(tables(), st.sampled_from([1, 3, 60]))
@@ -31,7 +33,7 @@ def test_neighbours_are_the_dense_bits(case, k):
     X, Q, metric, form, _ = case
     k = min(k, len(X) - 1)
     expected = nnkit.knn(X, Q, k=k, metric=metric)
-    if metric != "cosine":
+    if metric.endswith("euclidean"):
         assert_array_equal(expected, oracle.nearest(oracle.distances(Q, X, metric), k))
     for data, queries in [(form(X), form(Q)), (form(X), Q), (X, form(Q))]:
         assert_array_equal(nnkit.knn(data, queries, k=k, metric=metric), expected)
@@ -45,7 +47,7 @@ def test_an_index_answers_as_a_dense_one_through_updates(case):
     X, Q, metric, form, rng = case
     dense, index = (nnkit.BruteForce(data, metric=metric) for data in (X, form(X)))
     doomed = rng.choice(len(X), len(X) // rng.choice([3, 9]), replace=False)
-    for each, more in [(dense, Q / 3), (index, form(Q / 3))]:
+    for each, more in [(dense, suited(Q / 3, metric)), (index, form(suited(Q / 3, metric)))]:
         each.insert(more)
         each.delete(doomed)
     index = pickle.loads(pickle.dumps(index)) if rng.random() < 0.5 else index
@@ -62,7 +64,7 @@ def test_an_index_answers_as_a_dense_one_through_updates(case):
     assert list(index.iter_nearest(form(Q[:1]))) == list(dense.iter_nearest(Q[0]))
 
 
-@given(tables())
+@given(tables(SQUARES))
 def test_distance_matrices(case):
     X, Q, metric, form, _ = case
     expected = oracle.distances(X, Q, metric)
@@ -76,6 +78,56 @@ def test_distance_matrices(case):
     assert_array_equal(own, own.T)
 
 
+@given(tables(METRICS[len(SQUARES) :]))
+def test_other_distance_matrices_are_the_dense_ones(case):
+    X, Q, metric, form, _ = case
+    expected = nnkit.pairwise_distances(X, Q, metric=metric)
+    rtol = 2e-5 if expected.dtype == np.float32 else 2e-12
+    scales = np.abs(X * 1.0) @ np.abs(Q * 1.0).T if metric == "inner_product" else expected
+    for left, right in [(form(X), form(Q)), (form(X), Q), (X, form(Q))]:
+        found = nnkit.pairwise_distances(left, right, metric=metric)
+        assert (np.abs(found - expected) <= rtol * scales).all()
+    own = nnkit.pairwise_distances(form(X[:80]), metric=metric)
+    assert_array_equal(own, own.T)
+
+
+def test_a_boolean_metric_takes_any_stored_value_for_a_one():
+    X = table(np.random.default_rng(0), 30, 20)
+    with pytest.warns(UserWarning, match="other than 0 and 1"):
+        found = nnkit.knn(sparse.csr_array(X), k=3, metric="jaccard")
+    assert_array_equal(found, nnkit.knn(X != 0, k=3, metric="jaccard"))
+
+
+@pytest.mark.parametrize("metric", ["cosine", "manhattan", "inner_product", "jaccard"])
+def test_rows_that_share_no_column_tie_as_dense_ones_do(metric):
+    X = table(np.random.default_rng(0), 1500, 900, density=0.003)
+    X = suited(X / np.maximum(np.abs(X).sum(axis=1, keepdims=True), 1e-9), metric)
+    for k, n_jobs in [(2, 1), (40, 3)]:
+        found = nnkit.knn(sparse.csr_array(X), k=k, metric=metric, n_jobs=n_jobs)
+        assert_array_equal(found, nnkit.knn(X, k=k, metric=metric))
+
+
+@pytest.mark.parametrize("metric", ["cosine", "manhattan", "jaccard"])
+def test_many_small_inserts_seldom_rebuild(metric):
+    rng = np.random.default_rng(0)
+    X = suited(table(rng, 500, 60), metric)
+    dense, index = (nnkit.BruteForce(x[:200], metric=metric) for x in (X, sparse.csr_array(X)))
+    engines = [index._engine]
+    for step, rows in enumerate(np.split(X[200:], np.sort(rng.integers(300, size=80)))):
+        saved, before = pickle.dumps(index), index.query(X[:3], 2)
+        for each, more in [(dense, rows), (index, sparse.csr_array(rows))]:
+            each.insert(more)
+            each.delete([step] * (step % 4 == 0))
+        assert_array_equal(index.query(X[::40], 4), dense.query(X[::40], 4))
+        assert_array_equal(pickle.loads(saved).query(X[:3], 2), before)
+        engines.append(index._engine)
+    assert len(set(engines)) == 2
+    assert_array_equal(index.query(None, 3), dense.query(None, 3))
+    radius = np.median(dense.query(None, 3).distances)
+    assert_array_equal(index.query_pairs(radius), dense.query_pairs(radius))
+    assert_array_equal(index.get([499, 101, 310]).toarray(), X[[499, 101, 310]])
+
+
 def test_distances_that_underflow_or_do_not_fit():
     X = sparse.csr_array([[1, 0, 3e-200], [1, 4e-200, 0]])
     assert nnkit.pairwise_distances(X)[0, 1] == pytest.approx(5e-200, rel=1e-12, abs=0)
@@ -86,7 +138,7 @@ def test_distances_that_underflow_or_do_not_fit():
 
 
 @pytest.mark.filterwarnings("ignore:Only . distinct")
-@given(tables(), st.booleans())
+@given(tables(SQUARES), st.booleans())
 def test_kmeans_follows_the_dense_run(case, weighted):
     X, Q, metric, form, rng = case
     k, weights = min(len(X), 6), rng.integers(1, 4, len(X)) if weighted else None
@@ -133,9 +185,9 @@ def test_learners(model, method, metric):
         assert_array_equal(getattr(model.fit(fitted(X), y), method)(asked(X[:40])), expected)
 
 
-@pytest.mark.parametrize("metric", METRICS)
+@pytest.mark.parametrize("metric", [*SQUARES, "manhattan", "hamming", "jaccard"])
 def test_a_graph_of_sparse_rows_feeds_lof(metric):
-    X = sparse.csr_array(table(np.random.default_rng(2), 100, 30))
+    X = sparse.csr_array(suited(table(np.random.default_rng(2), 100, 30), metric))
     lof, graph = nnkit.LocalOutlierFactor(5, metric=metric), nnkit.knn_graph(X, 5, metric=metric)
     assert_array_equal(clone(lof).fit(X, graph=graph).outlier_scores_, lof.fit(X).outlier_scores_)
     with pytest.raises(ValueError, match="other rows"):
@@ -163,8 +215,11 @@ def test_unsorted_repeated_and_zero_entries_are_read_and_left_alone():
 
 X = sparse.csr_array(np.eye(6))
 REFUSALS = [
-    (lambda: nnkit.knn(X, k=1, metric="l1"), "needs metric='euclidean'"),
-    (lambda: nnkit.pairwise_distances(np.eye(6), X, metric="l1"), "Y is sparse, which needs"),
+    (lambda: nnkit.knn(X, k=1, metric="chebyshev"), "needs metric='euclidean'"),
+    (
+        lambda: nnkit.pairwise_distances(np.eye(6), X, metric="chebyshev"),
+        "Y is sparse, which needs",
+    ),
     (lambda: nnkit.knn(X, X[:, :2], k=1), "Q has 2 columns"),
     (lambda: nnkit.knn(X.multiply([1, 1, np.nan, 1, 1, 1]), k=1), "NaN at row 2, column 2"),
     (lambda: nnkit.knn(X, X * 1e200, k=1), r"in Q is 1e\+200 at row 0, column 0"),

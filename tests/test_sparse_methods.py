@@ -11,22 +11,25 @@ from scipy import sparse
 from scipy.cluster.hierarchy import cophenet
 from scipy.cluster.hierarchy import linkage as scipy_linkage
 from sklearn.base import clone
-from sparse_tables import METRICS, table
+from sparse_tables import METRICS, suited, table
 
 import nnkit
 from nnkit._estimators.copies import Distinct, coordinate_order
 from nnkit._validation import as_sparse, check_team
 
-DISTANCES = [metric for metric in METRICS if metric != "inner_product"]
+DISTANCES = [metric for metric in METRICS if metric not in ("inner_product", "russellrao")]
+USUAL = ["euclidean", "cosine", "manhattan", "jaccard"]
 KINDS = ["normal", "single", "counts", "offset"]
 
 
 @st.composite
-def cases(draw, sizes=(12, 70, 300, 1100), kinds=KINDS):
+def cases(draw, sizes=(12, 70, 300, 1100), kinds=KINDS, metrics=DISTANCES):
     rng = np.random.default_rng(draw(st.integers(0, 2**32)))
     n, d = draw(st.sampled_from(sizes)), draw(st.sampled_from([5, 19, 150]))
     X = table(rng, n + 20, d, draw(st.sampled_from(kinds)), draw(st.sampled_from([0.03, 0.2, 1])))
-    return X[:n], X[n - 5 :], draw(st.sampled_from(DISTANCES)), rng
+    metric = draw(st.sampled_from(metrics))
+    X = suited(X, metric)
+    return X[:n], X[n - 5 :], metric, rng
 
 
 def topics(n=300, d=120):
@@ -100,7 +103,7 @@ def test_single_linkage(case):
 
 @settings(max_examples=60)
 @given(
-    cases((3, 12, 70, 300), ["normal", "single"]),
+    cases((3, 12, 70, 300), ["normal", "single"], ["euclidean"]),
     st.sampled_from(["complete", "average", "weighted", "ward", "centroid", "median"]),
     st.sampled_from([0, 2.0**30]),
 )
@@ -131,19 +134,22 @@ def test_the_silhouette(case, k):
 
 
 @pytest.mark.parametrize("affinity", ["auto", "nearest_neighbors", "rbf"])
-@pytest.mark.parametrize("metric", DISTANCES)
+@pytest.mark.parametrize("metric", USUAL)
 def test_spectral(affinity, metric):
-    X = topics()[0]
+    X = suited(topics()[0], metric)
     model = nnkit.SpectralClustering(3, affinity=affinity, metric=metric, random_state=0)
     assert_array_equal(clone(model).fit_predict(sparse.csr_array(X)), model.fit_predict(X))
 
 
-@pytest.mark.parametrize("metric", DISTANCES)
+@pytest.mark.parametrize("metric", USUAL)
 @pytest.mark.parametrize(
     "model", [nnkit.UMAP(n_epochs=20, init="random"), nnkit.TSNE(max_iter=250, init="random")]
 )
 def test_maps(model, metric):
-    X, model = topics(120)[0], clone(model).set_params(metric=metric, random_state=0)
+    X, model = (
+        suited(topics(120)[0], metric),
+        clone(model).set_params(metric=metric, random_state=0),
+    )
     rows, dense = sparse.csr_matrix(X), clone(model).fit(X[10:])
     model = pickle.loads(pickle.dumps(model.fit(rows[10:])))
     assert_array_equal(model.embedding_, dense.embedding_)

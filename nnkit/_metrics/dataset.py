@@ -58,7 +58,7 @@ class Dataset(NamedTuple):
 
     def by_row(self, *, borrow: bool = False) -> Floats:
         """Return the embedded points, in memory that is ours unless it may be borrowed."""
-        if self.metric.is_packed and not self.columns.is_sparse:
+        if self.metric.is_packed:
             return self.metric.points(self.values if borrow else self.kept(), "X", self.team)
         are_points = self.is_embedded or not self.metric.embedding
         if are_points and self.values.dtype.itemsize >= 4 and (self.is_ours or borrow):

@@ -254,7 +254,7 @@ class Metric:
 
     def points(self, values: Floats, name: str, team: Team) -> Floats:
         """Return the points that kernels compare: `values` itself, unless the metric embeds it."""
-        if self.is_packed and not is_sparse(values):
+        if self.is_packed:
             return packed_points(values, name, self.name, self.record.keeps_values)
         if self.embedding is None:
             return widened(values)

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import warnings
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
-from nnkit._validation import Bits, pack_binary
+from nnkit._validation import Bits, is_sparse, pack_binary
 
 if TYPE_CHECKING:
-    from nnkit._core.runtime.types import Values
+    from nnkit._core.runtime.types import Sparse, Values
 
 
 def are_words(values: Any) -> bool:
@@ -19,7 +19,7 @@ def are_words(values: Any) -> bool:
 
 
 def packed_points(values: Values | Bits, name: str, metric: str, keeps_values: bool) -> Values:
-    """Return the words of dense rows.
+    """Return the words of dense rows, or sparse rows of ones.
 
     If the metric `keeps_values` and the rows are not all 0 and 1, they become float32 instead, with
     a 2 for each other value.
@@ -28,7 +28,10 @@ def packed_points(values: Values | Bits, name: str, metric: str, keeps_values: b
         return values.words
     if are_words(values):
         return values
-    if (bits := pack_binary(values)) is not None:
+    if is_sparse(values):
+        if keeps_values or (cast("Sparse", values).data == 1).all():
+            return values
+    elif (bits := pack_binary(values)) is not None:
         return bits.words
     if keeps_values:
         return np.where((values == 0) | (values == 1), values, 2).astype(np.float32)
@@ -37,6 +40,8 @@ def packed_points(values: Values | Bits, name: str, metric: str, keeps_values: b
         f"{name} != 0 if that is meant, or Bits({name}) if its bytes are packed bits.",
         stacklevel=1,
     )
+    if is_sparse(values):
+        return abs(cast("Sparse", values).sign())
     return packed_points(values != 0, name, metric, False)
 
 

@@ -135,6 +135,7 @@ METRICS = {
         power=1,
         parameters=_W,
         is_norm=True,
+        takes_sparse=True,
         objective="manhattan",
     ),
     "chebyshev": MetricRecord("largest", power=math.inf, parameters=_W, is_norm=True),
@@ -166,9 +167,11 @@ METRICS = {
         weighted=Embedding("centred_directions", operand=_factors),
     ),
     "inner_product": MetricRecord(
-        "minus_product", instead="metric='cosine', which ranks rows of equal length the same way"
+        "minus_product",
+        takes_sparse=True,
+        instead="metric='cosine', which ranks rows of equal length the same way",
     ),
-    "canberra": MetricRecord("canberra"),
+    "canberra": MetricRecord("canberra", takes_sparse=True),
     "braycurtis": MetricRecord("braycurtis", parameters=("w",)),
     "jensenshannon": MetricRecord(
         "jensenshannon", "root", embedding=Embedding("shares", n_terms=2), needs_shares=True

@@ -130,7 +130,7 @@ def as_sparse(data: Any, name: str, *, embedded: bool = False) -> Sparse:
     """Return a 2-D table as a `SparseTable`."""
     from nnkit._validation._sparse import as_sparse_table
 
-    return as_sparse_table(data, name, embedded)
+    return as_sparse_table(data.unpack() if isinstance(data, Bits) else data, name, embedded)
 
 
 def narrowed(table: Sparse) -> Sparse:
@@ -197,7 +197,7 @@ def check_companion(
         )
 
     if sparse or other.is_sparse:
-        values = as_sparse(values.unpack() if isinstance(values, Bits) else values, name)
+        values = as_sparse(values, name)
         if not other.is_sparse:
             values = as_dense(values, name)
     gaps = has_gaps(other.cells)

@@ -2,7 +2,9 @@
 
 import numpy as np
 
-METRICS = ["euclidean", "sqeuclidean", "cosine"]
+SQUARES = ["euclidean", "sqeuclidean", "cosine"]
+BOOLEAN = ["jaccard", "dice", "sokalsneath", "rogerstanimoto", "russellrao", "yule"]
+METRICS = [*SQUARES, "manhattan", "canberra", "inner_product", "hamming", *BOOLEAN]
 
 
 def table(rng, n, d, kind="normal", density=0.2):
@@ -16,3 +18,8 @@ def table(rng, n, d, kind="normal", density=0.2):
     X = values * (rng.random((n, d)) < density)
     X[rng.integers(n, size=n // 5)] = X[rng.integers(n, size=n // 5)]
     return X
+
+
+def suited(X, metric):
+    """Return the rows as the metric takes them without a warning."""
+    return X != 0 if metric in BOOLEAN else X

@@ -34,7 +34,7 @@ cdef class LightestSparse(SparseScan):
         cdef EdgeSearch* probe = self.probes + pair.query
         if (self.edges.components[pair.point] != probe.component
                 and self.edges.cores[pair.point] <= probe.limit):
-            offer(&self.edges, probe, pair.point, self.distance(pair.query, pair.point))
+            offer(&self.edges, probe, pair.point, self.measure(pair))
             self.tighten(group, pair.lane)
 
     cdef void finish(self, QueryGroup* group) noexcept nogil:

@@ -15,10 +15,11 @@ from libc.stdint cimport INT64_MAX, int32_t, int64_t
 from libc.string cimport memset
 
 from nnkit._core.linkage.merging cimport CentreClusters, is_better
-from nnkit._core.metric.distance cimport DistanceView, squared_euclidean
+from nnkit._core.metric.distance cimport squared_euclidean
 from nnkit._core.runtime.team cimport Arena, Job, Team
+from nnkit._core.runtime.tiles cimport SQUARED_GAP
 from nnkit._core.sparse.postings cimport Lists, Segment, list_of
-from nnkit._core.sparse.rows cimport CsrRows, SparseRow, merged_key, row_of, squared_length
+from nnkit._core.sparse.rows cimport CsrRows, SparseRow, merged_key, row_of, size_of
 
 # The share of the listed centres that must remain, before they are listed again.
 cdef double LEAST_LIVE = 0.85
@@ -33,7 +34,6 @@ cdef struct Blend:
 cdef class CheapestSparse(Job):
     """The centres that were live at some time, by slot. A task is one cluster's search."""
 
-    cdef DistanceView metric
     cdef Segment segment
     cdef list owners  # of each centre's memory
     cdef SparseRow* centres
@@ -66,7 +66,7 @@ cdef class CheapestSparse(Job):
         for s in range(n_doubtful):
             j = doubtful[s]
             if floors[j] - 2 * dots[j] - upper * lightness[j] <= reach:
-                cost = merged_key(&self.metric, self.centres[slot], self.centres[j], 1)
+                cost = merged_key(SQUARED_GAP, self.centres[slot], self.centres[j], 1)
                 cost /= light + lightness[j]
                 if is_better(cost, self.clusters[j], least, nearest, a):
                     least, nearest = cost, self.clusters[j]
@@ -109,7 +109,8 @@ cdef class CheapestSparse(Job):
         self.centres[blend.kept] = SparseRow(columns, values, n)
         self.owners[blend.kept], self.owners[blend.gone] = owner, None
         self.errors[blend.kept] += blend.share * (self.errors[blend.gone] - self.errors[blend.kept])
-        self.floors[blend.kept] = squared_length(self.centres[blend.kept]) - self.errors[blend.kept]
+        self.floors[blend.kept] = (size_of(SQUARED_GAP, self.centres[blend.kept])
+                                   - self.errors[blend.kept])
         self.floors[blend.gone], self.clusters[blend.gone] = INFINITY, -1
         self.log[self.n_logged] = blend
         self.n_logged += 1
@@ -125,7 +126,7 @@ cdef class CheapestSparse(Job):
         cdef SparseRow centre
         for i in range(n):
             centre = self.centres[slots[i]]
-            squares[i] = squared_length(centre)
+            squares[i] = size_of(SQUARED_GAP, centre)
             for s in range(centre.n):
                 columns[offsets[i] + s] = centre.columns[s]
                 values[offsets[i] + s] = centre.values[s]
@@ -150,11 +151,11 @@ cdef class SparseClusters(CentreClusters):
         cdef CheapestSparse table = CheapestSparse()
         cdef Py_ssize_t slot, n = rows.csr.n
         # Each blend rounds a centre and its product a few times, and there are fewer than n.
-        table.metric = squared_euclidean(self.d + 2 * n).metric
+        cdef double slack = squared_euclidean(self.d + 2 * n).metric.slack
         table.segment, table.owners, table.clusters = Segment(rows, 0), [rows] * n, clusters
         table.centres = <SparseRow*>table.allocate(n * sizeof(SparseRow))
         table.log = <Blend*>table.allocate(n * sizeof(Blend))
-        table.errors = errors = table.metric.slack * rows.sizes
+        table.errors = errors = slack * rows.sizes
         table.floors, table.lightness = rows.sizes - errors, np.empty(n)
         table.dots = np.empty((self.team.size(), n))
         table.doubtful = np.empty((len(table.dots), n), np.int32)

@@ -11,7 +11,7 @@ from libc.stdint cimport int64_t
 from nnkit._core.metric.formulas cimport Formula, minkowski
 from nnkit._core.runtime.matrix cimport value
 from nnkit._core.runtime.team cimport Arena
-from nnkit._core.runtime.tiles cimport MINKOWSKI, Matrix, Norm
+from nnkit._core.runtime.tiles cimport MINKOWSKI, Matrix, Norm, Summand
 
 
 cdef enum Report:
@@ -27,6 +27,7 @@ cdef struct DistanceView:
     Report report
     double radius  # of the sphere
     double slack
+    Summand summand  # for sparse rows
 
 
 cdef class Distance(Arena):

@@ -9,8 +9,9 @@ from nnkit._core.metric.bits cimport bit_keys, find_bit_metric
 from nnkit._core.metric.formulas cimport find_formula
 from nnkit._core.runtime.team cimport Arena, tiles
 from nnkit._core.runtime.tiles cimport (
-    BRAY_CURTIS, CANBERRA, JENSEN_SHANNON, MAX_ABSOLUTE, MINKOWSKI, MINUS_PRODUCT, NO_RATIO,
-    PRODUCT, SUM_ABSOLUTE, SUM_SQUARES, UNTILED, Matrix,
+    ABSOLUTE_GAP, ANY_GAP, BRAY_CURTIS, CANBERRA, JENSEN_SHANNON, MAX_ABSOLUTE, MINKOWSKI,
+    MINUS_PRODUCT, NEGATED_PRODUCT, NO_RATIO, NO_SUMMAND, PRODUCT, RELATIVE_GAP, SQUARED_GAP,
+    SUM_ABSOLUTE, SUM_SQUARES, UNTILED, Matrix,
 )
 
 cdef dict TILED = {
@@ -26,6 +27,13 @@ cdef dict RATIOS = {
     "braycurtis": BRAY_CURTIS,
     "jensenshannon": JENSEN_SHANNON,
 }
+cdef dict SUMMANDS = {
+    "squares": SQUARED_GAP,
+    "absolute": ABSOLUTE_GAP,
+    "canberra": RELATIVE_GAP,
+    "hamming": ANY_GAP,
+    "minus_product": NEGATED_PRODUCT,
+}
 cdef dict REPORTS = {"key": KEY, "root": ROOT, "half": HALF, "arc": ARC}
 
 
@@ -39,6 +47,7 @@ cdef class Distance(Arena):
                  bint counts_bits=False):
         self.metric.norm.kind, self.metric.norm.p = TILED.get(formula, UNTILED), p
         self.metric.report, self.metric.radius = REPORTS[report], radius
+        self.metric.summand = SUMMANDS.get(formula, SQUARED_GAP if counts_bits else NO_SUMMAND)
         if counts_bits:
             self.metric.norm.counted, self.metric.norm.n_bits = find_bit_metric(formula), d
             self.metric.formula = bit_keys

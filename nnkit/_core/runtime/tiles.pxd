@@ -110,6 +110,17 @@ cdef extern from "simd/tiles.h" nogil:
         double[TERM_LANES] weights
         int64_t next, end
 
+    ctypedef enum Summand:
+        NO_SUMMAND
+        SQUARED_GAP
+        ABSOLUTE_GAP
+        RELATIVE_GAP
+        ANY_GAP
+        NEGATED_PRODUCT
+
+    ctypedef struct Sieve:
+        double[TERM_LANES] sizes, slopes, limits
+
     ctypedef struct Frame:
         const double* centre
         double unit, floor
@@ -286,10 +297,10 @@ cdef extern from "simd/tiles.h" nogil:
         void (*multiply)(const Matrix*, const Matrix*, const Matrix*, bint) noexcept nogil
         void (*multiply_sparse)(const SparseRows*, Py_ssize_t, Py_ssize_t, const Matrix*, double,
                                 double, const Matrix*) noexcept nogil
-        void (*spread_terms)(Term*, Py_ssize_t, const SparseRows*, Py_ssize_t, Py_ssize_t,
+        void (*spread_terms)(Summand, Term*, Py_ssize_t, const SparseRows*, Py_ssize_t, Py_ssize_t,
                              double*) noexcept nogil
-        Py_ssize_t (*sift_dots)(double*, const double*, Py_ssize_t, const double*, const double*,
-                                double, int32_t*) noexcept nogil
+        Py_ssize_t (*sift_overlaps)(Summand, double*, const double*, Py_ssize_t, const Sieve*,
+                                    int32_t*) noexcept nogil
 
         void (*centre_rows)(const Frame*, const Matrix*, const Matrix*) noexcept nogil
         void (*apply_contrast)(Contrast, double, const Matrix*, void*) noexcept nogil

@@ -1,4 +1,4 @@
-/* Products with sparse rows. */
+/* Products and overlaps with sparse rows. */
 #include "vector.h"
 
 /* Vectors of a sparse row's sum that are held at once. */
@@ -42,44 +42,82 @@ static void multiply_sparse(const SparseRows *a, ptrdiff_t first, ptrdiff_t stop
         multiply_sparse64(*a, first, stop, *b, scale, keep, *out);
 }
 
-static void spread_terms(Term *terms, ptrdiff_t n_terms, const SparseRows *postings,
-                         ptrdiff_t first, ptrdiff_t stop, double *dots)
+/* What one column adds to the overlaps of queries with a point, whose value is not 0. */
+INLINE f64v overlap(Summand kind, f64v queries, f64v value)
+{
+    const f64v zero = {0}, half = splat64(0.5);
+    const f64v stored = select64((i64v)(queries != 0), half, zero);
+    if (kind == ABSOLUTE_GAP)
+        return abs64(max64(min64(value, max64(queries, zero)), min64(queries, zero)));
+    if (kind == ANY_GAP)
+        return stored + select64((i64v)(queries == value), half, zero);
+    if (kind == RELATIVE_GAP)
+        return stored + half - half * (abs64(queries - value) / (abs64(queries) + abs64(value)));
+    return queries * value;
+}
+
+INLINE void spread_overlaps(Summand kind, Term *terms, ptrdiff_t n_terms,
+                            const SparseRows *postings, ptrdiff_t first, ptrdiff_t stop,
+                            double *overlaps)
 {
     const int32_t *rows = postings->columns;
     const double *values = postings->values;
-    memset(dots, 0, (stop - first) * TERM_LANES * sizeof *dots);
     for (Term *term = terms; term < terms + n_terms; term++) {
         f64v weights[TERM_LANES / LANES64];
-        memcpy(weights, term->weights, sizeof weights);
+        UNROLL for (int v = 0; v < TERM_LANES / LANES64; v++)
+            weights[v] = load64(term->weights + v * LANES64);
         int64_t at = term->next;
         if (term + 8 < terms + n_terms) {
             __builtin_prefetch(rows + term[8].next);
             __builtin_prefetch(values + term[8].next);
         }
         for (const int64_t end = term->end; at < end && rows[at] < stop; at++) {
-            double *to = dots + (rows[at] - first) * TERM_LANES;
+            double *to = overlaps + (rows[at] - first) * TERM_LANES;
             const f64v value = splat64(values[at]);
-            UNROLL for (int v = 0; v < TERM_LANES / LANES64; v++)
-                store64(to + v * LANES64, load64(to + v * LANES64) + value * weights[v]);
+            UNROLL for (int v = 0; v < TERM_LANES / LANES64; v++, to += LANES64)
+                store64(to, load64(to) + overlap(kind, weights[v], value));
         }
         term->next = at;
     }
 }
 
-static ptrdiff_t sift_dots(double *dots, const double *squares, ptrdiff_t n,
-                           const double *lane_squares, const double *bounds, double share,
-                           int32_t *found)
+static void spread_terms(Summand kind, Term *terms, ptrdiff_t n_terms, const SparseRows *postings,
+                         ptrdiff_t first, ptrdiff_t stop, double *overlaps)
 {
+    memset(overlaps, 0, (stop - first) * TERM_LANES * sizeof *overlaps);
+    if (kind == ABSOLUTE_GAP)
+        spread_overlaps(ABSOLUTE_GAP, terms, n_terms, postings, first, stop, overlaps);
+    else if (kind == ANY_GAP)
+        spread_overlaps(ANY_GAP, terms, n_terms, postings, first, stop, overlaps);
+    else if (kind == RELATIVE_GAP)
+        spread_overlaps(RELATIVE_GAP, terms, n_terms, postings, first, stop, overlaps);
+    else
+        spread_overlaps(SQUARED_GAP, terms, n_terms, postings, first, stop, overlaps);
+}
+
+INLINE ptrdiff_t sift_keys(int negate, double *overlaps, const double *sizes, ptrdiff_t n,
+                           const Sieve *sieve, int32_t *found)
+{
+    const Sieve own = *sieve; /* which no store can change, so it stays in registers */
     ptrdiff_t n_found = 0;
-    for (ptrdiff_t i = 0; i < n; i++, dots += TERM_LANES) {
+    for (ptrdiff_t i = 0; i < n; i++, overlaps += TERM_LANES) {
+        const f64v size = splat64(sizes[i]);
         unsigned lanes = 0;
         UNROLL for (int j = 0; j < TERM_LANES; j += LANES64) {
-            f64v total = load64(lane_squares + j) + squares[i], key = total - 2 * load64(dots + j);
-            store64(dots + j, key);
-            lanes |= at_most64(key - share * total, load64(bounds + j)) << j;
+            const f64v total = load64(own.sizes + j) + size, shared = load64(overlaps + j);
+            const f64v key = negate ? 0 - shared : fma64(splat64(-2), shared, total);
+            store64(overlaps + j, key);
+            lanes |= at_most64(key, load64(own.slopes + j) * total + load64(own.limits + j)) << j;
         }
         for (; lanes; lanes &= lanes - 1)
             found[n_found++] = i * TERM_LANES + __builtin_ctz(lanes);
     }
     return n_found;
+}
+
+static ptrdiff_t sift_overlaps(Summand kind, double *overlaps, const double *sizes, ptrdiff_t n,
+                               const Sieve *sieve, int32_t *found)
+{
+    return kind == NEGATED_PRODUCT ? sift_keys(1, overlaps, sizes, n, sieve, found)
+                                   : sift_keys(0, overlaps, sizes, n, sieve, found);
 }

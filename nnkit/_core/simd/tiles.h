@@ -108,6 +108,17 @@ typedef struct {
     int64_t next, end;
 } Term;
 
+/* What a column adds to the key of two sparse rows; sparse/summands.pxd defines each. A row's size
+ * is its key to a row of zeros or, for the product, its squared length. */
+typedef enum {
+    NO_SUMMAND, SQUARED_GAP, ABSOLUTE_GAP, RELATIVE_GAP, ANY_GAP, NEGATED_PRODUCT
+} Summand;
+
+/* For each query: its size, and the line that a key must not pass, against the pair's sizes. */
+typedef struct {
+    double sizes[TERM_LANES], slopes[TERM_LANES], limits[TERM_LANES];
+} Sieve;
+
 /* Points are quantised as (x - centre) * unit. `floor` is added to every error. */
 typedef struct {
     const double *centre;
@@ -420,15 +431,14 @@ typedef struct {
     /* Sets some rows of `out` to scale a b + keep out, where `a` has the same precision. */
     void (*multiply_sparse)(const SparseRows *a, ptrdiff_t first, ptrdiff_t stop, const Matrix *b,
                             double scale, double keep, const Matrix *out);
-    /* Writes the products of the terms' queries with some points, TERM_LANES for each point, and
-     * moves the terms past those points. `postings` is the points' transpose, in float64. */
-    void (*spread_terms)(Term *terms, ptrdiff_t n_terms, const SparseRows *postings,
-                         ptrdiff_t first, ptrdiff_t stop, double *dots);
-    /* Turns those products into keys, |q|^2 + |x|^2 - 2 q.x. Lists the places of the keys that are
-     * within their lane's bound, give or take this share of |q|^2 + |x|^2. */
-    ptrdiff_t (*sift_dots)(double *dots, const double *squares, ptrdiff_t n,
-                           const double *lane_squares, const double *bounds, double share,
-                           int32_t *found);
+    /* Writes the overlaps of the terms' queries with some points, TERM_LANES for each point, and
+     * moves the terms past those points. `postings` is the points' transpose, in float64. An
+     * overlap is the product, or else half of what the shared columns take off the two sizes' sum. */
+    void (*spread_terms)(Summand kind, Term *terms, ptrdiff_t n_terms, const SparseRows *postings,
+                         ptrdiff_t first, ptrdiff_t stop, double *overlaps);
+    /* Turns those overlaps into keys, and lists the places of the keys that pass the sieve. */
+    ptrdiff_t (*sift_overlaps)(Summand kind, double *overlaps, const double *sizes, ptrdiff_t n,
+                               const Sieve *sieve, int32_t *found);
 
     /* factors.c */
     /* Sets `to` to (from - centre) * unit, at its own precision. Neither need be padded. */

@@ -1,4 +1,4 @@
-"""Distance matrices of sparse rows: from products, but from differences where those cancel."""
+"""Distance matrices of sparse rows: from overlaps, but by merging where those cancel."""
 
 cimport cython
 cimport numpy as cnp
@@ -8,10 +8,10 @@ from libc.math cimport fabs, sqrt
 from nnkit._core.metric.distance cimport HALF, KEY, ROOT, report
 from nnkit._core.runtime.matrix cimport address, assign, value
 from nnkit._core.runtime.team cimport Team, tiles
-from nnkit._core.runtime.tiles cimport TERM_LANES, Finish, Matrix
+from nnkit._core.runtime.tiles cimport NEGATED_PRODUCT, SQUARED_GAP, TERM_LANES, Finish, Matrix
 from nnkit._core.sparse.postings cimport Postings
 from nnkit._core.sparse.rows cimport marks_zero, sparse_key
-from nnkit._core.sparse.scan cimport CHUNK, QueryGroup, SparseScan
+from nnkit._core.sparse.scan cimport CHUNK, FullScan, QueryGroup
 
 cnp.import_array()
 
@@ -20,23 +20,17 @@ cdef double LEAST_KEY = 1e-290, MAGNIFIED = 2.0 ** 600
 
 
 @cython.final
-cdef class SparsePairwise(SparseScan):
+cdef class SparsePairwise(FullScan):
     cdef Matrix out
     cdef Finish trusted
     cdef bint* zero_points
     cdef bint unrepresentable
 
-    cdef void begin(self, QueryGroup* group) noexcept nogil:
-        cdef Py_ssize_t lane
-        for lane in range(group.n_queries):
-            group.bounds[lane] = LEAST_KEY
-
     cdef void take(self, QueryGroup* group, Py_ssize_t first, Py_ssize_t n,
                    Py_ssize_t n_found) noexcept nogil:
         cdef double[CHUNK] line
-        cdef Py_ssize_t s, j, lane, query
-        for s in range(n_found):
-            group.keys[group.found[s]] = 0  # untrusted, so it is evaluated again
+        cdef Py_ssize_t j, lane, query
+        self.finish_keys(group, first, n, n_found)
         for lane in range(group.n_queries):
             query = group.queries[lane]
             for j in range(n):
@@ -59,14 +53,14 @@ cdef class SparsePairwise(SparseScan):
         cdef double key = sparse_key(&self.metric, &self.queries, i, &self.points, j, 1)
         cdef double root, distance = report(&self.metric, key)
         cdef bint lost = False, flat = self.metric.report != HALF
-        if flat and key < LEAST_KEY:
+        if flat and key < LEAST_KEY and self.metric.summand == SQUARED_GAP and not self.counted:
             key = sparse_key(&self.metric, &self.queries, i, &self.points, j, MAGNIFIED)
             distance = root = sqrt(key) / MAGNIFIED
             if self.metric.report == KEY and root > 0:
                 distance *= root
                 lost = fabs(distance / root - root) > 5e-13 * root
         assign(&self.out, i, j, distance)
-        if lost or (flat and fabs(value(&self.out, i, j) - distance) > 5e-6 * distance):
+        if lost or (flat and fabs(value(&self.out, i, j) - distance) > 5e-6 * fabs(distance)):
             self.unrepresentable = True
 
 
@@ -84,7 +78,9 @@ def pairwise(Postings postings, queries, cnp.ndarray out, Team team, bint verbos
     job.trusted = Finish(job.out.single, job.metric.report == ROOT, 0.25 * LEAST_KEY, DBL_MAX)
     if job.out.single:
         job.trusted.low, job.trusted.high = FLT_MIN, FLT_MAX
-    job.trust_within(1e-6 if job.out.single else 9e-13)
+    if job.metric.summand == NEGATED_PRODUCT:
+        job.trusted.low = -job.trusted.high
+    job.trust_within(1e-6 if job.out.single else 9e-13, LEAST_KEY)
     if job.metric.report == HALF:
         job.zero_points = <bint*>job.allocate(job.points.n * sizeof(bint))
         for j in range(job.points.n):

@@ -11,6 +11,7 @@ from libc.stdint cimport int32_t, int64_t
 
 from nnkit._core.metric.distance cimport Distance
 from nnkit._core.runtime.team cimport Arena
+from nnkit._core.runtime.tiles cimport NO_SUMMAND
 from nnkit._core.sparse.rows cimport CsrRows
 
 cnp.import_array()
@@ -48,7 +49,9 @@ cdef class Postings(Arena):
     """Embedded (n, d) CSR points, by row and by column. They never change."""
 
     def __init__(self, points, Distance distance):
-        rows = CsrRows(points)
+        if distance.metric.summand == NO_SUMMAND:
+            raise SystemError("This formula has no kernel for sparse rows.")
+        rows = CsrRows(points, distance.metric.summand)
         self.adopt(rows, distance, [Segment(rows, 0)])
 
     cdef int adopt(self, CsrRows rows, Distance distance, list segments) except -1:
@@ -62,7 +65,7 @@ cdef class Postings(Arena):
 
     def followed_by(self, points):
         """Return these points and then some more. Only the latest such result may be used."""
-        cdef CsrRows rows = self.rows.followed_by(CsrRows(points))
+        cdef CsrRows rows = self.rows.followed_by(CsrRows(points, self.metric.summand))
         cdef Py_ssize_t kept = len(self.segments), first = self.rows.csr.n
         while kept and first - self.lists[kept - 1].first <= 2 * (rows.csr.n - first):
             kept -= 1

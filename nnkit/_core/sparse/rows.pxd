@@ -2,14 +2,14 @@ from libc.stdint cimport int32_t, int64_t
 
 from nnkit._core.metric.distance cimport DistanceView
 from nnkit._core.runtime.team cimport Arena
-from nnkit._core.runtime.tiles cimport SparseRows, Term
+from nnkit._core.runtime.tiles cimport ANY_GAP, HAMMING, BitMetric, SparseRows, Summand, Term
 
 
 cdef struct Csr:
     const int64_t* offsets
     const int32_t* columns
     const double* values
-    const double* sizes  # each row's squared length
+    const double* sizes  # of each row, as tiles.h defines them: by default, its squared length
     Py_ssize_t n, d
 
 
@@ -28,13 +28,17 @@ cdef class CsrRows(Arena):
     cdef CsrRows followed_by(self, CsrRows more)
 
 
-cdef double squared_length(SparseRow row) noexcept nogil
-cdef double merged_key(const DistanceView* metric, SparseRow a, SparseRow b,
-                       double scale) noexcept nogil
-cdef void merged_keys(const DistanceView* metric, const Term* terms, const int32_t* columns,
-                      Py_ssize_t n_terms, SparseRow row, double* keys) noexcept nogil
+cdef double size_of(Summand kind, SparseRow row) noexcept nogil
+cdef double merged_key(Summand kind, SparseRow a, SparseRow b, double scale) noexcept nogil
+cdef void merged_keys(Summand kind, const Term* terms, const int32_t* columns, Py_ssize_t n_terms,
+                      SparseRow row, double* keys) noexcept nogil
 cdef double sparse_key(const DistanceView* metric, const Csr* a, Py_ssize_t i, const Csr* b,
                        Py_ssize_t j, double scale) noexcept nogil
+
+
+cdef inline BitMetric counted_by(const DistanceView* metric) noexcept nogil:
+    """Return the metric that turns a count of differing columns into the key, if there is one."""
+    return HAMMING if metric.summand == ANY_GAP else metric.norm.counted
 
 
 cdef inline SparseRow row_of(const Csr* csr, Py_ssize_t i) noexcept nogil:

@@ -8,11 +8,14 @@ import numpy as np
 cimport numpy as cnp
 from libc.math cimport fabs, sqrt
 from libc.stdint cimport int32_t, int64_t
-from libc.string cimport memcpy, memset
+from libc.string cimport memset
 
 from nnkit._core.metric.distance cimport HALF, Distance, DistanceView, report
 from nnkit._core.runtime.team cimport Arena
-from nnkit._core.runtime.tiles cimport TERM_LANES, Term
+from nnkit._core.runtime.tiles cimport (
+    ABSOLUTE_GAP, NEGATED_PRODUCT, SQUARED_GAP, TERM_LANES, Summand, Term,
+)
+from nnkit._core.sparse.summands cimport counted_key, summand_of
 
 from nnkit._core.runtime.growth import with_room
 
@@ -38,7 +41,7 @@ def _written(array, Py_ssize_t first, items):
 cdef class CsrRows(Arena):
     """A valid (n, d) CSR matrix, with ascending columns, as kernels read it."""
 
-    def __init__(self, matrix):
+    def __init__(self, matrix, Summand kind=SQUARED_GAP):
         arrays = (
             np.ascontiguousarray(matrix.indptr, np.int64),
             np.ascontiguousarray(matrix.indices, np.int32),
@@ -49,7 +52,7 @@ cdef class CsrRows(Arena):
         self.adopt(arrays, sizes.base, matrix.shape[0], matrix.shape[1])
         with nogil:
             for i in range(self.csr.n):
-                sizes[i] = squared_length(row_of(&self.csr, i))
+                sizes[i] = size_of(kind, row_of(&self.csr, i))
                 self.longest = max(self.longest, row_of(&self.csr, i).n)
 
     cdef int adopt(self, arrays, sizes, Py_ssize_t n, Py_ssize_t d) except -1:
@@ -68,11 +71,12 @@ cdef class CsrRows(Arena):
         return longer
 
 
-cdef double squared_length(SparseRow row) noexcept nogil:
+cdef double size_of(Summand kind, SparseRow row) noexcept nogil:
     cdef double high = 0, low = 0
     cdef Py_ssize_t s
+    kind = SQUARED_GAP if kind == NEGATED_PRODUCT else kind
     for s in range(row.n):
-        add_unrounded(&high, &low, row.values[s] * row.values[s])
+        add_unrounded(&high, &low, summand_of(kind, row.values[s], 0))
     return high + low
 
 
@@ -80,74 +84,96 @@ cdef inline double in_order(const double* sums) noexcept nogil:
     return sums[0] + sums[1] + sums[2] + sums[3] + sums[4] + sums[5] + sums[6] + sums[7]
 
 
-cdef double merged_key(const DistanceView* metric, SparseRow a, SparseRow b,
-                       double scale) noexcept nogil:
-    """Return the canonical sum of squares, of differences that are first multiplied by `scale`."""
+cdef inline double merge_pair(Summand kind, SparseRow a, SparseRow b, double scale) noexcept nogil:
     cdef Py_ssize_t s = 0, t = 0
     cdef double[8] sums = [0, 0, 0, 0, 0, 0, 0, 0]
     cdef double[2] factors = [0, 1]  # in place of a branch that could not be predicted
-    cdef double gap
+    cdef double x, y
     cdef int32_t left, right
     while s < a.n and t < b.n:
         left, right = a.columns[s], b.columns[t]
-        gap = scale * (a.values[s] * factors[left <= right] - b.values[t] * factors[right <= left])
-        sums[min(left, right) & 7] += gap * gap
+        x, y = a.values[s] * factors[left <= right], b.values[t] * factors[right <= left]
+        sums[min(left, right) & 7] += (summand_of(kind, x, y) if scale == 1
+                                       else summand_of(kind, scale * (x - y), 0))
         s += left <= right
         t += right <= left
     if s == a.n:
         a, s = b, t
     for s in range(s, a.n):
-        gap = a.values[s] * scale
-        sums[a.columns[s] & 7] += gap * gap
+        sums[a.columns[s] & 7] += summand_of(kind, scale * a.values[s], 0)
     return in_order(sums)
 
 
-cdef void merged_keys(const DistanceView* metric, const Term* terms, const int32_t* columns,
-                      Py_ssize_t n_terms, SparseRow row, double* keys) noexcept nogil:
-    """Write the `merged_key` of one row with each of the rows that the terms interleave."""
+cdef double merged_key(Summand kind, SparseRow a, SparseRow b, double scale) noexcept nogil:
+    """Return the canonical sum. Only squared gaps may first be multiplied by a `scale`."""
+    if kind == SQUARED_GAP and scale == 1:  # as constants, which makes a loop for each
+        return merge_pair(SQUARED_GAP, a, b, 1)
+    if kind == ABSOLUTE_GAP:
+        return merge_pair(ABSOLUTE_GAP, a, b, 1)
+    return merge_pair(kind, a, b, scale)
+
+
+cdef inline void add_lanes(Summand kind, double* sums, const double* weights, double factor,
+                           double value) noexcept nogil:
+    cdef double[TERM_LANES] summands
+    cdef Py_ssize_t lane
+    for lane in range(TERM_LANES):
+        summands[lane] = summand_of(kind, weights[lane] * factor, value)
+    for lane in range(TERM_LANES):
+        sums[lane] += summands[lane]
+
+
+cdef inline void merge_group(Summand kind, const Term* terms, const int32_t* columns,
+                             Py_ssize_t n_terms, SparseRow row, double* keys) noexcept nogil:
     cdef double[8][TERM_LANES] sums
-    cdef Py_ssize_t lane, s = 0, t = 0
-    cdef int64_t left, right
-    cdef double value, factor
+    cdef double[TERM_LANES] zeros
     cdef double[2] factors = [0, 1]
+    cdef Py_ssize_t lane, s = 0, t = 0
+    cdef int32_t left, right
+    for lane in range(TERM_LANES):
+        zeros[lane] = keys[lane] = 0
     memset(sums, 0, sizeof(sums))
     while s < n_terms and t < row.n:
         left, right = columns[s], row.columns[t]
-        value, factor = row.values[t] * factors[right <= left], factors[left <= right]
-        add_gaps(sums[min(left, right) & 7], terms[s].weights, factor, value)
+        add_lanes(kind, sums[min(left, right) & 7], terms[s].weights, factors[left <= right],
+                  row.values[t] * factors[right <= left])
         s += left <= right
         t += right <= left
     for s in range(s, n_terms):
-        add_gaps(sums[columns[s] & 7], terms[s].weights, 1, 0)
+        add_lanes(kind, sums[columns[s] & 7], terms[s].weights, 1, 0)
     for t in range(t, row.n):
-        add_gaps(sums[row.columns[t] & 7], &sums[0][0], 0, row.values[t])
-    for s in range(1, 8):
+        add_lanes(kind, sums[row.columns[t] & 7], zeros, 1, row.values[t])
+    for s in range(8):
         for lane in range(TERM_LANES):
-            sums[0][lane] += sums[s][lane]
-    memcpy(keys, sums[0], sizeof(sums[0]))
+            keys[lane] += sums[s][lane]
 
 
-cdef inline void add_gaps(double* sums, const double* weights, double factor,
-                          double value) noexcept nogil:
-    cdef double[TERM_LANES] gaps
-    cdef Py_ssize_t lane
-    for lane in range(TERM_LANES):
-        gaps[lane] = weights[lane] * factor - value
-    for lane in range(TERM_LANES):
-        sums[lane] += gaps[lane] * gaps[lane]
+cdef void merged_keys(Summand kind, const Term* terms, const int32_t* columns, Py_ssize_t n_terms,
+                      SparseRow row, double* keys) noexcept nogil:
+    """Write the `merged_key` of one row with each of the rows that the terms interleave."""
+    if kind == SQUARED_GAP:
+        merge_group(SQUARED_GAP, terms, columns, n_terms, row, keys)
+    elif kind == ABSOLUTE_GAP:
+        merge_group(ABSOLUTE_GAP, terms, columns, n_terms, row, keys)
+    else:
+        merge_group(kind, terms, columns, n_terms, row, keys)
 
 
 cdef double sparse_key(const DistanceView* metric, const Csr* a, Py_ssize_t i, const Csr* b,
                        Py_ssize_t j, double scale) noexcept nogil:
-    """Return the `merged_key` of two embedded points."""
+    """Return the canonical key of two embedded points."""
     if metric.report == HALF and marks_zero(a, i) != marks_zero(b, j):
         return 2
-    return merged_key(metric, row_of(a, i), row_of(b, j), scale)
+    cdef double key = merged_key(metric.summand, row_of(a, i), row_of(b, j), scale)
+    if counted_by(metric):
+        return counted_key(counted_by(metric), key, a.sizes[i], b.sizes[j], a.d)
+    return key
 
 
 def paired(Distance distance, starts, ends):
     """Return the (n,) canonical distances between the matching rows of two (n, d) CSR matrices."""
-    cdef CsrRows a = CsrRows(starts), b = CsrRows(ends)
+    cdef CsrRows a = CsrRows(starts, distance.metric.summand)
+    cdef CsrRows b = CsrRows(ends, distance.metric.summand)
     cdef double[::1] out = np.empty(a.csr.n)
     cdef Py_ssize_t i
     with nogil:

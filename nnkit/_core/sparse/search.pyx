@@ -10,8 +10,9 @@ from nnkit._core.metric.distance cimport loosened, outer_key, report
 from nnkit._core.runtime.hits cimport Hits
 from nnkit._core.runtime.order cimport precedes, sift_down, sort_hits
 from nnkit._core.runtime.team cimport Team, tiles
-from nnkit._core.runtime.tiles cimport TERM_LANES, VECTOR_PAD
+from nnkit._core.runtime.tiles cimport NEGATED_PRODUCT, TERM_LANES, VECTOR_PAD
 from nnkit._core.sparse.postings cimport Postings
+from nnkit._core.sparse.rows cimport counted_by
 from nnkit._core.sparse.scan cimport Candidate, QueryGroup, SparseScan
 
 
@@ -29,7 +30,7 @@ cdef struct Waiting:  # a query's candidates, with bounds on their keys
 
 
 cdef class NearestScan(SparseScan):
-    """Each query's output is a heap."""
+    """Each query's output is a heap, which takes every candidate at once."""
 
     cdef const uint8_t[::1] allowed
     cdef double[:, ::1] distances
@@ -38,15 +39,30 @@ cdef class NearestScan(SparseScan):
     cdef bint skip_own
     cdef Py_ssize_t k
 
-    cdef int aim(self, allowed, double max_distance, distances, ids, bint skip_own) except -1:
-        self.allowed, self.max_distance, self.skip_own = allowed.view("u1"), max_distance, skip_own
+    def __init__(self, Postings postings, queries, allowed, double max_distance, distances, ids,
+                 Team team, asked=None):
+        self.bind(postings, queries, team, asked)
+        self.allowed, self.skip_own = allowed.view("u1"), queries is None
         self.distances, self.ids, self.k = distances, ids, ids.shape[1]
-        return 0
+        self.max_distance = max_distance
 
-    cdef void clear(self, Py_ssize_t query) noexcept nogil:
-        cdef Py_ssize_t i
-        for i in range(self.k):  # stand-ins, which any qualifying point precedes
-            self.distances[query, i], self.ids[query, i] = self.max_distance, INT64_MAX - i
+    cdef void begin(self, QueryGroup* group) noexcept nogil:
+        cdef Py_ssize_t lane, query, i
+        for lane in range(group.n_queries):
+            query = group.queries[lane]
+            group.bounds[lane] = outer_key(&self.metric, self.reach(query))
+            for i in range(self.k):  # stand-ins, which any qualifying point precedes
+                self.distances[query, i], self.ids[query, i] = self.max_distance, INT64_MAX - i
+
+    cdef double reach(self, Py_ssize_t query) noexcept nogil:
+        return self.max_distance
+
+    cdef bint may_list(self, Py_ssize_t query, Py_ssize_t point) noexcept nogil:
+        return self.allowed[point] and not (self.skip_own and point == query)
+
+    cdef void consider(self, QueryGroup* group, const Candidate* pair) noexcept nogil:
+        if self.may_list(pair.query, pair.point):
+            self.offer(group, pair.lane, pair.point, self.measure(pair))
 
     cdef void offer(self, QueryGroup* group, Py_ssize_t lane, int64_t point,
                     double distance) noexcept nogil:
@@ -56,8 +72,13 @@ cdef class NearestScan(SparseScan):
             return
         sift_down(distances, ids, self.k, 0, distance, point)
         group.bounds[lane] = min(group.bounds[lane], outer_key(&self.metric, distances[0]))
-        if distances[0] == 0 and ids[0] < self.points.n:  # later copies can only tie, and lose
-            group.bounds[lane] = -INFINITY
+        if distances[0] == 0 and ids[0] < self.points.n and self.metric.summand != NEGATED_PRODUCT:
+            group.bounds[lane] = -INFINITY  # later copies can only tie, and lose
+
+    cdef void finish(self, QueryGroup* group) noexcept nogil:
+        cdef Py_ssize_t lane
+        for lane in range(group.n_queries):
+            self.sort(group.queries[lane])
 
     cdef void sort(self, Py_ssize_t query) noexcept nogil:
         cdef Py_ssize_t i
@@ -80,17 +101,30 @@ cdef class SparseNearest(NearestScan):
     cdef double** scratch
     cdef uint8_t[::1] tied
 
+    cdef int run(self, Team team) except -1:
+        self.capacity = 2 * self.k + 16
+        cdef Py_ssize_t worker, lane, n_bytes = 8 * (self.capacity + VECTOR_PAD)
+        self.waiting = <Waiting**>self.allocate(self.n_workers * sizeof(Waiting*))
+        self.scratch = <double**>self.allocate(self.n_workers * sizeof(double*))
+        for worker in range(self.n_workers):
+            self.scratch[worker] = <double*>self.allocate(n_bytes)
+            self.waiting[worker] = <Waiting*>self.allocate(TERM_LANES * sizeof(Waiting))
+            for lane in range(min(TERM_LANES, self.queries.n)):
+                self.waiting[worker][lane] = Waiting(<double*>self.allocate(n_bytes),
+                                                     <double*>self.allocate(n_bytes),
+                                                     <int64_t*>self.allocate(n_bytes), 0, 0)
+        return NearestScan.run(self, team)
+
     cdef void begin(self, QueryGroup* group) noexcept nogil:
         cdef Waiting* waiting = self.waiting[group.worker]
         cdef Py_ssize_t lane
         for lane in range(group.n_queries):
-            group.bounds[lane] = outer_key(&self.metric, self.max_distance)
             waiting[lane].size, waiting[lane].deferred = 0, INFINITY
-            self.clear(group.queries[lane])
+        NearestScan.begin(self, group)
 
     cdef void consider(self, QueryGroup* group, const Candidate* pair) noexcept nogil:
         cdef Waiting* waiting = self.waiting[group.worker] + pair.lane
-        if not self.allowed[pair.point] or (self.skip_own and pair.point == pair.query):
+        if not self.may_list(pair.query, pair.point):
             return
         waiting.lowers[waiting.size], waiting.uppers[waiting.size] = pair.lower, pair.upper
         waiting.points[waiting.size] = pair.point
@@ -139,13 +173,10 @@ cdef class SparseNearest(NearestScan):
 
 @cython.final
 cdef class TiedNearest(NearestScan):
-    """Evaluates every candidate at once, within the k-th distance that the heap holds."""
+    """Searches again, within the k-th distance that each heap holds."""
 
-    cdef void begin(self, QueryGroup* group) noexcept nogil:
-        cdef Py_ssize_t lane
-        for lane in range(group.n_queries):
-            group.bounds[lane] = outer_key(&self.metric, self.distances[group.queries[lane], 0])
-            self.clear(group.queries[lane])
+    cdef double reach(self, Py_ssize_t query) noexcept nogil:
+        return self.distances[query, 0]
 
     cdef void take(self, QueryGroup* group, Py_ssize_t first, Py_ssize_t n,
                    Py_ssize_t n_found) noexcept nogil:
@@ -157,8 +188,6 @@ cdef class TiedNearest(NearestScan):
             while stop < n_found and group.found[stop] // TERM_LANES == point:
                 stop += 1
             point += first
-            if not self.allowed[point]:
-                continue
             if stop - start >= LEAST_TOGETHER:
                 self.merge_lanes(group, point, keys)
             for s in range(start, stop):
@@ -166,13 +195,8 @@ cdef class TiedNearest(NearestScan):
                 query = group.queries[lane]
                 distance = (report(&self.metric, keys[lane]) if stop - start >= LEAST_TOGETHER
                             else self.distance(query, point))
-                if distance <= self.distances[query, 0] and not (self.skip_own and point == query):
+                if distance <= self.distances[query, 0] and self.may_list(query, point):
                     self.offer(group, lane, point, distance)
-
-    cdef void finish(self, QueryGroup* group) noexcept nogil:
-        cdef Py_ssize_t lane
-        for lane in range(group.n_queries):
-            self.sort(group.queries[lane])
 
 
 def nearest(Postings postings, queries, allowed, double max_distance, distances, ids, Team team,
@@ -181,29 +205,20 @@ def nearest(Postings postings, queries, allowed, double max_distance, distances,
 
     `queries` of None are the points, which each skip their own row.
     """
-    cdef SparseNearest job = SparseNearest()
-    job.bind(postings, queries, team)
-    job.aim(allowed, max_distance, distances, ids, queries is None)
-    job.tied = tied = np.zeros(len(ids), np.uint8)
-    job.capacity = 2 * job.k + 16
-    cdef Py_ssize_t worker, lane, n_bytes = 8 * (job.capacity + VECTOR_PAD)
-    job.waiting = <Waiting**>job.allocate(job.n_workers * sizeof(Waiting*))
-    job.scratch = <double**>job.allocate(job.n_workers * sizeof(double*))
-    for worker in range(job.n_workers):
-        job.scratch[worker] = <double*>job.allocate(n_bytes)
-        job.waiting[worker] = <Waiting*>job.allocate(TERM_LANES * sizeof(Waiting))
-        for lane in range(min(TERM_LANES, job.queries.n)):
-            job.waiting[worker][lane] = Waiting(<double*>job.allocate(n_bytes),
-                                                <double*>job.allocate(n_bytes),
-                                                <int64_t*>job.allocate(n_bytes), 0, 0)
+    given = (postings, queries, allowed, max_distance, distances, ids, team)
+    tied = np.zeros(len(ids), np.uint8)
+    cdef NearestScan job
+    if counted_by(&postings.metric):
+        job = NearestScan(*given)
+    else:
+        job = SparseNearest(*given)
+        (<SparseNearest>job).tied = tied
     job.label = "search" if verbose else None
     job.run(team)
-    cdef TiedNearest again = TiedNearest()
     if len(asked := np.flatnonzero(tied)):
-        again.bind(postings, queries, team, asked)
-        again.aim(allowed, max_distance, distances, ids, queries is None)
-        again.label = "ties" if verbose else None
-        again.run(team)
+        job = TiedNearest(*given, asked)
+        job.label = "ties" if verbose else None
+        job.run(team)
 
 
 @cython.final
@@ -224,7 +239,7 @@ cdef class SparseWithin(SparseScan):
         if self.hits.counting:
             self.hits.add_count(query, self.is_within(pair, self.radii[query]))
             return
-        cdef double distance = self.distance(query, point)
+        cdef double distance = self.measure(pair)
         if distance <= self.radii[query]:
             self.hits.add(group.worker, query, &distance, &point, 1)
 

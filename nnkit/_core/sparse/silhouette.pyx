@@ -10,34 +10,24 @@ from nnkit._core.metric.distance cimport ROOT
 from nnkit._core.runtime.team cimport Team, tiles
 from nnkit._core.runtime.tiles cimport TERM_LANES, Finish
 from nnkit._core.sparse.postings cimport Postings
-from nnkit._core.sparse.rows cimport sparse_key
-from nnkit._core.sparse.scan cimport QueryGroup, SparseScan
+from nnkit._core.sparse.scan cimport FullScan, QueryGroup
 
 # The relative error of a key that is not evaluated again.
 cdef double TOLERANCE = 1e-11
 
 
 @cython.final
-cdef class SparseMeanDistances(SparseScan):
+cdef class SparseMeanDistances(FullScan):
     cdef const int64_t[::1] starts, labels
     cdef double[::1] own, other
     cdef double[:, ::1] sums  # for each worker, over the part of a cluster that it has passed
-
-    cdef void begin(self, QueryGroup* group) noexcept nogil:
-        cdef Py_ssize_t lane
-        for lane in range(group.n_queries):
-            group.bounds[lane] = 0
 
     cdef void take(self, QueryGroup* group, Py_ssize_t first, Py_ssize_t n,
                    Py_ssize_t n_found) noexcept nogil:
         cdef Finish root = Finish(False, True, 0, INFINITY)
         cdef double[TERM_LANES] sums
         cdef Py_ssize_t s, lane, cluster, stop, point = 0
-        for s in range(n_found):
-            group.keys[group.found[s]] = sparse_key(
-                &self.metric, &self.queries, group.queries[group.found[s] % TERM_LANES],
-                &self.points, first + group.found[s] // TERM_LANES, 1,
-            )
+        self.finish_keys(group, first, n, n_found)
         if self.metric.report == ROOT:
             tiles.store_distances(&root, group.keys, n * TERM_LANES, group.keys)
         while point < n:
@@ -75,7 +65,7 @@ def mean_distances(Postings postings, labels, starts, Team team, bint verbose=Fa
     """
     cdef SparseMeanDistances job = SparseMeanDistances()
     job.bind(postings, None, team)
-    job.trust_within(TOLERANCE)
+    job.trust_within(TOLERANCE, 0)
     job.labels, job.starts, job.sums = labels, starts, np.empty((job.n_workers, TERM_LANES))
     job.own = own = np.zeros(len(labels))
     job.other = other = np.full(len(labels), INFINITY)

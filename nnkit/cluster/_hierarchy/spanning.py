@@ -129,9 +129,7 @@ def spanning_tree(
             elif isinstance(engine, BruteEngine):
                 _scan(forest, engine, points, team)
             elif len(points):
-                boruvka_sparse.search(
-                    forest, engine.postings, points, team
-                )
+                boruvka_sparse.search(forest, engine.postings, points, team)
             forest.end_round()
             show(len(cores) - 1 - forest.n_missing)
     ends, heights = forest.ends, forest.heights
