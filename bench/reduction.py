@@ -43,18 +43,19 @@ def _judge_nmf(X: np.ndarray, settings: dict) -> Callable:
 
 def _judge_map(X: np.ndarray, settings: dict) -> Callable:
     """Score a map by its trustworthiness at 10 neighbours, on every tenth row."""
+    from scipy.sparse import issparse
     from scipy.spatial import KDTree
 
-    n, k, asked = len(X), 10, np.arange(0, len(X), 10)
+    n, k, asked = X.shape[0], 10, np.arange(0, X.shape[0], 10)
 
     def trustworthiness(Y: np.ndarray) -> float:
         excess = 0
         for i, neighbours in zip(asked, KDTree(Y).query(Y[asked], k + 1)[1][:, 1:], strict=True):
-            keys = squares - 2 * (X @ X[i])
+            keys = squares - 2 * (X @ (X[i].toarray()[0] if issparse(X) else X[i]))
             excess += np.maximum(np.searchsorted(np.sort(keys), keys[neighbours]) - k, 0).sum()
         return 1 - 2 * excess / (len(asked) * k * (2 * n - 3 * k - 1))
 
-    squares = np.square(X).sum(axis=1)
+    squares = np.ravel((X.power(2) if issparse(X) else np.square(X)).sum(axis=1))
     return trustworthiness
 
 

@@ -13,6 +13,7 @@ from bench import (
     search,
     spatial,
     text,
+    text_methods,
 )
 
 WORKLOADS = {
@@ -30,6 +31,7 @@ WORKLOADS = {
         clusters,
         reduction,
         text,
+        text_methods,
     )
     for workload in family.WORKLOADS
 }

@@ -1,0 +1,108 @@
+"""Search, clusters and maps of real sparse text: the TF-IDF of WordNet's glosses."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+
+from bench import datasets
+from bench.clusters import _agreement, _judge_cut, _same_heights
+from bench.reduction import _judge_map
+from bench.text import _like
+from bench.workload import Contender, Run, Workload, estimator
+
+_COSINE = {"metric": "cosine"}
+_THREADS = ({"n_jobs": 1}, {"n_jobs": -1})
+
+
+def _glosses(n: int, *settings: object) -> Callable:
+    return lambda rng: (datasets.gloss_words()[:n], *settings)
+
+
+def _clusterers(name: str, *variants: dict) -> dict[str, Contender]:
+    return {
+        "nnkit": estimator("nnkit", name, "fit_predict"),
+        "scikit-learn": estimator("sklearn.cluster", name, "fit_predict", *variants),
+    }
+
+
+def _search(module: str) -> Contender:
+    def prepare(X: Any, metric: str) -> Iterator[Run]:
+        if metric == "jaccard":
+            X = X.astype(bool)
+            if module != "nnkit":  # which takes only dense booleans
+                X = X[:, np.unique(X.indices)].toarray()
+        for n_jobs in [-1] if module == "nnkit" else [1, -1]:
+            model = import_module(module).NearestNeighbors(
+                n_neighbors=10, metric=metric, algorithm="brute", n_jobs=n_jobs
+            )
+            yield lambda model=model: model.fit(X).kneighbors(X[: X.shape[0] // 10])[0]
+
+    return prepare
+
+
+def _silhouette(module: str) -> Contender:
+    def prepare(X: Any, metric: str) -> Iterator[Run]:
+        score, labels = import_module(module).silhouette_samples, np.arange(X.shape[0]) % 20
+        for n_jobs in [-1] if module == "nnkit" else [1, -1]:
+            yield partial(score, X, labels, metric=metric, n_jobs=n_jobs)
+
+    return prepare
+
+
+def _nnkit_linkage(X: Any, method: str) -> Iterator[Run]:
+    import nnkit
+
+    yield lambda: nnkit.linkage(X, method)[:, 2]
+
+
+def _fastcluster(X: Any, method: str) -> Iterator[Run]:
+    from fastcluster import linkage
+    from scipy.spatial.distance import squareform
+    from sklearn.metrics import euclidean_distances
+
+    # No peer takes sparse rows. The matrix of distances is far quicker than making them dense.
+    yield lambda: linkage(
+        squareform(euclidean_distances(X), checks=False), method, preserve_input=False
+    )[:, 2]
+
+
+_SEARCHES = {"nnkit": _search("nnkit"), "scikit-learn": _search("sklearn.neighbors")}
+_SILHOUETTES = {"nnkit": _silhouette("nnkit"), "scikit-learn": _silhouette("sklearn.metrics")}
+_LINKAGES = {"nnkit": _nnkit_linkage, "fastcluster": _fastcluster}
+_DBSCANS = _clusterers("DBSCAN", *_THREADS)
+_HDBSCANS = _clusterers("HDBSCAN", *({"copy": False, **x} for x in _THREADS))
+_SPECTRAL = {"n_clusters": 10, "affinity": "nearest_neighbors", "random_state": 0}
+
+# fmt: off
+WORKLOADS = [
+    Workload("text_manhattan", "5,000 queries among 50,000 glosses' TF-IDF, Manhattan, k 10", 2,
+             _glosses(50_000, "manhattan"), _SEARCHES,
+             _like(_SEARCHES["scikit-learn"], 1e-9)),
+    Workload("text_jaccard", "300 among 3,000, Jaccard; the peer's rows are dense", 2,
+             _glosses(3000, "jaccard"), _SEARCHES,
+             _like(_SEARCHES["scikit-learn"], 1e-9)),
+    Workload("text_dbscan", "20,000 glosses' TF-IDF; cosine, eps 0.5", 2,
+             _glosses(20_000, {"eps": 0.5, **_COSINE}), _DBSCANS,
+             _agreement(_DBSCANS["scikit-learn"]), 0.95),
+    Workload("text_hdbscan", "10,000 of them; cosine, min_cluster_size 5", 2,
+             _glosses(10_000, _COSINE), _HDBSCANS, _agreement(_HDBSCANS["scikit-learn"]), 0.8),
+    Workload("text_ward", "10,000 of them; Ward linkage", 2,
+             _glosses(10_000, "ward"), _LINKAGES, _same_heights(_fastcluster)),
+    Workload("text_average", "10,000 of them; average linkage", 2,
+             _glosses(10_000, "average"), _LINKAGES, _same_heights(_fastcluster)),
+    Workload("text_silhouette", "20,000 of them; Euclidean, 20 clusters", 2,
+             _glosses(20_000, "euclidean"), _SILHOUETTES,
+             _like(_SILHOUETTES["scikit-learn"], 1e-9)),
+    Workload("text_spectral", "20,000 of them; 10 clusters from 10 neighbours", 2,
+             _glosses(20_000, _SPECTRAL),
+             _clusterers("SpectralClustering", {"eigen_solver": "lobpcg", "n_jobs": -1}),
+             _judge_cut, 0.98),
+    Workload("text_umap", "20,000 of them; cosine, scored by trustworthiness", 2,
+             _glosses(20_000, _COSINE),
+             {"nnkit": estimator("nnkit", "UMAP", "fit_transform", {"random_state": 0}),
+              "umap-learn": estimator("umap", "UMAP", "fit_transform")}, _judge_map, 0.6),
+]
+# fmt: on
