@@ -224,8 +224,8 @@ REFUSALS = [
     (lambda: nnkit.knn(X.multiply([1, 1, np.nan, 1, 1, 1]), k=1), "NaN at row 2, column 2"),
     (lambda: nnkit.knn(X, X * 1e200, k=1), r"in Q is 1e\+200 at row 0, column 0"),
     (lambda: nnkit.knn(X * 1j, k=1), "complex"),
-    (lambda: nnkit.KDTree(X), "works in .* BruteForce"),
-    (lambda: nnkit.FastICA().fit(X), "works in NMF"),
+    (lambda: nnkit.KDTree(X), r"Pass X.toarray\(\).* work in BruteForce"),
+    (lambda: nnkit.FastICA().fit(X), "work in .* NMF"),
     (lambda: nnkit.NearestNeighbors(algorithm="ivf").fit(X), "must be dense"),
     (lambda: nnkit.NearestNeighbors(algorithm="lsh").fit(X), "must be dense"),
 ]
@@ -235,3 +235,22 @@ REFUSALS = [
 def test_refusals(call, message):
     with pytest.raises((TypeError, ValueError), match=message):
         call()
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        nnkit.KDTree,
+        nnkit.IVFIndex,
+        nnkit.FastICA(2).fit,
+        nnkit.DBSCAN(metric="chebyshev").fit,
+        nnkit.NearestNeighbors(algorithm="lsh").fit,
+        lambda X: nnkit.knn(X, k=1, metric="chebyshev"),
+        lambda X: nnkit.linkage(X, metric="minkowski", p=3),
+    ],
+)
+def test_toarray_is_advised_only_if_it_would_fit(call):
+    with pytest.raises((TypeError, ValueError), match=r"Pass X\.toarray"):
+        call(X)
+    with pytest.raises((TypeError, ValueError), match=r"^(?!.*toarray).*8,000.0 GB.*TruncatedSVD"):
+        call(sparse.eye_array(10**4, 10**8, format="csr"))

@@ -22,6 +22,7 @@ from nnkit._validation import (
     check_choice,
     check_latitude_first,
     check_positive,
+    dense_advice,
     is_sparse,
 )
 
@@ -239,7 +240,8 @@ class Metric:
             *others, last = (repr(x) for x, record in METRICS.items() if record.takes_sparse)
             raise ValueError(
                 f"{name} is sparse, which needs metric={', '.join(others)} or {last}, "
-                f"with no metric_params. For {self.name!r}, pass dense arrays."
+                f"with no metric_params. {self.name!r} needs dense rows. "
+                + dense_advice(values, name)
             )
         if self.is_packed and are_words(values):
             check_padding(values, self.n_features)

@@ -176,15 +176,22 @@ METRICS = {
     "jensenshannon": MetricRecord(
         "jensenshannon", "root", embedding=Embedding("shares", n_terms=2), needs_shares=True
     ),
-    "hamming": MetricRecord("hamming", aliases=("matching",), cells="bits", keeps_values=True),
-    "jaccard": MetricRecord("jaccard", aliases=("tanimoto",), cells="bits"),
-    "dice": MetricRecord("dice", cells="bits"),
-    "sokalsneath": MetricRecord("sokalsneath", cells="bits"),
-    "rogerstanimoto": MetricRecord("rogerstanimoto", aliases=("sokalmichener",), cells="bits"),
-    "russellrao": MetricRecord(
-        "russellrao", cells="bits", instead="metric='jaccard', which puts equal rows at 0"
+    "hamming": MetricRecord(
+        "hamming", aliases=("matching",), takes_sparse=True, cells="bits", keeps_values=True
     ),
-    "yule": MetricRecord("yule", cells="bits", separates_rows=False),
+    "jaccard": MetricRecord("jaccard", aliases=("tanimoto",), takes_sparse=True, cells="bits"),
+    "dice": MetricRecord("dice", takes_sparse=True, cells="bits"),
+    "sokalsneath": MetricRecord("sokalsneath", takes_sparse=True, cells="bits"),
+    "rogerstanimoto": MetricRecord(
+        "rogerstanimoto", aliases=("sokalmichener",), takes_sparse=True, cells="bits"
+    ),
+    "russellrao": MetricRecord(
+        "russellrao",
+        takes_sparse=True,
+        cells="bits",
+        instead="metric='jaccard', which puts equal rows at 0",
+    ),
+    "yule": MetricRecord("yule", takes_sparse=True, cells="bits", separates_rows=False),
     "haversine": MetricRecord("squares", "arc", power=2, embedding=_RADIANS, objective="haversine"),
     "geo_km": MetricRecord(
         "squares", "arc", power=2, embedding=_DEGREES, radius=_EARTH_RADIUS_KM, objective="geo_km"

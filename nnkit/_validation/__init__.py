@@ -28,7 +28,14 @@ from nnkit._validation._names import (
     latitude_column,
     names_clash,
 )
-from nnkit._validation._numbers import as_floats, check_dense, check_unmasked, columns_of, is_sparse
+from nnkit._validation._numbers import (
+    as_floats,
+    check_dense,
+    check_unmasked,
+    columns_of,
+    dense_advice,
+    is_sparse,
+)
 from nnkit._validation._parameters import (
     broadcast_radii,
     check_candidates,
@@ -106,6 +113,7 @@ __all__ = [
     "column_names",
     "columns_of",
     "count_words",
+    "dense_advice",
     "from_words",
     "has_gaps",
     "is_sparse",

@@ -1,10 +1,12 @@
 """Reading any container of numbers as floats, without changing a value unnoticed."""
 
+import math
 from numbers import Complex, Integral, Number, Real
 from typing import Any
 
 import numpy as np
 
+from nnkit._core.runtime.limits import fits
 from nnkit._core.runtime.types import Floats
 from nnkit._validation._errors import WrongTypeError
 from nnkit._validation._names import column_labels
@@ -64,10 +66,18 @@ def check_dense(data: Any, name: str) -> None:
     """Refuse sparse data."""
     if is_sparse(data):
         raise TypeError(
-            f"{name} is sparse, but must be dense here: pass {name}.toarray(). Sparse data works "
-            "in NMF and, with Euclidean or cosine distances, in pairwise_distances, knn, "
-            "knn_graph, BruteForce, KMeans and the kNN learners."
+            f"{name} is sparse, but must be dense here. {dense_advice(data, name)} Sparse rows "
+            "work in BruteForce and most estimators, with Euclidean, cosine, Manhattan or boolean "
+            "metrics, and in PCA, TruncatedSVD and NMF."
         )
+
+
+def dense_advice(matrix: Any, name: str) -> str:
+    """Say how to get dense rows from sparse ones, given the memory that they would take."""
+    n_bytes = 8 * math.prod(matrix.shape)  # most are read as float64
+    if fits(2 * n_bytes):  # and copied once
+        return f"Pass {name}.toarray()."
+    return f"Its zeros would take {n_bytes / 1e9:,.1f} GB, so reduce it by TruncatedSVD first."
 
 
 def as_array(data: Any, name: str) -> _Array:

@@ -148,10 +148,10 @@ def as_public(values: Floats) -> Any:
     return csr_array(values)
 
 
-def as_dense(matrix: Sparse, name: str) -> Floats:
+def as_dense(matrix: Sparse, name: str, advice: str = "Pass it in batches.") -> Floats:
     """Return a `SparseTable` as an array, if that fits."""
     n_bytes = matrix.shape[0] * matrix.shape[1] * matrix.dtype.itemsize
-    require_memory(n_bytes, f"{name} as a dense array", "Pass it in batches.")
+    require_memory(n_bytes, f"{name} as a dense array", advice)
     return np.asarray(matrix.toarray())
 
 

@@ -167,7 +167,7 @@ def _every_distance(distances: Precomputed) -> Floats:
                 f"A silhouette needs every distance, but the sparse X lacks X[{row}, {unlike[0]}], "
                 "which cannot be 0 since those rows differ."
             )
-    return as_dense(D, "X")
+    return as_dense(D, "X", "Pass the rows, and their metric.")
 
 
 def silhouettes(
