@@ -20,8 +20,8 @@ excluded = ['_core', '__pycache__']
 foreach package : [
   '_engines', '_engines/ivf', '_engines/lsh', '_estimators', '_linalg', '_metrics', '_validation',
   'cluster', 'cluster/_density', 'cluster/_hierarchy', 'cluster/_kmeans', 'cluster/_spectral',
-  'decomposition', 'distributed', 'ensemble', 'index', 'manifold', 'metrics', 'neighbors', 'plot',
-  'spatial',
+  'decomposition', 'distributed', 'ensemble', 'impute', 'index', 'manifold', 'metrics', 'neighbors',
+  'plot', 'spatial',
 ]
   excluded += package / '__pycache__'
 endforeach

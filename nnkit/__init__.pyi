@@ -2,6 +2,7 @@ from nnkit import cluster as cluster
 from nnkit import decomposition as decomposition
 from nnkit import distributed as distributed
 from nnkit import ensemble as ensemble
+from nnkit import impute as impute
 from nnkit import index as index
 from nnkit import manifold as manifold
 from nnkit import metrics as metrics
@@ -12,6 +13,7 @@ from nnkit._config import show_config as show_config
 from nnkit.cluster import *
 from nnkit.decomposition import *
 from nnkit.ensemble import *
+from nnkit.impute import *
 from nnkit.index import *
 from nnkit.manifold import *
 from nnkit.metrics import *

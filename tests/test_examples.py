@@ -15,6 +15,7 @@ EXPECTED = {
     "gallery": f"Drew {len(plot.__all__)} plots",
     "live_index": r"5,000 taxis are free. The mean pick-up was 1[3-7]\d m",
     "lsa": "Storm brings wind and heavy rain",
+    "mixed_table": r"(?s)(family.*){3}segments: 0\.9.*its spend.* 0 are left",
     "near_duplicates": r"^100 groups hold 300 of 30,200 rows.* \[0, 30000, 30100\]",
     "nearest_city": r"(?s)Albatross is 300 km from Suva.*Petrel is \d+ km from Anchorage",
     "one_graph": "10 clusters",

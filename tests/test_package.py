@@ -14,7 +14,16 @@ ROOT = Path(__file__).parents[1]
 
 
 RESULTS = {"CondensedTree", "KChoice", "KnnGraph", "Neighbors", "RadiusNeighbors"}
-MODULES = ("cluster", "decomposition", "ensemble", "index", "manifold", "metrics", "neighbors")
+MODULES = (
+    "cluster",
+    "decomposition",
+    "ensemble",
+    "impute",
+    "index",
+    "manifold",
+    "metrics",
+    "neighbors",
+)
 TREES = ["neighbors.BallTree", "neighbors.KDTree", "spatial.KDTree", "spatial.cKDTree"]
 
 

@@ -221,7 +221,7 @@ class Engine(ABC):
         values = self._held(slice(None) if is_all else kept)
         if added is not None:
             values = self._joined(values, added)
-        check_held(values, self.team)  # they may be from a file that was not verified
+        check_held(values, self.team, self.metric.takes_gaps)  # a file may not have been verified
         columns = self.columns._replace(magnitude=magnitude)
         dataset = Dataset(self.team, self.metric, values, columns, True, self.is_embedded)
         return self._rebuilt(dataset, kept)
@@ -254,7 +254,7 @@ class Engine(ABC):
         """Return an engine with the same `state`, and no deleted row."""
         state = self.state()
         values = state["points" if self.is_embedded else "rows"]
-        check_held(values, self.team)  # they may be from a file that was not verified
+        check_held(values, self.team, self.metric.takes_gaps)  # a file may not have been verified
         dataset = Dataset(self.team, self.metric, values, self.columns, True, self.is_embedded)
         return self.restore(dataset, state)
 
@@ -274,9 +274,9 @@ class Engine(ABC):
         )
 
 
-def check_held(values: Values, team: Team) -> float:
+def check_held(values: Values, team: Team, gaps: bool = False) -> float:
     """Validate rows that a file or a pickle held, and return their largest magnitude."""
-    magnitude = magnitude_of(values, team)
+    magnitude = magnitude_of(values, team, gaps)
     if not magnitude <= GREATEST_MAGNITUDE:
         raise ValueError("The saved index's points are out of range.")
     return magnitude

@@ -89,13 +89,13 @@ def _dataset(state: State, in_place: bool) -> Dataset:
     if sparse:
         values = as_sparse(values, "points", embedded=embedded)
     names = None if names is None else tuple(names)
-    columns = Columns(width, names, 0, sparse, metric.record.cells)
+    columns = Columns(width, names, 0, sparse, metric.record.cells, metric.categorical)
     columns = columns._replace(were_bits=bool(state.get("were_bits")))
     return Dataset(team, metric, values, columns, True, embedded)
 
 
 def _verified(dataset: Dataset) -> Dataset:
-    magnitude = check_held(dataset.values, dataset.team)
+    magnitude = check_held(dataset.values, dataset.team, dataset.metric.takes_gaps)
     if dataset.columns.is_sparse or not dataset.is_embedded:
         dataset.metric.check(dataset.values, "points")
     if dataset.is_embedded and not _are_unit(dataset.values):

@@ -17,6 +17,7 @@ from nnkit._core.metric.pairwise import pairwise
 from nnkit._core.runtime.copies import first_copies
 from nnkit._core.runtime.team import Team
 from nnkit._estimators.matrices import Precomputed
+from nnkit._metrics.gaps import own_distances
 from nnkit._metrics.packing import are_words
 from nnkit._metrics.table import METRICS
 from nnkit._validation import Bits, narrowed
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
     from nnkit._core.runtime.types import Doubles, Floats, Ids, Sparse
     from nnkit._engines.results import Neighbors
     from nnkit._metrics.dataset import Dataset
+    from nnkit._metrics.metric import Metric
 
 # Noise, as a share of an ordinary distance. For points it allows many times float32's rounding.
 # A matrix has no columns to tell noise from a tight cluster by, so it is allowed less.
@@ -52,6 +54,20 @@ class Distinct(NamedTuple):
         firsts: dict[bytes, int] = {}
         leaders = map(firsts.setdefault, _row_keys(points), itertools.count())
         return cls.led_by(np.fromiter(leaders, np.int64))
+
+    @classmethod
+    def under(cls, metric: Metric, points: Floats, team: Team) -> Distinct:
+        """Do as `of` does, but leave alone the rows that a metric does not put at 0."""
+        distinct = cls.of(points, team)
+        if not (metric.takes_gaps and distinct.has_copies):
+            return distinct
+        is_blank = own_distances(metric, points, team) > 0
+        return cls.led_by(np.where(is_blank, np.arange(len(points)), distinct.leaders))
+
+    @property
+    def leaders(self) -> Ids:
+        """The copy that stands for each row."""
+        return self.rows[self.places]
 
     @classmethod
     def led_by(cls, leaders: Ids) -> Distinct:
@@ -113,7 +129,7 @@ def noise_limit(data: Dataset | Precomputed, least: float) -> float:
     if isinstance(data, Precomputed):
         return _MATRIX_NOISE * data.typical(_ORDINARY)
     metric, columns = data.metric, data.columns
-    if metric.record.counts_bits:  # counts have no rounding
+    if metric.record.counts_bits or metric.takes_gaps:  # no rounding; or near is not alike
         return 0
     extent = 2 if metric.is_unit else 2 * metric.extent(columns.magnitude) * columns.width
     if metric.power and metric.distance.span(least) > _POINT_NOISE * extent:
@@ -151,9 +167,9 @@ def _varied_sample(data: Dataset) -> Doubles:
 
 
 def listed_copies(data: Dataset | Precomputed, found: Neighbors) -> Ids:
-    """Return the `copy_leaders` at the data's own `noise_limit`."""
+    """Return the `copy_leaders` at the data's `noise_limit`; or equal rows', if 0 is not alike."""
     if not isinstance(data, Precomputed) and not data.metric.record.separates_rows:
-        return np.arange(len(found.indices))
+        return Distinct.under(data.metric, data.by_row(borrow=True), data.team).leaders
     return copy_leaders(found, noise_limit(data, found.distances[:, 0].min()))
 
 

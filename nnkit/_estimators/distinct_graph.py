@@ -12,6 +12,7 @@ from nnkit._estimators.copies import Distinct, listed_copies
 from nnkit._estimators.graphs import neighbours_of
 from nnkit._estimators.matrices import Precomputed
 from nnkit._metrics.dataset import Dataset
+from nnkit._metrics.gaps import require_neighbours
 from nnkit.index._auto import knn
 
 if TYPE_CHECKING:
@@ -68,7 +69,7 @@ def distinct_graph(
     distinct = Distinct.led_by(np.arange(data.n_rows))
     searched = data
     if isinstance(data, Dataset) and graph is None:
-        distinct = Distinct.of(data.values, team)
+        distinct = Distinct.under(data.metric, data.values, team)
         searched = data._replace(values=data.values[distinct.rows]) if distinct.has_copies else data
     if searched.n_rows > 1:
         seed = seed if searched.n_rows > MOST_EXACT_ROWS else None
@@ -76,10 +77,13 @@ def distinct_graph(
     while len(distinct.rows) > 1:
         groups = Distinct.led_by(listed_copies(searched, found))
         if not groups.has_copies:
+            require_neighbours(found.distances, distinct.rows)
             return DistinctGraph(distinct, *found)
         distinct = Distinct.led_by(distinct.rows[groups.rows][groups.places[distinct.places]])
         if len(distinct.rows) > 1:
             found = _among_leaders(data, distinct.rows, found, groups, team)
+            if isinstance(data, Dataset) and not data.metric.record.separates_rows:
+                searched = data._replace(values=data.values[distinct.rows])
     return DistinctGraph(distinct, np.ones((1, 1)), np.zeros((1, 1), np.int64))
 
 

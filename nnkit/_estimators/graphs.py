@@ -60,7 +60,8 @@ def check_graph(graph: KnnGraph, values: Floats, metric: Metric, k: int) -> Neig
     indices = np.ascontiguousarray(graph.indices[:, :k], dtype=np.int64)
     if not (
         ((indices >= 0) & (indices < n) & (indices != np.arange(n)[:, None])).all()
-        and (np.diff(distances, prepend=0) >= 0).all()
+        and (distances[:, 0] >= 0).all()
+        and (distances[:, 1:] >= distances[:, :-1]).all()
     ):
         raise ValueError("graph must list other rows of X, nearest first.")
 

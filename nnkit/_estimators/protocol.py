@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from nnkit._estimators.matrices import Precomputed, refuse_distances_as_points
 from nnkit._metrics.dataset import Dataset
+from nnkit._metrics.gower import with_ranges
 from nnkit._metrics.metric import Metric, check_place_order, is_precomputed
 from nnkit._metrics.own import is_own
 from nnkit._metrics.parameters import Source, check_params, given_params
@@ -175,7 +176,9 @@ class Estimator(Pickled, BaseEstimator):
         if (is_new and has_names) or values.shape[1] != self.n_features_in_:
             validate_data(self, values if names is None else X, reset=False, skip_check_array=True)
 
-    def _check_metric(self, n_features: int, source: Source = None) -> Metric | None:
+    def _check_metric(
+        self, n_features: int, source: Source = None, table: Table | None = None
+    ) -> Metric | None:
         """Validate `metric`, `p` and `metric_params`. None stands for precomputed distances."""
         takes_distances = is_precomputed(self.metric)
         if is_own(self.metric):
@@ -189,6 +192,8 @@ class Estimator(Pickled, BaseEstimator):
         if takes_distances:
             check_params(params, (), "precomputed", n_features, None)
             return None
+        if table is not None and table.columns.cells == "mixed":
+            params = with_ranges(params, [table])
         metric = Metric(
             self.metric, p if self.metric == "minkowski" else 2, n_features, params, source
         )
@@ -243,9 +248,11 @@ class DistanceEstimator(Estimator):
             self._require_rows(matrix.shape[0], least_rows)
             self._note_columns(X, matrix, reset=True)
             return matrix.symmetric(self._team()) if symmetric else matrix
-        values, columns, is_copy = self._check_training(X, least_rows)
-        metric = self._check_metric(columns.width, (values, self._team()))
+        values, columns, is_copy = table = self._check_training(X, least_rows)
+        metric = self._check_metric(columns.width, (values, self._team()), table)
         assert metric is not None
+        if metric.takes_gaps:
+            self._categorical = metric.categorical
         metric.check(values, "X")
         if isinstance(self, ClusterMixin):
             refuse_distances_as_points(values)

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from nnkit._core.kdtree.build import empty_points
 from nnkit._core.metric.embed import embed
+from nnkit._metrics.gower import with_ranges
 from nnkit._metrics.metric import Metric, check_place_order, widened
+from nnkit._metrics.parameters import given_params
 from nnkit._metrics.table import cells_of
 from nnkit._validation import Bits, check_companion, check_table, check_team
 
@@ -92,13 +94,32 @@ def check_dataset(
     With `narrow`, which only an engine can take, float16 and 8-bit arrays are not widened.
     """
     team = check_team(n_jobs)
-    values, columns, is_copy = check_table(
+    values, columns, is_copy = table = check_table(
         X, name, team, sparse=sparse, narrow=narrow, cells=cells_of(metric)
     )
+    if columns.cells == "mixed":
+        params = with_ranges(given_params(params), [table])
     rule = Metric(metric, p, columns.width, params, (values, team))
+    if rule.takes_gaps:
+        columns = columns._replace(categorical=rule.categorical)
     check_place_order(rule.name, X, name)
     rule.check(values, name)
     return Dataset(team, rule, values, columns, is_copy)
+
+
+def joint_params(metric: str, params: MetricParams, X: Any, Y: Any, team: Team) -> MetricParams:
+    """Return the parameters for comparing two tables, neither of which is the data.
+
+    Gower's ranges and categories come from both.
+    """
+    if cells_of(metric) != "mixed":
+        return params
+    x, y = (
+        check_table(*given, team, accept_point=True, cells="mixed")
+        for given in ((X, "X"), (Y, "Y"))
+    )
+    check_companion(y.values, "Y", x.columns, team)
+    return with_ranges(given_params(params), [x, y])
 
 
 def check_queries(

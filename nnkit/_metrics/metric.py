@@ -12,6 +12,7 @@ from nnkit._core.metric.distance import Distance
 from nnkit._core.metric.embed import embed
 from nnkit._core.metric.stored import StoredPoints
 from nnkit._core.sparse.rows import directions
+from nnkit._metrics.gower import scales_of
 from nnkit._metrics.own import OwnMetric, is_own
 from nnkit._metrics.packing import are_words, check_padding, packed_points
 from nnkit._metrics.parameters import PARAMETERS, MetricParams, Source, check_params, given_params
@@ -23,6 +24,7 @@ from nnkit._validation import (
     check_latitude_first,
     check_positive,
     dense_advice,
+    has_gaps,
     is_sparse,
 )
 
@@ -131,6 +133,8 @@ class Metric:
         self.is_periodic = "boxsize" in self.params and bool(self.params["boxsize"].any())
         if self.is_periodic:
             self.embedding = WRAPPED
+        if self.takes_gaps:  # whose formula takes any weights itself
+            self.embedding = None
         self.pole, self.is_unit = (
             pole_of(self.name),
             bool(self.embedding and self.embedding.is_unit),
@@ -153,6 +157,8 @@ class Metric:
         )
         if self.own is not None:
             self.distance.measure_by(OwnMetric(self.own, self._keywords))
+        if record.cells == "mixed":
+            self.distance.scale_by(*scales_of(self.params))
         if self.is_periodic:
             self._enter_box()
 
@@ -178,6 +184,17 @@ class Metric:
     def takes_sparse(self) -> bool:
         """Whether it compares sparse rows as they are."""
         return self.record.takes_sparse and not self.params
+
+    @property
+    def takes_gaps(self) -> bool:
+        """Whether its rows may have NaN."""
+        return has_gaps(self.record.cells)
+
+    @property
+    def categorical(self) -> tuple[int, ...]:
+        """The columns whose values are only equal or not, and so may be text."""
+        is_mixed = self.record.cells == "mixed"
+        return tuple(np.flatnonzero(self.params["ranges"] == 0).tolist()) if is_mixed else ()
 
     @property
     def allows_tree(self) -> bool:

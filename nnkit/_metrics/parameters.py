@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 import numpy as np
 
 from nnkit._metrics.covariance import covariance, inverse_of, variances
+from nnkit._metrics.gower import ranges_of
 from nnkit._validation import GREATEST_MAGNITUDE, LEAST_MAGNITUDE, as_floats
 
 if TYPE_CHECKING:
@@ -77,10 +78,17 @@ def _square(value: Any, d: int, name: str = "VI") -> Doubles:
     return matrix
 
 
+def _needs_table(value: Any, d: int) -> Doubles:
+    """Refuse "categorical", which `gower.with_ranges` takes out wherever it can be read."""
+    raise ValueError("categorical cannot be used here. Give those columns ranges of 0.")
+
+
 PARAMETERS = {
     "w": Parameter(_weights),
     "boxsize": Parameter(_box_sizes),
     "V": Parameter(_variances, variances),
+    "ranges": Parameter(lambda value, d: _for_each_column(value, "ranges", d), ranges_of),
+    "categorical": Parameter(_needs_table),
     "VI": Parameter(_square, lambda rows, team: inverse_of(covariance(rows, team))),
 }
 

@@ -52,6 +52,10 @@ class MetricRecord(NamedTuple):
     """Whether the distance is that norm of the points' difference, and so convex in each."""
     is_squared: bool = False
     """Whether it is a multiple of the squared Euclidean distance between the points."""
+    cells: Cells = "numbers"
+    """What its rows may hold."""
+    may_be_infinite: bool = False
+    """Whether rows that share no column have no distance, for which kernels give infinity."""
     takes_sparse: bool = False
     embedding: Embedding | None = None
     weighted: Embedding | None = None
@@ -64,7 +68,6 @@ class MetricRecord(NamedTuple):
     """The metric whose sum a centre minimises, if it has centres. Arcs stand for squared chords."""
     instead: str | None = None
     """If it is no distance, being negative or least for other rows than itself, what to use."""
-    cells: Cells = "numbers"
     separates_rows: bool = True
     """Whether rows at a distance of 0 are at the same distances from all the others."""
     keeps_values: bool = False
@@ -192,6 +195,12 @@ METRICS = {
         instead="metric='jaccard', which puts equal rows at 0",
     ),
     "yule": MetricRecord("yule", takes_sparse=True, cells="bits", separates_rows=False),
+    "nan_euclidean": MetricRecord(
+        "nan_squares", "root", cells="gaps", may_be_infinite=True, separates_rows=False
+    ),
+    "gower": MetricRecord(
+        "gower", parameters=("ranges", "categorical", "w"), cells="mixed", separates_rows=False
+    ),
     "haversine": MetricRecord("squares", "arc", power=2, embedding=_RADIANS, objective="haversine"),
     "geo_km": MetricRecord(
         "squares", "arc", power=2, embedding=_DEGREES, radius=_EARTH_RADIUS_KM, objective="geo_km"

@@ -8,7 +8,7 @@ from nnkit._validation._bits import (
     pack_binary,
 )
 from nnkit._validation._blocks import joint_magnitude, measure_block
-from nnkit._validation._cells import Cells, has_gaps, read_cells
+from nnkit._validation._cells import Cells, has_gaps, is_gap, read_cells
 from nnkit._validation._ids import (
     ID_LIMIT,
     IdCollection,
@@ -116,6 +116,7 @@ __all__ = [
     "dense_advice",
     "from_words",
     "has_gaps",
+    "is_gap",
     "is_sparse",
     "joint_magnitude",
     "latitude_column",

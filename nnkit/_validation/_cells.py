@@ -65,6 +65,12 @@ def read_cells(
     return np.stack(parts, 1).reshape(shape), True, tuple(found)
 
 
+def is_gap(item: Any) -> bool:
+    """Say whether this is NaN, None, or another library's mark for a missing value."""
+    is_float = isinstance(item, float | np.floating)
+    return bool(np.isnan(item)) if is_float else type(item).__name__ in _GAP_TYPES
+
+
 def _is_plain(frame: Any) -> bool:
     """Say whether a frame is one NumPy array of numbers, which need not be read by column."""
     kinds = set(frame.dtypes) if hasattr(frame, "iloc") else ()
@@ -99,7 +105,7 @@ def _read_column(column: Any, where: str, mixed: bool) -> tuple[Floats, bool]:
 def _read_item(item: Any, where: str, mixed: bool) -> float:
     if type(item) is float:
         return item
-    if type(item).__name__ in _GAP_TYPES:
+    if is_gap(item):
         return np.nan
     if mixed and isinstance(item, str | bytes):
         text = item.encode(errors="surrogatepass") if isinstance(item, str) else item

@@ -67,7 +67,7 @@ def check_table(
     """
     gaps = has_gaps(cells)
     categorical: tuple[int, ...] = ()
-    if sparse and is_sparse(data):
+    if sparse and is_sparse(data) and cells != "mixed":
         _check_shape(data, name)
         matrix = as_sparse(data, name)
         magnitude = check_magnitude(matrix, name, team, gaps=gaps)

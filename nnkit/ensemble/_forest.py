@@ -215,7 +215,7 @@ class IsolationForest(OutlierMixin, Estimator):
         # Dividing first makes an uncut tree count exactly 1, so that constant data scores 0.5.
         lengths = lengths / averages[size] if size > 1 else np.ones_like(lengths)
         if keep:
-            pairs = zip(
+            pairs: Any = zip(
                 (*self._trees[:3], self._gaps_right),
                 (nodes, lengths, sizes, gaps_right),
                 strict=True,
@@ -255,6 +255,7 @@ class IsolationForest(OutlierMixin, Estimator):
 
         Examples
         --------
+        >>> import numpy as np
         >>> X = np.random.default_rng(0).normal(size=(500, 4))
         >>> X[7, 2] = 9
         >>> int(IsolationForest(random_state=0).fit(X).explain(X)[7].argmax())

@@ -9,6 +9,7 @@ from nnkit._engines.choice import engine_for_recall, one_off_engine
 from nnkit._engines.results import Neighbors, check_k
 from nnkit._metrics.dataset import check_dataset, check_queries
 from nnkit._metrics.metric import Metric, check_place_order
+from nnkit._metrics.table import cells_of
 from nnkit._streaming import ArrayBlocks, is_streamed, stream
 from nnkit._validation import (
     Bits,
@@ -18,6 +19,7 @@ from nnkit._validation import (
     check_seed,
     check_table,
     check_team,
+    has_gaps,
     is_sparse,
 )
 from nnkit.index._base import Index
@@ -76,7 +78,8 @@ def knn(
         boolean rows and `Bits`, ``"hamming"``, ``"jaccard"`` (``"tanimoto"``), ``"dice"``,
         ``"rogerstanimoto"``, ``"russellrao"``, ``"sokalsneath"`` or ``"yule"``. For
         latitude and longitude, ``"haversine"`` (radians in and out) or ``"geo_km"`` (degrees in,
-        kilometres out).
+        kilometres out). For rows with gaps, ``"nan_euclidean"``, or ``"gower"``, which also takes
+        categories, text and dates.
     p : float, default 2
         The power of ``metric="minkowski"``, at least 1.
     metric_params : dict, optional
@@ -84,6 +87,7 @@ def knn(
         the inverse covariance ``"VI"`` of ``"mahalanobis"``. The last two are by default ``X``'s.
         The Minkowski family also takes the ``"boxsize"`` of a periodic box: a number, or one for
         each column, with 0 for open.
+        ``"gower"`` takes ``"w"``, ``"ranges"`` and the columns that are ``"categorical"``.
     n_jobs : int, optional
         The number of threads; by default, every core that the process may use.
     verbose : bool, default False
@@ -105,7 +109,8 @@ def knn(
     Neighbors(distances=array([3., 4.]), indices=array([0, 1]))
     """
     is_compact = is_sparse(X) or isinstance(X, Bits) or isinstance(Q, Bits)
-    if (is_streamed(X) or is_streamed(Q)) and not is_compact:
+    # A scan of rows with gaps makes no codes, and so reads a memory map in place.
+    if (is_streamed(X) or is_streamed(Q)) and not (is_compact or has_gaps(cells_of(metric))):
         return _streamed_knn(X, Q, k, metric, p, metric_params, check_team(n_jobs), verbose)
     return knn_in_memory(X, Q, k, metric, p, metric_params, n_jobs, verbose)
 

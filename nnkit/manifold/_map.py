@@ -12,6 +12,7 @@ from nnkit._estimators.distinct_graph import distinct_graph
 from nnkit._estimators.protocol import DistanceEstimator, all_or_nothing
 from nnkit._linalg.laplacian import renumbered
 from nnkit._metrics.dataset import Dataset, in_batches
+from nnkit._metrics.gaps import require_neighbours
 from nnkit._validation import as_public, check_choice, check_count, check_seed, check_table
 from nnkit.index._auto import knn
 from nnkit.manifold._start import start_of
@@ -157,11 +158,12 @@ class NeighbourMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, DistanceEs
             matrix = self._check_new_distances(X)
             return self._place(*matrix.nearest(self._k, False, self._team()))
         values, metric, queries = self._points, self._metric, self._check_new(X)[0]
-        batches = in_batches(queries, 16 * _BATCH_VALUES // self._k)
-        searches = (
-            knn(values, Q, k=self._k, n_jobs=self.n_jobs, **metric.options) for Q in batches
-        )
-        return np.vstack([self._place(*found) for found in searches])
+        places: list[Floats] = []
+        for Q in in_batches(queries, 16 * _BATCH_VALUES // self._k):
+            found = knn(values, Q, k=self._k, n_jobs=self.n_jobs, **metric.options)
+            require_neighbours(found.distances, sum(map(len, places)) + np.arange(Q.shape[0]))
+            places.append(self._place(*found))
+        return np.vstack(places)
 
     def _place(self, distances: Doubles, rows: Ids) -> Floats:
         places, weights = self.embedding_[rows[:, 0]], self._weights(distances, True)

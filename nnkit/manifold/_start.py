@@ -46,12 +46,14 @@ def start_of(
     noise, start = rng.standard_normal((n, width)), np.zeros((n, width))
     if init == "random" or n == 1:
         return noise
-    parts = components_of(links) if init == "spectral" or not isinstance(data, Dataset) else None
+    has_axes = isinstance(data, Dataset) and not data.metric.takes_gaps
+    parts = components_of(links) if init == "spectral" or not has_axes else None
     if parts is not None and not parts.any():
         k = min(width, n - 1)
         laplacian = Laplacian(links.astype(np.float64), parts, True, team)
         start[:, :k] = _without_tails(laplacian.lowest(k, _TOLERANCE, rng)[1])
-    elif isinstance(data, Dataset):  # PCA, which also places the parts of a disconnected graph
+    elif has_axes:  # PCA, which also places the parts of a disconnected graph
+        assert isinstance(data, Dataset)
         points = data.by_row(borrow=True)
         points = points[distinct.rows] if distinct.has_copies else points
         coordinates = (

@@ -52,7 +52,8 @@ class TSNE(NeighbourMap):
     metric, metric_params
         As for `DBSCAN`.
     init : {"pca", "spectral", "random"} or array-like of shape (n, n_components), default "pca"
-        Precomputed distances have no principal components, and start from the spectrum.
+        Precomputed distances, ``"nan_euclidean"`` and ``"gower"`` have no principal components, and
+        start from the spectrum.
     method : {"barnes_hut", "exact"}, default "barnes_hut"
         ``"exact"`` takes all pairs, in quadratic time and memory.
     angle : float, default 0.5

@@ -10,7 +10,8 @@ from nnkit._core.metric.pairwise import paired, pairwise
 from nnkit._core.runtime.limits import require_memory
 from nnkit._core.sparse.pairwise import pairwise as sparse_pairwise
 from nnkit._core.sparse.postings import Postings
-from nnkit._metrics.dataset import check_dataset
+from nnkit._metrics.dataset import check_dataset, joint_params
+from nnkit._metrics.gaps import mark_unshared
 from nnkit._metrics.keywords import read_keywords
 from nnkit._metrics.metric import Metric, check_place_order, is_precomputed
 from nnkit._metrics.table import cells_of
@@ -88,6 +89,8 @@ def pairwise_distances(
         if p != 2 or metric_params or out is not None:
             raise ValueError("metric='precomputed' takes no p, metric_params or out.")
         return _given_distances(X, Y, check_team(n_jobs))
+    if Y is not None and Y is not X:
+        metric_params = joint_params(metric, metric_params, X, Y, check_team(n_jobs))
     data = check_dataset(X, metric, p, metric_params, n_jobs, sparse=True)
     if Y is not None and Y is not X and data.metric.params:
         Metric(metric, p, data.columns.width, metric_params)  # X and Y could each give a default
@@ -120,6 +123,7 @@ def pairwise_distances(
         matrix = np.empty(shape, dtype)
     if not fill_distances(rule, x, y, magnitude, matrix, team, verbose):
         raise _out_of_range(dtype)
+    mark_unshared(rule, matrix)
     if out is None or out is matrix:
         return matrix
     out[...] = matrix
@@ -177,6 +181,8 @@ def paired_distances(
     metric, metric_params = read_keywords(metric, metric_params, kwargs)
     team = check_team(n_jobs)
     x, columns, _ = check_table(X, "X", team, accept_point=True, cells=cells_of(metric))
+    metric_params = joint_params(metric, metric_params, X, Y, team)
+    columns = columns._replace(categorical=tuple(range(columns.width)))
     y, _, _ = check_companion(Y, "Y", columns, team)
     if len(x) != len(y) and 1 not in (len(x), len(y)):
         raise ValueError(f"X has {len(x)} rows and Y has {len(y)}: they must match, or one be 1.")
@@ -188,6 +194,7 @@ def paired_distances(
     x_points, y_points = rule.points(x, "X", team), rule.points(y, "Y", team)
     if not paired(rule.distance, x_points, y_points, out[:, None], team):
         raise _out_of_range(out.dtype)
+    mark_unshared(rule, out)
     return out
 
 

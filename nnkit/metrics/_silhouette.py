@@ -10,6 +10,7 @@ from nnkit._core.runtime.team import Team
 from nnkit._estimators.matrices import Precomputed, refuse_distances_as_points
 from nnkit._estimators.targets import check_labels
 from nnkit._metrics.dataset import check_dataset
+from nnkit._metrics.gaps import own_distances, require_every_pair
 from nnkit._metrics.keywords import read_keywords
 from nnkit._metrics.metric import is_precomputed
 from nnkit._metrics.parameters import check_params, given_params
@@ -139,6 +140,7 @@ def _silhouettes(
         dataset = check_dataset(X, metric, p, metric_params, team.n_jobs, sparse=True)
         dataset.metric.require_distance("The silhouette")
         refuse_distances_as_points(dataset.values)
+        require_every_pair(dataset.metric, dataset.values, team, "The silhouette")
         values, rule = dataset.by_row(borrow=True), dataset.metric
     if len(values) < 3:
         raise ValueError(f"X has {len(values)} rows, but a silhouette needs 3.")
@@ -191,6 +193,8 @@ def silhouettes(
         own, other = SortedClusters(points[order], labels, starts, metric, team).mean_distances(
             verbose
         )
+        if metric.takes_gaps:
+            own -= own_distances(metric, points[order], team) / np.maximum(sizes[labels] - 1, 1)
     larger, scores = np.maximum(own, other), np.empty(len(points))
     defined = (larger > 0) & (sizes[labels] > 1)
     scores[order] = np.divide(other - own, larger, out=np.zeros(len(points)), where=defined)

@@ -12,12 +12,12 @@ from nnkit._core.learners.votes import vote
 from nnkit._engines.results import Neighbors
 from nnkit._estimators.protocol import all_or_nothing
 from nnkit._estimators.search import KNeighborsSearch
+from nnkit._estimators.weights import Weights, weigh
 from nnkit._metrics.dataset import Dataset
 from nnkit._names import public
 from nnkit._validation import Bits, check_candidates, check_choice
 from nnkit.neighbors._classifiers import Voter
 from nnkit.neighbors._unsupervised import NearestNeighbors
-from nnkit.neighbors._weights import Weights, weigh
 
 if TYPE_CHECKING:
     from collections.abc import Iterable

@@ -11,11 +11,12 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from nnkit._estimators.contamination import check_contamination, offset, verdicts
-from nnkit._estimators.copies import copy_leaders, noise_limit
+from nnkit._estimators.copies import copy_leaders, listed_copies, noise_limit
 from nnkit._estimators.graphs import check_graph
 from nnkit._estimators.matrices import Precomputed
 from nnkit._estimators.protocol import all_or_nothing
 from nnkit._estimators.search import KNeighborsSearch
+from nnkit._metrics.gaps import require_neighbours
 from nnkit._names import public
 from nnkit._validation import check_count, check_flag
 
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
     from nnkit.index._graph import KnnGraph
 
 _USUAL_LIMIT = 1.5
+_BATCH_NEIGHBOURS = 1 << 20
 
 
 def _judges_new_rows(model: LocalOutlierFactor) -> bool:
@@ -141,6 +143,7 @@ class LocalOutlierFactor(OutlierMixin, KNeighborsSearch):
         else:
             found = check_graph(graph, data.values, data.metric, k)
 
+        require_neighbours(found.distances)
         self._reaches = found.distances[:, -1].copy()
         limit = noise_limit(data, self._reaches.min())
         if self._reaches.min() <= limit:
@@ -157,8 +160,11 @@ class LocalOutlierFactor(OutlierMixin, KNeighborsSearch):
     def _reach_beyond_piles(
         self, data: Dataset | Precomputed, found: Neighbors, limit: float
     ) -> None:
-        leaders = copy_leaders(found, limit)
-        piled = np.flatnonzero(leaders[found.indices[:, -1]] == leaders)
+        if not isinstance(data, Precomputed) and not data.metric.record.separates_rows:
+            leaders, piled = listed_copies(data, found), np.flatnonzero(self._reaches == 0)
+        else:
+            leaders = copy_leaders(found, limit)
+            piled = np.flatnonzero(leaders[found.indices[:, -1]] == leaders)
         if isinstance(data, Precomputed):
             gaps = data.least_above(limit, piled)
         else:
@@ -167,11 +173,12 @@ class LocalOutlierFactor(OutlierMixin, KNeighborsSearch):
             leads = leaders == np.arange(len(leaders))
             asking, pile_of = np.unique(leaders[piled], return_inverse=True)
             gaps, k = np.full(len(asking), np.inf), 1
-            while k < np.count_nonzero(leads) and (unmet := np.isinf(gaps)).any():
+            while k < np.count_nonzero(leads) and len(unmet := np.flatnonzero(np.isinf(gaps))):
                 k = min(2 * k, len(leads))
-                points = data.metric.points(data.values[asking[unmet]], "X", data.team)
-                near = self._engine.nearest(points, k, allowed=leads).distances
-                gaps[unmet] = near.min(axis=1, where=near > limit, initial=np.inf)
+                for batch in np.array_split(unmet, len(unmet) * k // _BATCH_NEIGHBOURS + 1):
+                    points = data.metric.points(data.values[asking[batch]], "X", data.team)
+                    near = self._engine.nearest(points, k, allowed=leads).distances
+                    gaps[batch] = near.min(axis=1, where=near > limit, initial=np.inf)
             gaps = gaps[pile_of]
         # A pile with no distinct neighbour takes the least distance above rounding, or else a tiny
         # one: its density stays finite, and rows away from it get very high scores.
@@ -224,6 +231,7 @@ class LocalOutlierFactor(OutlierMixin, KNeighborsSearch):
         ndarray of float64, shape (m,)
         """
         found = self.kneighbors(X)
+        require_neighbours(found.distances)
         return -self._factors(found, self._mean_reach(found))
 
     @available_if(_judges_new_rows)

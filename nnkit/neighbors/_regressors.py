@@ -12,8 +12,8 @@ from nnkit._core.learners.votes import average
 from nnkit._estimators.protocol import all_or_nothing
 from nnkit._estimators.search import IndexedEstimator, KNeighborsSearch, RadiusSearch
 from nnkit._estimators.targets import check_responses
+from nnkit._estimators.weights import Weights, check_weighting, weigh
 from nnkit._names import public
-from nnkit.neighbors._weights import Weights, check_weighting, weigh
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike

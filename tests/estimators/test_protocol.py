@@ -24,6 +24,7 @@ ESTIMATORS = [
     nnkit.IsolationForest(random_state=0),
     nnkit.KMeans(3, random_state=0),
     nnkit.KMedoids(3, random_state=0),
+    nnkit.KNNImputer(),
     nnkit.KNeighborsClassifier(),
     nnkit.KNeighborsClassifierCV(),
     nnkit.KNeighborsRegressor(),
@@ -53,6 +54,8 @@ VARIANTS = [
     nnkit.KNeighborsClassifier(metric="precomputed"),
     nnkit.KNeighborsRegressor(metric="precomputed"),
     nnkit.NearestNeighbors(metric="precomputed"),
+    nnkit.KNeighborsRegressor(metric="nan_euclidean"),
+    nnkit.DBSCAN(0.1, metric="gower"),
 ]
 RANDOM_DRAWS = {
     f"check_sample_weight_equivalence_on_{kind}_data": "Repeating rows changes the random draws."

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
+import gaps
 import numpy as np
 import oracle
 import pytest
@@ -42,6 +43,11 @@ def plain(metric):
     return partial(oracle.distances, metric=metric)
 
 
+def gappy(X):
+    """Blank a tenth of the cells, by their values so that copies stay copies."""
+    return np.where(X * 1000 % 1 < 0.1, np.nan, X)
+
+
 def bent(u, v, power):
     return np.abs(u - v).sum() ** power
 
@@ -70,6 +76,10 @@ CASES = {
     "braycurtis": Case("braycurtis"),
     "weighted braycurtis": Case("braycurtis", np.exp, weights),
     "jensenshannon": Case("jensenshannon", lambda X: np.exp(3 * X) * (X > -0.8)),
+    "nan_euclidean": Case("nan_euclidean", gappy, definition=gaps.nan_euclidean),
+    "gower": Case(
+        "gower", gappy, lambda X: weights(X, ranges=np.full(X.shape[1], 2.5)), gaps.gower
+    ),
     "haversine": Case("haversine", definition=plain("haversine"), width=2),
     "geo_km": Case("geo_km", definition=plain("geo_km"), width=2),
     "callable": Case(

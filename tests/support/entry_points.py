@@ -15,6 +15,7 @@ ESTIMATORS = [
     nnkit.IsolationForest(n_estimators=20, random_state=0),
     nnkit.KMeans(3, random_state=0),
     nnkit.KMedoids(3, random_state=0),
+    nnkit.KNNImputer(),
     nnkit.KNeighborsClassifier(),
     nnkit.KNeighborsClassifierCV(range(1, 6)),
     nnkit.KNeighborsRegressor(weights="distance"),

@@ -9,6 +9,9 @@ class BaseEstimator:
 
 class ClassifierMixin: ...
 
+class OneToOneFeatureMixin:
+    def get_feature_names_out(self, input_features: Any = None) -> Any: ...
+
 class ClassNamePrefixFeaturesOutMixin:
     def get_feature_names_out(self) -> Any: ...
 

@@ -31,6 +31,7 @@ cdef struct QueryBlock:
     Codes codes
     float* bounds  # of each query, in the screen's units
     Gauge* gauges  # of each query, if the screen is of products
+    double* floors  # of each query's float32 keys, if the rows have gaps
     float* scratch
     void* decoded  # scratch for `stored_distances`
     void* unpacked  # and for `stored_points`
@@ -71,6 +72,7 @@ cdef class Scan(Job):
                             Py_ssize_t stop) noexcept nogil
     cdef void compare_bits(self, QueryBlock* block, Py_ssize_t first,
                            Py_ssize_t stop) noexcept nogil
+    cdef bint estimates_suffice(self, QueryBlock* block) noexcept nogil
     cdef double direct_floor(self, const Matrix* queries, Py_ssize_t i) noexcept nogil
     cdef Matrix query_points(self, QueryBlock* block, Py_ssize_t i, Py_ssize_t n) noexcept nogil
     cdef void start(self, QueryBlock* block, Py_ssize_t task) noexcept nogil

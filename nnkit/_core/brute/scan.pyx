@@ -20,6 +20,7 @@ from nnkit._core.metric.direct cimport (
     workers_for,
 )
 from nnkit._core.metric.distance cimport Distance, outer_key
+from nnkit._core.metric.gaps cimport gap_floor, gap_margin
 from nnkit._core.metric.stored cimport as_stored, decoded_bytes, stored_points, stored_scratch_bytes
 from nnkit._core.runtime.matrix cimport item_size, part, value
 from nnkit._core.runtime.team cimport Job, Team, ceil_div, clamp, is_set, round_up, tiles
@@ -40,6 +41,8 @@ cdef enum:
     # Chunks are visited this prime apart. Taken in order, sorted data could bring ever nearer
     # points, which no bound found so far would rule out.
     CHUNK_STRIDE = 1_000_000_007
+    # Float32 keys with gaps may err by one part in this, but for one query in this.
+    COARSE_RATIO = 64
 
 
 cdef class ScanPoints:
@@ -130,6 +133,8 @@ cdef class Scan(Job):
                 block.unpacked = self.allocate(
                     decoded_bytes(self.stored, self.panel_points if self.tiled else 1)
                 )
+            if self.metric.norm.gaps and self.tiled:
+                block.floors = <double*>self.allocate(self.block_size * sizeof(double))
             if self.products:
                 block.gauges = <Gauge*>self.allocate(self.block_size * sizeof(Gauge))
             if self.codes != NULL:
@@ -203,6 +208,9 @@ cdef class Scan(Job):
         self.begin(block)
         for i in range(block.n if self.sifted else 0):
             columns = describe(block.bit_queries + i, &self.queries, block.first + i, columns)
+        for i in range(block.n if self.metric.norm.gaps and self.tiled else 0):
+            query = self.query_points(block, i, 1)
+            block.floors[i] = gap_floor(&self.metric.norm, &query, 0)
         for i in range(block.n if block.screening else 0):
             query = self.query_points(block, i, 1)
             if self.products:
@@ -225,6 +233,14 @@ cdef class Scan(Job):
                                    &block.sweep)
             self.take_screened(block, tile)
 
+    cdef bint estimates_suffice(self, QueryBlock* block) noexcept nogil:
+        """Say whether float32 is fine enough for nearly all of a block's queries, with gaps."""
+        cdef Py_ssize_t i, n_coarse = 0
+        for i in range(block.n):
+            n_coarse += (COARSE_RATIO * block.floors[i]
+                         >= min(outer_key(&self.metric, self.limit(block, i)), 1e30))
+        return COARSE_RATIO * n_coarse <= block.n
+
     cdef double direct_floor(self, const Matrix* queries, Py_ssize_t i) noexcept nogil:
         """Return the error in a query's direct keys that is not relative to the keys themselves."""
         cdef double total = 0
@@ -246,21 +262,25 @@ cdef class Scan(Job):
         # Bounds are widened by the error of a float32 key: `margin` covers the rounding of d
         # differences and their sum, and `floors` cover the rest.
         cdef double margin = 1 + (d + 8) * 2.0 ** -23 if self.single else 1
+        cdef bint single = self.single, rounds_gaps = False
+        if self.metric.norm.gaps and self.estimates_suffice(block):
+            single, rounds_gaps, margin = True, True, gap_margin(d)
         while first < stop:
             block.sweep.stop = min(first + self.panel_points, stop)
             points = stored_points(self.stored, first, block.sweep.stop - first, block.unpacked)
-            tiles.pack_panels(&points, 0, points.n, self.single, block.panels)
+            tiles.pack_panels(&points, 0, points.n, single, block.panels)
             tile = first_tile
             while tile < block.n:
                 block.sweep.next, block.sweep.n_rows = first, min(tiles.tile_rows, block.n - tile)
                 queries = self.query_points(block, tile, block.sweep.n_rows)
-                rows = tile_of_rows(&queries, 0, self.single, block.rows)
+                rows = tile_of_rows(&queries, 0, single, block.rows)
                 for r in range(block.sweep.n_rows):
-                    floors[r] = self.direct_floor(&queries, r)
+                    floors[r] = (block.floors[tile + r] if rounds_gaps
+                                 else self.direct_floor(&queries, r))
                     bounds[r] = (outer_key(&self.metric, self.limit(block, tile + r))
                                  * margin + floors[r])
                 while block.sweep.next < block.sweep.stop:
-                    tiles.direct_sweep(&self.metric.norm, self.single, rows, block.panels, first, d,
+                    tiles.direct_sweep(&self.metric.norm, single, rows, block.panels, first, d,
                                        bounds, &block.sweep)
                     if bounds[0] == INFINITY:
                         put_best_first(&block.sweep)

@@ -37,7 +37,7 @@ cdef inline bint suits_single(const Norm* norm, const Matrix* a, const Matrix* b
 cdef inline bint repays_packing(const Norm* norm, Py_ssize_t n_rows, Py_ssize_t d) noexcept nogil:
     """Say whether tiles beat evaluating this many rows against every point, pair by pair."""
     if norm.kind == UNTILED:
-        return False
+        return norm.gaps and n_rows > 2 and d <= MAX_TILE_COLUMNS
     # A pair alone costs as much as 100 more columns; packing a column, as much as reading 8.
     return d <= MAX_TILE_COLUMNS and (norm.kind == MINKOWSKI or n_rows * (d + 100) > 8 * d)
 

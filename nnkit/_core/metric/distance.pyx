@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from libc.float cimport FLT_MAX, FLT_MIN
 from libc.math cimport sqrt
 from libc.stdint cimport int64_t
 
@@ -9,9 +10,9 @@ from nnkit._core.metric.bits cimport bit_keys, find_bit_metric
 from nnkit._core.metric.formulas cimport find_formula
 from nnkit._core.runtime.team cimport Arena, tiles
 from nnkit._core.runtime.tiles cimport (
-    ABSOLUTE_GAP, ANY_GAP, BRAY_CURTIS, CANBERRA, JENSEN_SHANNON, MAX_ABSOLUTE, MINKOWSKI,
-    MINUS_PRODUCT, NEGATED_PRODUCT, NO_RATIO, NO_SUMMAND, PRODUCT, RELATIVE_GAP, SQUARED_GAP,
-    SUM_ABSOLUTE, SUM_SQUARES, UNTILED, Matrix,
+    ABSOLUTE_GAP, ANY_GAP, BRAY_CURTIS, CANBERRA, GOWER, JENSEN_SHANNON, MAX_ABSOLUTE, MINKOWSKI,
+    MINUS_PRODUCT, NAN_SQUARES, NEGATED_PRODUCT, NO_GAPS, NO_RATIO, NO_SUMMAND, PRODUCT,
+    RELATIVE_GAP, SQUARED_GAP, SUM_ABSOLUTE, SUM_SQUARES, UNTILED, GapScale, Matrix,
 )
 
 cdef dict TILED = {
@@ -34,6 +35,7 @@ cdef dict SUMMANDS = {
     "hamming": ANY_GAP,
     "minus_product": NEGATED_PRODUCT,
 }
+cdef dict GAPS = {"nan_squares": NAN_SQUARES, "gower": GOWER}
 cdef dict REPORTS = {"key": KEY, "root": ROOT, "half": HALF, "arc": ARC}
 
 
@@ -48,6 +50,7 @@ cdef class Distance(Arena):
         self.metric.norm.kind, self.metric.norm.p = TILED.get(formula, UNTILED), p
         self.metric.report, self.metric.radius = REPORTS[report], radius
         self.metric.summand = SUMMANDS.get(formula, SQUARED_GAP if counts_bits else NO_SUMMAND)
+        self.metric.norm.gaps = GAPS.get(formula, NO_GAPS)
         if counts_bits:
             self.metric.norm.counted, self.metric.norm.n_bits = find_bit_metric(formula), d
             self.metric.formula = bit_keys
@@ -59,6 +62,15 @@ cdef class Distance(Arena):
         # Two sums of d positive terms, in any order, differ by 2 d units of rounding at most.
         # The rest covers roots, powers and arcs many times over. A root of p < 1 magnifies it.
         self.metric.slack = (d + 1024) * 2.0 ** -50 / min(p, 1)
+
+    def scale_by(self, const double[::1] factors, const double[::1] weights):
+        """Give the formula "gower" its (d,) factors, and its (d,) weights, which are at most 1."""
+        cdef GapScale* scales = <GapScale*>self.allocate(len(factors) * sizeof(GapScale))
+        cdef Py_ssize_t j
+        for j in range(len(factors)):
+            scales[j] = GapScale(factors[j], weights[j], min(max(factors[j], FLT_MIN), FLT_MAX),
+                                 weights[j])
+        self.metric.norm.scales = scales
 
     def in_box(self, periods):
         """Make a norm periodic, with (d,) float64 `periods` that are infinite where it is open."""

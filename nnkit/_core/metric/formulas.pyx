@@ -2,6 +2,7 @@
 
 A formula is all that a metric needs: every search and matrix can fall back on it. It must be
 symmetric, and add the term for column j to accumulator j mod 8, as docs/exactness.md says.
+Only those with gaps have another order.
 """
 
 import numpy as np
@@ -21,6 +22,8 @@ cdef Formula find_formula(str name) except NULL:
         return minkowski_keys
     if name == "periodic":
         return periodic_keys
+    if name in ("nan_squares", "gower"):
+        return tiles.gap_keys
     if name == "hamming":
         return tiles.unequal_keys
     if name in ("canberra", "braycurtis", "jensenshannon"):

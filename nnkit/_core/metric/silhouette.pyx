@@ -57,7 +57,7 @@ cdef class MeanDistances(Job):
         cdef Py_ssize_t stop = self.starts[self.spans[worker.span + 1]]
         if n > 0:
             stop = min(stop, worker.point + self.chunk)
-            if self.metric.norm.kind == UNTILED:
+            if self.metric.norm.kind == UNTILED and not self.metric.norm.gaps:
                 self.sweep_plainly(worker, listed, n, top, stop)
             else:
                 self.sweep(worker, listed, n, top, stop)

@@ -148,6 +148,9 @@ static void direct_keys(const Norm *norm, int single, const void *rows, const vo
     if (norm->kind == MINKOWSKI || norm->periods)
         for (ptrdiff_t i = 0; i < n; i += TILE_VECTORS * LANES64)
             minkowski_tile(norm, rows, TILE_ROWS, element(panels, i * d, 0), d, keys + i, key_step);
+    else if (norm->gaps)
+        for (ptrdiff_t i = 0; i < n; i += TILE_VECTORS * LANES64)
+            gap_tile(norm, rows, element(panels, i * d, 0), d, keys + i, key_step);
     else if (norm->kind == PRODUCT)
         keys_of_panels(PRODUCT, 0, rows, panels, n, d, keys, key_step);
     else if (norm->kind == MINUS_PRODUCT)
@@ -177,7 +180,11 @@ INLINE void sweep_panels(NormKind kind, int single, const Norm *norm, const void
             continue;
         const void *panel = element(panels, (point - first) * d, single);
         Tile tile, spilled;
-        if (kind == UNTILED) {
+        if (kind == UNTILED && norm->gaps && single) {
+            gap_estimates(norm, rows, panel, d, (float *)tile);
+        } else if (kind == UNTILED && norm->gaps) {
+            gap_tile(norm, rows, panel, d, (double *)tile, width);
+        } else if (kind == UNTILED) {
             memset(tile, 0, sizeof tile);
             ratio_bounds(norm->ratio, rows, sweep->n_rows, panel, d, (float *)tile);
         } else if (kind == MINKOWSKI) {
@@ -213,6 +220,10 @@ static void direct_sweep(const Norm *norm, int single, const void *rows, const v
 {
     if (norm->kind == MINKOWSKI || norm->periods)
         sweep_panels(MINKOWSKI, 0, norm, rows, panels, first, d, bounds, sweep);
+    else if (norm->gaps && single)
+        sweep_panels(UNTILED, 1, norm, rows, panels, first, d, bounds, sweep);
+    else if (norm->gaps)
+        sweep_panels(UNTILED, 0, norm, rows, panels, first, d, bounds, sweep);
     else if (norm->kind == MINUS_PRODUCT)
         sweep_panels(MINUS_PRODUCT, 0, 0, rows, panels, first, d, bounds, sweep);
     else if (norm->ratio)

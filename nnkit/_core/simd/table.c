@@ -9,6 +9,7 @@
 #include "cuts.c"
 #include "rows.c"
 #include "ratios.c"
+#include "gaps.c"
 #include "direct.c"
 #include "order.c"
 #include "products.c"
@@ -33,6 +34,7 @@ const Tiles TABLE = {
     .row_keys = row_keys,
     .ratio_keys = ratio_keys,
     .decode_row = decode_row,
+    .gap_keys = gap_keys,
     .pack_panels = pack_panels,
     .direct_keys = direct_keys,
     .direct_sweep = direct_sweep,

@@ -86,7 +86,7 @@ def by_scan(
 ) -> tuple[Mask, Ids]:
     """Cluster by brute force, comparing only rows whose projections on a line are close enough."""
     points, team = dataset.by_row(borrow=True), dataset.team
-    distinct = Distinct.of(points, team)
+    distinct = Distinct.under(dataset.metric, points, team)
     line, reach = _project(points, dataset, eps)
     distinct = distinct.reordered(np.argsort(line[distinct.rows]))
     weights = counted.of_distinct(distinct)
@@ -100,6 +100,7 @@ def by_scan(
     cores = dbscan_scan.find_cores(
         engine.table, engine.live_bits, windows, eps, weights, counted.needed, team, verbose
     )
+    cores |= weights >= counted.needed  # a row with no values counts itself, but cannot find it
     names = np.full(len(cores), -1)
     if cores.any():
         del engine

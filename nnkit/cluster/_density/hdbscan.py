@@ -315,7 +315,9 @@ class HDBSCAN(ClusterMixin, DistanceEstimator):
             )
         reach = np.maximum.reduce([lengths / self._alpha, cores, self._cores[nearest]])
         labels = self.labels_[nearest]
-        labels = np.where(reach <= np.append(self._limits, 0)[labels], labels, -1)
+        labels = np.where(
+            (reach <= np.append(self._limits, 0)[labels]) & (reach < np.inf), labels, -1
+        )
         heights = np.maximum(reach, self._selection.tree.exits[nearest])
         return _Joins(queries, nearest, heights, labels)
 
@@ -347,6 +349,10 @@ def _centroid(X: Floats, shares: Doubles, dataset: Dataset) -> Doubles:
         return np.asarray(shares @ X / shares.sum())
     if dataset.metric.is_periodic:
         return _periodic_mean(X, shares, dataset.metric.params["boxsize"])
+    if dataset.metric.record.cells == "mixed":
+        raise ValueError("Categories have no mean. Use store_centers='medoid'.")
+    if dataset.metric.takes_gaps:
+        return _mean_of_present(X, shares)
     if dataset.metric.pole is None:
         return np.asarray(np.average(as_given(X, False), 0, shares))
     unit = math.radians(1) if dataset.metric.pole == 90 else 1
@@ -367,11 +373,19 @@ def _periodic_mean(X: Floats, shares: Doubles, sizes: Doubles) -> Doubles:
     return mean
 
 
+def _mean_of_present(X: Floats, shares: Doubles) -> Doubles:
+    """Return each column's weighted mean, without its NaN; or NaN, if it has nothing else."""
+    means = np.ma.average(np.ma.masked_invalid(X), 0, np.broadcast_to(shares[:, None], X.shape))
+    return np.asarray(np.ma.filled(means, np.nan))
+
+
 def _medoid(X: Floats, shares: Doubles, dataset: Dataset) -> Floats:
     options = {**dataset.metric.options, "n_jobs": dataset.team.n_jobs}
+    batches = in_batches(X, _BATCH_ENTRIES // len(X))
+    blocks = (pairwise_distances(rows, X, **options) for rows in batches)
     totals = [
-        np.einsum("ij,j", pairwise_distances(rows, X, **options), shares)
-        for rows in in_batches(X, _BATCH_ENTRIES // len(X))
+        _mean_of_present(D.T, shares) if dataset.metric.takes_gaps else np.einsum("ij,j", D, shares)
+        for D in blocks
     ]
     best: Floats = as_given(X[[np.argmin(np.concatenate(totals))]], False)
     return np.array(as_dense(best, "A medoid") if is_sparse(best) else best, np.float64).ravel()

@@ -15,6 +15,7 @@ from nnkit._core.runtime.limits import require_memory
 from nnkit._engines.choice import one_off_engine
 from nnkit._estimators.graphs import edge_lengths
 from nnkit._metrics.dataset import Dataset
+from nnkit._metrics.gaps import require_every_pair
 from nnkit._validation import as_floats
 from nnkit.cluster._hierarchy.linkage import OF_CENTRES, as_centres
 from nnkit.cluster._hierarchy.spanning import sorted_merges
@@ -56,6 +57,7 @@ def merge_connected(
             n, clusters.ends, np.ldexp(np.sqrt(2 * clusters.costs), exponent)
         ), n_parts
     if isinstance(data, Dataset):
+        require_every_pair(data.metric, data.values, team, "Linkage")
         lengths = edge_lengths(data.values, edges[:, 0], edges[:, 1], data.metric)
     else:
         lengths = data.matrix()[tuple(edges.T)].astype(np.float64)

@@ -20,6 +20,7 @@ from nnkit._estimators.copies import Distinct
 from nnkit._estimators.matrices import Precomputed, refuse_distances_as_points
 from nnkit._linalg.origin import from_safe_origin
 from nnkit._metrics.dataset import Dataset, check_dataset
+from nnkit._metrics.gaps import require_every_pair
 from nnkit._metrics.metric import is_precomputed
 from nnkit._validation import (
     as_floats,
@@ -135,6 +136,8 @@ def merge_all(data: Dataset | Precomputed | Condensed, method: str, team: Team) 
     n = data.n_rows
     if n < 2:
         raise ValueError(f"X has n_samples={n}, but a linkage needs 2.")
+    if isinstance(data, Dataset) and method not in OF_CENTRES:
+        require_every_pair(data.metric, data.values, team, "Linkage")
     if method == "single":
         return _single(data, team)
     distinct = Distinct.led_by(np.arange(n))
@@ -142,7 +145,7 @@ def merge_all(data: Dataset | Precomputed | Condensed, method: str, team: Team) 
         if method in OF_CENTRES:
             return _of_centres(data, method)
         points = data.by_row(borrow=True)
-        distinct = Distinct.of(points, team)
+        distinct = Distinct.under(data.metric, points, team)
         data = data.with_points(points[distinct.rows])
 
     distances = square_matrix(data, team, f"{method} linkage")

@@ -62,7 +62,7 @@ class _Neighbourhoods:
 
     def __init__(self, dataset: Dataset, min_samples: int, algorithm: str) -> None:
         points = dataset.by_row(borrow=True)
-        distinct = Distinct.of(points, dataset.team)
+        distinct = Distinct.under(dataset.metric, points, dataset.team)
         n = len(distinct.rows)
         dataset = dataset.with_points(
             points if n == len(points) else take_rows(points, distinct.rows)
@@ -134,7 +134,7 @@ def spanning_tree(
             show(len(cores) - 1 - forest.n_missing)
     ends, heights = forest.ends, forest.heights
     leaders = distinct.rows
-    if min_samples > 1 and len(leaders) > 1:
+    if min_samples > 1 and len(leaders) > 1 and dataset.metric.record.separates_rows:
         leaders = leaders[listed_copies(dataset, Neighbors(found.lengths, found.neighbours))]
     del found, engine, forest
     ends, heights = distinct.with_copies(ends, heights, alpha * cores)

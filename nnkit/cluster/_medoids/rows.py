@@ -21,6 +21,7 @@ from nnkit._engines.choice import scan_engine
 from nnkit._estimators.copies import Distinct
 from nnkit._estimators.matrices import Precomputed
 from nnkit._metrics.dataset import take_rows
+from nnkit._metrics.gaps import require_every_pair
 from nnkit._metrics.metric import Metric
 from nnkit._streaming import Block
 from nnkit.cluster._kmeans.blockwise import BlockReader
@@ -102,7 +103,8 @@ class _PointRows(MedoidRows):
 
     def __init__(self, data: Dataset, weights: Doubles) -> None:
         self._data = data.with_points(data.by_row(borrow=True))
-        distinct = Distinct.of(self._some(np.flatnonzero(weights)), data.team)
+        require_every_pair(data.metric, data.values, data.team, "k-medoids")
+        distinct = Distinct.under(data.metric, self._some(np.flatnonzero(weights)), data.team)
         super().__init__(weights, distinct, data.team)
         self._points = self._some(self.rows)
 

@@ -56,6 +56,8 @@ def gaussian(dataset: Dataset, gamma: float | None, k: int) -> tuple[Doubles, fl
         gamma = float(np.median(distances[:, -1])) ** -2
     matrix = np.empty((n, n))
     pairwise_distances(values, out=matrix, **options)
+    if metric.record.may_be_infinite:  # rows that share no column have no affinity
+        matrix[np.isnan(matrix)] = np.inf
     with np.errstate(over="ignore", under="ignore"):
         matrix *= np.sqrt(gamma)
         np.exp(np.negative(np.square(matrix, out=matrix), out=matrix), out=matrix)

@@ -50,7 +50,8 @@ def weigh(found: Neighbors | RadiusNeighbors, weights: Weights) -> tuple[Ids, Id
 
 def _call(weights: Callable[[Any], Any], found: Neighbors | RadiusNeighbors) -> Doubles:
     if isinstance(found, Neighbors):
-        given = np.asarray(weights(found.distances), dtype=np.float64)
+        answer = weights(found.distances)  # None stands for equal ones, as in scikit-learn
+        given = np.ones_like(found.distances) if answer is None else np.asarray(answer, np.float64)
     else:
         given = np.concatenate(list(weights(ragged(found.distances, found.offsets))), dtype=float)
     if given.shape != found.distances.shape:

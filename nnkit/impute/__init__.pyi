@@ -1,0 +1,1 @@
+from nnkit.impute._knn import KNNImputer as KNNImputer

@@ -1,0 +1,6 @@
+from typing import Any, Self
+
+class MissingIndicator:
+    features_: Any
+    def __init__(self, *, missing_values: Any, error_on_new: bool) -> None: ...
+    def fit(self, X: Any) -> Self: ...
