@@ -2,9 +2,11 @@
 
 import numpy as np
 import oracle
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from models import same_partition
 from numpy.testing import assert_allclose, assert_array_equal
 from process import run_python
 from samples import blobs, col, problems
@@ -16,6 +18,8 @@ import nnkit
 from nnkit import KMedoids
 from nnkit._core.runtime.team import supported_levels
 from nnkit.cluster._medoids import rows as medoid_rows
+
+METHODS = ["silhouette", "elbow", "gap", "cv"]
 
 
 def best_swap(D, medoids, weights):
@@ -160,3 +164,48 @@ def test_bad_input(options, X, message):
 def test_a_method_that_needs_centres_names_this_one(kind, metric):
     with pytest.raises(ValueError, match="KMedoids clusters"):
         kind(metric=metric).fit(np.eye(9), np.arange(9) % 2)
+
+
+def circular(a, b):
+    return np.minimum(abs(a - b), 1 - abs(a - b)).sum()
+
+
+def kinds_of_table():
+    """Yield rows in three groups, of each kind that only some metrics take, with their options."""
+    rng, groups = np.random.default_rng(0), np.arange(60) % 3
+    flags = (np.arange(48) % 3 == groups[:, None]) ^ (rng.random((60, 48)) < 0.05)
+    wrapped = (groups[:, None] / 3 + rng.normal(0, 0.02, (60, 2))) % 1
+    gappy = np.where(rng.random((60, 6)) < 0.15, np.nan, groups[:, None] + rng.random((60, 6)) / 4)
+    plans = pd.Categorical(np.array(["free", "team", "firm"])[groups])
+    frame = pd.DataFrame({"plan": plans, "town": np.array([*"abc"])[groups], "spend": gappy[:, 0]})
+    yield pytest.param(nnkit.Bits(np.packbits(flags, axis=1)), {"metric": "hamming"}, id="Bits")
+    yield pytest.param(flags, {"metric": "dice"}, id="flags")
+    yield pytest.param(sparse.csr_array(flags), {"metric": "jaccard"}, id="sparse flags")
+    yield pytest.param(wrapped, {"metric_params": {"boxsize": 1}}, id="box")
+    yield pytest.param(wrapped, {"metric": circular}, id="callable")
+    yield pytest.param(gappy, {"metric": "nan_euclidean"}, id="gaps")
+    yield pytest.param(frame, {"metric": "gower"}, id="frame")
+
+
+@pytest.mark.parametrize(("X", "options"), list(kinds_of_table()))
+def test_each_kind_of_table(X, options):
+    D = nnkit.pairwise_distances(X, **options)
+    choices = (nnkit.choose_k(X, [2, 3, 4], method=x, random_state=0, **options) for x in METHODS)
+    for model in (KMedoids(3, random_state=0, **options).fit(X), *(x.model for x in choices)):
+        assert same_partition(model.labels_, np.arange(60) % 3)
+        assert_settled(model, D)
+        assert_array_equal(model.predict(X), model.labels_)
+        assert_allclose(model.transform(X), D[:, model.medoid_indices_], 1e-12)
+        assert type(model.cluster_centers_) is type(X)
+    nearest = np.sort(D)[:, 1:3]
+    assert_allclose(nnkit.knn_graph(X, 2, **options).distances, nearest, 1e-12)
+    assert_allclose(nnkit.k_distances(X, 2, **options), np.sort(nearest[:, 1]), 1e-12)
+
+
+def test_rows_that_share_no_column():
+    X = [[0, np.nan, 1], [1, np.nan, 1], [8, np.nan, np.nan], [9, np.nan, 1]]
+    model = KMedoids(2, metric="nan_euclidean", random_state=0).fit(X)
+    assert model.predict([[np.nan, 1, np.nan]]).tolist() == [-1]
+    assert np.isnan(model.transform([[np.nan, 1, np.nan]])).all()
+    with pytest.raises(ValueError, match="k-medoids"):
+        model.fit([*X, [np.nan, 1, np.nan]])

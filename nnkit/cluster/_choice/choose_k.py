@@ -169,6 +169,7 @@ def choose_k(
     weak = k in (1, candidates[-1]) or not study.is_clear(chosen)
     if not weak and 2 < k == candidates[0]:
         weak = study.silhouette(fits, study.fit(fits, k - 1)) > study.silhouette(fits, chosen)
+    fits.finish(chosen, X)
     return KChoice(k, np.array(candidates, np.int64), np.array(scores), chosen, weak, method)
 
 

@@ -54,6 +54,11 @@ class Fits(ABC):
     def labels_by(self, model: Any, rows: Ids) -> Ids:
         """Label all the data by a model of the `part` with these rows."""
 
+    def finish(self, model: KMeans | KMedoids, X: Any) -> None:
+        """Make a model of the data, which was given as `X`, ready for the user."""
+        if isinstance(model, KMedoids):
+            model._show_text(X)
+
     def part(self, rows: Ids) -> Fits:
         """Return the same for some of the rows."""
         assert isinstance(self.data, Dataset)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from nnkit._metrics.metric import widened
-from nnkit._validation import Bits, as_dense, as_sparse
+from nnkit._validation import Bits, as_dense, as_sparse, has_gaps
 
 if TYPE_CHECKING:
     from nnkit._core.runtime.types import Doubles, Floats, Ids, Sparse
@@ -40,7 +40,7 @@ class Noise:
         values = values.unpack() if isinstance(values, Bits) else values
         n_entries = values.nnz if self._data.columns.is_sparse else np.count_nonzero(values)
         is_filled = n_entries >= _LEAST_FILLED * values.shape[0] * values.shape[1]
-        return None if is_filled else as_sparse(values, "X")
+        return None if is_filled or has_gaps(self._data.columns.cells) else as_sparse(values, "X")
 
     @cached_property
     def _values(self) -> Floats:
@@ -52,16 +52,19 @@ class Noise:
         entries, (n, d) = rows.tocoo(), rows.shape
         places = self._rng.permutation(n)[entries.row] + self._rng.integers(n, size=d)[entries.col]
         entries.row = places % n
-        return as_sparse(entries, "X")
+        # Some metrics have no meaning for an empty row, so the data's own stands in for one.
+        is_empty = np.bincount(entries.row, minlength=n) == 0
+        return as_sparse(entries + rows.multiply(is_empty[:, None]), "X")
 
     def _by_column(self) -> Floats:
-        """Shuffle each column, gaps and all. Draw fractions again, uniformly in their range."""
-        rows = self._rng.permuted(self._values.astype(np.float64), axis=0)
+        """Shuffle each column around its gaps. Draw fractions again, uniformly in their range."""
+        rows = self._values.astype(np.float64)
         for column in rows.T:
-            known = column[~np.isnan(column)]
+            known = self._rng.permutation(column[~np.isnan(column)])
             if (known % 1).any():
-                column[~np.isnan(column)] = self._rng.uniform(known.min(), known.max(), len(known))
-        return rows
+                known = self._rng.uniform(known.min(), known.max(), len(known))
+            column[~np.isnan(column)] = known
+        return np.where(rows.any(axis=1, keepdims=True), rows, self._values)
 
     @cached_property
     def _box(self) -> tuple[Doubles, Doubles, Doubles]:

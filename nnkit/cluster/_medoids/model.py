@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import _safe_indexing
 from sklearn.utils.validation import check_is_fitted
 
 from nnkit._estimators.matrices import Precomputed
@@ -76,7 +77,7 @@ class KMedoids(CentreClusterer, DistanceEstimator):
     medoid_indices_ : ndarray of int64, shape (n_clusters,)
         The medoids' row numbers, ascending.
     cluster_centers_ : ndarray or sparse array of shape (n_clusters, d)
-        Those rows of ``X``, or None if precomputed.
+        Those rows of ``X``, or None if precomputed. Under ``"gower"``, a frame gives a frame.
     labels_ : ndarray of int64, shape (n,)
         Equal to ``predict(X)``.
     inertia_ : float
@@ -157,8 +158,14 @@ class KMedoids(CentreClusterer, DistanceEstimator):
         data = self._training_data(X)
         weights = check_weights(sample_weight, data.n_rows)
         self._fit_rows(data, medoid_rows(data, weights, self._team()), weights)
+        self._show_text(X)
         self._warn_if_short(self.labels_)
         return self
+
+    def _show_text(self, X: Any) -> None:
+        """Give the medoids of a mixed table as they were written, and not as codes."""
+        if self._cells == "mixed":
+            self.cluster_centers_ = _safe_indexing(X, self.medoid_indices_)
 
     def _training_data(self, X: Any) -> Dataset | Precomputed:
         self._refuse_sparse_matrix(X)
@@ -250,7 +257,8 @@ class KMedoids(CentreClusterer, DistanceEstimator):
         Returns
         -------
         ndarray of int64, shape (m,)
-            Places in ``medoid_indices_``.
+            Places in ``medoid_indices_``; or -1, for a row with gaps that no medoid can be
+            compared with.
         """
         return self._nearest(X)[1]
 
