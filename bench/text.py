@@ -177,7 +177,7 @@ WORKLOADS = [
              _judge_inertia, 0.99),
     Workload("sparse_centres", "the same documents' labels and distances, for 50 given centres", 2,
              _start, _both(_centres, "cluster"), _like(_centres("sklearn.cluster"), 1e-9)),
-    Workload("sparse_centroids", "nearest centroids of 2,000 documents in 20 classes; 2,000 queries",
+    Workload("sparse_centroids", "centroids of 2,000 documents in 20 classes; 2,000 queries",
              2, partial(_queries, 2000, 150, "euclidean"), _both(_centroids, "neighbors"),
              _like(_centroids("sklearn.neighbors"), 0)),
     Workload("sparse_choose_k", "3,000 documents, the best silhouette for k from 2 to 8", 2,

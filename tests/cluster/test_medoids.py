@@ -209,3 +209,11 @@ def test_rows_that_share_no_column():
     assert np.isnan(model.transform([[np.nan, 1, np.nan]])).all()
     with pytest.raises(ValueError, match="k-medoids"):
         model.fit([*X, [np.nan, 1, np.nan]])
+
+
+def test_a_metric_that_raises_leaves_the_model_as_it_was():
+    X = blobs(3, 30)[0]
+    model = KMedoids(3, random_state=0).fit(X)
+    with pytest.raises(ZeroDivisionError):
+        model.set_params(metric=lambda a, b: 1 / 0).fit(X)
+    assert_array_equal(model.predict(X), model.labels_)

@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 from nnkit._estimators.matrices import Precomputed
 from nnkit._estimators.protocol import DistanceEstimator, all_or_nothing, check_weights
 from nnkit._metrics.dataset import Dataset, take_rows
+from nnkit._metrics.gaps import mark_unshared
 from nnkit._names import public
 from nnkit._progress import counted
 from nnkit._validation import (
@@ -260,7 +261,8 @@ class KMedoids(CentreClusterer, DistanceEstimator):
             Places in ``medoid_indices_``; or -1, for a row with gaps that no medoid can be
             compared with.
         """
-        return self._nearest(X)[1]
+        distances, labels = self._nearest(X)
+        return np.where(distances < np.inf, labels, -1)
 
     def transform(self, X: Any) -> Doubles:
         """Return the distance from each row to each medoid.
@@ -277,7 +279,9 @@ class KMedoids(CentreClusterer, DistanceEstimator):
         check_is_fitted(self)
         if self._metric is None:
             return self._given_distances(X)
-        return distances_to(*self._new_points(X, self._metric))
+        distances = distances_to(*self._new_points(X, self._metric))
+        mark_unshared(self._metric, distances)
+        return distances
 
     def score(self, X: Any, y: None = None, sample_weight: ArrayLike | None = None) -> float:
         """Return minus the sum of the distances from the rows of ``X`` to their medoids.
