@@ -178,6 +178,7 @@ def kinds_of_table():
     gappy = np.where(rng.random((60, 6)) < 0.15, np.nan, groups[:, None] + rng.random((60, 6)) / 4)
     plans = pd.Categorical(np.array(["free", "team", "firm"])[groups])
     frame = pd.DataFrame({"plan": plans, "town": np.array([*"abc"])[groups], "spend": gappy[:, 0]})
+    frame["age"] = 20 * groups + rng.normal(30, 3, 60)
     yield pytest.param(nnkit.Bits(np.packbits(flags, axis=1)), {"metric": "hamming"}, id="Bits")
     yield pytest.param(flags, {"metric": "dice"}, id="flags")
     yield pytest.param(sparse.csr_array(flags), {"metric": "jaccard"}, id="sparse flags")
