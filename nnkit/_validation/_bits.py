@@ -70,7 +70,8 @@ class Bits:
         if self.n_bits > most:
             raise ValueError(f"n_bits is {n_bits}, but a row of packed has only {most} bits.")
         if self.n_bits == most and most % 64 == 0:
-            self.words = np.require(np.ascontiguousarray(octets).view(np.uint64), None, "A")
+            words = np.ascontiguousarray(octets).view(np.uint64)
+            self.words = words if words.flags.aligned else words.copy()
             return
         self.words = np.zeros((*octets.shape[:-1], count_words(self.n_bits)), np.uint64)
         self.packed[...] = octets[..., : (self.n_bits + 7) // 8]
@@ -176,16 +177,15 @@ def from_words(words: Values, n_bits: int) -> Bits:
 
 def pack_binary(values: Values) -> Bits | None:
     """Pack a row or a table of numbers, unless it has any but 0 and 1."""
-    rows = np.atleast_2d(values)
-    n, d = rows.shape
-    bits, run = from_words(np.zeros((n, count_words(d)), np.uint64), d), _BLOCK_VALUES // d + 1
-    for first in range(0, n, run):
+    rows, d = values if values.ndim == 2 else values[None], values.shape[-1]
+    words, run = np.zeros((len(rows), count_words(d)), np.uint64), _BLOCK_VALUES // d + 1
+    for first in range(0, len(rows), run):
         block = rows[first : first + run]
-        is_set = block if block.dtype == np.bool else block == 1
+        is_set = block if block.dtype.kind == "b" else block == 1
         if is_set is not block and np.count_nonzero(is_set | (block == 0)) < block.size:
             return None
-        bits.packed[first : first + run] = np.packbits(is_set, axis=1)
-    return bits if values.ndim == 2 else bits[0]
+        words.view(np.uint8)[first : first + run, : (d + 7) // 8] = np.packbits(is_set, axis=1)
+    return from_words(words if values.ndim == 2 else words[0], d)
 
 
 def as_bits_or_floats(data: Any, name: str) -> tuple[Any, bool]:

@@ -173,6 +173,16 @@ def test_rows_at_0_by_yule_are_not_taken_for_copies(kind):
     assert len(np.unique(places, axis=0)) == len(np.unique(X, axis=0))
 
 
+def test_medoids_are_rows_as_they_were_given():
+    X, labels = families(150, 100)
+    for rows in (X, packed(X)):
+        model = nnkit.KMedoids(3, metric="jaccard", random_state=0).fit(rows)
+        assert type(model.cluster_centers_) is type(rows)
+        assert metrics.adjusted_rand_score(model.predict(X), labels) == 1
+        D = definition(X, X[model.medoid_indices_], "jaccard")
+        np.testing.assert_array_equal(model.transform(packed(X)), D)
+
+
 def test_scikit_learn_splits_bits():
     X, labels = families(90, 100)
     model = nnkit.KNeighborsClassifier(metric="tanimoto")

@@ -90,7 +90,8 @@ cdef class Scan(Job):
         if self.metric.norm.n_bits:
             self.sifted = can_sift(&self.metric.norm) and not self.queries.single
             self.evaluation_cost = 5 + 0.4 * self.queries.d
-            self.pair_cost = self.evaluation_cost / 32
+            # A query evaluates about a thousand rows while its limit is still loose.
+            self.pair_cost = self.evaluation_cost * (0.03 + 1000. / (self.data.n + 1000))
         self.n_workers = workers_for(
             &self.metric.norm, team,
             self.pair_cost * self.data.n * (self.queries.n + 16) / (1 if self.codes == NULL else 4)

@@ -1,5 +1,7 @@
 """The metrics that follow from counts of bits: those two rows share, their own, and the width."""
 
+from libc.float cimport DBL_MIN
+
 from nnkit._core.runtime.tiles cimport (
     DICE, HAMMING, JACCARD, ROGERS_TANIMOTO, RUSSELL_RAO, SOKAL_SNEATH, BitMetric,
 )
@@ -7,7 +9,7 @@ from nnkit._core.runtime.tiles cimport (
 
 cdef inline double share_of(double part, double whole) noexcept nogil:
     """Divide whole numbers, taking 0 / 0 for 0."""
-    return part / (whole + (whole == 0))
+    return part / (whole + DBL_MIN)  # which changes no other, and leaves the loop in vectors
 
 
 cdef inline double bit_distance(BitMetric metric, double common, double a, double b,
