@@ -144,7 +144,8 @@ def noise_limit(data: Dataset | Precomputed, least: float) -> float:
     gaps = np.sort(np.abs(points[pairs[0][close]] - points[pairs[1][close]]).mean(axis=0))
     gaps = gaps[gaps > 0]
     share = _POINT_NOISE * gaps[(len(gaps) - 1) // 2] / gaps[-1]
-    return float(distances[pairs][close[-1]] * share ** (1 + METRICS[metric.name].is_squared))
+    is_squared = METRICS.get(metric.name, metric.record).is_squared  # as it is outside any box
+    return float(distances[pairs][close[-1]] * share ** (1 + is_squared))
 
 
 def _varied_sample(data: Dataset) -> Doubles:

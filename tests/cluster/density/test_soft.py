@@ -174,6 +174,13 @@ def test_every_metric_gives_what_its_matrix_does(monkeypatch, metric):
         assert (model.predict(model.exemplars_[1]) == 1).all()
 
 
+def test_the_users_own_metric():
+    own = HDBSCAN(8, metric=lambda a, b: np.abs(a - b).sum()).fit(X[:60])
+    named = HDBSCAN(8, metric="manhattan").fit(X[:60])
+    assert len(named.exemplars_) > 1
+    assert_allclose(own.predict_proba(NEW), named.predict_proba(NEW), 1e-6, 1e-12)
+
+
 def test_a_graph_in_parts_gives_each_row_to_its_own():
     graph = nnkit.knn_graph(np.vstack([X[:60], X[:60] + 1e3]), 30).to_sparse()
     model = HDBSCAN(20, 5, metric="precomputed").fit(graph)
