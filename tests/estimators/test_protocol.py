@@ -148,7 +148,7 @@ def test_every_parameter_is_validated(estimator):
 
 
 @pytest.mark.parametrize("estimator", [e for e in ESTIMATORS if hasattr(e, "metric")], ids=repr)
-@pytest.mark.parametrize("metric", ["mahalanobis", len])
+@pytest.mark.parametrize("metric", ["mahalanobi", 3])
 def test_an_unknown_metric_is_refused_with_the_known_ones(estimator, metric):
-    with pytest.raises((TypeError, ValueError), match="metric must be one of 'euclidean'"):
+    with pytest.raises((TypeError, ValueError), match=r"metric must be one of '\w*euclidean'"):
         clone(estimator).set_params(metric=metric).fit(X, y)

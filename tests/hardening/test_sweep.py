@@ -28,6 +28,7 @@ DEGENERATE = {
 }
 # Their answers are in the data's units, wholly or in part, and have tests of their own.
 IN_UNITS = (
+    "KNNImputer",
     "KNeighborsTransformer",
     "NearestNeighbors",
     "NMF",
@@ -86,6 +87,8 @@ def test_tiny_and_huge_data_gives_the_ordinary_answer(name, unit):
 @each_call
 def test_offset_data_gives_the_ordinary_answer(name):
     found, expected = CALLS[name](X + 2.0**30), CALLS[name](X)
+    if name.startswith("KNNImputer"):  # which returns the rows themselves
+        found = found - 2.0**30
     if name.startswith(("NMF", "Truncated", "TSNE", "UMAP")):  # an origin or rounding matters
         assert np.isfinite(found).all()
     else:
