@@ -41,7 +41,7 @@ def packed_points(values: Values | Bits, name: str, metric: str, keeps_values: b
         stacklevel=1,
     )
     if is_sparse(values):
-        return abs(cast("Sparse", values).sign())
+        return cast("Values", abs(cast("Sparse", values).sign()))
     return packed_points(values != 0, name, metric, False)
 
 
