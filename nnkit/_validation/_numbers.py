@@ -65,7 +65,7 @@ def is_sparse(data: Any) -> bool:
 def check_dense(data: Any, name: str) -> None:
     """Refuse sparse data."""
     if is_sparse(data):
-        raise TypeError(
+        raise WrongTypeError(
             f"{name} is sparse, but must be dense here. {dense_advice(data, name)} Sparse rows "
             "work in BruteForce and most estimators, with Euclidean, cosine, Manhattan or boolean "
             "metrics, and in PCA, TruncatedSVD and NMF."

@@ -197,6 +197,7 @@ def test_fitting_on_a_model_of_a_matrix(rows, metric):
         lambda: nnkit.KMeans(2.5).fit(X),
         lambda: nnkit.KMeans(random_state="0").fit(X),
         lambda: nnkit.DBSCAN("1").fit(X),
+        lambda: nnkit.NearestNeighbors(metric="haversine").fit(sparse.csr_array(X[:, :2])),
         lambda: nnkit.NearestNeighbors(algorithm=None).fit(X),
         lambda: nnkit.LocalOutlierFactor(novelty="yes").fit(X),
         lambda: nnkit.PCA().fit([["a", "b"], ["c", "d"]]),
