@@ -36,8 +36,8 @@ def from_neighbours(graph: DistinctGraph, locally_scaled: bool) -> Any:
     if locally_scaled:
         scales = distances[:, :_SCALE_NEIGHBOURS].mean(axis=1, keepdims=True)
         theirs = np.maximum(scales[graph.indices, 0], _LEAST_SCALE_SHARE * scales)
-        with np.errstate(over="ignore", under="ignore"):
-            weights = np.exp(-(distances / scales) * (distances / theirs))
+        with np.errstate(all="ignore"):  # some metrics put distinct rows at 0, and so scales too
+            np.exp(-(distances / scales) * (distances / theirs), out=weights, where=distances > 0)
     if graph.distinct.has_copies:
         weights *= np.minimum(counts[:, None], counts[graph.indices])
     half = graph.weighted(weights / 2)
@@ -53,7 +53,8 @@ def gaussian(dataset: Dataset, gamma: float | None, k: int) -> tuple[Doubles, fl
     require_memory(17 * n * n, f"The {n:,} x {n:,} affinities and their Laplacian", advice)
     if gamma is None:
         distances = distinct_graph(dataset, k, None, dataset.team).distances
-        gamma = float(np.median(distances[:, -1])) ** -2
+        reaches = distances[distances[:, -1] > 0, -1]
+        gamma = float(np.median(reaches)) ** -2 if len(reaches) else 1.0
     matrix = np.empty((n, n))
     pairwise_distances(values, out=matrix, **options)
     if metric.record.may_be_infinite:  # rows that share no column have no affinity

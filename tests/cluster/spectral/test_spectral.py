@@ -132,3 +132,11 @@ def test_constant_and_tiny_data(affinity, n):
     model = SpectralClustering(3, affinity=affinity, random_state=0).fit(np.ones((n, 2)))
     assert np.isfinite(model.eigenvalues_).all()
     assert set(model.labels_) <= {0, 1, 2}
+
+
+@pytest.mark.parametrize("affinity", ["auto", "rbf"])
+def test_distinct_rows_at_no_distance(affinity):
+    labels = np.arange(60) % 2
+    X = np.column_stack([labels, np.random.default_rng(0).random(60)])
+    model = SpectralClustering(2, affinity=affinity, metric="gower", metric_params={"w": [1, 0]})
+    assert len(set(zip(model.fit_predict(X), labels, strict=True))) == len(set(model.labels_)) == 2
