@@ -91,6 +91,15 @@ def test_other_distance_matrices_are_the_dense_ones(case):
     assert_array_equal(own, own.T)
 
 
+@pytest.mark.parametrize("metric", METRICS)
+def test_paired_distances(metric):
+    X, Y = np.split(suited(table(np.random.default_rng(0), 600, 30), metric), 2)
+    for x, y in [(X, Y), (X[:1], Y), (X, Y[:1])]:
+        expected, a, b = nnkit.paired_distances(x, y, metric=metric), *map(sparse.csr_array, (x, y))
+        for pair in [(a, b), (a, y), (x, b)]:
+            assert_allclose(nnkit.paired_distances(*pair, metric=metric), expected, 1e-12, 1e-15)
+
+
 def test_a_boolean_metric_takes_any_stored_value_for_a_one():
     X = table(np.random.default_rng(0), 30, 20)
     with pytest.warns(UserWarning, match="other than 0 and 1"):

@@ -8,7 +8,7 @@ import numpy as np
 
 from nnkit._core.metric.pairwise import paired
 from nnkit._core.runtime.team import Team
-from nnkit._core.sparse.rows import paired as sparse_paired
+from nnkit._core.sparse.pairwise import paired as sparse_paired
 from nnkit._engines.results import Neighbors
 from nnkit._estimators.matrices import Precomputed
 from nnkit._validation import is_sparse
@@ -83,7 +83,6 @@ def edge_lengths(values: Floats, tails: Ids, heads: Ids, metric: Metric) -> Doub
 def _lengths(starts: Any, ends: Any, metric: Metric) -> Floats:
     team, lengths = Team(), np.empty(len(starts))
     starts, ends = (metric.points(rows, "X", team) for rows in (starts, ends))
-    if is_sparse(starts):
-        return sparse_paired(metric.distance, starts, ends)
-    paired(metric.distance, starts, ends, lengths[:, None], team)
+    kernel = sparse_paired if is_sparse(starts) else paired
+    kernel(metric.distance, starts, ends, lengths[:, None], team)
     return lengths

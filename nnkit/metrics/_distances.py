@@ -8,6 +8,7 @@ import numpy as np
 
 from nnkit._core.metric.pairwise import paired, pairwise
 from nnkit._core.runtime.limits import require_memory
+from nnkit._core.sparse.pairwise import paired as sparse_paired
 from nnkit._core.sparse.pairwise import pairwise as sparse_pairwise
 from nnkit._core.sparse.postings import Postings
 from nnkit._metrics.dataset import check_dataset, joint_params
@@ -159,7 +160,7 @@ def paired_distances(
 
     Parameters
     ----------
-    X, Y : array-like of shape (n, d), (1, d) or (d,)
+    X, Y : array-like or sparse matrix of shape (n, d), (1, d) or (d,)
         A single point, on either side, is paired with every row of the other.
     metric, p, metric_params, n_jobs, **kwargs
         As for `pairwise_distances`.
@@ -180,10 +181,15 @@ def paired_distances(
     """
     metric, metric_params = read_keywords(metric, metric_params, kwargs)
     team = check_team(n_jobs)
-    x, columns, _ = check_table(X, "X", team, accept_point=True, cells=cells_of(metric))
+    x, columns, _ = check_table(
+        X, "X", team, accept_point=True, sparse=True, cells=cells_of(metric)
+    )
+    if is_sparse(Y) and not columns.is_sparse:
+        x, columns = as_sparse(x, "X"), columns._replace(is_sparse=True)
     metric_params = joint_params(metric, metric_params, X, Y, team)
-    columns = columns._replace(categorical=tuple(range(columns.width)))
-    y, _, _ = check_companion(Y, "Y", columns, team)
+    if not columns.is_sparse:
+        columns = columns._replace(categorical=tuple(range(columns.width)))
+    y, _, _ = check_companion(Y, "Y", columns, team, sparse=True)
     if len(x) != len(y) and 1 not in (len(x), len(y)):
         raise ValueError(f"X has {len(x)} rows and Y has {len(y)}: they must match, or one be 1.")
     rule = Metric(metric, p, columns.width, metric_params, is_packed=isinstance(x, Bits))
@@ -191,8 +197,11 @@ def paired_distances(
     check_place_order(rule.name, Y, "Y")
     dtype = np.float64 if rule.record.counts_bits else np.result_type(x, y)
     out = np.empty(len(y) if len(x) == 1 else len(x), dtype)
+    if columns.is_sparse:
+        rule.check(x, "X" if is_sparse(X) else "Y")
     x_points, y_points = rule.points(x, "X", team), rule.points(y, "Y", team)
-    if not paired(rule.distance, x_points, y_points, out[:, None], team):
+    kernel = sparse_paired if columns.is_sparse else paired
+    if not kernel(rule.distance, x_points, y_points, out[:, None], team):
         raise _out_of_range(out.dtype)
     mark_unshared(rule, out)
     return out

@@ -10,7 +10,7 @@ from libc.math cimport fabs, sqrt
 from libc.stdint cimport int32_t, int64_t
 from libc.string cimport memset
 
-from nnkit._core.metric.distance cimport HALF, Distance, DistanceView, report
+from nnkit._core.metric.distance cimport HALF, DistanceView
 from nnkit._core.runtime.team cimport Arena
 from nnkit._core.runtime.tiles cimport (
     ABSOLUTE_GAP, NEGATED_PRODUCT, SQUARED_GAP, TERM_LANES, Summand, Term,
@@ -168,18 +168,6 @@ cdef double sparse_key(const DistanceView* metric, const Csr* a, Py_ssize_t i, c
     if counted_by(metric):
         return counted_key(counted_by(metric), key, a.sizes[i], b.sizes[j], a.d)
     return key
-
-
-def paired(Distance distance, starts, ends):
-    """Return the (n,) canonical distances between the matching rows of two (n, d) CSR matrices."""
-    cdef CsrRows a = CsrRows(starts, distance.metric.summand)
-    cdef CsrRows b = CsrRows(ends, distance.metric.summand)
-    cdef double[::1] out = np.empty(a.csr.n)
-    cdef Py_ssize_t i
-    with nogil:
-        for i in range(a.csr.n):
-            out[i] = report(&distance.metric, sparse_key(&distance.metric, &a.csr, i, &b.csr, i, 1))
-    return out.base
 
 
 def directions(matrix):
