@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from bench import datasets
-from bench.clusters import _agreement, _judge_cut, _same_heights
+from bench.clusters import _agreement, _same_heights
 from bench.reduction import _judge_map
 from bench.text import _like
 from bench.workload import Contender, Run, Workload, estimator
@@ -52,6 +52,33 @@ def _silhouette(module: str) -> Contender:
     return prepare
 
 
+def _hdbscan(module: str, *variants: dict) -> Contender:
+    # Unrelated rows all tie at 1, and the libraries' labels differ by how they treat ties. So the
+    # answer is a cut below that.
+    def prepare(X: Any, settings: dict) -> Iterator[Run]:
+        for variant in variants:
+            model = import_module(module).HDBSCAN(copy=False, **settings, **variant)
+            yield lambda model=model: model.fit(X).dbscan_clustering(0.7)
+
+    return prepare
+
+
+def _judge_cut(X: Any, settings: dict) -> Callable[[np.ndarray], float]:
+    """Score by scikit-learn's normalised cut over its own, without the edges that ties chose."""
+    from sklearn.cluster import SpectralClustering
+
+    model = SpectralClustering(**settings, eigen_solver="lobpcg").fit(X)
+    graph = model.affinity_matrix_.tocoo()
+    graph.data *= np.ravel(X[graph.row].multiply(X[graph.col]).sum(axis=1)) > 0
+
+    def cut(labels: np.ndarray) -> float:
+        members = np.eye(labels.max() + 1)[labels]
+        between = members.T @ (graph @ members)
+        return float((1 - between.diagonal() / between.sum(axis=0)).sum())
+
+    return lambda labels: cut(model.labels_) / cut(labels)
+
+
 def _nnkit_linkage(X: Any, method: str) -> Iterator[Run]:
     import nnkit
 
@@ -73,7 +100,10 @@ _SEARCHES = {"nnkit": _search("nnkit"), "scikit-learn": _search("sklearn.neighbo
 _SILHOUETTES = {"nnkit": _silhouette("nnkit"), "scikit-learn": _silhouette("sklearn.metrics")}
 _LINKAGES = {"nnkit": _nnkit_linkage, "fastcluster": _fastcluster}
 _DBSCANS = _clusterers("DBSCAN", *_THREADS)
-_HDBSCANS = _clusterers("HDBSCAN", *({"copy": False, **x} for x in _THREADS))
+_HDBSCANS = {
+    "nnkit": _hdbscan("nnkit", {}),
+    "scikit-learn": _hdbscan("sklearn.cluster", *_THREADS),
+}
 _SPECTRAL = {"n_clusters": 10, "affinity": "nearest_neighbors", "random_state": 0}
 
 # fmt: off
@@ -88,7 +118,7 @@ WORKLOADS = [
              _glosses(20_000, {"eps": 0.5, **_COSINE}), _DBSCANS,
              _agreement(_DBSCANS["scikit-learn"]), 0.95),
     Workload("text_hdbscan", "10,000 of them; cosine, min_cluster_size 5", 2,
-             _glosses(10_000, _COSINE), _HDBSCANS, _agreement(_HDBSCANS["scikit-learn"]), 0.8),
+             _glosses(10_000, _COSINE), _HDBSCANS, _agreement(_HDBSCANS["scikit-learn"]), 0.99),
     Workload("text_ward", "10,000 of them; Ward linkage", 2,
              _glosses(10_000, "ward"), _LINKAGES, _same_heights(_fastcluster)),
     Workload("text_average", "10,000 of them; average linkage", 2,

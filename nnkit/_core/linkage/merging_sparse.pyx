@@ -4,6 +4,9 @@ A union's centre has no more entries than its parts had, so memory never grows. 
 built only now and then. A product with a later centre is the same blend of its parts' products as
 the centre is of theirs, so a search replays a log of the merges since. Costs are as
 `CentreClusters` defines them.
+
+Short rows are the nearest of many others, so most searches are repeats. Under Ward's linkage no
+union costs less than its cheaper part did, so a repeat need only look at the last one's runners-up.
 """
 
 import numpy as np
@@ -23,6 +26,24 @@ from nnkit._core.sparse.rows cimport CsrRows, SparseRow, merged_key, row_of, siz
 
 # The share of the listed centres that must remain, before they are listed again.
 cdef double LEAST_LIVE = 0.85
+# What the rounding of centres may take off a cost, as a factor.
+cdef double ROUNDED = 1 - 1e-9
+
+cdef enum:
+    N_KEPT = 12
+
+
+cdef struct Runners:  # a cluster's cheapest others, by ascending lower bounds on their costs
+    double[N_KEPT + 1] lowers  # the last bounds all the rest, and is -infinity if nothing is known
+    int32_t[N_KEPT + 1] clusters
+
+
+cdef inline void enter(Runners* runners, double lower, int32_t cluster) noexcept nogil:
+    cdef Py_ssize_t at = N_KEPT
+    while at and lower < runners.lowers[at - 1]:
+        runners.lowers[at], runners.clusters[at] = runners.lowers[at - 1], runners.clusters[at - 1]
+        at -= 1
+    runners.lowers[at], runners.clusters[at] = lower, cluster
 
 
 cdef struct Blend:
@@ -46,32 +67,67 @@ cdef class CheapestSparse(Job):
     cdef double[::1] floors  # its squared length less that, or infinity once it is gone
     cdef double[:, ::1] dots
     cdef int32_t[:, ::1] doubtful
+    cdef Runners* runners  # of each cluster, or NULL if they are of no use
+    cdef const int64_t[::1] heirs  # the cluster that took each one in, or itself
 
     cdef bint step(self, int worker, Py_ssize_t task, Py_ssize_t step) noexcept nogil:
-        cdef int64_t a = self.listed[task], slot = self.slots[a], nearest = a
+        cdef int64_t a = self.listed[task]
+        cdef Runners unkept
+        if self.runners == NULL:
+            self.scan(worker, a, &unkept)
+        elif not self.recall(a):
+            self.scan(worker, a, self.runners + a)
+        return False
+
+    cdef void offer(self, int64_t a, int64_t b) noexcept nogil:
+        cdef int64_t i = self.slots[a], j = self.slots[b]
+        cdef double cost = merged_key(SQUARED_GAP, self.centres[i], self.centres[j], 1)
+        cost /= self.lightness[i] + self.lightness[j]
+        if is_better(cost, b, self.gaps[a], self.nearest[a], a):
+            self.gaps[a], self.nearest[a] = cost, b
+
+    cdef bint recall(self, int64_t a) noexcept nogil:
+        """Try what has become of a cluster's runners-up, and return whether that is enough."""
+        cdef const Runners* runners = self.runners + a
+        cdef Py_ssize_t s
+        cdef int64_t b
+        self.gaps[a], self.nearest[a] = INFINITY, a
+        for s in range(N_KEPT if runners.lowers[N_KEPT] > 0 else 0):
+            if runners.lowers[s] == INFINITY or ROUNDED * runners.lowers[s] > self.gaps[a]:
+                break
+            b = runners.clusters[s]
+            while self.heirs[b] != b:
+                b = self.heirs[b]
+            if b != self.nearest[a]:
+                self.offer(a, b)
+        return self.gaps[a] < ROUNDED * runners.lowers[N_KEPT]
+
+    cdef void scan(self, int worker, int64_t a, Runners* runners) noexcept nogil:
         cdef double* dots = &self.dots[worker, 0]
         cdef const double* floors = &self.floors[0]
         cdef const double* lightness = &self.lightness[0]
         cdef int32_t* doubtful = &self.doubtful[worker, 0]
+        cdef Py_ssize_t s, j, n_doubtful = 0, slot = self.slots[a]
         cdef double light = lightness[slot], floor = floors[slot] - DBL_MIN
-        cdef double cost, upper = INFINITY, reach = INFINITY, least = INFINITY
-        cdef Py_ssize_t s, j, n_doubtful = 0
+        cdef double key, both, upper = INFINITY, limit = INFINITY, reach = INFINITY
         self.multiply(self.centres[slot], dots)
+        for s in range(N_KEPT + 1):
+            runners.lowers[s] = INFINITY
         for j in range(self.floors.shape[0]):
-            if floors[j] - 2 * dots[j] - upper * lightness[j] <= reach and j != slot:
-                doubtful[n_doubtful], n_doubtful = j, n_doubtful + 1
-                cost = floor + floors[j] - 2 * dots[j] + 2 * (self.errors[slot] + self.errors[j])
-                upper = min(upper, (cost + 2 * DBL_MIN) / (light + lightness[j]))
-                reach = upper * light - floor
+            if not (floors[j] - 2 * dots[j] - limit * lightness[j] <= reach and j != slot):
+                continue
+            key, both = floor + floors[j] - 2 * dots[j], light + lightness[j]
+            upper = min(upper, (key + 2 * (self.errors[slot] + self.errors[j] + DBL_MIN)) / both)
+            dots[j] = key / both  # from here on, a lower bound on the cost
+            doubtful[n_doubtful], n_doubtful = j, n_doubtful + (dots[j] <= upper)
+            if dots[j] < runners.lowers[N_KEPT]:
+                enter(runners, dots[j], self.clusters[j])
+            limit = upper if self.runners == NULL else max(upper, runners.lowers[N_KEPT])
+            reach = limit * light - floor
+        self.gaps[a], self.nearest[a] = INFINITY, a
         for s in range(n_doubtful):
-            j = doubtful[s]
-            if floors[j] - 2 * dots[j] - upper * lightness[j] <= reach:
-                cost = merged_key(SQUARED_GAP, self.centres[slot], self.centres[j], 1)
-                cost /= light + lightness[j]
-                if is_better(cost, self.clusters[j], least, nearest, a):
-                    least, nearest = cost, self.clusters[j]
-        self.gaps[a], self.nearest[a] = least, nearest
-        return False
+            if dots[doubtful[s]] <= upper:
+                self.offer(a, self.clusters[doubtful[s]])
 
     cdef void multiply(self, SparseRow centre, double* dots) noexcept nogil:
         """Write a centre's product with the one in each slot."""
@@ -141,10 +197,16 @@ cdef class SparseClusters(CentreClusters):
 
     cdef CheapestSparse table
     cdef Py_ssize_t d
+    cdef Runners* runners
+    cdef int64_t[::1] heirs
 
     def __init__(self, points, sizes, str method, Team team):
         super().__init__(sizes, method, team)
-        self.d = points.shape[1]
+        self.d, self.heirs = points.shape[1], np.arange(self.n, dtype=np.int64)
+        if self.ward:
+            self.runners = <Runners*>self.allocate(self.n * sizeof(Runners))
+            for a in range(self.n):
+                self.runners[a].lowers[N_KEPT] = -INFINITY
         self.adopt(CsrRows(points), np.arange(self.n, dtype=np.int64))
 
     cdef int adopt(self, CsrRows rows, clusters) except -1:
@@ -160,6 +222,7 @@ cdef class SparseClusters(CentreClusters):
         table.dots = np.empty((self.team.size(), n))
         table.doubtful = np.empty((len(table.dots), n), np.int32)
         table.slots, table.nearest, table.gaps = self.slots, self.nearest, self.gaps
+        table.runners, table.heirs = self.runners, self.heirs
         for slot in range(n):
             self.slots[table.clusters[slot]] = slot
             table.centres[slot] = row_of(&rows.csr, slot)
@@ -178,6 +241,9 @@ cdef class SparseClusters(CentreClusters):
 
     cdef int absorb(self, int64_t a, int64_t b) except -1:
         cdef double size = self.sizes[a] + self.sizes[b]
+        self.heirs[b] = a
+        if self.ward:
+            self.runners[a].lowers[N_KEPT] = -INFINITY
         self.table.lightness[self.slots[a]] = self.lightness_of(size)
         return self.table.unite(
             Blend(self.slots[a], self.slots[b], 0.5 if self.median else self.sizes[b] / size)
