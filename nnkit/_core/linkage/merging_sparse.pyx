@@ -88,8 +88,8 @@ cdef class CheapestSparse(Job):
 
     cdef bint recall(self, int64_t a) noexcept nogil:
         """Try what has become of a cluster's runners-up, and return whether that is enough."""
-        cdef const Runners* runners = self.runners + a
-        cdef Py_ssize_t s
+        cdef Runners* runners = self.runners + a
+        cdef Py_ssize_t s, earlier
         cdef int64_t b
         self.gaps[a], self.nearest[a] = INFINITY, a
         for s in range(N_KEPT if runners.lowers[N_KEPT] > 0 else 0):
@@ -98,7 +98,10 @@ cdef class CheapestSparse(Job):
             b = runners.clusters[s]
             while self.heirs[b] != b:
                 b = self.heirs[b]
-            if b != self.nearest[a]:
+            runners.clusters[s], earlier = b, 0
+            while runners.clusters[earlier] != b:
+                earlier += 1
+            if earlier == s:
                 self.offer(a, b)
         return self.gaps[a] < ROUNDED * runners.lowers[N_KEPT]
 

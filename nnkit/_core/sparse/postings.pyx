@@ -16,6 +16,10 @@ from nnkit._core.sparse.rows cimport CsrRows
 
 cnp.import_array()
 
+cdef enum:
+    # A wider table lists only the columns that it uses, and must search for each.
+    COLUMNS_PER_VALUE = 4
+
 
 cdef class Segment(Arena):
     """The lists of the rows from `first` on."""
@@ -24,7 +28,7 @@ cdef class Segment(Arena):
         cdef const int64_t* offsets = rows.csr.offsets
         cdef Py_ssize_t i, s, at, start = offsets[first], n_lists = rows.csr.d
         columns = rows.arrays[1][start:offsets[rows.csr.n]]
-        if n_lists > len(columns):  # as in a short segment, or with hashed features
+        if n_lists > COLUMNS_PER_VALUE * len(columns):  # as in a short segment, or with hashed features
             used, columns = np.unique(columns, return_inverse=True)
             self.lists.n_used = n_lists = len(used)
             self.hold_array(&self.lists.used, used)
