@@ -18,7 +18,7 @@ def _rows(load: Callable[[], np.ndarray], n: int | None, *settings: object) -> C
     return inputs
 
 
-def _agreement(reference: Contender) -> Callable:
+def agreement(reference: Contender) -> Callable:
     """Score labels by their adjusted Rand index."""
 
     def judge(*inputs: object) -> Callable[[np.ndarray], float]:
@@ -99,7 +99,7 @@ def _fastcluster(X: np.ndarray, method: str) -> Iterator[Run]:
         yield lambda: fastcluster.linkage(X, method)[:, 2]
 
 
-def _same_heights(reference: Contender) -> Callable:
+def same_heights(reference: Contender) -> Callable:
     """Score a linkage by the sum of its heights, which ties can move a little."""
 
     def judge(*inputs: object) -> Callable[[np.ndarray], float]:
@@ -137,29 +137,29 @@ _LOBPCG = {"eigen_solver": "lobpcg", **_ALL_CORES}
 WORKLOADS = [
     Workload("dbscan_cities", "234,908 cities; eps 0.3, min_samples 10", 3,
              _rows(datasets.cities, None, {"eps": 0.3, "min_samples": 10}),
-             {**_DBSCANS, "dbscan": _dbscan}, _agreement(_dbscan), 0.99),
+             {**_DBSCANS, "dbscan": _dbscan}, agreement(_dbscan), 0.99),
     Workload("dbscan_fashion50", "30,000 x 50; eps 600, min_samples 10", 4,
              _rows(datasets.fashion50, 30_000, {"eps": 600, "min_samples": 10}),
              {**_DBSCANS, "sklearnex": _SKLEARNEX_DBSCAN},
-             _agreement(_DBSCANS["scikit-learn"]), 0.99),
+             agreement(_DBSCANS["scikit-learn"]), 0.99),
     Workload("hdbscan_cities", "the cities; min_cluster_size 15", 10,
              _rows(datasets.cities, None, {"min_cluster_size": 15}),
              {"nnkit": estimator("nnkit", "HDBSCAN", "fit_predict"),
               "fast-hdbscan": _fast_hdbscan},
-             _agreement(_fast_hdbscan), 0.9),
+             agreement(_fast_hdbscan), 0.9),
     _soft_workload("hdbscan_soft", "soft membership of 20,000 cities; min_cluster_size 25",
                    "all_points_membership_vectors"),
     _soft_workload("hdbscan_soft_new", "the same model, and 5,000 new cities", "membership_vector"),
     Workload("single_cities", "the cities; single linkage", 1.5,
              _rows(datasets.cities, None, "single"),
              {"nnkit": _nnkit_linkage, "quitefastmst": _quitefastmst},
-             _same_heights(_quitefastmst)),
+             same_heights(_quitefastmst)),
     Workload("ward_cities", "40,000 cities; Ward linkage", 20,
-             _rows(datasets.cities, 40_000, "ward"), _LINKAGES, _same_heights(_fastcluster)),
+             _rows(datasets.cities, 40_000, "ward"), _LINKAGES, same_heights(_fastcluster)),
     Workload("ward_fashion50", "10,000 x 50; Ward linkage", 8,
-             _rows(datasets.fashion50, 10_000, "ward"), _LINKAGES, _same_heights(_fastcluster)),
+             _rows(datasets.fashion50, 10_000, "ward"), _LINKAGES, same_heights(_fastcluster)),
     Workload("average_fashion50", "10,000 x 50; average linkage", 4,
-             _rows(datasets.fashion50, 10_000, "average"), _LINKAGES, _same_heights(_fastcluster)),
+             _rows(datasets.fashion50, 10_000, "average"), _LINKAGES, same_heights(_fastcluster)),
     Workload("spectral", "30,000 x 50; 10 clusters from 10 neighbours", 4,
              _rows(datasets.fashion50, 30_000, _SPECTRAL),
              {"nnkit": estimator("nnkit", "SpectralClustering", "fit_predict"),

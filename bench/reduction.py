@@ -41,7 +41,7 @@ def _judge_nmf(X: np.ndarray, settings: dict) -> Callable:
     return lambda model: reference / model.reconstruction_err_
 
 
-def _judge_map(X: np.ndarray, settings: dict) -> Callable:
+def judge_map(X: np.ndarray, settings: dict) -> Callable:
     """Score a map by its trustworthiness at 10 neighbours, on every tenth row."""
     from scipy.sparse import issparse
     from scipy.spatial import KDTree
@@ -115,13 +115,13 @@ WORKLOADS = [
              _inputs(datasets.fashion_test, n_components=20, random_state=0, **_KL),
              _decompositions("NMF"), _judge_nmf, 0.999),
     Workload("tsne", "30,000 x 50; scored by trustworthiness", 4,
-             _inputs(datasets.fashion50, 30_000, random_state=0), _TSNES, _judge_map, 0.996),
+             _inputs(datasets.fashion50, 30_000, random_state=0), _TSNES, judge_map, 0.996),
     Workload("umap", "the same; nnkit seeded, the peer not", 5,
-             _inputs(datasets.fashion50, 30_000), _UMAPS, _judge_map, 0.983),
+             _inputs(datasets.fashion50, 30_000), _UMAPS, judge_map, 0.983),
     Workload("umap_supervised", "the same, guided by the classes", 2,
              _inputs(datasets.fashion50, 30_000),
              {"nnkit": _supervised("nnkit", {"random_state": 0}),
               "umap-learn": _supervised("umap", {}, {"compatibility_layout": False})},
-             _judge_map, 0.97),
+             judge_map, 0.97),
 ]
 # fmt: on

@@ -132,7 +132,7 @@ def _both(contender: Callable[[str], Contender], module: str) -> dict[str, Conte
     return {"nnkit": contender("nnkit"), "scikit-learn": contender(f"sklearn.{module}")}
 
 
-def _like(reference: Contender, rtol: float) -> Callable[..., Callable[[Any], float]]:
+def close_to(reference: Contender, rtol: float) -> Callable[..., Callable[[Any], float]]:
     """Score the share of an answer that matches scikit-learn's."""
 
     def judge(*inputs: Any) -> Callable[[Any], float]:
@@ -160,15 +160,15 @@ _KMEANS = {"nnkit": _kmeans("nnkit"), "scikit-learn": _kmeans("sklearn.cluster")
 WORKLOADS = [
     Workload("sparse_knn", "2,000 queries among 50,000 documents of 150 words, cosine, k 10", 2,
              partial(_queries, 50_000, 150, "cosine"), _SEARCHES,
-             _like(_SEARCHES["scikit-learn"], 1e-9)),
+             close_to(_SEARCHES["scikit-learn"], 1e-9)),
     Workload("sparse_knn_short", "the same among 100,000 of 8 words, Euclidean", 2,
              partial(_queries, 100_000, 8, "euclidean"), _SEARCHES,
-             _like(_SEARCHES["scikit-learn"], 1e-9)),
+             close_to(_SEARCHES["scikit-learn"], 1e-9)),
     Workload("sparse_pairwise", "5,000 x 5,000 documents of 150 words, cosine", 2,
              lambda rng: (documents(rng, 5000, 150),), _MATRICES,
-             _like(_MATRICES["scikit-learn"], 1e-9)),
+             close_to(_MATRICES["scikit-learn"], 1e-9)),
     Workload("sparse_kmeans", "50,000 documents of 150 words, k 50, 10 iterations, same start", 2,
-             _start, _KMEANS, _like(_KMEANS["scikit-learn"], 1e-6)),
+             _start, _KMEANS, close_to(_KMEANS["scikit-learn"], 1e-6)),
     Workload("sparse_minibatch", "the same documents, k 50, seeding and 50 mini-batches", 2,
              lambda rng: (documents(rng, 50_000, 150), 50), _both(_mini_batches, "cluster"),
              _judge_inertia, 0.99),
@@ -176,10 +176,10 @@ WORKLOADS = [
              lambda rng: (documents(rng, 50_000, 150), 50), _both(_stream, "cluster"),
              _judge_inertia, 0.99),
     Workload("sparse_centres", "the same documents' labels and distances, for 50 given centres", 2,
-             _start, _both(_centres, "cluster"), _like(_centres("sklearn.cluster"), 1e-9)),
+             _start, _both(_centres, "cluster"), close_to(_centres("sklearn.cluster"), 1e-9)),
     Workload("sparse_centroids", "centroids of 2,000 documents in 20 classes; 2,000 queries",
              2, partial(_queries, 2000, 150, "euclidean"), _both(_centroids, "neighbors"),
-             _like(_centroids("sklearn.neighbors"), 0)),
+             close_to(_centroids("sklearn.neighbors"), 0)),
     Workload("sparse_choose_k", "3,000 documents, the best silhouette for k from 2 to 8", 2,
              lambda rng: (documents(rng, 3000, 150), range(2, 9)),
              {"nnkit": _choose_k, "scikit-learn": _search_ks}, _judge_k, 0.99),

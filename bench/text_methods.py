@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from bench import datasets
-from bench.clusters import _agreement, _same_heights
-from bench.reduction import _judge_map
-from bench.text import _like
+from bench.clusters import agreement, same_heights
+from bench.reduction import judge_map
+from bench.text import close_to
 from bench.workload import Contender, Run, Workload, estimator
 
 _COSINE = {"metric": "cosine"}
@@ -112,22 +112,22 @@ _UMAP_VARIANTS = [{"random_state": 0, "negative_sample_rate": rate} for rate in 
 WORKLOADS = [
     Workload("text_manhattan", "5,000 queries among 50,000 glosses' TF-IDF, Manhattan, k 10", 2,
              _glosses(50_000, "manhattan"), _SEARCHES,
-             _like(_SEARCHES["scikit-learn"], 1e-9)),
+             close_to(_SEARCHES["scikit-learn"], 1e-9)),
     Workload("text_jaccard", "300 among 3,000, Jaccard; the peer's rows are dense", 2,
              _glosses(3000, "jaccard"), _SEARCHES,
-             _like(_SEARCHES["scikit-learn"], 1e-9)),
+             close_to(_SEARCHES["scikit-learn"], 1e-9)),
     Workload("text_dbscan", "20,000 glosses' TF-IDF; cosine, eps 0.5", 2,
              _glosses(20_000, {"eps": 0.5, **_COSINE}), _DBSCANS,
-             _agreement(_DBSCANS["scikit-learn"]), 0.95),
+             agreement(_DBSCANS["scikit-learn"]), 0.95),
     Workload("text_hdbscan", "10,000 of them; cosine, min_cluster_size 5", 2,
-             _glosses(10_000, _COSINE), _HDBSCANS, _agreement(_HDBSCANS["scikit-learn"]), 0.99),
+             _glosses(10_000, _COSINE), _HDBSCANS, agreement(_HDBSCANS["scikit-learn"]), 0.99),
     Workload("text_ward", "10,000 of them; Ward linkage", 2,
-             _glosses(10_000, "ward"), _LINKAGES, _same_heights(_fastcluster)),
+             _glosses(10_000, "ward"), _LINKAGES, same_heights(_fastcluster)),
     Workload("text_average", "10,000 of them; average linkage", 2,
-             _glosses(10_000, "average"), _LINKAGES, _same_heights(_fastcluster)),
+             _glosses(10_000, "average"), _LINKAGES, same_heights(_fastcluster)),
     Workload("text_silhouette", "20,000 of them; Euclidean, 20 clusters", 2,
              _glosses(20_000, "euclidean"), _SILHOUETTES,
-             _like(_SILHOUETTES["scikit-learn"], 1e-9)),
+             close_to(_SILHOUETTES["scikit-learn"], 1e-9)),
     Workload("text_spectral", "20,000 of them; 10 clusters from 10 neighbours", 2,
              _glosses(20_000, _SPECTRAL),
              _clusterers("SpectralClustering", {"eigen_solver": "lobpcg", "n_jobs": -1}),
@@ -135,6 +135,6 @@ WORKLOADS = [
     Workload("text_umap", "10,000 of them; cosine, scored by trustworthiness", 2,
              _glosses(10_000, _COSINE),
              {"nnkit": estimator("nnkit", "UMAP", "fit_transform", *_UMAP_VARIANTS),
-              "umap-learn": estimator("umap", "UMAP", "fit_transform")}, _judge_map, 0.73),
+              "umap-learn": estimator("umap", "UMAP", "fit_transform")}, judge_map, 0.73),
 ]
 # fmt: on
