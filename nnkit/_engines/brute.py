@@ -31,6 +31,8 @@ FEW_QUERIES = 32
 _FEW_TERMS = 1 << 19
 # Nor does one of so few rows that comparing a query with them all costs less than coding it.
 _FEW_ROWS = 64
+# One search embeds its rows beforehand only up to this many values, which take 16 MB.
+_MOST_EMBEDDED = 1 << 21
 # Rows looked at for signs of copies. A pile that a sample of this size misses costs little.
 _COPY_SAMPLE = 512
 # Gathering a row costs as much as comparing this many queries with it. It pays below this share
@@ -56,7 +58,9 @@ class BruteEngine(Engine):
         layout: State | None = None,
         **settings: Any,
     ) -> None:
-        if n_queries is not None:
+        if n_queries is not None and _spares_points(dataset):
+            dataset = dataset._replace(is_ours=True)
+        elif n_queries is not None:
             dataset = dataset.with_points(dataset.by_row(borrow=True))
         super().__init__(dataset, **settings)
         self._storage: Values = dataset.kept()
@@ -221,6 +225,13 @@ class BruteEngine(Engine):
         if allowed is None:
             return self.live_bits
         return pack(allowed) & self.live_bits[: len(allowed) // 64 + 1]
+
+
+def _spares_points(dataset: Dataset) -> bool:
+    """Say whether even one search should decode its points, and not hold them."""
+    embedding, size = dataset.metric.embedding, dataset.n_rows * dataset.columns.width
+    can_decode = embedding is not None and embedding.n_terms is not None
+    return can_decode and not dataset.is_embedded and size > _MOST_EMBEDDED
 
 
 def pack(mask: Mask) -> BitMask:

@@ -14,7 +14,7 @@ from nnkit._estimators.matrices import Precomputed, refuse_distances_as_points
 from nnkit._metrics.dataset import Dataset
 from nnkit._metrics.gower import with_ranges
 from nnkit._metrics.metric import Metric, check_place_order, is_precomputed
-from nnkit._metrics.own import is_own
+from nnkit._metrics.own import MetricLike, is_own
 from nnkit._metrics.parameters import Source, check_params, given_params
 from nnkit._metrics.table import cells_of
 from nnkit._pickling import Parts, Pickled
@@ -69,7 +69,7 @@ def all_or_nothing(fit: _Fit) -> _Fit:
 class Estimator(Pickled, BaseEstimator):
     """Reads parameters and tables through nnkit's validator."""
 
-    metric: str
+    metric: MetricLike
     n_jobs: int | None
     _column_names: Names
     # What the fitted model's rows may hold. Models of plain numbers store neither.

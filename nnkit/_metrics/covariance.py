@@ -1,4 +1,4 @@
-"""Variances and covariances of rows, and their factors, in the same bits on any threads."""
+"""Variances and covariances of rows, and their factors, in the same bits on any machine."""
 
 from __future__ import annotations
 
@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from nnkit._core.linalg.moments import scatter
+from nnkit._core.metric.distance import Distance
+from nnkit._core.metric.pairwise import pairwise
 
 if TYPE_CHECKING:
     from collections.abc import Iterator
@@ -14,15 +15,16 @@ if TYPE_CHECKING:
     from nnkit._core.runtime.team import Team
     from nnkit._core.runtime.types import Doubles, Values
 
-_BLOCK_VALUES = 1 << 20
+# Rows that are summed at once. Their columns are then short enough for the tiles.
+_BLOCK_ROWS = 1024
 # In a matrix with a unit diagonal, what is left below this is rounding.
 _NEGLIGIBLE = 1e-13
 
 
 def _offsets(rows: Values) -> Iterator[Doubles]:
     """Yield blocks of the rows less the first, which is exactly 0 in a constant column."""
-    size, first = _BLOCK_VALUES // rows.shape[1] + 1, rows[0].astype(np.float64)
-    return (rows[i : i + size] - first for i in range(0, len(rows), size))
+    first = rows[0].astype(np.float64)
+    return (rows[i : i + _BLOCK_ROWS] - first for i in range(0, len(rows), _BLOCK_ROWS))
 
 
 def _mean_offset(rows: Values, name: str) -> Doubles:
@@ -45,9 +47,13 @@ def variances(rows: Values, team: Team) -> Doubles:
 def covariance(rows: Values, team: Team) -> Doubles:
     """Return the unbiased covariance of the columns."""
     mean, d = _mean_offset(rows, "VI"), rows.shape[1]
-    parts = (scatter(block, mean, 1, team)[:d, :d] / (len(rows) - 1) for block in _offsets(rows))
-    lower = np.tril(sum(parts, np.zeros((d, d))))
-    return lower + np.tril(lower, -1).T
+    total, part = np.zeros((2, d, d))
+    for block in _offsets(rows):
+        columns = np.subtract(block.T, mean[:, None], order="C")
+        # Unlike other products, this one is not fused on some CPUs and rounded twice on others.
+        pairwise(Distance("minus_product", "key", len(block)), columns, columns, 1, part, team)
+        total -= part / (len(rows) - 1)
+    return np.asarray(total)
 
 
 def root_of(matrix: Doubles, name: str) -> tuple[Doubles, list[int]]:

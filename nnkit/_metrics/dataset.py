@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
     from nnkit._core.runtime.team import Team
     from nnkit._core.runtime.types import Floats, Ids
+    from nnkit._metrics.own import MetricLike
     from nnkit._metrics.parameters import MetricParams
     from nnkit._validation import Columns
 
@@ -80,7 +81,7 @@ class Dataset(NamedTuple):
 
 def check_dataset(
     X: ArrayLike,
-    metric: str,
+    metric: MetricLike,
     p: float,
     params: MetricParams,
     n_jobs: int | None,

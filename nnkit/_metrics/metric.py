@@ -117,13 +117,11 @@ class Metric:
             self.name = _name_with_power(metric, power, n_features)
             record = METRICS[self.name]
             self.params = check_params(given, record.parameters, metric, n_features, source)
-        elif p != 2:
-            raise ValueError(
-                f"p={p} needs metric='minkowski'. A callable takes p in metric_params."
-            )
         else:
             self.name, record, power = "callable", OWN, 2.0
             self.params, self._keywords = {}, given_params(params, keeps_none=True)
+            if p != 2:  # scikit-learn's functions pass it on
+                self._keywords.setdefault("p", p)
         self.record = record
         self.p = power if record.takes_p else 2.0
         self.power = power if record.takes_p else record.power

@@ -97,7 +97,7 @@ _W = ("w", "boxsize")
 
 
 def _factors(params: dict[str, Doubles], power: float) -> Doubles:
-    # As in SciPy, a weight multiplies its column's term. Under Chebyshev's it only says if it counts.
+    # As in SciPy, a weight multiplies its column's term. Under Chebyshev's it says if it counts.
     with np.errstate(over="ignore", under="ignore"):
         factors = np.where(params["w"] > 0, params["w"] ** (1 / power), 0)
     if (lost := (params["w"] > 0) & ((factors == 0) | (factors == np.inf))).any():

@@ -12,13 +12,14 @@ if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
     from nnkit._core.runtime.types import Ids
+    from nnkit._metrics.own import MetricLike
 
 
 def dbscan(
     X: Any,
     eps: float = 0.5,
     *,
-    metric: str = "minkowski",
+    metric: MetricLike = "minkowski",
     sample_weight: ArrayLike | None = None,
     **kwargs: Any,
 ) -> tuple[Ids, Ids]:

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
     from nnkit._core.runtime.types import Floats, Seed
+    from nnkit._metrics.own import MetricLike
     from nnkit._metrics.parameters import MetricParams
     from nnkit._streaming import Block
 
@@ -70,7 +71,7 @@ class ShardedIndex:
         self,
         X: Any,
         *,
-        metric: str = "euclidean",
+        metric: MetricLike = "euclidean",
         p: float = 2,
         metric_params: MetricParams = None,
         target_recall: float = 1,

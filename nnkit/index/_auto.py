@@ -35,6 +35,7 @@ if TYPE_CHECKING:
     from nnkit._core.runtime.team import Team
     from nnkit._core.runtime.types import Seed
     from nnkit._engines.protocol import Engine
+    from nnkit._metrics.own import MetricLike
     from nnkit._metrics.parameters import MetricParams
 
 _CLASSES: dict[str, type[Index]] = {
@@ -50,7 +51,7 @@ def knn(
     Q: ArrayLike | None = None,
     *,
     k: int,
-    metric: str = "euclidean",
+    metric: MetricLike = "euclidean",
     p: float = 2,
     metric_params: MetricParams = None,
     n_jobs: int | None = None,
@@ -69,22 +70,24 @@ def knn(
         so its duplicates still count.
     k : int
         At most n, or n - 1 without ``Q``.
-    metric : str, default "euclidean"
+    metric : str or callable, default "euclidean"
         ``"euclidean"`` (``"l2"``), ``"sqeuclidean"``, ``"manhattan"`` (``"l1"``,
         ``"cityblock"``), ``"chebyshev"``, ``"minkowski"``, ``"seuclidean"``,
-        ``"mahalanobis"``, ``"cosine"``, ``"correlation"``, ``"canberra"``,
-        ``"braycurtis"``, ``"jensenshannon"`` or
-        ``"inner_product"``, which reports ``-q·x`` so that the largest product comes first. For
+        ``"mahalanobis"``, ``"cosine"``, ``"correlation"``, ``"canberra"``, ``"braycurtis"``,
+        ``"jensenshannon"`` or ``"inner_product"``, which reports ``-q·x`` so that the largest
+        product comes first. Or, far slower, a symmetric function of two rows or a scikit-learn
+        ``DistanceMetric``. For
         boolean rows and `Bits`, ``"hamming"``, ``"jaccard"`` (``"tanimoto"``), ``"dice"``,
         ``"rogerstanimoto"``, ``"russellrao"``, ``"sokalsneath"`` or ``"yule"``. For
         latitude and longitude, ``"haversine"`` (radians in and out) or ``"geo_km"`` (degrees in,
         kilometres out). For rows with gaps, ``"nan_euclidean"``, or ``"gower"``, which also takes
         categories, text and dates.
     p : float, default 2
-        The power of ``metric="minkowski"``, at least 1.
+        The power of ``metric="minkowski"``, above 0.
     metric_params : dict, optional
-        The weights ``"w"`` of the Minkowski family; the variances ``"V"`` of ``"seuclidean"``; or
-        the inverse covariance ``"VI"`` of ``"mahalanobis"``. The last two are by default ``X``'s.
+        The weights ``"w"`` of the Minkowski family, cosine, correlation and Bray-Curtis; a
+        function's keywords; the variances ``"V"`` of ``"seuclidean"``; or the inverse covariance
+        ``"VI"`` of ``"mahalanobis"``. The last two are by default ``X``'s.
         The Minkowski family also takes the ``"boxsize"`` of a periodic box: a number, or one for
         each column, with 0 for open.
         ``"gower"`` takes ``"w"``, ``"ranges"`` and the columns that are ``"categorical"``.
@@ -142,7 +145,14 @@ def knn_in_memory(
 
 
 def _streamed_knn(
-    X: Any, Q: Any, k: int, metric: str, p: float, params: MetricParams, team: Team, verbose: bool
+    X: Any,
+    Q: Any,
+    k: int,
+    metric: MetricLike,
+    p: float,
+    params: MetricParams,
+    team: Team,
+    verbose: bool,
 ) -> Neighbors:
     data = (
         stream(X, "X", team)
@@ -174,7 +184,7 @@ def build_index(
     X: ArrayLike,
     *,
     ids: ArrayLike | None = None,
-    metric: str = "euclidean",
+    metric: MetricLike = "euclidean",
     p: float = 2,
     metric_params: MetricParams = None,
     target_recall: float = 1,

@@ -13,6 +13,7 @@ from nnkit.index._ids import RowIds
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
+    from nnkit._metrics.own import MetricLike
     from nnkit._metrics.parameters import MetricParams
 
 
@@ -59,7 +60,7 @@ class BruteForce(Index):
         X: ArrayLike,
         *,
         ids: ArrayLike | None = None,
-        metric: str = "euclidean",
+        metric: MetricLike = "euclidean",
         p: float = 2,
         metric_params: MetricParams = None,
         n_jobs: int | None = None,

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
     from nnkit._core.runtime.types import Doubles, Ids, Seed
+    from nnkit._metrics.own import MetricLike
     from nnkit._metrics.parameters import MetricParams
 
 
@@ -73,7 +74,7 @@ def knn_graph(
     X: ArrayLike,
     k: int,
     *,
-    metric: str = "euclidean",
+    metric: MetricLike = "euclidean",
     p: float = 2,
     metric_params: MetricParams = None,
     method: Literal["exact", "approximate"] = "exact",

@@ -19,6 +19,7 @@ from nnkit.manifold._map import NeighbourMap, scaled_down
 if TYPE_CHECKING:
     from nnkit._core.runtime.types import Doubles, Floats, Seed
     from nnkit._estimators.copies import Distinct
+    from nnkit._metrics.own import MetricLike
     from nnkit._metrics.parameters import MetricParams
 
 _EARLY_ITERATIONS, _CHECKED_EVERY = 250, 25
@@ -100,7 +101,7 @@ class TSNE(NeighbourMap):
         max_iter: int = 750,
         n_iter_without_progress: int = 300,
         min_grad_norm: float = 1e-7,
-        metric: str = "euclidean",
+        metric: MetricLike = "euclidean",
         metric_params: MetricParams = None,
         init: Any = "pca",
         method: str = "barnes_hut",

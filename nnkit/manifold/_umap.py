@@ -25,6 +25,7 @@ from nnkit.manifold._target import Target, check_target, fuzzy_union, supervised
 if TYPE_CHECKING:
     from nnkit._core.runtime.types import Doubles, Floats, Seed
     from nnkit._estimators.copies import Distinct
+    from nnkit._metrics.own import MetricLike
     from nnkit._metrics.parameters import MetricParams
 
 # Large maps gain next to nothing from the longer run.
@@ -44,7 +45,7 @@ class UMAP(NeighbourMap):
     n_neighbors : int, default 15
         It counts the row itself. More keeps more of the large-scale structure.
     n_components : int, default 2
-    metric : str, default "euclidean"
+    metric : str or callable, default "euclidean"
         Any of `knn`'s, or ``"precomputed"``.
     metric_kwds : dict, optional
         `knn`'s ``metric_params``, which may also hold ``"p"``.
@@ -110,7 +111,7 @@ class UMAP(NeighbourMap):
         self,
         n_neighbors: int = 15,
         n_components: int = 2,
-        metric: str = "euclidean",
+        metric: MetricLike = "euclidean",
         metric_kwds: MetricParams = None,
         *,
         min_dist: float = 0.1,

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
     from nnkit._core.runtime.types import Doubles, Ids
+    from nnkit._metrics.own import MetricLike
     from nnkit._metrics.parameters import MetricParams
 
 
@@ -21,7 +22,7 @@ def pairwise_distances_argmin_min(
     Y: ArrayLike,
     *,
     axis: int = 1,
-    metric: str = "euclidean",
+    metric: MetricLike = "euclidean",
     metric_kwargs: MetricParams = None,
     n_jobs: int | None = None,
 ) -> tuple[Ids, Doubles]:
@@ -66,7 +67,7 @@ def pairwise_distances_argmin(
     Y: ArrayLike,
     *,
     axis: int = 1,
-    metric: str = "euclidean",
+    metric: MetricLike = "euclidean",
     metric_kwargs: MetricParams = None,
     n_jobs: int | None = None,
 ) -> Ids:

@@ -23,13 +23,14 @@ if TYPE_CHECKING:
 
     from nnkit._core.runtime.team import Team
     from nnkit._core.runtime.types import Floats
+    from nnkit._metrics.own import MetricLike
     from nnkit._metrics.parameters import MetricParams
 
 
 def pairwise_distances(
     X: ArrayLike,
     Y: ArrayLike | None = None,
-    metric: str = "euclidean",
+    metric: MetricLike = "euclidean",
     *,
     p: float = 2,
     metric_params: MetricParams = None,
@@ -150,7 +151,7 @@ def paired_distances(
     X: ArrayLike,
     Y: ArrayLike,
     *,
-    metric: str = "euclidean",
+    metric: MetricLike = "euclidean",
     p: float = 2,
     metric_params: MetricParams = None,
     n_jobs: int | None = None,

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
     from nnkit._core.runtime.types import Doubles, Floats, Seed
     from nnkit._metrics.metric import Metric
+    from nnkit._metrics.own import MetricLike
     from nnkit._metrics.parameters import MetricParams
 
 
@@ -29,7 +30,7 @@ def silhouette_samples(
     X: ArrayLike,
     labels: ArrayLike,
     *,
-    metric: str = "euclidean",
+    metric: MetricLike = "euclidean",
     p: float = 2,
     metric_params: MetricParams = None,
     n_jobs: int | None = None,
@@ -46,7 +47,7 @@ def silhouette_samples(
     X : array-like or sparse matrix of shape (n, d), or (n, n) if precomputed
     labels : array-like of shape (n,)
         From 2 to n - 1 distinct values.
-    metric : str, default "euclidean"
+    metric : str or callable, default "euclidean"
         Any of `knn`'s, or ``"precomputed"``.
     p, metric_params, n_jobs, verbose
         As for `knn`.
@@ -78,7 +79,7 @@ def silhouette_score(
     X: ArrayLike,
     labels: ArrayLike,
     *,
-    metric: str = "euclidean",
+    metric: MetricLike = "euclidean",
     p: float = 2,
     metric_params: MetricParams = None,
     sample_size: int | None = None,
@@ -124,7 +125,7 @@ def silhouette_score(
 def _silhouettes(
     X: Any,
     labels: ArrayLike,
-    metric: str,
+    metric: MetricLike,
     p: float,
     metric_params: MetricParams,
     team: Team,

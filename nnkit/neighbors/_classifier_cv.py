@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
     from nnkit._core.runtime.types import Doubles, Ids
+    from nnkit._metrics.own import MetricLike
     from nnkit._metrics.parameters import MetricParams
 
 _ONE_TO_THIRTY = tuple(range(1, 31))
@@ -85,7 +86,7 @@ class KNeighborsClassifierCV(Voter, KNeighborsSearch):
         weights: Weights = "uniform",
         algorithm: str = "auto",
         leaf_size: int = 30,
-        metric: str = "minkowski",
+        metric: MetricLike = "minkowski",
         p: float = 2,
         metric_params: MetricParams = None,
         n_jobs: int | None = None,

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from numpy.typing import ArrayLike, NDArray
 
     from nnkit._core.runtime.types import Doubles, Ids
+    from nnkit._metrics.own import MetricLike
     from nnkit._metrics.parameters import MetricParams
 
 
@@ -140,7 +141,7 @@ class KNeighborsClassifier(Voter, KNeighborsSearch):
         weights: Weights = "uniform",
         algorithm: str = "auto",
         leaf_size: int = 30,
-        metric: str = "minkowski",
+        metric: MetricLike = "minkowski",
         p: float = 2,
         metric_params: MetricParams = None,
         n_jobs: int | None = None,
@@ -213,7 +214,7 @@ class RadiusNeighborsClassifier(Voter, RadiusSearch):
         outlier_label: Any = None,
         algorithm: str = "auto",
         leaf_size: int = 30,
-        metric: str = "minkowski",
+        metric: MetricLike = "minkowski",
         p: float = 2,
         metric_params: MetricParams = None,
         n_jobs: int | None = None,

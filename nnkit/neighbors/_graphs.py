@@ -10,6 +10,7 @@ from nnkit._validation import check_flag
 from nnkit.neighbors._unsupervised import NearestNeighbors
 
 if TYPE_CHECKING:
+    from nnkit._metrics.own import MetricLike
     from nnkit._metrics.parameters import MetricParams
 
 
@@ -18,7 +19,7 @@ def kneighbors_graph(
     n_neighbors: int,
     *,
     mode: str = "connectivity",
-    metric: str = "minkowski",
+    metric: MetricLike = "minkowski",
     p: float = 2,
     metric_params: MetricParams = None,
     include_self: bool | str = False,
@@ -64,7 +65,7 @@ def radius_neighbors_graph(
     radius: float,
     *,
     mode: str = "connectivity",
-    metric: str = "minkowski",
+    metric: MetricLike = "minkowski",
     p: float = 2,
     metric_params: MetricParams = None,
     include_self: bool | str = False,

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from nnkit._core.runtime.types import Doubles, Ids
     from nnkit._engines.results import Neighbors
     from nnkit._metrics.dataset import Dataset
+    from nnkit._metrics.own import MetricLike
     from nnkit._metrics.parameters import MetricParams
     from nnkit.index._graph import KnnGraph
 
@@ -96,7 +97,7 @@ class LocalOutlierFactor(OutlierMixin, KNeighborsSearch):
         novelty: bool = False,
         algorithm: str = "auto",
         leaf_size: int = 30,
-        metric: str = "minkowski",
+        metric: MetricLike = "minkowski",
         p: float = 2,
         metric_params: MetricParams = None,
         n_jobs: int | None = None,

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
     from nnkit._core.runtime.types import Doubles
+    from nnkit._metrics.own import MetricLike
     from nnkit._metrics.parameters import MetricParams
 
 
@@ -95,7 +96,7 @@ class KNeighborsRegressor(Averager, KNeighborsSearch):
         weights: Weights = "uniform",
         algorithm: str = "auto",
         leaf_size: int = 30,
-        metric: str = "minkowski",
+        metric: MetricLike = "minkowski",
         p: float = 2,
         metric_params: MetricParams = None,
         n_jobs: int | None = None,
@@ -158,7 +159,7 @@ class RadiusNeighborsRegressor(Averager, RadiusSearch):
         weights: Weights = "uniform",
         algorithm: str = "auto",
         leaf_size: int = 30,
-        metric: str = "minkowski",
+        metric: MetricLike = "minkowski",
         p: float = 2,
         metric_params: MetricParams = None,
         n_jobs: int | None = None,

@@ -13,6 +13,7 @@ from nnkit._names import public
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
+    from nnkit._metrics.own import MetricLike
     from nnkit._metrics.parameters import MetricParams
 
 
@@ -30,10 +31,10 @@ class NearestNeighbors(KNeighborsSearch, RadiusSearch):
         recall of 0.9. Both have a fixed seed.
     leaf_size : int, default 30
         Accepted for scikit-learn's sake. The tree chooses its own.
-    metric : str, default "minkowski"
+    metric : str or callable, default "minkowski"
         Any of `knn`'s, or ``"precomputed"`` for a dense or sparse matrix of distances.
     p : float, default 2
-        The power of ``metric="minkowski"``, at least 1.
+        The power of ``metric="minkowski"``, above 0.
     metric_params : dict, optional
         As for `knn`. It may also hold ``"p"``.
     n_jobs : int, optional
@@ -62,7 +63,7 @@ class NearestNeighbors(KNeighborsSearch, RadiusSearch):
         radius: float = 1.0,
         algorithm: str = "auto",
         leaf_size: int = 30,
-        metric: str = "minkowski",
+        metric: MetricLike = "minkowski",
         p: float = 2,
         metric_params: MetricParams = None,
         n_jobs: int | None = None,
@@ -181,7 +182,7 @@ class KNeighborsTransformer(GraphTransformer, KNeighborsSearch):
         n_neighbors: int = 5,
         algorithm: str = "auto",
         leaf_size: int = 30,
-        metric: str = "minkowski",
+        metric: MetricLike = "minkowski",
         p: float = 2,
         metric_params: MetricParams = None,
         n_jobs: int | None = None,
@@ -235,7 +236,7 @@ class RadiusNeighborsTransformer(GraphTransformer, RadiusSearch):
         radius: float = 1.0,
         algorithm: str = "auto",
         leaf_size: int = 30,
-        metric: str = "minkowski",
+        metric: MetricLike = "minkowski",
         p: float = 2,
         metric_params: MetricParams = None,
         n_jobs: int | None = None,

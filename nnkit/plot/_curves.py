@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
     from nnkit._core.runtime.types import Doubles
+    from nnkit._metrics.own import MetricLike
     from nnkit._metrics.parameters import MetricParams
 
 _SCORES = {
@@ -66,7 +67,7 @@ def k_distances(
     k: int,
     *,
     eps: float | None = None,
-    metric: str = "euclidean",
+    metric: MetricLike = "euclidean",
     p: float = 2,
     metric_params: MetricParams = None,
     ax: Axes | None = None,
@@ -134,7 +135,7 @@ def silhouette(
     model: Any,
     X: ArrayLike,
     *,
-    metric: str | None = None,
+    metric: MetricLike | None = None,
     p: float | None = None,
     metric_params: MetricParams = None,
     ax: Axes | None = None,

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
+from nnkit._metrics.own import MetricLike
 from nnkit._metrics.parameters import MetricParams, given_params
 from nnkit._validation import Names, check_table, check_team, check_unmasked
 
@@ -82,7 +83,7 @@ def one_for_each(values: Any, n: int, name: str) -> NDArray[Any]:
 
 
 def metric_options(
-    model: Any, metric: str | None, p: float | None, params: MetricParams
+    model: Any, metric: MetricLike | None, p: float | None, params: MetricParams
 ) -> dict[str, Any]:
     """Return the keywords for the metric that is asked for, or else for the model's own."""
     if metric is None:

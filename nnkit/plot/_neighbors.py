@@ -34,6 +34,7 @@ if TYPE_CHECKING:
     from numpy.typing import ArrayLike, NDArray
 
     from nnkit._core.runtime.types import Doubles, Floats, Ids
+    from nnkit._metrics.own import MetricLike
     from nnkit._metrics.parameters import MetricParams
 
 _PIXELS = 300
@@ -49,7 +50,7 @@ def neighbors(
     k: int | None = None,
     *,
     y: ArrayLike | None = None,
-    metric: str | None = None,
+    metric: MetricLike | None = None,
     p: float | None = None,
     metric_params: MetricParams = None,
     point_size: float | None = None,

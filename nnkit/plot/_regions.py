@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
     from nnkit._core.runtime.types import Doubles, Ids
+    from nnkit._metrics.own import MetricLike
     from nnkit._metrics.parameters import MetricParams
 
 _PIXELS = 600
@@ -119,7 +120,7 @@ def voronoi(
     sites: Any,
     X: ArrayLike | None = None,
     *,
-    metric: str | None = None,
+    metric: MetricLike | None = None,
     p: float | None = None,
     metric_params: MetricParams = None,
     point_size: float | None = None,

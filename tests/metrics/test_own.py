@@ -6,7 +6,7 @@ import threading
 import numpy as np
 import oracle
 import pytest
-from scipy.spatial.distance import cdist, cosine
+from scipy.spatial.distance import cdist, cosine, minkowski
 from sklearn.metrics import DistanceMetric
 
 import nnkit
@@ -74,8 +74,7 @@ def test_keywords_are_passed_as_they_are_given():
     model = nnkit.NearestNeighbors(metric=metric, metric_params=params).fit(X)
     assert (model.effective_metric_, model.effective_metric_params_) == (metric, params)
     oracle.assert_same(model.kneighbors(), nnkit.knn(X, k=5, metric="manhattan"))
-    with pytest.raises(ValueError, match="in metric_params"):
-        nnkit.knn(X, k=1, metric=manhattan, p=3)
+    assert nnkit.paired_distances([0, 0], [1, 1], metric=minkowski, p=1) == 2
     with pytest.raises(ValueError, match="holds its own parameters"):
         nnkit.knn(X, k=1, metric=DistanceMetric.get_metric("minkowski"), metric_params={"p": 3})
 

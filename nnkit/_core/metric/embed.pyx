@@ -2,12 +2,12 @@
 
 cimport numpy as cnp
 from libc.math cimport INFINITY, M_PI, cos, fmod, sin, sqrt
-from libc.stdint cimport int64_t
 from libc.string cimport memcpy
 
+from nnkit._core.metric.direct cimport tile_of_rows
 from nnkit._core.runtime.matrix cimport address, assign, item_size, read_row, value
 from nnkit._core.runtime.team cimport Job, Team, ceil_div, round_up, tiles
-from nnkit._core.runtime.tiles cimport MINUS_PRODUCT, Matrix
+from nnkit._core.runtime.tiles cimport MAX_PANEL_WIDTH, MAX_TILE_ROWS, PRODUCT, Matrix, Norm
 
 cnp.import_array()
 
@@ -69,6 +69,14 @@ cdef class Copy(Job):
                 for i in range(first, min(first + TRANSPOSED_ROWS, stop)):
                     assign(&out, i, j, value(&source, i, j))
             first += TRANSPOSED_ROWS
+
+    cdef void put(self, Py_ssize_t i, const double* point) noexcept nogil:
+        cdef Matrix out = self.out
+        cdef Py_ssize_t j
+        for j in range(out.d):
+            assign(&out, i, j, point[j])
+        if not tiles.largest_magnitude(point, self.source.d, False) <= self.limit:
+            self.is_beyond = True
 
 
 cdef inline double sum_of(const double* values, Py_ssize_t d, bint squared) noexcept nogil:
@@ -143,27 +151,41 @@ cdef class Directions(Copy):
         return start, mean
 
 
-cdef class Linear(Copy):
-    """Rows times a factor for each column, or times minus a (d, d) matrix, in canonical order."""
+cdef class Scaled(Copy):
+    """Rows times a factor for each column."""
 
-    cdef Matrix operand
-    cdef int64_t* places  # 0 to d for a matrix, or else NULL
+    cdef const double* factors
 
     cdef void write(self, Py_ssize_t first, Py_ssize_t stop, double* scratch) noexcept nogil:
-        cdef Matrix source = self.source, out = self.out
-        cdef Py_ssize_t i, j, d = source.d
-        cdef const double* factors = <double*>self.operand.data
+        cdef Matrix source = self.source
+        cdef const double* factors = self.factors
+        cdef Py_ssize_t i, j
         source.column_step = 1
         for i in range(first, stop):
-            if self.places != NULL:
-                tiles.row_keys(MINUS_PRODUCT, &source, i, &self.operand, self.places, d, scratch)
-            else:
-                for j in range(d):
-                    scratch[j] = value(&source, i, j) * factors[j]
-            for j in range(out.d):
-                assign(&out, i, j, scratch[j])
-            if not tiles.largest_magnitude(scratch, d, False) <= self.limit:
-                self.is_beyond = True
+            for j in range(source.d):
+                scratch[j] = value(&source, i, j) * factors[j]
+            self.put(i, scratch)
+
+
+cdef class Mapped(Copy):
+    """Each row's products with the rows of a (d, d) matrix.
+
+    The tile fuses nothing, so a row gets the same bits in any batch and on any instruction set.
+    """
+
+    cdef Norm products
+    cdef void* panels
+
+    cdef void write(self, Py_ssize_t first, Py_ssize_t stop, double* scratch) noexcept nogil:
+        cdef Py_ssize_t r, d = self.source.d, step = round_up(d, MAX_PANEL_WIDTH)
+        cdef double* points = scratch + MAX_TILE_ROWS * step
+        while first < stop:
+            tiles.direct_keys(&self.products, False,
+                              tile_of_rows(&self.source, first, False, scratch), self.panels, d, d,
+                              points, step)
+            for r in range(min(tiles.tile_rows, stop - first)):
+                self.put(first + r, points + r * step)
+            first += tiles.tile_rows
 
 
 cdef class Wrapped(Copy):
@@ -215,7 +237,8 @@ def embed(cnp.ndarray values, str embedding, cnp.ndarray out, Team team, cnp.nda
     """
     cdef Copy job
     cdef Directions directions
-    cdef Py_ssize_t j, d = cnp.PyArray_DIM(values, 1)
+    cdef Mapped mapped
+    cdef Py_ssize_t d = cnp.PyArray_DIM(values, 1), n_scratch = round_up(d, 16)
     cdef double nanoseconds_per_value = 2
     if embedding in ("directions", "centred_directions", "shares"):
         job = directions = Directions()
@@ -225,14 +248,16 @@ def embed(cnp.ndarray values, str embedding, cnp.ndarray out, Team team, cnp.nda
             directions.hold_array(&directions.roots, operand)
             directions.heaviest = operand.argmax()
             directions.total_weight = sum_of(directions.roots, d, True) or 1
-    elif embedding == "scaled" or embedding == "mapped":
-        job = Linear()
-        job.hold_matrix(&(<Linear>job).operand, operand.reshape(-1, d))
-        if embedding == "mapped":
-            nanoseconds_per_value += 0.2 * d
-            (<Linear>job).places = <int64_t*>job.allocate(d * sizeof(int64_t))
-            for j in range(d):
-                (<Linear>job).places[j] = j
+    elif embedding == "scaled":
+        job = Scaled()
+        job.hold_array(&(<Scaled>job).factors, operand)
+    elif embedding == "mapped":
+        job = mapped = Mapped()
+        mapped.products.kind, n_scratch = PRODUCT, 2 * MAX_TILE_ROWS * round_up(d, MAX_PANEL_WIDTH)
+        mapped.panels = job.allocate(round_up(d, MAX_PANEL_WIDTH) * d * sizeof(double))
+        job.hold_matrix(&job.source, operand)
+        tiles.pack_panels(&job.source, 0, d, False, mapped.panels)
+        nanoseconds_per_value += 0.05 * d
     elif embedding == "wrapped":
         job = Wrapped()
         (<Wrapped>job).operand = operand
@@ -244,7 +269,7 @@ def embed(cnp.ndarray values, str embedding, cnp.ndarray out, Team team, cnp.nda
         job, nanoseconds_per_value = Copy(), 0.5
     else:
         raise ValueError(f"There is no embedding named {embedding!r}.")
-    job.limit, job.scratch_step = limit, 0 if embedding is None else round_up(d, 16)
+    job.limit, job.scratch_step = limit, 0 if embedding is None else n_scratch
     job.hold_matrix(&job.source, values)
     job.hold_matrix(&job.out, out)
     job.task_rows = ceil_div(<Py_ssize_t>(TASK_VALUES / 2 / nanoseconds_per_value), job.source.d)

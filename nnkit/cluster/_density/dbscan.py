@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
     from nnkit._core.runtime.types import Doubles, Ids
+    from nnkit._metrics.own import MetricLike
     from nnkit._metrics.parameters import MetricParams
 
 
@@ -49,7 +50,7 @@ class DBSCAN(ClusterMixin, DistanceEstimator):
         The radius, boundary included. `k_distances` helps to choose it.
     min_samples : int, default 5
         It counts the point itself. With ``sample_weight``, it is a total weight.
-    metric : str, default "euclidean"
+    metric : str or callable, default "euclidean"
         Any of `knn`'s, or ``"precomputed"`` for a dense or sparse matrix.
     p : float, optional
         The power of ``metric="minkowski"``, which may also be in ``metric_params``.
@@ -94,7 +95,7 @@ class DBSCAN(ClusterMixin, DistanceEstimator):
         eps: float = 0.5,
         *,
         min_samples: int = 5,
-        metric: str = "euclidean",
+        metric: MetricLike = "euclidean",
         p: float | None = None,
         metric_params: MetricParams = None,
         algorithm: str = "auto",
@@ -193,7 +194,7 @@ def k_distances(
     X: ArrayLike,
     k: int,
     *,
-    metric: str = "euclidean",
+    metric: MetricLike = "euclidean",
     p: float = 2,
     metric_params: MetricParams = None,
     n_jobs: int | None = None,

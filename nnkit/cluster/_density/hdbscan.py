@@ -36,6 +36,7 @@ from nnkit.metrics._distances import pairwise_distances
 
 if TYPE_CHECKING:
     from nnkit._core.runtime.types import Doubles, Floats, Ids
+    from nnkit._metrics.own import MetricLike
     from nnkit._metrics.parameters import MetricParams
     from nnkit.cluster._density.tree import CondensedTree
 
@@ -133,7 +134,7 @@ class HDBSCAN(ClusterMixin, DistanceEstimator):
         min_samples: int | None = None,
         cluster_selection_epsilon: float = 0.0,
         max_cluster_size: int | None = None,
-        metric: str = "euclidean",
+        metric: MetricLike = "euclidean",
         metric_params: MetricParams = None,
         alpha: float = 1.0,
         algorithm: str = "auto",

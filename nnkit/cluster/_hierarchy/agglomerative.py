@@ -11,6 +11,7 @@ from sklearn.base import ClusterMixin
 from nnkit._core.linkage.dendrogram import peaks
 from nnkit._estimators.matrices import Precomputed
 from nnkit._estimators.protocol import DistanceEstimator, all_or_nothing
+from nnkit._metrics.own import MetricLike
 from nnkit._metrics.parameters import MetricParams
 from nnkit._names import public
 from nnkit._validation import check_choice, check_count, check_flag, check_real
@@ -76,7 +77,7 @@ class AgglomerativeClustering(ClusterMixin, DistanceEstimator):
         *,
         distance_threshold: float | None = None,
         linkage: str = "ward",
-        metric: str = "euclidean",
+        metric: MetricLike = "euclidean",
         p: float | None = None,
         metric_params: MetricParams = None,
         n_jobs: int | None = None,

@@ -39,6 +39,7 @@ if TYPE_CHECKING:
     from nnkit._core.linkage.merging import Clusters
     from nnkit._core.runtime.team import Team
     from nnkit._core.runtime.types import Doubles, Ids, Mask
+    from nnkit._metrics.own import MetricLike
     from nnkit._metrics.parameters import MetricParams
 
 OF_CENTRES = ("ward", "centroid", "median")
@@ -50,7 +51,7 @@ METHODS = ("single", "complete", "average", "weighted", *OF_CENTRES)
 def linkage(
     X: Any,
     method: str = "single",
-    metric: str = "euclidean",
+    metric: MetricLike = "euclidean",
     optimal_ordering: bool = False,
     *,
     p: float = 2,
@@ -67,7 +68,7 @@ def linkage(
         The distance between clusters, as SciPy defines them; by default ``"single"``. Complete,
         average and weighted linkage need 8 n² bytes. The last three are for Euclidean distances,
         and need as much if they are given those in place of points.
-    metric : str, default "euclidean"
+    metric : str or callable, default "euclidean"
         Any of `knn`'s, or ``"precomputed"`` for a symmetric matrix. A 1-D ``X`` is taken to be in
         this metric already.
     optimal_ordering : bool, default False

@@ -23,6 +23,7 @@ from nnkit.index._auto import knn
 
 if TYPE_CHECKING:
     from nnkit._core.runtime.types import Floats, Ids, Mask, Seed
+    from nnkit._metrics.own import MetricLike
     from nnkit._metrics.parameters import MetricParams
     from nnkit.index._graph import KnnGraph
 
@@ -50,7 +51,7 @@ class SpectralClustering(ClusterMixin, DistanceEstimator):
         It counts the row itself, but not copies of any row.
     gamma : float, optional
         By default ``1 / r ** 2``, for the median radius r that holds ``n_neighbors`` others.
-    metric : str, default "euclidean"
+    metric : str or callable, default "euclidean"
     p : float, optional
     metric_params : dict, optional
         As for `knn`.
@@ -112,7 +113,7 @@ class SpectralClustering(ClusterMixin, DistanceEstimator):
         affinity: str = "auto",
         n_neighbors: int = 10,
         gamma: float | None = None,
-        metric: str = "euclidean",
+        metric: MetricLike = "euclidean",
         p: float | None = None,
         metric_params: MetricParams = None,
         laplacian: str = "symmetric",
