@@ -1,12 +1,13 @@
 """Search under other metrics. Inputs are points X, queries Q and the metric's keywords."""
 
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
 from bench import datasets
 from bench.judges import TOLERANCE, sample_rows
-from bench.workload import Run, Workload
+from bench.workload import CORES, Run, Workload
 
 K = 10
 Answer = tuple[dict, np.ndarray]
@@ -26,10 +27,18 @@ def _euclidean(X: np.ndarray, Q: np.ndarray, options: dict) -> Iterator[Run]:
 def _sklearn(X: np.ndarray, Q: np.ndarray, options: dict) -> Iterator[Run]:
     from sklearn.neighbors import NearestNeighbors
 
-    has_tree = options["metric"] != "jensenshannon" and options.get("p", 1) >= 1
+    has_tree = options.get("p", 1) >= 1
     for algorithm in ("brute", "ball_tree")[: 1 + has_tree]:
         model = NearestNeighbors(n_neighbors=K, algorithm=algorithm, n_jobs=-1, **options)
         yield lambda model=model: (options, model.fit(X).kneighbors(Q)[1])
+
+
+def _scipy(X: np.ndarray, Q: np.ndarray, options: dict) -> Iterator[Run]:
+    def nearest(queries: np.ndarray) -> np.ndarray:
+        return np.argpartition(_distances(queries, X, options), K, axis=1)[:, :K]
+
+    with ThreadPoolExecutor(CORES) as pool:
+        yield lambda: (options, np.vstack(list(pool.map(nearest, np.array_split(Q, 4 * CORES)))))
 
 
 def _distances(Q: np.ndarray, X: np.ndarray, options: dict) -> np.ndarray:
@@ -69,7 +78,9 @@ def _formula(name: str, summary: str, **options: object) -> Workload:
         images = datasets.fashion_train()[:20_000], datasets.fashion_test()[:500]
         return (*map(_thumbnails, images), options)
 
-    contenders = {"nnkit": _nnkit, "scikit-learn": _sklearn}
+    contenders = {"nnkit": _nnkit, "SciPy": _scipy, "scikit-learn": _sklearn}
+    if name == "jensenshannon":
+        del contenders["scikit-learn"]
     summary = f"20,000 x 49; 500 queries; {summary}"
     return Workload(f"knn_{name}", summary, 5, inputs, contenders, _judge)
 
