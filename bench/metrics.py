@@ -37,8 +37,11 @@ def _scipy(X: np.ndarray, Q: np.ndarray, options: dict) -> Iterator[Run]:
     def nearest(queries: np.ndarray) -> np.ndarray:
         return np.argpartition(_distances(queries, X, options), K, axis=1)[:, :K]
 
-    with ThreadPoolExecutor(CORES) as pool:
-        yield lambda: (options, np.vstack(list(pool.map(nearest, np.array_split(Q, 4 * CORES)))))
+    def run() -> Answer:
+        with ThreadPoolExecutor(CORES) as pool:
+            return options, np.vstack(list(pool.map(nearest, np.array_split(Q, 4 * CORES))))
+
+    yield run
 
 
 def _distances(Q: np.ndarray, X: np.ndarray, options: dict) -> np.ndarray:

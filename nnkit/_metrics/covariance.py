@@ -16,7 +16,8 @@ if TYPE_CHECKING:
     from nnkit._core.runtime.types import Doubles, Values
 
 # Rows that are summed at once. Their columns are then short enough for the tiles.
-_BLOCK_ROWS = 1024
+# A power of 2 would put them all in the same sets of the cache.
+_BLOCK_ROWS = 1000
 # In a matrix with a unit diagonal, what is left below this is rounding.
 _NEGLIGIBLE = 1e-13
 

@@ -48,7 +48,7 @@ def test_canberra_and_bray_curtis_are_their_canonical_sums(tables):
 
 
 @settings(max_examples=settings.default.max_examples * 2)
-@given(rows, st.sampled_from(FORMULAS))
+@given(rows, st.sampled_from([*FORMULAS, {"metric": "minkowski", "p": 40.5}]))
 def test_no_bound_rules_out_a_neighbour(tables, options):
     X, Q = tables
     if options["metric"] == "jensenshannon":

@@ -121,6 +121,21 @@ static void minkowski_tile(const Norm *norm, const double *rows, int n_rows, con
                                     TILE_VECTORS * LANES64, d, 0));
 }
 
+/* A sweep needs only lower bounds on the keys. */
+static void minkowski_sweep_tile(const Norm *norm, const double *rows, int n_rows,
+                                 const double *panel, ptrdiff_t d, double *keys, ptrdiff_t width)
+{
+    const double p = norm->p;
+    if (norm->kind != MINKOWSKI || norm->periods || p == 0.5 || p > 64 || p == (int)p) {
+        minkowski_tile(norm, rows, n_rows, panel, d, keys, width);
+        return;
+    }
+    _Static_assert(TILE_VECTORS % 2 == 0, "vectors are taken in pairs");
+    for (int r = 0; r < n_rows; r++)
+        for (int i = 0; i < width; i += 2 * LANES64)
+            minkowski_bounds(p, rows + r * d, panel + i, width, d, keys + r * width + i);
+}
+
 INLINE void keys_of_panels(NormKind kind, int single, const void *rows, const void *panels,
                            ptrdiff_t n, ptrdiff_t d, double *keys, ptrdiff_t key_step)
 {
@@ -189,7 +204,7 @@ INLINE void sweep_panels(NormKind kind, int single, const Norm *norm, const void
             ratio_bounds(norm->ratio, rows, sweep->n_rows, panel, d, (float *)tile);
         } else if (kind == MINKOWSKI) {
             memset(tile, 0, sizeof tile);
-            minkowski_tile(norm, rows, sweep->n_rows, panel, d, (double *)tile, width);
+            minkowski_sweep_tile(norm, rows, sweep->n_rows, panel, d, (double *)tile, width);
         } else {
             sum_tile(kind, single, rows, panel, d, 0, d, tile);
         }
