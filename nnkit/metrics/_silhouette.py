@@ -135,7 +135,7 @@ def _silhouettes(
 ) -> Doubles:
     rule = None
     if is_precomputed(metric):
-        check_params(given_params(metric_params), (), metric, 0, None)
+        check_params(given_params(metric_params), (), "precomputed", 0, None)
         values = _every_distance(Precomputed(X, team, square=True))
     else:
         dataset = check_dataset(X, metric, p, metric_params, team.n_jobs, sparse=True)

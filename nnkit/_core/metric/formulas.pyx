@@ -81,7 +81,8 @@ cdef void periodic_keys(const Norm* norm, const Matrix* queries, Py_ssize_t quer
             total, j = 0, c
             while j < a.d:
                 gap = gap_along(j, &a, query, &b, points[i], norm.periods)
-                total = max(total, gap) if is_largest else total + (gap * gap if is_squared else gap)
+                gap = gap * gap if is_squared else gap
+                total = max(total, gap) if is_largest else total + gap
                 j += 8
             key = max(key, total) if is_largest else key + total
         keys[i] = key

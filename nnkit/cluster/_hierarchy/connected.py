@@ -98,7 +98,8 @@ def _bridges(data: Dataset | Precomputed, parts: Ids, n_parts: int) -> Ids:
         own, later = order[start:stop], order[stop:]
         if isinstance(data, Dataset):
             engine = one_off_engine(data.with_points(points[start:stop]), points[stop:], 1)
-            gaps, nearest = (x[:, 0] for x in engine.nearest(points[stop:], 1))
+            found = engine.nearest(points[stop:], 1)
+            gaps, nearest = found.distances[:, 0], found.indices[:, 0]
         else:
             block = data.matrix()[np.ix_(later, own)]
             gaps, nearest = block.min(axis=1), block.argmin(axis=1)

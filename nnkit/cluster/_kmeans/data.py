@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from nnkit._core.runtime.types import Doubles, Floats, Ids, Mask
 
 
-def check_objective(metric: str, n_features: int) -> Metric:
+def check_objective(metric: Any, n_features: int) -> Metric:
     """Validate a k-means metric, and return the distance whose sum it minimises."""
     return Metric(METRICS[check_centre_metric(metric)].objective, 2, n_features)
 
