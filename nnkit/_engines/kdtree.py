@@ -9,6 +9,7 @@ import numpy as np
 
 from nnkit._core.kdtree.build import Tree, empty_points
 from nnkit._core.kdtree.nearest import nearest
+from nnkit._core.kdtree.pairs import near_pairs, suits_pairs
 from nnkit._core.kdtree.points import live_slots, points_by_row
 from nnkit._core.kdtree.update import Ledger, Update
 from nnkit._core.kdtree.within import within
@@ -138,6 +139,9 @@ class TreeEngine(Engine):
         hits: Hits,
     ) -> None:
         distance, query_rows = self.metric.distance, None
+        if hits.pairs and suits_pairs(self.tree, distance, self.n_rows):
+            near_pairs(self.tree, distance, radii[0], self.n_rows, hits, self.team, verbose)
+            return
         if queries is None:
             queries, query_rows = self._own_points()
         within(self.tree, distance, queries, query_rows, allowed, radii, hits, self.team, verbose)

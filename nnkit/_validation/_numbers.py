@@ -15,6 +15,7 @@ _Array = np.ndarray[Any, np.dtype[Any]]
 
 # Every integer up to this magnitude is a float64.
 _EXACT_INTEGERS = 2**53
+_SHORT_LIST = 32
 
 _REFUSED_KINDS = {
     "m": "durations",
@@ -40,6 +41,8 @@ def first_true(mask: _Array) -> tuple[Any, ...]:
 
 def as_floats(data: Any, name: str) -> tuple[Floats, bool]:
     """Return `data` as a C-contiguous float32 or float64 array, and whether that is a copy."""
+    if type(data) in (list, tuple) and len(data) < _SHORT_LIST and all(map(_is_plain, data)):
+        return np.array(data, np.float64), True  # the checks below cost more than one query
     array = data if type(data) is np.ndarray else as_array(data, name)
     kind, size = array.dtype.kind, array.dtype.itemsize
     if kind == "O":
@@ -55,6 +58,10 @@ def as_floats(data: Any, name: str) -> tuple[Floats, bool]:
     if kind in "iu" and size == 8:
         _check_integers(array, floats, name)
     return floats, floats.flags.owndata and not np.may_share_memory(floats, array)
+
+
+def _is_plain(item: Any) -> bool:
+    return isinstance(item, float) or (type(item) is int and abs(item) <= _EXACT_INTEGERS)
 
 
 def is_sparse(data: Any) -> bool:

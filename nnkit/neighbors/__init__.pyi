@@ -7,8 +7,8 @@ from nnkit.neighbors._graphs import radius_neighbors_graph as radius_neighbors_g
 from nnkit.neighbors._lof import LocalOutlierFactor as LocalOutlierFactor
 from nnkit.neighbors._regressors import KNeighborsRegressor as KNeighborsRegressor
 from nnkit.neighbors._regressors import RadiusNeighborsRegressor as RadiusNeighborsRegressor
+from nnkit.neighbors._trees import BallTree as BallTree
+from nnkit.neighbors._trees import KDTree as KDTree
 from nnkit.neighbors._unsupervised import KNeighborsTransformer as KNeighborsTransformer
 from nnkit.neighbors._unsupervised import NearestNeighbors as NearestNeighbors
 from nnkit.neighbors._unsupervised import RadiusNeighborsTransformer as RadiusNeighborsTransformer
-from nnkit.neighbors._trees import BallTree as BallTree
-from nnkit.neighbors._trees import KDTree as KDTree

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from nnkit._core.kdtree.single import few_within
 from nnkit._core.runtime.growth import read_only
 from nnkit._core.runtime.objects import as_dict, as_lists, as_set
 from nnkit._engines import radius
@@ -227,7 +228,10 @@ class KDTree:
         list of int, or ndarray of shape (...)
             The rows for a single query, and otherwise an array of such lists; or the counts.
         """
-        engine, (queries, shape) = self._view(p, workers, eps), self._check_queries(x)
+        engine = self._view(p, workers, eps)
+        if (few := few_within(engine.tree, engine.metric.distance, x, r)) is not None:
+            return np.intp(len(few)) if return_length else few
+        queries, shape = self._check_queries(x)
         radii = broadcast_radii(r, shape, len(queries))
         if return_length:
             return radius.count_within(engine, queries, radii).reshape(shape)[()]
@@ -320,8 +324,8 @@ class KDTree:
         p : float, default 2
             As for `query`.
         output_type : str, default "dok_matrix"
-            ``"dok_matrix"``, ``"coo_matrix"``, ``"dok_array"`` or ``"coo_array"``; ``"dict"``, keyed
-            by ``(i, j)``; or ``"ndarray"``, of records ``i``, ``j`` and ``v``.
+            ``"dok_matrix"``, ``"coo_matrix"``, ``"dok_array"`` or ``"coo_array"``; ``"dict"``,
+            keyed by ``(i, j)``; or ``"ndarray"``, of records ``i``, ``j`` and ``v``.
 
         Returns
         -------
@@ -381,7 +385,7 @@ class KDTree:
 
 
 @public
-class cKDTree(KDTree):  # noqa: N801
+class cKDTree(KDTree):
     """`KDTree` under SciPy's older name. For one query and ``k=1``, the row is a Python int.
 
     Parameters

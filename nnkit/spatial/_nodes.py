@@ -10,7 +10,7 @@ if TYPE_CHECKING:
 
 
 class Node:
-    """The points from `start_idx` to `end_idx` in the tree's `indices`. It has `children` of them."""
+    """The points from `start_idx` to `end_idx` in the tree's `indices`, `children` in number."""
 
     def __init__(self, tree: Tree, data: Doubles, at: int, start: int) -> None:
         split, self._link, self.children, axis, self.level = tree.nodes[at].tolist()

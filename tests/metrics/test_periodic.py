@@ -174,7 +174,7 @@ def test_the_approximate_graph_and_index_fall_back_on_exact_search():
 def test_what_cannot_work_in_a_box_is_refused():
     X, _, options = blobs()
     for call in (nnkit.IVFIndex, nnkit.LSHIndex, lambda X, **kw: nnkit.linkage(X, "ward", **kw)):
-        with pytest.raises(ValueError, match="cannot work in a periodic box. Use"):
+        with pytest.raises(ValueError, match="cannot work in a periodic box"):
             call(X, **options)
     with pytest.raises(ValueError, match="no parameter 'boxsize'"):
         nnkit.knn(X, k=1, metric="cosine", metric_params={"boxsize": 1})

@@ -65,13 +65,27 @@ def test_query_ball_point(trees, p):
 
 
 @each_power
+@pytest.mark.parametrize("box", [None, (1, 0, 2)])
+def test_one_point_finds_what_a_batch_does(p, box):
+    tree, queries = KDTree(np.vstack([X, X[:9].round(1)]), boxsize=box), 1.2 * Y[:40] - 0.1
+    radii = tree.query(queries, [1, 9, 300], p=p)[0]
+    for r in (*radii.T, np.nextafter(radii[:, 1], 0)):
+        expected = tree.query_ball_point(queries, r, p).tolist()
+        for rows in (queries, np.asfortranarray(queries), queries.tolist()):
+            assert [
+                tree.query_ball_point(x, y, p) for x, y in zip(rows, r, strict=True)
+            ] == expected
+
+
+@each_power
 def test_pairs_within_and_between_trees(trees, p):
     ours, our_other, theirs, their_other = trees
     expected = theirs.query_ball_tree(their_other, 0.2, p)
     for other in (our_other, their_other, KDTree(Y)):
         assert ours.query_ball_tree(other, 0.2, p) == expected
     for r in (0, 0.05, 0.7):
-        assert ours.query_pairs(r, p) == (pairs := theirs.query_pairs(r, p))
+        pairs = theirs.query_pairs(r, p)
+        assert ours.query_pairs(r, p) == pairs
         expected = np.array(sorted(pairs), np.intp).reshape(-1, 2)
         assert_alike(ours.query_pairs(r, p, output_type="ndarray"), expected)
 
@@ -205,6 +219,7 @@ def test_an_empty_tree():
         (lambda tree: tree.query(Y, eps=-1), "eps must"),
         (lambda tree: tree.query(Y, workers=0), "workers must"),
         (lambda tree: tree.query_ball_point(Y[0], -1.0), "r must"),
+        (lambda tree: tree.query_ball_point([0.0, np.inf, 0.0], 1), "infinite"),
         (lambda tree: tree.query_ball_point(Y, [1, 2]), "r must"),
         (lambda tree: tree.query_pairs(1, output_type="list"), "output_type"),
         (lambda tree: tree.query_ball_tree(KDTree(Y[:, :2]), 1), "2 columns"),

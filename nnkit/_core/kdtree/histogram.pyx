@@ -89,7 +89,8 @@ cdef class Histogram(TreeSearch):
             n -= half
         return first
 
-    cdef inline int times(self, const Worker* worker, Py_ssize_t first, Py_ssize_t n) noexcept nogil:
+    cdef inline int times(self, const Worker* worker, Py_ssize_t first,
+                          Py_ssize_t n) noexcept nogil:
         """Return how often a packet counts a run of slots, or -1 if that differs among them."""
         cdef Py_ssize_t begin = worker.lanes[0].row, end = begin + worker.walk.queries.n
         if not self.is_own or begin <= first and first + n <= end:
@@ -104,8 +105,8 @@ cdef class Histogram(TreeSearch):
         cdef double* box = (<Tally*>worker.walk.context).box
         cdef Py_ssize_t j, lane, d = self.queries.d
         for j in range(d):
-            tiles.column_range(worker.walk.packet.columns + j * PACKET, worker.walk.queries.n, False,
-                               box + j, box + d + j)
+            tiles.column_range(worker.walk.packet.columns + j * PACKET, worker.walk.queries.n,
+                               False, box + j, box + d + j)
         for lane in range(worker.walk.queries.n):
             worker.walk.packet.bounds[lane] = self.outer[self.n_bins - 1]
             worker.walk.packet.inner[lane] = self.inner[0]
@@ -191,9 +192,9 @@ def histogram(Tree tree, Distance distance, cnp.ndarray queries, const double[::
               cnp.ndarray weights, cnp.ndarray query_weights, Team team):
     """Return each task's sums for the (n_bins,) ascending `radii`, which are not negative.
 
-    The tree is as built, with at most LEAF_RUN points in a leaf. The (m, d) `queries` lie near those
-    beside them, or are None for its own points. Weights go by slot and by query, or are None for
-    ones. Nothing is empty.
+    The tree is as built, with at most LEAF_RUN points in a leaf. The (m, d) `queries` lie near
+    those beside them, or are None for its own points. Weights go by slot and by query, or are None
+    for ones. Nothing is empty.
     """
     cdef Histogram job = Histogram()
     cdef Tally* tally
@@ -209,7 +210,8 @@ def histogram(Tree tree, Distance distance, cnp.ndarray queries, const double[::
     job.bins = bins = np.zeros((ceil_div(len(queries), job.task_queries), n + 16))
     job.radii, job.inner, job.outer = np.append(radii, INFINITY), np.empty(n), np.empty(n)
     for b in range(n):
-        job.inner[b], job.outer[b] = inner_key(&job.metric, radii[b]), outer_key(&job.metric, radii[b])
+        job.inner[b] = inner_key(&job.metric, radii[b])
+        job.outer[b] = outer_key(&job.metric, radii[b])
     job.hold_array(&job.weights, weights)
     job.hold_array(&job.query_weights, query_weights)
     job.totals, job.starts = np.empty(tree.n_nodes), np.empty(tree.n_nodes, np.int64)

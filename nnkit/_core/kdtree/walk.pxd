@@ -4,8 +4,8 @@ The queries share each box test and each fetch of a leaf. A walk yields the node
 point with a key within a lane's bound, which its caller may lower as it goes. Only a strictly
 greater key prunes, so ties are always seen.
 
-In a periodic box, each test measures to the query's nearest image. So a walk goes across a face only
-where its ball does, and meets each point once however large the ball is.
+In a periodic box, each test measures to the query's nearest image. So a walk goes across a face
+only where its ball does, and meets each point once however large the ball is.
 """
 
 from libc.math cimport pow

@@ -17,7 +17,8 @@ cdef class Hits(Arena):
     cdef readonly object counts
     cdef int64_t* tally
     cdef Py_ssize_t n_queries, longest
-    cdef bint pairs, by_id, counting, filling, has_pieces
+    cdef readonly bint pairs
+    cdef bint by_id, counting, filling, has_pieces, runs_ascend
     cdef Stash** stashes
     cdef int n_stashes
     cdef int64_t* offsets
@@ -29,4 +30,5 @@ cdef class Hits(Arena):
     cdef void add_count(self, int64_t query, Py_ssize_t n) noexcept nogil
     cdef void add(self, int worker, int64_t query, const double* distances, const int64_t* ids,
                   Py_ssize_t n) noexcept nogil
+    cdef void add_ascending(self, int worker, const int32_t* run) noexcept nogil
     cdef void place(self, const int32_t* run) noexcept nogil

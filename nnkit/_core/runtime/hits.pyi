@@ -7,6 +7,7 @@ UNANSWERED: int
 
 class Hits:
     counts: Ids
+    pairs: bool
     def __init__(
         self, n_queries: int, *, count_only: bool = False, by_id: bool = False, pairs: bool = False
     ) -> None: ...

@@ -25,8 +25,8 @@ cdef enum:
     QUERY_WORDS = 32
     # Hits in a sorting task, on average.
     TASK_HITS = 1 << 14
-    # Stashed runs whose places in the output are fetched together.
-    RUNS_AHEAD = 16
+    # Stashed runs are fetched this many queries ahead.
+    RUNS_AHEAD = 12
 
 
 cdef class Hits(Arena):
@@ -67,19 +67,15 @@ cdef class Hits(Arena):
                   Py_ssize_t n) noexcept nogil:
         """Record some of a query's hits, in any order and from any thread."""
         cdef int32_t[2 + 3 * SHORT_IDS + VECTOR_PAD] run
-        cdef Py_ssize_t i, at, size = run_words(self, n)
-        cdef Stash* stash
+        cdef Py_ssize_t i, at
+        cdef int32_t* stashed
         if n == 0:
             return
         if not self.filling:
             fetch_add(self.tally + query, n)
-            if not self.counting:
-                stash = self.stashes[worker]
-                if (reserve(stash, stash.size + size + VECTOR_PAD)
-                        and write_run(self, query, distances, ids, n, stash.words + stash.size)):
-                    stash.size += size
-                else:
-                    self.counting = True
+            stashed = take_room(self, worker, n)
+            if stashed != NULL and not write_run(self, query, distances, ids, n, stashed):
+                self.counting = True
         elif n <= SHORT_IDS and write_run(self, query, distances, ids, n, run):
             self.place(run)
         else:
@@ -89,20 +85,40 @@ cdef class Hits(Arena):
             if not self.by_id:
                 memcpy(self.distances + at, distances, n * sizeof(double))
 
+    cdef void add_ascending(self, int worker, const int32_t* run) noexcept nogil:
+        """Do as `add` does, for a run of ascending ids, in a search that never calls `add`.
+
+        All the runs of one query must come from one thread.
+        """
+        cdef int32_t* stashed
+        if run[1] == 0:
+            return
+        if self.filling:
+            self.place(run)
+            return
+        if not self.runs_ascend:
+            self.runs_ascend = True
+        self.tally[run[0]] += run[1]
+        stashed = take_room(self, worker, run[1])
+        if stashed != NULL:
+            memcpy(stashed, run, run_words(self, run[1]) * sizeof(int32_t))
+
     cdef void place(self, const int32_t* run) noexcept nogil:
         """Put a run in the output. A query's only run is sorted now, while it is in cache."""
         cdef Py_ssize_t i, query = run[0], n = run[1], at = self.offsets[query]
-        cdef bint is_whole = n <= SHORT_IDS and n == self.offsets[query + 1] - at
+        cdef bint is_whole = (n == self.offsets[query + 1] - at
+                              and (n <= SHORT_IDS or self.runs_ascend))
         if not is_whole:
             at = claim(self, query, &n)
         cdef int64_t* ids = self.ids + (at << self.pairs)
-        if is_whole and self.by_id:
-            tiles.sort_ids(run + 2, n, ids + self.pairs, 1 + self.pairs)
+        if self.pairs:
+            for i in range(n):
+                ids[2 * i], ids[2 * i + 1] = query, run[2 + i]
         else:
             for i in range(n):
-                ids[(i << self.pairs) + self.pairs] = run[2 + i]
-        for i in range(n if self.pairs else 0):
-            ids[2 * i] = query
+                ids[i] = run[2 + i]
+        if is_whole and self.by_id and not self.runs_ascend:
+            tiles.sort_ids(run + 2, n, ids + self.pairs, 1 + self.pairs)
         if not self.by_id:
             memcpy(self.distances + at, run + 2 + run[1], n * sizeof(double))
             if is_whole:
@@ -129,7 +145,6 @@ cdef class Hits(Arena):
         self.hold_array(&self.ids, ids)
         cdef int n_workers = team.workers(10.0 * self.offsets[self.n_queries])
         cdef bint overflowed = self.counting
-        cdef Unstash unstash
         cdef SortRows rows
         self.is_sorted = <uint8_t*>self.allocate(self.n_queries)
         memset(self.is_sorted, 0, self.n_queries)
@@ -138,9 +153,7 @@ cdef class Hits(Arena):
         if overflowed:
             search(self)
         else:
-            unstash = Unstash.__new__(Unstash)
-            unstash.hits = self
-            team.run(unstash, self.n_stashes, n_workers)
+            unstash(self, team, n_workers)
         if self.has_pieces:
             rows = SortRows(self, n_workers)
             team.run(rows, ceil_div(self.n_queries, rows.task_rows), n_workers)
@@ -152,6 +165,19 @@ cdef inline object zeros(cnp.npy_intp n):
 
 cdef inline Py_ssize_t run_words(Hits hits, Py_ssize_t n) noexcept nogil:
     return 2 + (n if hits.by_id else 3 * n)
+
+
+cdef inline int32_t* take_room(Hits hits, int worker, Py_ssize_t n) noexcept nogil:
+    """Return a place in the stash for a run of n hits, or NULL if it has overflowed."""
+    cdef Stash* stash = hits.stashes[worker]
+    cdef Py_ssize_t size = run_words(hits, n)
+    if hits.counting:
+        return NULL
+    if not reserve(stash, stash.size + size + VECTOR_PAD):
+        hits.counting = True
+        return NULL
+    stash.size += size
+    return stash.words + stash.size - size
 
 
 cdef inline bint write_run(Hits hits, int64_t query, const double* distances, const int64_t* ids,
@@ -191,34 +217,64 @@ cdef bint reserve(Stash* stash, Py_ssize_t size) noexcept nogil:
     return words != NULL
 
 
-cdef class Unstash(Job):
-    """A task is a stash. Its runs go all over the output, so their places are fetched ahead."""
+cdef class FindRuns(Job):
+    """Notes where each query's only run is, and places the other runs. A task is a stash."""
 
     cdef Hits hits
+    cdef const int32_t** runs  # of each query, or NULL; or NULL to place every run
 
     cdef bint step(self, int worker, Py_ssize_t task, Py_ssize_t step) noexcept nogil:
         cdef Stash* stash = self.hits.stashes[task]
-        cdef Py_ssize_t i, n, stop = min(stash.n_read + 16 * TASK_HITS, stash.size)
-        cdef (const int32_t*)[RUNS_AHEAD] runs
-        while stash.n_read < stop:
-            n = 0
-            while n < RUNS_AHEAD and stash.n_read < stop:
-                runs[n] = stash.words + stash.n_read
-                prefetch(self.hits.offsets + runs[n][0])
-                stash.n_read += run_words(self.hits, runs[n][1])
-                n += 1
-            for i in range(n):
-                self.fetch(runs[i])
-            for i in range(n):
-                self.hits.place(runs[i])
-        return stash.n_read < stash.size
+        cdef const int64_t* offsets = self.hits.offsets
+        cdef Py_ssize_t at = stash.n_read, stop = min(at + 16 * TASK_HITS, stash.size)
+        cdef const int32_t* run
+        while at < stop:
+            run = stash.words + at
+            prefetch(run + 512)
+            prefetch(run + 528)
+            if self.runs != NULL and run[1] == offsets[run[0] + 1] - offsets[run[0]]:
+                self.runs[run[0]] = run
+            else:
+                self.hits.place(run)
+            at += run_words(self.hits, run[1])
+        stash.n_read = at
+        return at < stash.size
 
-    cdef inline void fetch(self, const int32_t* run) noexcept nogil:
-        cdef Py_ssize_t line, at = self.hits.offsets[run[0]]
-        for line in range(1 + (min(run[1], SHORT_IDS) << self.hits.pairs >> 3)):
-            prefetch(self.hits.ids + (at << self.hits.pairs) + 8 * line)
-            if not self.hits.by_id:
-                prefetch(self.hits.distances + at + 8 * line)
+
+cdef class PlaceRuns(Job):
+    """Places those runs by query: it costs less to read out of order than to write so."""
+
+    cdef Hits hits
+    cdef const int32_t** runs
+    cdef Py_ssize_t task_rows
+
+    cdef bint step(self, int worker, Py_ssize_t task, Py_ssize_t step) noexcept nogil:
+        cdef Py_ssize_t row, ahead, line, n = self.hits.n_queries
+        cdef const int64_t* offsets = self.hits.offsets
+        for row in range(task * self.task_rows, min((task + 1) * self.task_rows, n)):
+            ahead = min(row + RUNS_AHEAD, n - 1)
+            if self.runs[ahead] != NULL:
+                for line in range(min(2 + (run_words(self.hits, offsets[ahead + 1] - offsets[ahead])
+                                           >> 4), 16)):
+                    prefetch(self.runs[ahead] + 16 * line)
+            if self.runs[row] != NULL:
+                self.hits.place(self.runs[row])
+        return False
+
+
+cdef int unstash(Hits hits, Team team, int n_workers) except -1:
+    cdef Py_ssize_t n = hits.n_queries, total = hits.offsets[n]
+    cdef FindRuns finding = FindRuns.__new__(FindRuns)
+    finding.hits = hits
+    if total <= TASK_HITS:
+        return team.run(finding, hits.n_stashes, n_workers)
+    cdef PlaceRuns placing = PlaceRuns.__new__(PlaceRuns)
+    placing.hits = hits
+    placing.task_rows = ceil_div(n, max(total // (16 * TASK_HITS), 4 * n_workers))
+    placing.runs = finding.runs = <const int32_t**>hits.allocate(n * sizeof(int32_t*))
+    memset(placing.runs, 0, n * sizeof(int32_t*))
+    team.run(finding, hits.n_stashes, n_workers)
+    return team.run(placing, ceil_div(n, placing.task_rows), n_workers)
 
 
 cdef class SortRows(Job):

@@ -14,6 +14,7 @@ cnp.import_array()
 cdef extern from "Python.h":
     int PyGC_Disable()
     int PyGC_Enable()
+    void PyObject_GC_UnTrack(PyObject*)
 
 cdef enum:
     # Ids share their int objects if each occurs this many times, on average.
@@ -57,6 +58,11 @@ cdef class Numbers(Arena):
             prefetch(<PyObject*>self.shared[self.ids[i + AHEAD]])
         return self.shared[self.ids[i]]
 
+    cdef inline tuple pair(self, Py_ssize_t i):
+        pair = self.at(2 * i), self.at(2 * i + 1)
+        PyObject_GC_UnTrack(<PyObject*>pair)  # as the collector would, on finding only ints in it
+        return pair
+
 
 def as_lists(const int64_t[::1] offsets, cnp.ndarray ids, Py_ssize_t n):
     """Return an (m,) array of lists, cut at (m + 1,) `offsets` from ids that are below n."""
@@ -79,7 +85,7 @@ def as_set(cnp.ndarray pairs, Py_ssize_t n):
     cdef Numbers numbers
     cdef Py_ssize_t i
     with Numbers(pairs, n) as numbers:
-        return {(numbers.at(2 * i), numbers.at(2 * i + 1)) for i in range(len(pairs))}
+        return {numbers.pair(i) for i in range(len(pairs))}
 
 
 def as_dict(cnp.ndarray pairs, const double[::1] values, Py_ssize_t n):
@@ -87,7 +93,7 @@ def as_dict(cnp.ndarray pairs, const double[::1] values, Py_ssize_t n):
     cdef Numbers numbers
     cdef Py_ssize_t i
     with Numbers(pairs, n) as numbers:
-        return {(numbers.at(2 * i), numbers.at(2 * i + 1)): values[i] for i in range(len(pairs))}
+        return {numbers.pair(i): values[i] for i in range(len(pairs))}
 
 
 def as_arrays(const int64_t[::1] offsets, cnp.ndarray values):

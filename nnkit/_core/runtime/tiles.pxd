@@ -20,6 +20,7 @@ cdef extern from "simd/tiles.h" nogil:
         SKETCH_PLANES
         ROW_ALIGNMENT
         LEAF_RUN
+        NEAR_COLUMNS
         BODY_GROUP
         SAMPLE_GROUP
         N_SAMPLES
@@ -153,6 +154,13 @@ cdef extern from "simd/tiles.h" nogil:
         double l2_share
         const double* periods
 
+    ctypedef struct Vicinity:
+        NormKind kind
+        bint crosses, wraps
+        Py_ssize_t d, step
+        double[NEAR_COLUMNS] centre, periods, halves
+        double unit, outer, inner
+
     ctypedef struct Sides:
         uint32_t right, far
 
@@ -279,6 +287,13 @@ cdef extern from "simd/tiles.h" nogil:
         uint32_t (*enclose_box)(const Packet*, const double*, uint32_t) noexcept nogil
         uint32_t (*touch_plane)(const Packet*, Py_ssize_t, double, uint32_t) noexcept nogil
         Sides (*take_sides)(const Packet*, Py_ssize_t, double, uint32_t) noexcept nogil
+
+        Py_ssize_t (*gather_near)(const Vicinity*, const Matrix*, Py_ssize_t, Py_ssize_t, float*,
+                                  int64_t*) noexcept nogil
+        bint (*sift_near)(const Vicinity*, const float*, const float*, Py_ssize_t, uint64_t*,
+                          uint64_t*) noexcept nogil
+        Py_ssize_t (*list_marked)(const uint64_t*, Py_ssize_t, const int32_t*,
+                                  int32_t*) noexcept nogil
 
         void (*apply_cuts)(const Cut*, Py_ssize_t, const int16_t*, int16_t*) noexcept nogil
 

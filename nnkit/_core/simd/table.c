@@ -21,6 +21,7 @@
 #include "sparse.c"
 #include "stored.c"
 #include "unequal.c"
+#include "vicinity.c"
 
 #include "centres.c"
 
@@ -71,6 +72,9 @@ const Tiles TABLE = {
     .enclose_box = enclose_box,
     .touch_plane = touch_plane,
     .take_sides = take_sides,
+    .gather_near = gather_near,
+    .sift_near = sift_near,
+    .list_marked = list_marked,
     .apply_cuts = apply_cuts,
     .loosen_bounds = loosen_bounds,
     .estimate_centres = estimate_centres,

@@ -159,6 +159,17 @@ typedef struct {
     const double *periods; /* as in a Norm */
 } Packet;
 
+/* The frame of a box, in which a point x is (x - centre) * unit, taking its nearest image if the
+ * box's reach `crosses` a face of a periodic one. If it `wraps`, so do gaps within the frame. */
+enum { NEAR_COLUMNS = 4 };
+typedef struct {
+    NormKind kind;
+    int crosses, wraps;
+    ptrdiff_t d, step; /* between float32 columns, which are padded by 64 */
+    double centre[NEAR_COLUMNS], periods[NEAR_COLUMNS], unit;
+    double halves[NEAR_COLUMNS], outer, inner; /* its half sides and two keys, in the frame */
+} Vicinity;
+
 /* Queries on each side of a plane. Those that are `far` from it mind which side comes first. */
 typedef struct {
     uint32_t right, far;
@@ -395,6 +406,18 @@ typedef struct {
     /* The plane is within the lane's bound. */
     uint32_t (*touch_plane)(const Packet *packet, ptrdiff_t axis, double split, uint32_t lanes);
     Sides (*take_sides)(const Packet *packet, ptrdiff_t axis, double split, uint32_t lanes);
+
+    /* vicinity.c. Not MINKOWSKI. */
+    /* Writes the points within the outer key of the box, and their slots; returns how many. */
+    ptrdiff_t (*gather_near)(const Vicinity *vicinity, const Matrix *points, ptrdiff_t first,
+                             ptrdiff_t n, float *columns, int64_t *slots);
+    /* Marks as `sure` the points within the inner key of a query, a bit for each. If others may be
+     * within the outer one, it marks all those as `near`, and returns 1. */
+    int (*sift_near)(const Vicinity *vicinity, const float *query, const float *columns,
+                     ptrdiff_t n, uint64_t *near, uint64_t *sure);
+    /* Copies the marked ids, and returns how many. Both arrays are padded. */
+    ptrdiff_t (*list_marked)(const uint64_t *marks, ptrdiff_t n_words, const int32_t *ids,
+                             int32_t *out);
 
     /* cuts.c: the leaf that each point reaches. Cuts come before their descendants. */
     void (*apply_cuts)(const Cut *cuts, ptrdiff_t n_cuts, const int16_t *ranks, int16_t *leaves);
