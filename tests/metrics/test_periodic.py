@@ -82,7 +82,7 @@ def test_tree_and_scan_are_exact_on_awkward_rows(kind, d, norm, dtype, seed):
     np.testing.assert_array_equal(nnkit.linkage(X, **options)[:, 2], heights)
 
 
-@each_norm
+@pytest.mark.parametrize(("metric", "p"), [*NORMS, ("minkowski", 0.5)])
 def test_distances_with_weights(metric, p):
     X, _, options = blobs(metric, p)
     D = by_images(X, metric, p)

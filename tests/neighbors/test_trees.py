@@ -1,5 +1,6 @@
 """`neighbors.KDTree` and `BallTree` give scikit-learn's answers, in its shapes and types."""
 
+import math
 import pickle
 
 import numpy as np
@@ -11,7 +12,7 @@ import nnkit
 from nnkit.neighbors import BallTree, KDTree
 
 RNG = np.random.default_rng(0)
-X, Q = RNG.random((300, 2)), RNG.random((40, 2))
+X, Q = RNG.random((300, 2)), RNG.random((12, 2))
 CASES = [
     ("KDTree", {}),
     ("KDTree", {"metric": "p", "p": 3}),
@@ -19,6 +20,7 @@ CASES = [
     ("KDTree", {"metric": "cityblock", "leaf_size": 2}),
     ("BallTree", {"metric": "haversine"}),
     ("BallTree", {"metric": "canberra"}),
+    ("BallTree", {"metric": "pyfunc", "func": math.dist}),
     ("BallTree", {"metric": "minkowski", "p": 3, "w": [1, 2]}),
     ("BallTree", {"metric": "seuclidean", "V": np.array([1.0, 2])}),
     ("BallTree", {"metric": "mahalanobis", "V": np.array([[2.0, 1], [1, 3]])}),

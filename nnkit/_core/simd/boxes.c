@@ -112,7 +112,8 @@ INLINE Sides sides_of(const double *periods, const Packet *packet, ptrdiff_t axi
         f64v gap = load64(packet->columns + axis * PACKET + at) - split;
         left |= at_most64(gap, (f64v){0}) << at;
         if (periods) /* it is the query's nearest image that takes a side */
-            left ^= (at_most64(abs64(gap), splat64(0.5 * periods[axis])) ^ live_lanes(LANES64)) << at;
+            left ^= (~at_most64(abs64(gap), splat64(0.5 * periods[axis])) & live_lanes(LANES64))
+                    << at;
         f64v key = plane_key(packet, nearest_image(gap, periods, axis));
         far |= at_most64(load64(packet->bounds + at), (double)FAR * key) << at;
     }

@@ -96,8 +96,8 @@ INLINE void periodic_tile(NormKind kind, const double *periods, const double *ro
         f64v sums[TILE_VECTORS] = {0};
         for (ptrdiff_t j = 0; j < d; j++)
             UNROLL for (int v = 0; v < TILE_VECTORS; v++) {
-                f64v difference = load64(panel + (j * TILE_VECTORS + v) * LANES64) - rows[r * d + j];
-                f64v term = canonical_term(kind, nearest_image(difference, periods, j));
+                f64v x = load64(panel + (j * TILE_VECTORS + v) * LANES64);
+                f64v term = canonical_term(kind, nearest_image(x - rows[r * d + j], periods, j));
                 sums[v] = canonical_add(kind, sums[v], term);
             }
         UNROLL for (int v = 0; v < TILE_VECTORS; v++)
