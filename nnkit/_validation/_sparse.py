@@ -26,3 +26,8 @@ def as_sparse_table(data: Any, name: str, embedded: bool) -> SparseTable:
     matrix.data = as_floats(matrix.data, name)[0]
     matrix.eliminate_zeros()
     return matrix
+
+
+def as_csr_array(table: Any) -> Any:
+    """Return SciPy's own type over the same memory."""
+    return csr_array(table)

@@ -143,9 +143,9 @@ def as_public(values: Floats) -> Any:
     """Return a table as a model may hold it: an array as it is, or SciPy's own sparse type."""
     if not is_sparse(values):
         return values
-    from scipy.sparse import csr_array
+    from nnkit._validation._sparse import as_csr_array
 
-    return csr_array(values)
+    return as_csr_array(values)
 
 
 def as_dense(matrix: Sparse, name: str, advice: str = "Pass it in batches.") -> Floats:
