@@ -16,7 +16,7 @@ from nnkit._core.linkage.dendrogram import join_edges
 from nnkit._core.metric.pairwise import pairwise
 from nnkit._core.runtime.copies import first_copies
 from nnkit._core.runtime.team import Team
-from nnkit._estimators.matrices import Precomputed
+from nnkit._engines.precomputed import Precomputed
 from nnkit._metrics.gaps import own_distances
 from nnkit._metrics.packing import are_words
 from nnkit._metrics.table import METRICS

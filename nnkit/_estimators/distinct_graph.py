@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
+from nnkit._engines.precomputed import Precomputed
 from nnkit._engines.results import Neighbors
 from nnkit._estimators.copies import Distinct, listed_copies
 from nnkit._estimators.graphs import neighbours_of
-from nnkit._estimators.matrices import Precomputed
 from nnkit._metrics.dataset import Dataset
 from nnkit._metrics.gaps import require_neighbours
 from nnkit.index._auto import knn

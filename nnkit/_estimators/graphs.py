@@ -9,8 +9,8 @@ import numpy as np
 from nnkit._core.metric.pairwise import paired
 from nnkit._core.runtime.team import Team
 from nnkit._core.sparse.pairwise import paired as sparse_paired
+from nnkit._engines.precomputed import Precomputed
 from nnkit._engines.results import Neighbors
-from nnkit._estimators.matrices import Precomputed
 from nnkit._validation import is_sparse
 from nnkit.index._graph import KnnGraph, graph_of
 

@@ -8,7 +8,6 @@ import numpy as np
 from scipy import sparse
 
 from nnkit._engines.precomputed import SYMMETRY_SLACK
-from nnkit._engines.precomputed import Precomputed as Precomputed
 from nnkit._validation import Bits
 
 if TYPE_CHECKING:

@@ -10,7 +10,8 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from nnkit._estimators.matrices import Precomputed, refuse_distances_as_points
+from nnkit._engines.precomputed import Precomputed
+from nnkit._estimators.matrices import refuse_distances_as_points
 from nnkit._metrics.dataset import Dataset
 from nnkit._metrics.gower import with_ranges
 from nnkit._metrics.metric import Metric, check_place_order, is_precomputed

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Collection, Iterable
 from itertools import islice
 from numbers import Integral, Real
@@ -48,7 +49,9 @@ def check_real(value: Any, name: str, least: float) -> float:
     """Validate a number from `least` up to and including infinity."""
     if isinstance(value, bool) or not isinstance(value, Real):
         raise WrongTypeError(f"{name} must be a number, not {value!r}.")
-    if not float(value) >= least:
+    if math.isnan(value):
+        raise ValueError(f"{name} must be a number, not nan.")
+    if float(value) < least:
         raise ValueError(f"{name} must be at least {least}, not {value}.")
     return float(value)
 

@@ -17,6 +17,7 @@ from nnkit._names import public
 from nnkit._streaming import Block
 from nnkit._validation import check_choice, check_count, check_flag
 from nnkit.decomposition._linear import SingularDecomposition
+from nnkit.decomposition._rank import likeliest_rank
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -40,9 +41,9 @@ class PCA(SingularDecomposition):
 
     Parameters
     ----------
-    n_components : int or float, optional
+    n_components : int, float or "mle", optional
         A number of components, or a share of the variance to exceed, between 0 and 1. By default,
-        ``min(n, d)``.
+        ``min(n, d)``. "mle" chooses by Minka's evidence, and needs as many rows as columns.
     whiten : bool, default False
         Scale each component to a variance of 1. One that is only rounding gives 0.
     n_jobs : int, optional
@@ -65,6 +66,8 @@ class PCA(SingularDecomposition):
 
     References
     ----------
+    Minka, T. P. (2000). Automatic choice of dimensionality for PCA. NIPS 13.
+
     Pearson, K. (1901). On lines and planes of closest fit to systems of points in space.
     Philosophical Magazine 2(11).
 
@@ -79,7 +82,7 @@ class PCA(SingularDecomposition):
 
     def __init__(
         self,
-        n_components: float | None = None,
+        n_components: float | str | None = None,
         *,
         whiten: bool = False,
         n_jobs: int | None = None,
@@ -121,6 +124,9 @@ class PCA(SingularDecomposition):
         data = self._blocks_to_fit(X, 2)
         n, most = data.n_rows, min(data.n_rows, data.columns.width)
         found = principal_axes(data, self._wanted(most))
+        if self.n_components == "mle":
+            k = likeliest_rank(found.lengths, n)
+            found = found._replace(axes=found.axes[:k], lengths=found.lengths[:k])
         self.mean_, self.components_, self.singular_values_, total = found
         self.n_samples_, self.n_components_ = n, len(found.axes)
         self.explained_variance_ = np.square(found.lengths / math.sqrt(n - 1))
@@ -140,7 +146,10 @@ class PCA(SingularDecomposition):
     def _wanted(self, most: int) -> float:
         wanted = self.n_components
         if isinstance(wanted, str):
-            raise ValueError(f"n_components={wanted!r} is not supported: give a count or a share.")
+            check_choice(wanted, "n_components", ["mle"])
+            if most < self.n_features_in_:
+                raise ValueError("n_components='mle' needs at least as many rows as columns.")
+            return most
         if isinstance(wanted, Real) and not isinstance(wanted, Integral):
             if not 0 < float(wanted) < 1:
                 raise ValueError(f"n_components must be an int, or between 0 and 1, not {wanted}.")

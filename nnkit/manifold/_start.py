@@ -19,8 +19,8 @@ from nnkit._validation import Columns, from_words, is_sparse, magnitude_of, narr
 if TYPE_CHECKING:
     from nnkit._core.runtime.team import Team
     from nnkit._core.runtime.types import Doubles, Floats, Sparse
+    from nnkit._engines.precomputed import Precomputed
     from nnkit._estimators.copies import Distinct
-    from nnkit._estimators.matrices import Precomputed
 
 _TOLERANCE = 0.03
 # Before PCA, each row's distance from the median is capped at this many times the lower quartile.

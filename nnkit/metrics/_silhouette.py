@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from nnkit._core.runtime.team import Team
-from nnkit._estimators.matrices import Precomputed, refuse_distances_as_points
+from nnkit._engines.precomputed import Precomputed
+from nnkit._estimators.matrices import refuse_distances_as_points
 from nnkit._estimators.targets import check_labels
 from nnkit._metrics.dataset import check_dataset
 from nnkit._metrics.gaps import own_distances, require_every_pair

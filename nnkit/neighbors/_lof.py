@@ -10,10 +10,10 @@ from sklearn.base import OutlierMixin
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
+from nnkit._engines.precomputed import Precomputed
 from nnkit._estimators.contamination import check_contamination, offset, verdicts
 from nnkit._estimators.copies import copy_leaders, listed_copies, noise_limit
 from nnkit._estimators.graphs import check_graph
-from nnkit._estimators.matrices import Precomputed
 from nnkit._estimators.protocol import all_or_nothing
 from nnkit._estimators.search import KNeighborsSearch
 from nnkit._metrics.gaps import require_neighbours

@@ -97,7 +97,7 @@ def test_components_a_billion_times_smaller(shape):
 
 
 @pytest.mark.parametrize(
-    ("wanted", "message"), [("mle", "not supported"), (1.0, "between 0 and 1"), (4, "at most 3")]
+    ("wanted", "message"), [("all", "one of"), (1.0, "between 0 and 1"), (4, "at most 3")]
 )
 def test_bad_n_components(wanted, message):
     with pytest.raises(ValueError, match=message):
@@ -118,3 +118,11 @@ def test_wide_data_has_its_density_on_a_subspace(k):
     expected = multivariate_normal(X.mean(axis=0), np.cov(X.T), allow_singular=True)
     assert_allclose(model.score_samples(X), expected.logpdf(X))
     assert_array_equal(model.score_samples(others), -np.inf)
+
+
+@given(st.integers(0, 2**32), st.integers(2, 12), st.sampled_from([1e-30, 1, 1e30]))
+def test_the_likeliest_rank_is_scikit_learns_in_any_units(seed, d, unit):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(40, d)) * (1 + rng.exponential(size=d) * (rng.random(d) < 0.5))
+    assert PCA("mle").fit(X * unit).n_components_ == peer.PCA("mle").fit(X).n_components_
+    assert PCA("mle").fit(np.hstack([X, X]) * unit).n_components_ == d

@@ -119,10 +119,10 @@ def test_column_names_must_agree(frame):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"metric": "hamming"}, "metric must be one of 'euclidean'"),
-        ({"metric": len}, "metric must be one of"),
-        ({"metric": "minkowski", "p": 0.5}, "p must be at least 1"),
-        ({"metric": "minkowski", "p": np.nan}, "p must be at least 1"),
+        ({"metric": "hammock"}, "metric must be one of 'euclidean'"),
+        ({"metric": 3}, "metric must be one of"),
+        ({"metric": "minkowski", "p": 0}, "p must be above 0"),
+        ({"metric": "minkowski", "p": np.nan}, "p must be a number, not nan"),
         ({"p": 3}, "needs metric='minkowski'"),
         ({"metric": "geo_km"}, "needs 2 columns"),
         ({"n_jobs": 0}, "n_jobs must not be 0"),
@@ -143,7 +143,7 @@ def test_bad_options(options, message):
         ("query", {"k": 2.0}, "k must be an integer"),
         ("query", {"k": True}, "k must be an integer"),
         ("query", {"k": 81}, "only 80 points"),
-        ("query", {"max_distance": np.nan}, "max_distance must be at least 0"),
+        ("query", {"max_distance": np.nan}, "max_distance must be a number, not nan"),
         ("query", {"where": [1.0, 5.0]}, "boolean mask"),
         ("query", {"where": [True]}, r"shape \(80,\)"),
         ("query_radius", {"r": -1}, "r must be at least 0"),

@@ -28,7 +28,7 @@ cdef class Segment(Arena):
         cdef const int64_t* offsets = rows.csr.offsets
         cdef Py_ssize_t i, s, at, start = offsets[first], n_lists = rows.csr.d
         columns = rows.arrays[1][start:offsets[rows.csr.n]]
-        if n_lists > COLUMNS_PER_VALUE * len(columns):  # a short segment, or hashed features
+        if n_lists > COLUMNS_PER_VALUE * len(columns):  # a short segment, or hashed words
             used, columns = np.unique(columns, return_inverse=True)
             self.lists.n_used = n_lists = len(used)
             self.hold_array(&self.lists.used, used)

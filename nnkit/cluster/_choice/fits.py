@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from nnkit._estimators.matrices import Precomputed
+from nnkit._engines.precomputed import Precomputed
 from nnkit._metrics.dataset import Dataset
 from nnkit._metrics.metric import Metric
 from nnkit._metrics.parameters import given_params

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from collections.abc import Iterator
 
     from nnkit._core.runtime.types import Doubles, Floats, Ids, Mask
-    from nnkit._estimators.matrices import Precomputed
+    from nnkit._engines.precomputed import Precomputed
     from nnkit._metrics.dataset import Dataset
 
 _LEAF_SIZE = 32

@@ -14,9 +14,9 @@ import numpy as np
 
 from nnkit._core.linkage.dendrogram import first_rows, inherited, join_edges, peaks, subtree_sums
 from nnkit._engines.choice import lasting_engine
+from nnkit._engines.precomputed import Precomputed
 from nnkit._engines.radius import within
 from nnkit._estimators.copies import noise_limit
-from nnkit._estimators.matrices import Precomputed
 from nnkit.cluster._density.condensed import ClusterTree
 from nnkit.cluster._hierarchy.spanning import sorted_merges
 

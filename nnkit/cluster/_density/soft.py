@@ -14,7 +14,7 @@ from nnkit.metrics._distances import pairwise_distances
 if TYPE_CHECKING:
     from nnkit._core.runtime.team import Team
     from nnkit._core.runtime.types import Doubles, Floats, Ids
-    from nnkit._estimators.matrices import Precomputed
+    from nnkit._engines.precomputed import Precomputed
     from nnkit.cluster._density.selection import Selection
     from nnkit.cluster._density.training import TrainingIndex
 

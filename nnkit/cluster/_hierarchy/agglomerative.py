@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.base import ClusterMixin
 
 from nnkit._core.linkage.dendrogram import peaks
-from nnkit._estimators.matrices import Precomputed
+from nnkit._engines.precomputed import Precomputed
 from nnkit._estimators.protocol import DistanceEstimator, all_or_nothing
 from nnkit._metrics.own import MetricLike
 from nnkit._metrics.parameters import MetricParams

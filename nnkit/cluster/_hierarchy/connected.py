@@ -23,7 +23,7 @@ from nnkit.cluster._hierarchy.spanning import sorted_merges
 if TYPE_CHECKING:
     from nnkit._core.runtime.team import Team
     from nnkit._core.runtime.types import Doubles, Ids
-    from nnkit._estimators.matrices import Precomputed
+    from nnkit._engines.precomputed import Precomputed
 
 # What an edge takes, in the graph and in its lists.
 _EDGE_BYTES = 80

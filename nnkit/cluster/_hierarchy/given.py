@@ -9,7 +9,7 @@ import numpy as np
 
 from nnkit._core.linkage.condensed import expand
 from nnkit._core.runtime.limits import require_memory
-from nnkit._estimators.matrices import Precomputed
+from nnkit._engines.precomputed import Precomputed
 from nnkit._metrics.dataset import Dataset
 from nnkit._validation import as_floats
 from nnkit.metrics._distances import fill_distances

@@ -16,8 +16,9 @@ from nnkit._core.linkage.merging_sparse import SparseClusters
 from nnkit._core.linkage.merging_tree import TreeClusters
 from nnkit._engines.choice import wants_tree
 from nnkit._engines.kdtree import SlotTree
+from nnkit._engines.precomputed import Precomputed
 from nnkit._estimators.copies import Distinct
-from nnkit._estimators.matrices import Precomputed, refuse_distances_as_points
+from nnkit._estimators.matrices import refuse_distances_as_points
 from nnkit._linalg.origin import from_safe_origin
 from nnkit._metrics.dataset import Dataset, check_dataset
 from nnkit._metrics.gaps import require_every_pair

@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 
     from nnkit._core.metric.distance import Distance
     from nnkit._core.runtime.types import Doubles, Ids
-    from nnkit._estimators.matrices import Precomputed
+    from nnkit._engines.precomputed import Precomputed
     from nnkit._metrics.dataset import Dataset
 
 # The least and most neighbours stored for each point. Brute force stores more than a KD-tree does,

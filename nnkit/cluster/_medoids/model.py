@@ -10,7 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import _safe_indexing
 from sklearn.utils.validation import check_is_fitted
 
-from nnkit._estimators.matrices import Precomputed
+from nnkit._engines.precomputed import Precomputed
 from nnkit._estimators.protocol import DistanceEstimator, all_or_nothing, check_weights
 from nnkit._metrics.dataset import Dataset, take_rows
 from nnkit._metrics.gaps import mark_unshared

@@ -10,7 +10,7 @@ from scipy.sparse.csgraph import connected_components
 from sklearn import cluster as peer
 
 from nnkit import DBSCAN, HDBSCAN, knn_graph
-from nnkit._estimators.matrices import Precomputed
+from nnkit._engines.precomputed import Precomputed
 from nnkit.cluster._hierarchy import spanning
 
 
