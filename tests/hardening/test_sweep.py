@@ -39,7 +39,15 @@ IN_UNITS = (
 
 
 def test_every_public_name_is_swept():
-    values = {"CondensedTree", "Index", "KChoice", "KnnGraph", "Neighbors", "RadiusNeighbors"}
+    values = {
+        "Bits",
+        "CondensedTree",
+        "Index",
+        "KChoice",
+        "KnnGraph",
+        "Neighbors",
+        "RadiusNeighbors",
+    }
     swept = {name.partition("(")[0] for name in CALLS}
     # Each of these only calls one that is swept, or is called by one.
     swept |= {"cosine_distances", "haversine_distances", "pairwise_distances_argmin_min"}

@@ -26,6 +26,7 @@ ESTIMATORS = [
     nnkit.IsolationForest(random_state=0),
     nnkit.KMeans(n_init=5, random_state=0),
     nnkit.KMedoids(random_state=0),
+    nnkit.KNNImputer(),
     nnkit.KNeighborsClassifier(),
     nnkit.KNeighborsClassifierCV(range(1, 6)),
     nnkit.KNeighborsRegressor(weights="distance"),
@@ -41,6 +42,7 @@ ESTIMATORS = [
     nnkit.RadiusNeighborsTransformer(radius=4),
     nnkit.SpectralClustering(random_state=0),
     nnkit.TSNE(max_iter=300, random_state=0),
+    nnkit.TruncatedSVD(3),
     nnkit.UMAP(n_epochs=100, random_state=0),
 ]
 each_estimator = pytest.mark.parametrize("template", ESTIMATORS, ids=repr)
@@ -71,6 +73,10 @@ def check(template, X, y, n_groups=3):
         assert np.array_equal(np.rint(model.predict(X[:N])), Y)
         if hasattr(model, "predict_proba"):
             assert np.array_equal(model.predict_proba(X[:N]).argmax(axis=1), Y)
+    elif isinstance(model, nnkit.KNNImputer):  # the other two columns tell a row's blob
+        asked, rows = X[:N].copy(), np.asarray(X[:N])
+        getattr(asked, "iloc", asked)[:, 0] = np.nan
+        assert np.abs(model.transform(asked) - rows).max() < 12
     elif hasattr(model, "kneighbors"):
         assert (y[model.kneighbors(X[:N], return_distance=False)] == Y[:, None]).all()
     elif hasattr(model, "radius_neighbors"):
@@ -124,7 +130,7 @@ def test_rounding_rows(template, seed, step):
 @given(seeds, st.sampled_from([99_999, 1e9, 1e20, 3.4e38]), st.sampled_from([30, 500]))
 def test_a_far_pile_of_fill_values(template, seed, fill, n_filled):
     X = np.vstack([blobs(np.random.default_rng(seed), template), np.full((n_filled, 3), fill)])
-    if isinstance(template, nnkit.FastICA | nnkit.PCA):
+    if isinstance(template, nnkit.FastICA | nnkit.PCA | nnkit.TruncatedSVD):
         # By definition the pile takes a component, and float64 must hold the rest beside it.
         template, X = clone(template).set_params(n_components=3), np.minimum(X, 99_999)
     check(template, X, np.append(Y, np.full(n_filled, 3)), 4)

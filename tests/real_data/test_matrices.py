@@ -20,6 +20,7 @@ OF_DISTANCES = [
     for model in ESTIMATORS
     if hasattr(model, "metric")
     and not isinstance(model, nnkit.KMeans | nnkit.MiniBatchKMeans | nnkit.NearestCentroid)
+    and not isinstance(model, nnkit.KNNImputer)
     and getattr(model, "linkage", None) != "ward"
 ]
 
