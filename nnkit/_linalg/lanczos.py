@@ -25,6 +25,8 @@ if TYPE_CHECKING:
 
 # Eigenvalues above this share of the greatest are good to about 1e-9 of themselves.
 CLEAR_SHARE = 1e-7
+# No residual truly falls below this share of the greatest eigenvalue.
+_ROUNDING = 2.0**-53
 # Products that are unsymmetric by 1 in this many of their size are only rounding.
 _NOISE_MARGIN = 1e3
 # Eigenvalues this near, relatively, may be copies of one; and this near, are as good as one.
@@ -152,7 +154,8 @@ class Eigensolver:
             couplings = matrix[m : m + width, :m] @ found.vectors
             wanted = np.flatnonzero(np.abs(found.values[:k]) > _floor(found))
             residuals = np.linalg.norm(couplings[:, wanted], axis=0)
-            is_done = (residuals <= self._residual * found.values[wanted]).all()
+            limits = self._residual * found.values[wanted] + _ROUNDING * found.values[0]
+            is_done = (residuals <= limits).all()
             if is_done or is_full:
                 turn = padded(found.vectors[:, : k if is_done else n_kept])
                 vectors = product(basis[:, first : first + m], turn, self._team)

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 # A block's row is one cache line.
 _WIDTH = 8
 # The most products in a filter, and the most that it may favour one wanted vector over another.
-_MOST_DEGREE, _MOST_GAIN = 3, 1e6
+_MOST_DEGREE, _MOST_GAIN = 3, 0.3 / CLEAR_SHARE
 # Fewer wanted vectors make a shorter basis, which is worth fewer products.
 _VECTORS_PER_DEGREE = 16
 # A filter damps eigenvalues up to this share of a lower bound on the least one that is wanted.
@@ -125,7 +125,7 @@ class SparseProblem:
         if not least > CLEAR_SHARE * most:
             return None
         edge = _DAMPED_SHARE * least
-        safe = int(math.log(_MOST_GAIN) / math.acosh(2 * most / edge - 1))
+        safe = int(math.acosh(_MOST_GAIN) / math.acosh(2 * most / edge - 1))
         degree = max(min(safe, _MOST_DEGREE, 1 + k // _VECTORS_PER_DEGREE), 1)
         roots = edge / 2 * (1 + np.cos(np.pi * (np.arange(degree) + 0.5) / degree))
         # This is 2 T(2 G / edge - 1), which is within 2 of 0 up to the edge, and then rises.
