@@ -8,6 +8,7 @@ import argparse
 import multiprocessing
 import time
 from dataclasses import dataclass
+from importlib import import_module
 from multiprocessing.connection import Connection
 from pathlib import Path
 
@@ -43,6 +44,8 @@ def _serve(pipe: Connection, name: str, library: str) -> None:
     pipe.send(score)
     while pipe.recv():
         pipe.send(_seconds(run))
+    # joblib's idle workers would keep the process for minutes.
+    import_module("joblib.externals.loky").get_reusable_executor().shutdown()
 
 
 @dataclass
