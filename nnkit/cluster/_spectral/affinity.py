@@ -9,7 +9,7 @@ from scipy import sparse
 
 from nnkit._core.runtime.limits import require_memory
 from nnkit._estimators.distinct_graph import DistinctGraph, distinct_graph
-from nnkit.metrics._distances import pairwise_distances
+from nnkit.metrics._distances import fill_distances
 
 if TYPE_CHECKING:
     from nnkit._core.runtime.types import Doubles
@@ -47,18 +47,15 @@ def from_neighbours(graph: DistinctGraph, locally_scaled: bool) -> Any:
 
 def gaussian(dataset: Dataset, gamma: float | None, k: int) -> tuple[Doubles, float]:
     """Return exp(-gamma d²), and gamma: by default 1 / r² for a typical k-th neighbour at r."""
-    values, n, metric = dataset.values, len(dataset.values), dataset.metric
-    options: dict[str, Any] = {**metric.options, "n_jobs": dataset.team.n_jobs}
+    n = dataset.n_rows
     advice = "Use affinity='nearest_neighbors'."
     require_memory(17 * n * n, f"The {n:,} x {n:,} affinities and their Laplacian", advice)
     if gamma is None:
         distances = distinct_graph(dataset, k, None, dataset.team).distances
         reaches = distances[distances[:, -1] > 0, -1]
         gamma = float(np.median(reaches)) ** -2 if len(reaches) else 1.0
-    matrix = np.empty((n, n))
-    pairwise_distances(values, out=matrix, **options)
-    if metric.record.may_be_infinite:  # rows that share no column have no affinity
-        matrix[np.isnan(matrix)] = np.inf
+    matrix, points = np.empty((n, n)), dataset.by_row(borrow=True)
+    fill_distances(dataset.metric, points, points, dataset.columns.magnitude, matrix, dataset.team)
     with np.errstate(over="ignore", under="ignore"):
         matrix *= np.sqrt(gamma)
         np.exp(np.negative(np.square(matrix, out=matrix), out=matrix), out=matrix)
