@@ -12,6 +12,7 @@ from nnkit._core.runtime.matrix cimport value
 from nnkit._core.runtime.random cimport stream, uniform
 from nnkit._core.runtime.team cimport Job, Team
 from nnkit._core.runtime.tiles cimport Matrix
+from nnkit._core.sparse.postings cimport first_from
 from nnkit._core.sparse.rows cimport Csr, CsrRows
 
 cnp.import_array()
@@ -31,14 +32,9 @@ cdef struct Sapling:
 
 
 cdef inline double sparse_value(const Csr* rows, Py_ssize_t i, Py_ssize_t column) noexcept nogil:
-    cdef Py_ssize_t middle, low = rows.offsets[i], high = rows.offsets[i + 1]
-    while low < high:
-        middle = (low + high) >> 1
-        if rows.columns[middle] < column:
-            low = middle + 1
-        else:
-            high = middle
-    return rows.values[low] if low < rows.offsets[i + 1] and rows.columns[low] == column else 0
+    cdef int64_t end = rows.offsets[i + 1]
+    cdef int64_t at = first_from(rows.columns, rows.offsets[i], end, column)
+    return rows.values[at] if at < end and rows.columns[at] == column else 0
 
 
 @cython.final
