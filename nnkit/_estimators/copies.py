@@ -17,7 +17,7 @@ from nnkit._core.metric.pairwise import pairwise
 from nnkit._core.runtime.copies import first_copies
 from nnkit._core.runtime.team import Team
 from nnkit._engines.precomputed import Precomputed
-from nnkit._metrics.gaps import own_distances
+from nnkit._metrics.gaps import self_distances
 from nnkit._metrics.packing import are_words
 from nnkit._metrics.table import METRICS
 from nnkit._validation import Bits, narrowed
@@ -61,7 +61,7 @@ class Distinct(NamedTuple):
         distinct = cls.of(points, team)
         if not (metric.takes_gaps and distinct.has_copies):
             return distinct
-        is_blank = own_distances(metric, points, team) > 0
+        is_blank = self_distances(metric, points, team) > 0
         return cls.led_by(np.where(is_blank, np.arange(len(points)), distinct.leaders))
 
     @property

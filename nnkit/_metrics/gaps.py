@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 _BATCH_ENTRIES = 1 << 20
 
 
-def own_distances(metric: Metric, points: Floats, team: Team) -> Doubles:
+def self_distances(metric: Metric, points: Floats, team: Team) -> Doubles:
     """Return each point's distance to itself, which is not 0 if it has no value that counts."""
     distances = np.empty(len(points))
     paired(metric.distance, points, points, distances[:, None], team)

@@ -124,7 +124,7 @@ class Metric:
                 self._keywords.setdefault("p", p)
         self.record = record
         self.p = power if record.takes_p else 2.0
-        self.power = power if record.takes_p else record.power
+        self.power = norm_power = power if record.takes_p else record.power
         if power < 1:  # the triangle inequality fails
             self.record, self.power = record._replace(is_norm=False), None
         self.embedding = (record.weighted or WEIGHTED) if "w" in self.params else record.embedding
@@ -133,15 +133,11 @@ class Metric:
             self.embedding = WRAPPED
         if self.takes_gaps:  # whose formula takes any weights itself
             self.embedding = None
-        self.pole, self.is_unit = (
-            pole_of(self.name),
-            bool(self.embedding and self.embedding.is_unit),
-        )
+        self.pole = pole_of(self.name)
+        self.is_unit = bool(self.embedding and self.embedding.is_unit)
         self._operand, self._gain, self._side = None, 1.0, 0.0
         if self.embedding and self.embedding.operand:
-            self._operand = self.embedding.operand(
-                self.params, power if record.takes_p else record.power or 1
-            )
+            self._operand = self.embedding.operand(self.params, norm_power or 1)
             self._gain = float(np.abs(self._operand).reshape(n_features, -1).sum(axis=1).max())
         if self.pole and n_features != 2:
             raise ValueError(

@@ -178,8 +178,10 @@ class PCA(SingularDecomposition):
         ndarray of shape (m, n_components_)
         """
         check_is_fitted(self)
-        axes, spreads = self.components_.T, self._spreads()
-        axes = axes / np.where(spreads, spreads, np.inf) if self.whiten else axes
+        axes = self.components_.T
+        if self.whiten:
+            spreads = self._spreads()
+            axes = axes / np.where(spreads, spreads, np.inf)
         return self._project(X, self.mean_, axes)
 
     def inverse_transform(self, X: ArrayLike) -> Floats:

@@ -11,7 +11,7 @@ from nnkit._engines.precomputed import Precomputed
 from nnkit._estimators.matrices import refuse_distances_as_points
 from nnkit._estimators.targets import check_labels
 from nnkit._metrics.dataset import check_dataset
-from nnkit._metrics.gaps import own_distances, require_every_pair
+from nnkit._metrics.gaps import require_every_pair, self_distances
 from nnkit._metrics.keywords import read_keywords
 from nnkit._metrics.metric import is_precomputed
 from nnkit._metrics.parameters import check_params, given_params
@@ -196,7 +196,7 @@ def silhouettes(
             verbose
         )
         if metric.takes_gaps:
-            own -= own_distances(metric, points[order], team) / np.maximum(sizes[labels] - 1, 1)
+            own -= self_distances(metric, points[order], team) / np.maximum(sizes[labels] - 1, 1)
     larger, scores = np.maximum(own, other), np.empty(len(points))
     defined = (larger > 0) & (sizes[labels] > 1)
     scores[order] = np.divide(other - own, larger, out=np.zeros(len(points)), where=defined)
