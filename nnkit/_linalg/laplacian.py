@@ -99,7 +99,8 @@ class Laplacian:
         n = len(self._order)
         if n <= _DIRECT + _DIRECT_PER_VECTOR * k:
             lifted = self._matrix + 2 * self._top * (self._null @ self._null.T).toarray()
-            values, vectors = (part[..., :k] for part in np.linalg.eigh(lifted))
+            with serial_blas():
+                values, vectors = (part[..., :k] for part in np.linalg.eigh(lifted))
         elif sparse.issparse(self._matrix):
             values, vectors = self._by_filtering(k, tol, rng)
         else:

@@ -1,6 +1,7 @@
 """Keeping BLAS to one thread where small factorisations alternate with nnkit's kernels.
 
 Each pool spins while it waits for work, so two that take turns run several times slower than one.
+Threaded OpenBLAS also allocates in each product, and ends the process if that fails.
 """
 
 import threading

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from nnkit._linalg.serial import serial_blas
 from nnkit._validation import check_companion, check_count, check_flag
 from nnkit.decomposition._ica import FastICA
 from nnkit.decomposition._nmf import NMF
@@ -61,7 +62,8 @@ def fastica(
     if model.whiten:
         K, mean = model.whitening_, model.mean_
         lengths = np.hypot.reduce(K, axis=1, initial=0)  # of rows that are orthogonal
-        W = W @ (K.T / lengths) / lengths
+        with serial_blas():
+            W = W @ (K.T / lengths) / lengths
     sources = model.transform(X) if compute_sources else None
     return [K, W, sources] + [mean] * return_X_mean + [model.n_iter_] * return_n_iter
 

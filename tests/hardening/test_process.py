@@ -83,9 +83,11 @@ def run_short_of_memory(code):
     helper = """
         from process import limit_memory
 
-        def until_it_fits(call):
-            for n_refused in range(30):
-                limit_memory(int(200_000 * 1.7**n_refused))
+        np.setbufsize(64)  # NumPy crashes if it is refused a ufunc's buffer, so keep those tiny
+
+        def until_it_fits(call, growth=1.7):
+            for n_refused in range(200):
+                limit_memory(int(200_000 * growth**n_refused))
                 try:
                     return call(), n_refused
                 except MemoryError:
@@ -107,6 +109,17 @@ def test_a_shortage_of_memory_is_a_memory_error():
             assert np.array_equal(found, expected), name
             total += n_refused
         assert total > len(CALLS)
+    """)
+
+
+@needs_linux
+def test_choose_k_survives_every_shortage_of_memory():
+    # Threaded OpenBLAS ends the process if it is refused half a megabyte. Small steps find that.
+    run_short_of_memory("""
+        X = three_blobs(1000, 24)
+        expected = CALLS["choose_k"](X)
+        found, n_refused = until_it_fits(lambda: CALLS["choose_k"](X), growth=1.05)
+        assert n_refused and np.array_equal(found, expected)
     """)
 
 

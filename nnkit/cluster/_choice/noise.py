@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from nnkit._linalg.serial import serial_blas
 from nnkit._metrics.metric import widened
 from nnkit._validation import Bits, as_dense, as_sparse, has_gaps
 
@@ -78,6 +79,7 @@ class Noise:
         turned = (values - mean) @ axes.T
         return mean + turned.min(axis=0) @ axes, axes, np.ptp(turned, axis=0)
 
+    @serial_blas()
     def _in_box(self) -> Floats:
         (corner, axes, lengths), metric = self._box, self._data.metric
         points = corner + (self._rng.random((self._data.n_rows, len(lengths))) * lengths) @ axes

@@ -8,6 +8,7 @@ import numpy as np
 from scipy import linalg, sparse
 
 from nnkit._linalg.orthogonal import nearest_orthonormal
+from nnkit._linalg.serial import serial_blas
 
 if TYPE_CHECKING:
     from nnkit._core.runtime.types import Floats, Ids
@@ -15,12 +16,14 @@ if TYPE_CHECKING:
 _MOST_ROTATIONS = 30
 
 
+@serial_blas()
 def by_pivots(embedding: Floats) -> Ids:
     """Turn the rows that a pivoted QR picks onto the axes (Damle, Minden and Ying 2019)."""
     pivots = linalg.qr(embedding.T, mode="r", pivoting=True)[1][: embedding.shape[1]]
     return np.asarray(np.abs(embedding @ nearest_orthonormal(embedding[pivots].T)).argmax(axis=1))
 
 
+@serial_blas()
 def by_rotation(embedding: Floats) -> Ids:
     """Alternate between labels and the rotation that fits them best (Yu and Shi 2003)."""
     labels, (n, k) = by_pivots(embedding), embedding.shape
