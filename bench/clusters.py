@@ -76,7 +76,8 @@ def _soft_workload(name: str, summary: str, function: str) -> Workload:
     return Workload(name, summary, 2, _rows(datasets.cities, 25_000, 25), contenders, judge, 0.9)
 
 
-def _nnkit_linkage(X: np.ndarray, method: str) -> Iterator[Run]:
+def nnkit_linkage(X: np.ndarray, method: str) -> Iterator[Run]:
+    """Enter nnkit's `linkage`, whose answer is its heights."""
     import nnkit
 
     yield lambda: nnkit.linkage(X, method)[:, 2]
@@ -129,7 +130,7 @@ _DBSCANS = {
     "scikit-learn": estimator("sklearn.cluster", "DBSCAN", "fit_predict", _ALL_CORES),
 }
 _SKLEARNEX_DBSCAN = estimator("sklearnex.cluster", "DBSCAN", "fit_predict")
-_LINKAGES = {"nnkit": _nnkit_linkage, "fastcluster": _fastcluster}
+_LINKAGES = {"nnkit": nnkit_linkage, "fastcluster": _fastcluster}
 _SPECTRAL = {"n_clusters": 10, "affinity": "nearest_neighbors", "random_state": 0}
 _LOBPCG = {"eigen_solver": "lobpcg", **_ALL_CORES}
 
@@ -152,7 +153,7 @@ WORKLOADS = [
     _soft_workload("hdbscan_soft_new", "the same model, and 5,000 new cities", "membership_vector"),
     Workload("single_cities", "the cities; single linkage", 1.5,
              _rows(datasets.cities, None, "single"),
-             {"nnkit": _nnkit_linkage, "quitefastmst": _quitefastmst},
+             {"nnkit": nnkit_linkage, "quitefastmst": _quitefastmst},
              same_heights(_quitefastmst)),
     Workload("ward_cities", "40,000 cities; Ward linkage", 20,
              _rows(datasets.cities, 40_000, "ward"), _LINKAGES, same_heights(_fastcluster)),

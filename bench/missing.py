@@ -6,7 +6,7 @@ from importlib import import_module
 
 import numpy as np
 
-from bench.workload import Contender, Run, Workload
+from bench.workload import Contender, Run, Workload, both
 
 K, N_JUDGED, N_PLANTED = 10, 50, 2000
 N_NUMBERS, N_CATEGORIES = 7, 5
@@ -131,11 +131,7 @@ def _judge_forest(X: np.ndarray) -> Callable[[np.ndarray], float]:
     return lambda scores: roc_auc_score(np.arange(X.shape[0]) >= N_PLANTED, scores)
 
 
-def _both(contender: Callable[..., Contender], module: str, *args: str) -> dict[str, Contender]:
-    return {"nnkit": contender("nnkit", *args), "scikit-learn": contender(module, *args)}
-
-
-_NAN_SEARCH = _both(_search, "sklearn.neighbors", "nan_euclidean")
+_NAN_SEARCH = both(_search, "sklearn.neighbors", "nan_euclidean")
 _GOWER = {
     "nnkit": _search("nnkit", "gower"),
     "gower": _gower_peer("gower", {}),
@@ -151,17 +147,17 @@ WORKLOADS = [
     Workload("knn_gower", "1,000 queries among 30,000 rows of 7 numbers and 5 categories, k 10", 5,
              _mixed, _GOWER, _judge_gower),
     Workload("impute", "fill 15,000 x 12 with 8% missing", 10,
-             lambda rng: (_with_gaps(rng, 15_000, 12),), _both(_impute, "sklearn.impute"),
+             lambda rng: (_with_gaps(rng, 15_000, 12),), both(_impute, "sklearn.impute"),
              _judge_filled),
     Workload("impute_wide", "fill 2,000 x 500 with 8% missing", 2,
-             lambda rng: (_with_gaps(rng, 2000, 500),), _both(_impute, "sklearn.impute"),
+             lambda rng: (_with_gaps(rng, 2000, 500),), both(_impute, "sklearn.impute"),
              _judge_filled),
     Workload("impute_one", "fill 50 rows one at a time, from 15,000 x 12", 2,
-             lambda rng: (_with_gaps(rng, 15_000, 12),), _both(_impute_singly, "sklearn.impute"),
+             lambda rng: (_with_gaps(rng, 15_000, 12),), both(_impute_singly, "sklearn.impute"),
              _judge_filled),
     Workload("iforest_nan", "fit and score 200,000 x 10 with 8% missing; the score is ROC AUC", 2,
-             _planted_gaps, _both(_forest, "sklearn.ensemble"), _judge_forest, 0.97),
+             _planted_gaps, both(_forest, "sklearn.ensemble"), _judge_forest, 0.97),
     Workload("iforest_sparse", "fit and score sparse 100,000 x 2,000; the score is ROC AUC", 2,
-             _planted_sparse, _both(_forest, "sklearn.ensemble"), _judge_forest, 0.97),
+             _planted_sparse, both(_forest, "sklearn.ensemble"), _judge_forest, 0.97),
 ]
 # fmt: on

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from bench.workload import Contender, Run, Workload
+from bench.workload import Contender, Run, Workload, both
 
 _TOPICS, _WORDS = 20, 100_000
 
@@ -128,10 +128,6 @@ def _judge_k(X: Any, ks: range) -> Callable[[np.ndarray], float]:
     return lambda labels: (1 + silhouette_score(X, labels)) / reference
 
 
-def _both(contender: Callable[[str], Contender], module: str) -> dict[str, Contender]:
-    return {"nnkit": contender("nnkit"), "scikit-learn": contender(f"sklearn.{module}")}
-
-
 def close_to(reference: Contender, rtol: float) -> Callable[..., Callable[[Any], float]]:
     """Score the share of an answer that matches scikit-learn's."""
 
@@ -152,9 +148,9 @@ def _start(rng: np.random.Generator) -> tuple:
     return X, np.vstack([X[rng.choice(50_000, 20)].mean(axis=0).A for _ in range(50)])
 
 
-_SEARCHES = {"nnkit": _search("nnkit"), "scikit-learn": _search("sklearn.neighbors")}
-_MATRICES = {"nnkit": _matrix("nnkit"), "scikit-learn": _matrix("sklearn.metrics")}
-_KMEANS = {"nnkit": _kmeans("nnkit"), "scikit-learn": _kmeans("sklearn.cluster")}
+_SEARCHES = both(_search, "sklearn.neighbors")
+_MATRICES = both(_matrix, "sklearn.metrics")
+_KMEANS = both(_kmeans, "sklearn.cluster")
 
 # fmt: off
 WORKLOADS = [
@@ -170,15 +166,16 @@ WORKLOADS = [
     Workload("sparse_kmeans", "50,000 documents of 150 words, k 50, 10 iterations, same start", 2,
              _start, _KMEANS, close_to(_KMEANS["scikit-learn"], 1e-6)),
     Workload("sparse_minibatch", "the same documents, k 50, seeding and 50 mini-batches", 2,
-             lambda rng: (documents(rng, 50_000, 150), 50), _both(_mini_batches, "cluster"),
+             lambda rng: (documents(rng, 50_000, 150), 50), both(_mini_batches, "sklearn.cluster"),
              _judge_inertia, 0.99),
     Workload("sparse_stream", "the same by partial_fit", 2,
-             lambda rng: (documents(rng, 50_000, 150), 50), _both(_stream, "cluster"),
+             lambda rng: (documents(rng, 50_000, 150), 50), both(_stream, "sklearn.cluster"),
              _judge_inertia, 0.99),
     Workload("sparse_centres", "the same documents' labels and distances, for 50 given centres", 2,
-             _start, _both(_centres, "cluster"), close_to(_centres("sklearn.cluster"), 1e-9)),
+             _start, both(_centres, "sklearn.cluster"),
+             close_to(_centres("sklearn.cluster"), 1e-9)),
     Workload("sparse_centroids", "centroids of 2,000 documents in 20 classes; 2,000 queries",
-             2, partial(_queries, 2000, 150, "euclidean"), _both(_centroids, "neighbors"),
+             2, partial(_queries, 2000, 150, "euclidean"), both(_centroids, "sklearn.neighbors"),
              close_to(_centroids("sklearn.neighbors"), 0)),
     Workload("sparse_choose_k", "3,000 documents, the best silhouette for k from 2 to 8", 2,
              lambda rng: (documents(rng, 3000, 150), range(2, 9)),

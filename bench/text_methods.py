@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from bench import datasets
-from bench.clusters import agreement, same_heights
+from bench.clusters import agreement, nnkit_linkage, same_heights
 from bench.reduction import judge_map
 from bench.text import close_to
-from bench.workload import Contender, Run, Workload, estimator
+from bench.workload import Contender, Run, Workload, both, estimator
 
 _COSINE = {"metric": "cosine"}
 _THREADS = ({"n_jobs": 1}, {"n_jobs": -1})
@@ -79,12 +79,6 @@ def _judge_cut(X: Any, settings: dict) -> Callable[[np.ndarray], float]:
     return lambda labels: cut(model.labels_) / cut(labels)
 
 
-def _nnkit_linkage(X: Any, method: str) -> Iterator[Run]:
-    import nnkit
-
-    yield lambda: nnkit.linkage(X, method)[:, 2]
-
-
 def _fastcluster(X: Any, method: str) -> Iterator[Run]:
     from fastcluster import linkage
     from scipy.spatial.distance import squareform
@@ -96,9 +90,9 @@ def _fastcluster(X: Any, method: str) -> Iterator[Run]:
     )[:, 2]
 
 
-_SEARCHES = {"nnkit": _search("nnkit"), "scikit-learn": _search("sklearn.neighbors")}
-_SILHOUETTES = {"nnkit": _silhouette("nnkit"), "scikit-learn": _silhouette("sklearn.metrics")}
-_LINKAGES = {"nnkit": _nnkit_linkage, "fastcluster": _fastcluster}
+_SEARCHES = both(_search, "sklearn.neighbors")
+_SILHOUETTES = both(_silhouette, "sklearn.metrics")
+_LINKAGES = {"nnkit": nnkit_linkage, "fastcluster": _fastcluster}
 _DBSCANS = _clusterers("DBSCAN", *_THREADS)
 _HDBSCANS = {
     "nnkit": _hdbscan("nnkit", {}),

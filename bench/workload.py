@@ -49,3 +49,8 @@ def estimator(module: str, name: str, method: str, *variants: dict) -> Contender
             yield partial(getattr(cls(**{**settings, **variant}), method), X)
 
     return prepare
+
+
+def both(contender: Callable[..., Contender], module: str, *args: str) -> dict[str, Contender]:
+    """Enter one contender twice: on nnkit, and on this module of scikit-learn."""
+    return {"nnkit": contender("nnkit", *args), "scikit-learn": contender(module, *args)}
