@@ -38,7 +38,8 @@ cdef enum:
     REGION_NANOSECONDS = 60_000_000
     # The least work that repays waking a thread.
     WORKER_NANOSECONDS = 50_000
-    # More threads than this per core only waste memory, and enough of them abort OpenMP.
+    # Threads beyond both of these only waste memory, and enough of them abort OpenMP.
+    MAX_THREADS = 64
     MAX_THREADS_PER_CORE = 4
 
 
@@ -176,6 +177,23 @@ def step_errors():
     return <list>run_errors
 
 
+cdef list regions = None
+
+
+def record_regions(list log):
+    """Add (job, tasks, nanoseconds at start and end) to `log` for each parallel region from now.
+
+    The benchmarks find a call's serial share from this. None stops it.
+    """
+    global regions
+    regions = log
+
+
+cdef inline void note_region(Job job, Py_ssize_t n_tasks, int64_t start) noexcept:
+    if regions is not None:
+        regions.append((type(job).__name__, n_tasks, start, now()))
+
+
 cdef void one_step(void* job, Py_ssize_t task) noexcept nogil:
     (<Job>job).step(0, task, 0)
 
@@ -194,7 +212,7 @@ cdef class Team:
         if not HAVE_OPENMP:
             return 1
         if self.n_jobs > 0:
-            return min(self.n_jobs, MAX_THREADS_PER_CORE * omp_get_num_procs())
+            return min(self.n_jobs, max(MAX_THREADS, MAX_THREADS_PER_CORE * omp_get_num_procs()))
         cdef int cores = min(allowed_threads(), cpu_quota())
         return max(1, cores + 1 + self.n_jobs)
 
@@ -206,7 +224,10 @@ cdef class Team:
 
     cdef void run_whole(self, Job job, Py_ssize_t n_tasks, int n_workers) noexcept:
         """Run one-step tasks that need no scratch. No error, Ctrl-C or fork can come between."""
+        cdef int64_t start = now()
         each_task(one_step, <void*>job, n_tasks, n_workers)
+        if min(n_tasks, n_workers) > 1:
+            note_region(job, n_tasks, start)
 
     cdef int run(self, Job job, Py_ssize_t n_tasks, int n_workers, Py_ssize_t n_rounds=1) except -1:
         """Run all the tasks, once for each `job.round`."""
@@ -235,6 +256,7 @@ cdef class Team:
                         for worker in prange(n_workers, nogil=True, num_threads=n_workers):
                             work(job, worker, places + worker, &next_task, n_tasks, deadline,
                                  <void*>errors)
+                        note_region(job, n_tasks, deadline - REGION_NANOSECONDS)
                     if errors:
                         raise errors.pop(0)
                     done = min(next_task, n_tasks)
