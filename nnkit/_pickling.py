@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Mapping
-from functools import partial
+from functools import cache, partial
 from types import MethodType
 from typing import Any, ClassVar, TypeAlias
 
@@ -53,6 +53,12 @@ def check_version(state: dict[str, Any]) -> int:
     return version
 
 
+@cache
+def _defaults(cls: type) -> dict[str, Any]:
+    parameters = inspect.signature(cls).parameters.values()
+    return {x.name: x.default for x in parameters if x.default is not x.empty}
+
+
 class Pickled:
     """A model that stores its attributes, with each private object as the dict of its `state()`."""
 
@@ -74,7 +80,4 @@ class Pickled:
             if state.get(name) is not None:
                 state[name] = restore(state[name])
         # A parameter that is newer than the pickle has its default.
-        parameters = inspect.signature(type(self)).parameters.values()
-        vars(self).update(
-            {x.name: x.default for x in parameters if x.default is not x.empty} | state
-        )
+        vars(self).update(_defaults(type(self)) | state)

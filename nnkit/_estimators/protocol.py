@@ -98,6 +98,10 @@ class Estimator(Pickled, BaseEstimator):
         tags.input_tags.string = self._takes_cells() == "mixed"
         return tags
 
+    def _check_fitted(self) -> None:
+        if "n_features_in_" not in vars(self):  # scikit-learn's check costs as much as a query
+            check_is_fitted(self)
+
     def _check_training(self, X: ArrayLike, least_rows: int = 1) -> Table:
         """Validate the table to fit, and note its columns."""
         if (cells := self._takes_cells()) != self._cells:
@@ -114,14 +118,14 @@ class Estimator(Pickled, BaseEstimator):
 
     def _check_new(self, X: ArrayLike) -> tuple[Floats, float]:
         """Validate rows for the fitted model; return them and the larger side's magnitude."""
-        check_is_fitted(self)
-        sparse = is_sparse(X) and self._takes_sparse()
-        values: Any = X if sparse else read_cells(X, "X", self._cells, self._categorical)[0]
+        self._check_fitted()
+        sparse, team = is_sparse(X) and self._takes_sparse(), self._team()
+        values: Any = X if sparse else read_cells(X, "X", self._cells, self._categorical, team)[0]
         if values.ndim != 2:
-            check_table(values, "X", self._team(), sparse=sparse, cells=self._cells)
+            check_table(values, "X", team, sparse=sparse, cells=self._cells)
         self._note_columns(X, values, reset=False)
         columns = Columns(values.shape[1], None, self._magnitude, sparse, self._cells)
-        return check_companion(values, "X", columns, self._team(), sparse)[:2]
+        return check_companion(values, "X", columns, team, sparse)[:2]
 
     def _split(self, X: Any, beside: float | None = None) -> Blocks | None:
         """Validate a table that is to be read in blocks. For any other, return None.
@@ -141,7 +145,7 @@ class Estimator(Pickled, BaseEstimator):
 
     def _new_blocks(self, X: Any) -> Blocks | None:
         """Do as `_check_new` does, if the table is to be read in blocks."""
-        check_is_fitted(self)
+        self._check_fitted()
         blocks = self._split(X, self._magnitude)
         if blocks is not None:
             self._note_columns(X, np.empty((0, blocks.columns.width)), reset=False)

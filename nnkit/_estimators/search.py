@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 from scipy.sparse import csr_array
-from sklearn.utils.validation import check_is_fitted
 
 from nnkit._engines import radius as radius_search
 from nnkit._engines.choice import allows_tree, lasting_engine, scan_engine
@@ -126,7 +125,7 @@ class IndexedEstimator(DistanceEstimator):
         return self._distances if X is None else self._check_new_distances(X)
 
     def _nearest(self, X: ArrayLike | None, k: int) -> Neighbors:
-        check_is_fitted(self)
+        self._check_fitted()
         engine, k, n = self._engine, check_count(k, "n_neighbors"), self.n_samples_fit_
         if k > n - (X is None):
             raise ValueError(
@@ -140,7 +139,7 @@ class IndexedEstimator(DistanceEstimator):
         return engine.nearest(queries, k)
 
     def _within(self, X: ArrayLike | None, r: ArrayLike) -> RadiusNeighbors:
-        check_is_fitted(self)
+        self._check_fitted()
         if (engine := self._engine) is None:
             found = self._given_distances(X).within(r)
         else:
@@ -197,7 +196,7 @@ class KNeighborsSearch(IndexedEstimator):
         return "weights='distance'" if is_inverse else None
 
     def _neighbourhoods(self, X: ArrayLike | None) -> Neighbors | RadiusNeighbors:
-        check_is_fitted(self)
+        self._check_fitted()
         return self._nearest(X, self._default_k())
 
     def kneighbors(
@@ -223,7 +222,7 @@ class KNeighborsSearch(IndexedEstimator):
             Only with ``return_distance``.
         indices : ndarray of shape (m, n_neighbors)
         """
-        check_is_fitted(self)
+        self._check_fitted()
         found = self._nearest(X, self._default_k() if n_neighbors is None else n_neighbors)
         return found if return_distance else found.indices
 

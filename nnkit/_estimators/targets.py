@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_array
+from sklearn.utils.validation import check_array, column_or_1d
 
 from nnkit._validation import as_floats, check_unmasked, column_labels, columns_of
 
@@ -45,13 +45,21 @@ def _unrounded(y: Any, name: str) -> Any:
     return np.stack(columns, axis=1)
 
 
+def _are_plain(labels: Any) -> bool:
+    """Say whether this is an array of integers or of text, any of which is a valid label."""
+    kind = labels.dtype.kind if type(labels) is np.ndarray else None
+    return set(map(type, labels.flat)) == {str} if kind == "O" else kind in ("b", "i", "u", "U")
+
+
 def check_labels(y: ArrayLike | None, n: int, name: str = "y") -> NDArray[Any]:
     """Validate class labels of any type, of shape (n,) or (n, n_outputs). `y` must be discrete."""
     _require(y)
     check_unmasked(y, name)
-    labels: NDArray[Any] = check_array(
-        _unrounded(y, name), ensure_2d=False, dtype=None, input_name=name
-    )
+    labels: NDArray[Any] = _unrounded(y, name)
+    if _are_plain(labels):  # scikit-learn's checks would take longer than a small fit
+        _check_rows(labels, n, name)
+        return labels
+    labels = check_array(labels, ensure_2d=False, dtype=None, input_name=name)
     _check_rows(labels, n, name)
     if labels.dtype == object and len({isinstance(label, str) for label in labels.flat}) > 1:
         raise ValueError(
@@ -60,6 +68,24 @@ def check_labels(y: ArrayLike | None, n: int, name: str = "y") -> NDArray[Any]:
     if name == "y":
         check_classification_targets(labels)
     return labels
+
+
+def one_output(labels: NDArray[Any]) -> NDArray[Any]:
+    """Return validated labels in 1-D, and refuse more than one column of them."""
+    return labels if labels.ndim == 1 else column_or_1d(labels, warn=True)
+
+
+def encoded(labels: NDArray[Any]) -> tuple[NDArray[Any], Ids]:
+    """Return the sorted classes among 1-D labels, and each label's place among those."""
+    if labels.dtype.kind in "iu" and labels.min() >= 0 and labels.max() < len(labels):
+        is_used = np.bincount(numbers := labels.astype(np.int64, copy=False)) > 0
+        return np.flatnonzero(is_used).astype(labels.dtype), (np.cumsum(is_used) - 1)[numbers]
+    if labels.dtype == object:  # hashing them is much faster than sorting them
+        places = {label: i for i, label in enumerate(sorted(set(items := labels.tolist())))}
+        codes = np.fromiter(map(places.__getitem__, items), np.int64, len(items))
+        return np.fromiter(places, object, len(places)), codes
+    classes = np.unique(labels)
+    return classes, np.searchsorted(classes, labels)
 
 
 def partial_labels(

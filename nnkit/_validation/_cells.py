@@ -11,6 +11,7 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
+from nnkit._core.runtime.team import Team
 from nnkit._core.runtime.types import Floats
 from nnkit._validation._bits import as_bits_or_floats
 from nnkit._validation._names import column_labels
@@ -33,14 +34,18 @@ def has_gaps(cells: Cells) -> bool:
 
 
 def read_cells(
-    data: Any, name: str, cells: Cells, categorical: Container[int] | None = None
+    data: Any,
+    name: str,
+    cells: Cells,
+    categorical: Container[int] | None = None,
+    team: Team | None = None,
 ) -> tuple[Floats, bool, tuple[int, ...]]:
     """Do as `as_floats` does, and also return the columns that hold text or categories.
 
     If the `categorical` columns are known already, no other may hold text.
     """
     if cells == "numbers":
-        return *as_floats(data, name), ()
+        return *as_floats(data, name, team), ()
     if cells == "bits":
         return *as_bits_or_floats(data, name), ()
     if is_frame(data) and len(column_labels(data)) and not _is_plain(data):
@@ -48,7 +53,7 @@ def read_cells(
     else:
         array = (_unmasked if type(data).__name__ == "MaskedArray" else as_array)(data, name)
         if array.dtype.kind not in "OSTUmM" or array.ndim not in (1, 2) or array.size == 0:
-            return *as_floats(array, name), ()
+            return *as_floats(array, name, team), ()
         labels, shape = list(range(array.shape[-1])), array.shape
         columns = list(np.atleast_2d(array).T)
 

@@ -6,13 +6,16 @@ from typing import Any
 
 import numpy as np
 
+from nnkit._core.metric.embed import embed
 from nnkit._core.runtime.limits import fits
+from nnkit._core.runtime.team import Team
 from nnkit._core.runtime.types import Floats
 from nnkit._validation._errors import WrongTypeError
 from nnkit._validation._names import column_labels
 
 _Array = np.ndarray[Any, np.dtype[Any]]
 
+STORED_DTYPES = (np.dtype(np.float64), np.dtype(np.float32))
 # Every integer up to this magnitude is a float64.
 _EXACT_INTEGERS = 2**53
 _SHORT_LIST = 32
@@ -39,11 +42,20 @@ def first_true(mask: _Array) -> tuple[Any, ...]:
     return np.unravel_index(np.argmax(mask), mask.shape)
 
 
-def as_floats(data: Any, name: str) -> tuple[Floats, bool]:
-    """Return `data` as a C-contiguous float32 or float64 array, and whether that is a copy."""
+def as_floats(data: Any, name: str, team: Team | None = None) -> tuple[Floats, bool]:
+    """Return `data` as a C-contiguous float32 or float64 array, and whether that is a copy.
+
+    Any `team` shares the copying of floats that are stored by column, as a frame's are.
+    """
     if type(data) in (list, tuple) and len(data) < _SHORT_LIST and all(map(_is_plain, data)):
         return np.array(data, np.float64), True  # the checks below cost more than one query
     array = data if type(data) is np.ndarray else as_array(data, name)
+    if array.dtype in STORED_DTYPES and array.flags.aligned:
+        if array.flags.c_contiguous:
+            return array, False
+        if team is not None and array.ndim == 2:
+            embed(array, None, rows := np.empty(array.shape, array.dtype), team)
+            return rows, True
     kind, size = array.dtype.kind, array.dtype.itemsize
     if kind == "O":
         return _from_objects(array, name), True
@@ -137,7 +149,7 @@ def _has_mixed_types(data: Any) -> bool:
 def _from_columns(frame: Any, name: str) -> _Array:
     """Convert a frame of mixed dtypes column by column: its own conversion would round."""
     labelled = zip(column_labels(frame), columns_of(frame), strict=True)
-    return np.stack([as_floats(x, f"Column {label!r} of {name}")[0] for label, x in labelled], 1)
+    return np.stack([as_floats(x, f"Column {label!r} of {name}")[0] for label, x in labelled]).T
 
 
 def _check_integers(integers: _Array, floats: Floats, name: str) -> None:

@@ -12,13 +12,12 @@ from nnkit._core.runtime.types import Floats, Sparse, Values
 from nnkit._validation._bits import Bits
 from nnkit._validation._cells import Cells, has_gaps, read_cells
 from nnkit._validation._names import Names, check_names, column_names
-from nnkit._validation._numbers import check_unmasked, first_true, is_sparse, place
+from nnkit._validation._numbers import STORED_DTYPES, check_unmasked, first_true, is_sparse, place
 
 # Between these, squared distances neither overflow nor all underflow.
 LEAST_MAGNITUDE = 1e-150
 GREATEST_MAGNITUDE = 1e150
 
-_STORED_DTYPES = (np.dtype(np.float64), np.dtype(np.float32))
 # A scan can hold rows of these types as they are. float32 holds each of their values.
 NARROW_DTYPES = (np.dtype(np.float16), np.dtype(np.uint8), np.dtype(np.int8))
 
@@ -82,7 +81,7 @@ def check_table(
         values = np.require(data, None, ["C", "A", "E"])
         is_copy = not np.may_share_memory(values, data)
     else:
-        values, is_copy, categorical = read_cells(data, name, cells)
+        values, is_copy, categorical = read_cells(data, name, cells, None, team)
     if accept_point and values.ndim == 1:
         values = values[None]
     _check_shape(values, name)
@@ -174,13 +173,13 @@ def check_companion(
     side, and whether they were a single 1-D point.
     """
     # Clean arrays skip the conversion, which would double the time of a single query.
-    if type(data) is np.ndarray and data.dtype in _STORED_DTYPES and data.flags.carray:
+    if type(data) is np.ndarray and data.dtype in STORED_DTYPES and data.flags.carray:
         values, sparse = data, False
     elif sparse := sparse and is_sparse(data):
         values = data
     else:
         check_names(column_names(data), other.names, name)
-        values = read_cells(data, name, other.cells, other.categorical)[0]
+        values = read_cells(data, name, other.cells, other.categorical, team)[0]
 
     is_point = values.ndim == 1
     if is_point:

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils.validation import check_is_fitted
 
 from nnkit._core.linalg.ica import expectations
 from nnkit._core.linalg.moments import project
@@ -265,7 +264,7 @@ class FastICA(Decomposition):
         -------
         ndarray of shape (m, n_components)
         """
-        check_is_fitted(self)
+        self._check_fitted()
         return self._project(X, self.mean_, self.components_.T)
 
     def inverse_transform(self, X: ArrayLike, copy: bool = True) -> Floats:
@@ -281,7 +280,7 @@ class FastICA(Decomposition):
         -------
         ndarray of shape (m, d)
         """
-        check_is_fitted(self)
+        self._check_fitted()
         return self._mix(X, self.mixing_.T, self.mean_)
 
 

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils.validation import check_is_fitted
 
 from nnkit._core.linalg.nmf import LEAST_ENTRY
 from nnkit._core.runtime.limits import require_memory
@@ -310,5 +309,5 @@ class NMF(Decomposition):
         -------
         ndarray of shape (m, d)
         """
-        check_is_fitted(self)
+        self._check_fitted()
         return self._mix(X, self.components_)

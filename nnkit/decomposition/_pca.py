@@ -8,7 +8,6 @@ from numbers import Integral, Real
 from typing import TYPE_CHECKING, Self, cast
 
 import numpy as np
-from sklearn.utils.validation import check_is_fitted
 
 from nnkit._estimators.protocol import all_or_nothing
 from nnkit._linalg.principal import principal_axes, projected
@@ -177,7 +176,7 @@ class PCA(SingularDecomposition):
         -------
         ndarray of shape (m, n_components_)
         """
-        check_is_fitted(self)
+        self._check_fitted()
         axes = self.components_.T
         if self.whiten:
             spreads = self._spreads()
@@ -195,7 +194,7 @@ class PCA(SingularDecomposition):
         -------
         ndarray of shape (m, d)
         """
-        check_is_fitted(self)
+        self._check_fitted()
         return self._mix(X, self.components_ * self._spreads()[:, None], self.mean_)
 
     def get_covariance(self) -> Floats:
@@ -205,7 +204,7 @@ class PCA(SingularDecomposition):
         -------
         ndarray of float64, shape (d, d)
         """
-        check_is_fitted(self)
+        self._check_fitted()
         axes, noise = self.components_, self.noise_variance_
         excess = np.maximum(self.explained_variance_ - noise, 0)
         return np.asarray(axes.T * excess @ axes + noise * np.eye(axes.shape[1]))
@@ -233,7 +232,7 @@ class PCA(SingularDecomposition):
         -------
         ndarray of float64, shape (m,)
         """
-        check_is_fitted(self)
+        self._check_fitted()
         noise, variances = self.noise_variance_, self.explained_variance_
         largest = variances.max(initial=noise)
         # The noise is a difference from the total, so it has the rounding of a variance.

@@ -7,7 +7,6 @@ from operator import add
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
-from sklearn.utils.validation import check_is_fitted
 
 from nnkit._estimators.protocol import all_or_nothing
 from nnkit._linalg.principal import principal_axes, projected
@@ -127,7 +126,7 @@ class TruncatedSVD(SingularDecomposition):
         -------
         ndarray of shape (m, n_components)
         """
-        check_is_fitted(self)
+        self._check_fitted()
         return self._project(X, np.zeros(self.n_features_in_), self.components_.T)
 
     def inverse_transform(self, X: ArrayLike) -> Floats:
@@ -141,7 +140,7 @@ class TruncatedSVD(SingularDecomposition):
         -------
         ndarray of shape (m, d)
         """
-        check_is_fitted(self)
+        self._check_fitted()
         return self._mix(X, self.components_)
 
 

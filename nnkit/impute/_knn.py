@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
-from sklearn.utils.validation import check_is_fitted
 
 from nnkit._core.learners.donors import nearest_donors
 from nnkit._engines.brute import BruteEngine
@@ -253,7 +252,7 @@ class KNNImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):
         -------
         ndarray of str objects
         """
-        check_is_fitted(self)
+        self._check_fitted()
         names = super().get_feature_names_out(input_features)
         marked = () if self.indicator_ is None else names[self.indicator_.features_]
         kept = names[(self._n_present > 0) | self.keep_empty_features]

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
-from sklearn.utils.validation import check_is_fitted
 
 from nnkit._estimators.distinct_graph import distinct_graph
 from nnkit._estimators.protocol import DistanceEstimator, all_or_nothing
@@ -153,7 +152,7 @@ class NeighbourMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, DistanceEs
         -------
         ndarray of float32, shape (m, n_components)
         """
-        check_is_fitted(self)
+        self._check_fitted()
         if self._points is None or self._metric is None:
             matrix = self._check_new_distances(X)
             return self._place(*matrix.nearest(self._k, False, self._team()))

@@ -10,12 +10,11 @@ import numpy as np
 from scipy.special import log_softmax
 from sklearn.base import ClassifierMixin
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from nnkit._core.runtime.limits import require_memory
 from nnkit._estimators.centres import SparsePoints, check_centre_metric, medians_of
 from nnkit._estimators.protocol import Estimator, all_or_nothing
-from nnkit._estimators.targets import check_labels
+from nnkit._estimators.targets import check_labels, one_output
 from nnkit._linalg.origin import safe_origin
 from nnkit._metrics.metric import Metric
 from nnkit._metrics.table import main_name, pole_of
@@ -127,7 +126,7 @@ class NearestCentroid(ClassifierMixin, Estimator):
         self
         """
         values = self._check_training(X).values
-        labels = column_or_1d(check_labels(y, len(values)), warn=True)
+        labels = one_output(check_labels(y, len(values)))
         self._start(np.unique(labels), values.shape[1])
         if len(self.classes_) < 2:
             raise ValueError("y has only one class, but NearestCentroid needs at least two.")
@@ -158,7 +157,7 @@ class NearestCentroid(ClassifierMixin, Estimator):
         else:
             values = self._check_training(X).values
             self._start(np.unique(classes), values.shape[1])
-        return self._learn(values, column_or_1d(check_labels(y, len(values)), warn=True))
+        return self._learn(values, one_output(check_labels(y, len(values))))
 
     def _takes_sparse(self) -> bool:
         return not pole_of(self.metric)
@@ -338,7 +337,7 @@ class NearestCentroid(ClassifierMixin, Estimator):
         c : float
             ``w @ x + c > 0`` on the side of ``a``.
         """
-        check_is_fitted(self)
+        self._check_fitted()
         if self._metric.pole:
             raise ValueError("The bisector of two places is a great circle, not a hyperplane.")
         labels = self.classes_[self._moments.counts > 0].tolist()

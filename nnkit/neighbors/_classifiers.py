@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from sklearn.base import ClassifierMixin
-from sklearn.utils.validation import column_or_1d
+from sklearn.utils.multiclass import check_classification_targets
 
 from nnkit._core.learners.votes import vote
 from nnkit._core.runtime.limits import require_memory
 from nnkit._estimators.protocol import all_or_nothing
 from nnkit._estimators.search import IndexedEstimator, KNeighborsSearch, RadiusSearch
-from nnkit._estimators.targets import check_labels
+from nnkit._estimators.targets import check_labels, encoded, one_output
 from nnkit._estimators.weights import Weights, check_weighting, weigh
 from nnkit._names import public
 
@@ -39,8 +39,10 @@ class Voter(ClassifierMixin, IndexedEstimator):
         check_weighting(self.weights)
         labels = check_labels(y, self.n_samples_fit_)
         self.outputs_2d_ = labels.ndim == 2 and labels.shape[1] > 1
-        columns = labels.T if self.outputs_2d_ else [column_or_1d(labels, warn=True)]
-        self._outputs = [np.unique(column, return_inverse=True) for column in columns]
+        columns = labels.T if self.outputs_2d_ else [one_output(labels)]
+        self._outputs = [encoded(column) for column in columns]
+        if max(len(classes) for classes, _ in self._outputs) > len(labels) / 2:
+            check_classification_targets(labels)  # which warns that this may be a regression
         self.classes_ = self._one_or_all([classes for classes, _ in self._outputs])
 
     def _one_or_all(self, by_output: list[Any]) -> Any:

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 from sklearn.base import OutlierMixin
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.validation import check_is_fitted
 
 from nnkit._engines.precomputed import Precomputed
 from nnkit._estimators.contamination import check_contamination, offset, verdicts
@@ -265,6 +264,6 @@ class LocalOutlierFactor(OutlierMixin, KNeighborsSearch):
         ndarray of int64, shape (m,)
         """
         if X is None:
-            check_is_fitted(self)
+            self._check_fitted()
             return verdicts(self.negative_outlier_factor_ - self.offset_)
         return verdicts(self.decision_function(X))

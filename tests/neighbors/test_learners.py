@@ -161,3 +161,28 @@ def test_cv_equals_a_grid_search(cv, metric, weights):
 def test_endless_candidates_are_refused():
     with pytest.raises(ValueError, match="at most 100,000 candidates"):
         nnkit.KNeighborsClassifierCV(range(2, 10**12)).fit(np.eye(4), [0, 1, 0, 1])
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        np.array([7, 0, 3], np.uint8),
+        np.array([2, -1, 5]),
+        np.array([2**63 + 1, 4, 2**63], np.uint64),
+        np.array([True, False, True]),
+        np.array([2.0, 9.0, 1.0]),
+        np.array(["b", "B", "a"]),
+        np.array(["b", "B", "a"], object),
+    ],
+    ids=repr,
+)
+def test_labels_of_any_type_keep_it_and_are_sorted(names):
+    y = names[np.arange(len(X)) % 3]
+    model = nnkit.KNeighborsClassifier(1).fit(X, y)
+    assert_array_equal(model.classes_, np.unique(y), strict=True)
+    assert_array_equal(model.predict(X), y, strict=True)
+
+
+def test_a_class_for_nearly_every_row_is_warned_of():
+    with pytest.warns(UserWarning, match="unique classes"):
+        nnkit.KNeighborsClassifier().fit(X, np.arange(len(X)))

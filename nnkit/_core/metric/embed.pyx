@@ -59,16 +59,21 @@ cdef class Copy(Job):
 
     cdef void write(self, Py_ssize_t first, Py_ssize_t stop, double* scratch) noexcept nogil:
         cdef Matrix source = self.source, out = self.out
-        cdef Py_ssize_t i, j
-        if out.column_step == 1 and out.row_step == out.d:
+        cdef Py_ssize_t i, j, c, last, n_grouped = source.d & ~7 if out.column_step == 1 else 0
+        if out.column_step == source.column_step == 1 and out.row_step == source.row_step == out.d:
             memcpy(address(&out, first, 0), address(&source, first, 0),
                    (stop - first) * out.d * item_size(out.single))
             return
         while first < stop:
-            for j in range(source.d):
-                for i in range(first, min(first + TRANSPOSED_ROWS, stop)):
+            last = min(first + TRANSPOSED_ROWS, stop)
+            for j in range(0, n_grouped, 8):  # long rows are far apart, so fill a line at a time
+                for i in range(first, last):
+                    for c in range(j, j + 8):
+                        assign(&out, i, c, value(&source, i, c))
+            for j in range(n_grouped, source.d):
+                for i in range(first, last):
                     assign(&out, i, j, value(&source, i, j))
-            first += TRANSPOSED_ROWS
+            first = last
 
     cdef void put(self, Py_ssize_t i, const double* point) noexcept nogil:
         cdef Matrix out = self.out
@@ -231,9 +236,9 @@ def embed(cnp.ndarray values, str embedding, cnp.ndarray out, Team team, cnp.nda
     """Write the points that stand for C-contiguous (n, d) `values` into the n rows of `out`.
 
     `out` is (n, d + 1) for directions, (n, 3) for latitudes and longitudes, and otherwise (n, d).
-    With no `embedding` it takes a copy. It may be stored by row or by column. Or it takes,
-    `as_terms`, what `StoredPoints` needs beside the values. Return whether a float64 `operand`
-    keeps the points within the `limit`.
+    With no `embedding` it takes a copy, of values in any order. It may be stored by row or by
+    column. Or it takes, `as_terms`, what `StoredPoints` needs beside the values. Return whether a
+    float64 `operand` keeps the points within the `limit`.
     """
     cdef Copy job
     cdef Directions directions

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import numpy as np
 from scipy.sparse import csr_matrix, isspmatrix
 from sklearn.base import ClusterMixin
-from sklearn.utils.validation import check_is_fitted
 
 from nnkit._core.linkage.dendrogram import by_first_row
 from nnkit._engines.choice import wants_tree
@@ -178,7 +177,7 @@ class DBSCAN(ClusterMixin, DistanceEstimator):
         -------
         ndarray of int64, shape (m,)
         """
-        check_is_fitted(self)
+        self._check_fitted()
         cores = self.core_sample_indices_
         if self._training is None:
             marked = np.isin(np.arange(len(self.labels_)), cores)

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from sklearn.base import ClusterMixin
-from sklearn.utils.validation import check_is_fitted
 
 from nnkit._core.linkage.dendrogram import by_first_row, cut
 from nnkit._core.runtime.copies import reach_of
@@ -235,25 +234,25 @@ class HDBSCAN(ClusterMixin, DistanceEstimator):
     @property
     def condensed_tree_(self) -> CondensedTree:
         """All the clusters that were chosen among."""
-        check_is_fitted(self)
+        self._check_fitted()
         return self._selection.tree
 
     @property
     def cluster_persistence_(self) -> Doubles:
         """How long each cluster lasts as the density rises, from 0 to 1."""
-        check_is_fitted(self)
+        self._check_fitted()
         return self._selection.persistence()
 
     @property
     def exemplar_indices_(self) -> list[Ids]:
         """The numbers of the rows at the peaks of each cluster's density."""
-        check_is_fitted(self)
+        self._check_fitted()
         return [rows.copy() for rows in self._selection.exemplars]
 
     @property
     def exemplars_(self) -> list[Floats]:
         """The rows at the peaks of each cluster's density."""
-        check_is_fitted(self)
+        self._check_fitted()
         if self._training is None:
             raise AttributeError("exemplars_ needs coordinates. Use exemplar_indices_.")
         tables = (as_public(self._training.values[rows]) for rows in self._selection.exemplars)
@@ -298,7 +297,7 @@ class HDBSCAN(ClusterMixin, DistanceEstimator):
         )
 
     def _join(self, X: Any) -> _Joins:
-        check_is_fitted(self)
+        self._check_fitted()
         queries: Any
         k, training = self._min_samples - 1, self._training
         if training is None:
@@ -337,7 +336,7 @@ class HDBSCAN(ClusterMixin, DistanceEstimator):
         ndarray of int64, shape (n,)
             A label for each training row, and -1 for noise.
         """
-        check_is_fitted(self)
+        self._check_fitted()
         Z = self.linkage_matrix_
         tops = cut(Z, Z[:, 2] < check_real(cut_distance, "cut_distance", 0))
         tops[np.bincount(tops)[tops] < check_count(min_cluster_size, "min_cluster_size")] = -1

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any, Self, cast
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils.validation import check_is_fitted
 
 from nnkit._estimators.centres import SparsePoints
 from nnkit._estimators.protocol import Estimator, check_weights
@@ -123,7 +122,7 @@ class CentreModel(CentreClusterer):
 
     def _centres(self) -> Floats:
         """Validate and return `cluster_centers_`, which a user may have replaced since the fit."""
-        check_is_fitted(self)
+        self._check_fitted()
         columns = Columns(self.n_features_in_, self._column_names, self._magnitude)
         return check_companion(self.cluster_centers_, "cluster_centers_", columns, self._team())[0]
 

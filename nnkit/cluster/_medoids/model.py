@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import _safe_indexing
-from sklearn.utils.validation import check_is_fitted
 
 from nnkit._engines.precomputed import Precomputed
 from nnkit._estimators.protocol import DistanceEstimator, all_or_nothing, check_weights
@@ -242,7 +241,7 @@ class KMedoids(CentreClusterer, DistanceEstimator):
         return matrix[:, self.medoid_indices_].astype(np.float64)
 
     def _nearest(self, X: Any) -> tuple[Doubles, Ids]:
-        check_is_fitted(self)
+        self._check_fitted()
         if self._metric is None:
             return least_in_rows(self._given_distances(X))
         return nearest_medoids(*self._new_points(X, self._metric))
@@ -276,7 +275,7 @@ class KMedoids(CentreClusterer, DistanceEstimator):
         -------
         ndarray of float64, shape (m, n_clusters)
         """
-        check_is_fitted(self)
+        self._check_fitted()
         if self._metric is None:
             return self._given_distances(X)
         distances = distances_to(*self._new_points(X, self._metric))
