@@ -81,7 +81,8 @@ def encoded(labels: NDArray[Any]) -> tuple[NDArray[Any], Ids]:
         is_used = np.bincount(numbers := labels.astype(np.int64, copy=False)) > 0
         return np.flatnonzero(is_used).astype(labels.dtype), (np.cumsum(is_used) - 1)[numbers]
     if labels.dtype == object:  # hashing them is much faster than sorting them
-        places = {label: i for i, label in enumerate(sorted(set(items := labels.tolist())))}
+        items = labels.tolist()
+        places = {label: i for i, label in enumerate(sorted(set(items)))}
         codes = np.fromiter(map(places.__getitem__, items), np.int64, len(items))
         return np.fromiter(places, object, len(places)), codes
     classes = np.unique(labels)
