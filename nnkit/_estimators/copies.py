@@ -14,7 +14,8 @@ from scipy import sparse
 
 from nnkit._core.linkage.dendrogram import join_edges
 from nnkit._core.metric.pairwise import pairwise
-from nnkit._core.runtime.copies import first_copies
+from nnkit._core.runtime.arrays import marked, put, ramp, take
+from nnkit._core.runtime.copies import first_copies, groups_of
 from nnkit._core.runtime.team import Team
 from nnkit._engines.precomputed import Precomputed
 from nnkit._metrics.gaps import self_distances
@@ -36,6 +37,7 @@ _ORDINARY = 0.1
 _SAMPLE_ROWS, _COMPARED_ROWS = 512, 64
 # Near-copies must be this many times as far from other rows as the noise. Dense data is not.
 _CLEARANCE = 16
+_ONE_THREAD = Team(1)
 
 
 class Distinct(NamedTuple):
@@ -48,12 +50,8 @@ class Distinct(NamedTuple):
     @classmethod
     def of(cls, points: Floats, team: Team) -> Distinct:
         """Find the first of each set of rows with the same bits."""
-        points = points.words if isinstance(points, Bits) else points
-        if not sparse.issparse(points):
-            return cls.led_by(first_copies(points, team))
-        firsts: dict[bytes, int] = {}
-        leaders = map(firsts.setdefault, _row_keys(points), itertools.count())
-        return cls.led_by(np.fromiter(leaders, np.int64))
+        firsts = first_copies(points.words if isinstance(points, Bits) else points, team)
+        return cls.led_by(firsts, team)
 
     @classmethod
     def under(cls, metric: Metric, points: Floats, team: Team) -> Distinct:
@@ -62,7 +60,7 @@ class Distinct(NamedTuple):
         if not (metric.takes_gaps and distinct.has_copies):
             return distinct
         is_blank = self_distances(metric, points, team) > 0
-        return cls.led_by(np.where(is_blank, np.arange(len(points)), distinct.leaders))
+        return cls.led_by(np.where(is_blank, np.arange(len(points)), distinct.leaders), team)
 
     @property
     def leaders(self) -> Ids:
@@ -70,28 +68,32 @@ class Distinct(NamedTuple):
         return self.rows[self.places]
 
     @classmethod
-    def led_by(cls, leaders: Ids) -> Distinct:
+    def led_by(cls, leaders: Ids, team: Team = _ONE_THREAD) -> Distinct:
         """Group rows, given the first copy of each."""
-        is_first = leaders == np.arange(len(leaders))
-        places = (np.cumsum(is_first) - 1)[leaders]
-        return cls(np.flatnonzero(is_first), np.bincount(places), places)
+        return cls(*groups_of(leaders, team))
 
     @property
     def has_copies(self) -> bool:
         """Whether any row was set aside."""
         return len(self.rows) < len(self.places)
 
-    def reordered(self, order: Ids) -> Distinct:
+    def reordered(self, order: Ids, team: Team = _ONE_THREAD) -> Distinct:
         """Put the distinct rows in this order."""
-        moved = np.empty_like(order)
-        moved[order] = np.arange(len(order))
-        return Distinct(self.rows[order], self.counts[order], moved[self.places])
+        moved = put(np.empty_like(order), order, ramp(len(order), team), team)
+        rows, counts = take(self.rows, order, team), take(self.counts, order, team)
+        return Distinct(rows, counts, take(moved, self.places, team))
 
-    def with_copies(self, ends: Ids, heights: Doubles, own: Doubles) -> tuple[Ids, Doubles]:
+    def with_copies(
+        self, ends: Ids, heights: Doubles, own: Doubles, team: Team = _ONE_THREAD
+    ) -> tuple[Ids, Doubles]:
         """Turn edges between distinct rows into a tree of all rows. Copies join at `own` height."""
-        copies = np.flatnonzero(self.rows[self.places] != np.arange(len(self.places)))
-        joins = np.column_stack([self.rows[self.places[copies]], copies])
-        return np.vstack([joins, self.rows[ends]]), np.append(own[self.places[copies]], heights)
+        copies = marked(put(np.ones(len(self.places), np.bool), self.rows, False, team), team)
+        places, m = take(self.places, copies, team), len(copies)
+        all_ends = np.empty((m + len(ends), 2), np.int64)
+        take(self.rows, places, team, all_ends[:m, 0])
+        all_ends[:m, 1] = copies
+        take(self.rows, ends.ravel(), team, all_ends[m:].ravel())
+        return all_ends, np.append(take(own, places, team), heights) if m else heights
 
     def full_graph(self, graph: Any) -> Any:
         """Turn a sparse graph of distinct rows into one of all, each copy tied to its first."""

@@ -310,8 +310,12 @@ class HDBSCAN(ClusterMixin, DistanceEstimator):
             lengths, nearest = training.nearest(queries, math.inf)
             batches = in_batches(queries, _BATCH_ENTRIES // max(k, 1))
             searches = (training.index.query(Q, min(max(k, 1), len(counts))) for Q in batches)
+            team = self._team()
             cores = np.concatenate(
-                [reach_of(far, rows, counts, np.full(len(rows), k)) for far, rows in searches]
+                [
+                    reach_of(far, rows, counts, np.zeros(len(rows), np.int64), k, team)
+                    for far, rows in searches
+                ]
             )
         reach = np.maximum.reduce([lengths / self._alpha, cores, self._cores[nearest]])
         labels = self.labels_[nearest]

@@ -81,8 +81,10 @@ class _Neighbourhoods:
         for batch, distances, rows in _own_neighbours(self.engine, k) if k else ():
             self.lengths[batch], self.neighbours[batch] = distances[:, :most], rows[:, :most]
             if min_samples > 1:
-                needed = min_samples - distinct.counts[batch]
-                self.cores[batch] = reach_of(distances, rows, distinct.counts, needed)
+                counts, team = distinct.counts, dataset.team
+                self.cores[batch] = reach_of(
+                    distances, rows, counts, counts[batch], min_samples, team
+                )
 
 
 def _own_neighbours(
