@@ -51,7 +51,8 @@ def paired(
     module, _, attribute = path.rpartition(".")
 
     def side(library: str) -> Prepare:
-        return lambda seed: prepare(getattr(import_module(f"{library}.{module}"), attribute), seed)
+        home = f"{library}.{module}" if module else library
+        return lambda seed: prepare(getattr(import_module(home), attribute), seed)
 
     return Call(name, side("nnkit"), side(peer), loss)
 
