@@ -2,7 +2,10 @@
 
 import multiprocessing
 import os
+import sys
+from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 
 SPAWN = multiprocessing.get_context("spawn")
@@ -24,7 +27,7 @@ def cpu_info() -> str:
     return path.read_text() if path.exists() else ""
 
 
-def set_environment(library: str, avx2: bool = False) -> None:
+def _set_environment(library: str, avx2: bool) -> None:
     """Set the variables that the next process, which is for this library, inherits."""
     # OpenBLAS should detect the CPU itself, but the one inside faiss does not know recent ones.
     for variable in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
@@ -35,9 +38,18 @@ def set_environment(library: str, avx2: bool = False) -> None:
         os.environ.update(AVX2_ONLY)
 
 
-def worker(library: str) -> ProcessPoolExecutor:
-    """Return one running process for a library."""
-    set_environment(library)
-    pool = ProcessPoolExecutor(1, SPAWN)
-    pool.submit(os.getpid).result()  # starts it while the environment is this library's
-    return pool
+def _stop_joblib() -> None:
+    if loky := sys.modules.get("joblib.externals.loky"):
+        loky.get_reusable_executor().shutdown()
+
+
+@contextmanager
+def worker(library: str, avx2: bool = False) -> Iterator[ProcessPoolExecutor]:
+    """Keep one running process for a library."""
+    _set_environment(library, avx2)
+    with ProcessPoolExecutor(1, SPAWN) as pool:
+        pool.submit(os.getpid).result()  # starts it while the environment is this library's
+        try:
+            yield pool
+        finally:
+            pool.submit(_stop_joblib)  # whose idle workers would keep the process for minutes

@@ -1,21 +1,23 @@
 """Race nnkit against its peers: ``python -m bench.race`` (see CONTRIBUTING.md).
 
-Each contender lives in its own process. They take turns, so that a noisy machine slows them
-alike, and each one's best time counts.
+Each contender lives in its own process, and so does the judge. They take turns, so that a noisy
+machine slows them alike, and each one's best time counts.
 """
 
 import argparse
-import multiprocessing
+import pickle
 import time
-from dataclasses import dataclass
-from importlib import import_module
-from multiprocessing.connection import Connection
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import ExitStack
+from functools import cache
 from pathlib import Path
 
 import numpy as np
 
 from bench import report
-from bench.processes import PAUSE_SECONDS, SPAWN, set_environment
+from bench.cores import Timeline, timeline
+from bench.processes import PAUSE_SECONDS, worker
 from bench.workload import Run, Workload
 from bench.workloads import WORKLOADS
 
@@ -23,75 +25,88 @@ from bench.workloads import WORKLOADS
 OUT_OF_THE_RACE = 3
 
 
-def _seconds(run: Run) -> float:
-    start = time.perf_counter()
-    run()
-    return time.perf_counter() - start
+@cache
+def _inputs(name: str) -> tuple:
+    return WORKLOADS[name].load()
 
 
-def _serve(pipe: Connection, name: str, library: str) -> None:
-    """Find the fastest setting that is good enough, send its score, and then time it on request."""
-    workload = WORKLOADS[name]
-    inputs = workload.load()
-    judge, best = workload.judge(*inputs), None
-    settings = list(workload.contenders[library](*inputs))
-    for run in settings:
-        score = judge(run())
-        rank = (-min(score, workload.least_score), _seconds(run) if len(settings) > 1 else 0)
-        if best is None or rank < best[0]:
-            best = (rank, score, run)
-    _, score, run = best
-    pipe.send(score)
-    while pipe.recv():
-        pipe.send(_seconds(run))
-    # joblib's idle workers would keep the process for minutes.
-    import_module("joblib.externals.loky").get_reusable_executor().shutdown()
+@cache
+def _settings(name: str, library: str) -> list[Run]:
+    return list(WORKLOADS[name].contenders[library](*_inputs(name)))
 
 
-@dataclass
+def _count_settings(name: str, library: str) -> int:
+    return len(_settings(name, library))
+
+
+def _answer(name: str, library: str, setting: int) -> bytes:
+    """Warm a setting up, and return its answer in a form that only the judge will open."""
+    return pickle.dumps(WORKLOADS[name].answer(_settings(name, library)[setting](), *_inputs(name)))
+
+
+def _time(name: str, library: str, setting: int) -> Timeline:
+    run = _settings(name, library)[setting]
+    time.sleep(PAUSE_SECONDS)
+    if library == "nnkit":
+        return timeline(run)
+    start, _, end = time.monotonic_ns(), run(), time.monotonic_ns()
+    return Timeline(start, end, [])
+
+
+@cache
+def _judge(name: str) -> Callable:
+    return WORKLOADS[name].judge(*_inputs(name))
+
+
+def _score(name: str, answer: bytes) -> float:
+    return _judge(name)(pickle.loads(answer))
+
+
 class Contender:
-    """A library's process, and how it has done so far."""
+    """A library in its process, at the fastest of its settings that is good enough."""
 
-    process: multiprocessing.process.BaseProcess
-    pipe: Connection
-    score: float
-    seconds: float = np.inf
+    def __init__(
+        self,
+        workload: Workload,
+        library: str,
+        process: ProcessPoolExecutor,
+        judge: ProcessPoolExecutor,
+    ) -> None:
+        self._ask = lambda job, *args: process.submit(job, workload.name, library, *args).result()
+        trials = []
+        for setting in range(self._ask(_count_settings)):
+            score = judge.submit(_score, workload.name, self._ask(_answer, setting)).result()
+            trials.append((score, self._ask(_time, setting), setting))
+        self.score, self.best, self._setting = min(
+            trials, key=lambda trial: (-min(trial[0], workload.least_score), trial[1].seconds)
+        )
 
     def run_again(self) -> None:
-        time.sleep(PAUSE_SECONDS)
-        self.pipe.send(True)
-        self.seconds = min(self.seconds, self.pipe.recv())
-
-
-def _start(workload: Workload, library: str, avx2: bool) -> Contender:
-    set_environment(library, avx2)
-    pipe, other_end = SPAWN.Pipe()
-    process = SPAWN.Process(target=_serve, args=(other_end, workload.name, library))
-    process.start()
-    other_end.close()
-    return Contender(process, pipe, pipe.recv())
+        self.best = min(self.best, self._ask(_time, self._setting), key=lambda run: run.seconds)
 
 
 def race(workload: Workload, n_rounds: int, avx2: bool) -> report.Result:
     """Time every contender on one workload."""
-    contenders = {name: _start(workload, name, avx2) for name in workload.contenders}
-    peers = [contenders[name] for name in contenders if name != "nnkit"]
-    for turn in range(n_rounds):
-        lead = min(
-            (peer.seconds for peer in peers if peer.score >= workload.least_score), default=np.inf
-        )
-        for name, contender in contenders.items():
-            if turn == 0 or name == "nnkit" or contender.seconds <= OUT_OF_THE_RACE * lead:
-                contender.run_again()
-    for contender in contenders.values():
-        contender.pipe.send(False)
-        contender.process.join()
-    if contenders["nnkit"].score < workload.least_score:
-        raise SystemExit(f"nnkit scored too low on {workload.name}.")
+    with ExitStack() as stack:
+        judge = stack.enter_context(worker("the judge"))
+        field = {
+            name: Contender(workload, name, stack.enter_context(worker(name, avx2)), judge)
+            for name in workload.contenders
+        }
+        ours, least = field["nnkit"], workload.least_score
+        if ours.score < least:
+            raise SystemExit(f"nnkit scored only {ours.score} on {workload.name}.")
+        right_peers = [peer for peer in field.values() if peer is not ours and peer.score >= least]
+        for _ in range(n_rounds - 1):
+            to_beat = min((peer.best.seconds for peer in right_peers), default=np.inf)
+            for contender in field.values():
+                if contender is ours or contender.best.seconds <= OUT_OF_THE_RACE * to_beat:
+                    contender.run_again()
     return report.Result(
         workload,
-        {name: contender.seconds for name, contender in contenders.items()},
-        {name: contender.score for name, contender in contenders.items()},
+        {name: contender.best.seconds for name, contender in field.items()},
+        {name: contender.score for name, contender in field.items()},
+        ours.best.serial_share,
     )
 
 
@@ -99,7 +114,7 @@ def main() -> None:
     """Run the workloads named on the command line, or all of them."""
     parser = argparse.ArgumentParser(description="Race nnkit against its peers.")
     parser.add_argument("names", nargs="*", metavar="workload", help=", ".join(WORKLOADS))
-    parser.add_argument("--rounds", type=int, default=5, help="timed runs of each contender")
+    parser.add_argument("--rounds", type=int, default=3, help="timed runs of each contender")
     parser.add_argument("--write", type=Path, metavar="PAGE", help="put the results in this page")
     parser.add_argument("--avx2", action="store_true", help="hold every library to AVX2")
     arguments = parser.parse_args()
@@ -108,7 +123,7 @@ def main() -> None:
 
     for name in arguments.names or WORKLOADS:
         result = race(WORKLOADS[name], arguments.rounds, arguments.avx2)
-        print(report.row(result), flush=True)
+        print(result, flush=True)
         if arguments.write:
             report.write(result, arguments.write)
 

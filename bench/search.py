@@ -74,11 +74,6 @@ def _each(timed: Callable[..., Run], libraries: dict[str, list[Build]]) -> dict[
     }
 
 
-def _judge_build(X: np.ndarray, Q: np.ndarray, k: int) -> Callable[[Query], float]:
-    score = exactness(X, Q, k)
-    return lambda query: score(query(Q, k))
-
-
 def _judge_churn(X: np.ndarray, Q: np.ndarray, k: int) -> Callable[[np.ndarray], float]:
     return exactness(X[CHURN_ROUNDS * CHURN_BATCH :], Q, k)
 
@@ -145,7 +140,8 @@ WORKLOADS = [
     Workload("knn_single", "Fashion-MNIST; 100 queries one at a time, k 10", 4,
              fashion(100), _each(_one_by_one, SCANS), exactness),
     Workload("kd_build", "build on 1,000,000 uniform 3-D points", 3,
-             _uniform3(1000, 1), _each(_build, TREES), _judge_build),
+             _uniform3(1000, 1), _each(_build, TREES), exactness,
+             answer=lambda query, X, Q, k: query(Q, k)),
     Workload("kd_uniform3", "1,000,000 queries on those, k 1", 5,
              _uniform3(1_000_000, 1), _each(_query, TREES), exactness),
     Workload("kd_cities", "234,908 cities; as many queries near them, k 10", 3,

@@ -24,7 +24,8 @@ class Workload:
     """A job, how each library does it, and the lead over the fastest peer that is sought.
 
     `judge` takes the inputs and returns a function that scores an answer. A contender counts
-    only if it scores at least `least_score`.
+    only if it scores at least `least_score`. `answer` makes something that can be pickled from
+    what the timed part returned and the inputs.
     """
 
     name: str
@@ -34,6 +35,7 @@ class Workload:
     contenders: dict[str, Contender]
     judge: Callable[..., Callable[[Any], float]]
     least_score: float = 1
+    answer: Callable[..., Any] = lambda result, *inputs: result
 
     def load(self) -> tuple:
         """Return the inputs, which are the same every time."""
