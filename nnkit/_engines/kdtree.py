@@ -7,12 +7,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from nnkit._core.kdtree.build import Tree, empty_points
+from nnkit._core.kdtree.build import Tree
 from nnkit._core.kdtree.nearest import nearest
 from nnkit._core.kdtree.pairs import near_pairs, suits_pairs
 from nnkit._core.kdtree.points import live_slots, points_by_row
 from nnkit._core.kdtree.update import Ledger, Update
 from nnkit._core.kdtree.within import within
+from nnkit._core.runtime.arrays import take
 from nnkit._core.runtime.growth import with_room
 from nnkit._engines.protocol import Engine
 from nnkit._validation import check_choice, check_count
@@ -66,8 +67,7 @@ class TreeEngine(Engine):
         check_choice(split, "split", ("midpoint", "median"))
         super().__init__(dataset, leaf_size=leaf_size, split=split)
         self._shape = leaf_size or default_leaf_size(self.metric.n_coordinates), split == "midpoint"
-        rows = np.arange(self.n_rows, dtype=np.int64)
-        self.tree = Tree(dataset.by_column(), rows, *self._shape, self.team)
+        self.tree = Tree(dataset.by_row(borrow=True), None, *self._shape, self.team)
         self.is_embedded |= one_off and self.metric.embedding is not None
         self._given = dataset.kept() if self.metric.embedding and not self.is_embedded else None
         self.dtype = (self.tree.points if self._given is None else self._given).dtype
@@ -174,10 +174,7 @@ class TreeEngine(Engine):
         return self._take(live_slots(self.tree))
 
     def _take(self, slots: Ids) -> tuple[Floats, Ids]:
-        points = empty_points(len(slots), self.tree.points.shape[1], self.tree.points.dtype)
-        for column, source in zip(points.T, self.tree.points.T, strict=True):
-            source.take(slots, out=column, mode="clip")
-        return points, self.tree.rows[slots]
+        return take(self.tree.points, slots, self.team), take(self.tree.rows, slots, self.team)
 
 
 class SlotTree(TreeEngine):

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from nnkit._core.kdtree.build import empty_points
 from nnkit._core.metric.embed import embed
 from nnkit._metrics.gower import with_ranges
 from nnkit._metrics.metric import Metric, check_place_order, widened
@@ -69,14 +68,6 @@ class Dataset(NamedTuple):
         if self.columns.is_sparse:
             return self.metric.points(self.values, "X", self.team)
         return self.metric.new_points(self.values, self.team)
-
-    def by_column(self) -> Floats:
-        """Return the embedded points in new memory, laid out for a tree."""
-        if not self.is_embedded:
-            return self.metric.new_points(self.values, self.team, empty_points)
-        points = empty_points(len(self.values), self.values.shape[1], self.values.dtype)
-        embed(self.values, None, points, self.team)
-        return points
 
 
 def check_dataset(

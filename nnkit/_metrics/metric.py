@@ -29,8 +29,6 @@ from nnkit._validation import (
 )
 
 if TYPE_CHECKING:
-    from collections.abc import Callable
-
     from nnkit._core.runtime.team import Team
     from nnkit._core.runtime.types import Doubles, Floats, Values
 
@@ -87,10 +85,6 @@ def _check_shares(values: Values, name: str, first_row: int, metric: str) -> Non
         f"{name} {fault}, but metric={metric!r} compares distributions, such as counts. "
         "metric='braycurtis' takes any rows."
     )
-
-
-def _empty_rows(n: int, d: int, dtype: np.dtype[Any]) -> Floats:
-    return np.empty((n, d), dtype=dtype)
 
 
 class Metric:
@@ -274,16 +268,11 @@ class Metric:
         self.check(values, name)
         return directions(values) if is_sparse(values) else self.new_points(values, team)
 
-    def new_points(
-        self,
-        values: Floats,
-        team: Team,
-        allocate: Callable[[int, int, np.dtype[Any]], Floats] = _empty_rows,
-    ) -> Floats:
-        """Return the points for checked `values` in new memory, laid out by `allocate`."""
+    def new_points(self, values: Floats, team: Team) -> Floats:
+        """Return the points for checked `values`, in new memory."""
         values = widened(values)
         dtype = np.dtype(np.float64) if self.embedding else values.dtype
-        points = allocate(len(values), self.n_coordinates, dtype)
+        points = np.empty((len(values), self.n_coordinates), dtype)
         self._embed(values, points, team)
         return points
 

@@ -1,7 +1,7 @@
 from libc.math cimport INFINITY
 from libc.stdint cimport int32_t, int64_t
 
-from nnkit._core.runtime.matrix cimport address
+from nnkit._core.runtime.matrix cimport address, value
 from nnkit._core.runtime.team cimport Arena, Team, tiles
 from nnkit._core.runtime.tiles cimport Matrix
 
@@ -12,6 +12,8 @@ cdef enum:
     UNSPLIT = -3  # only while building
     # No tree is deeper: see `allows_midpoint`.
     MAX_DEPTH = 160
+    # Points that `descend` together, so that their loads overlap.
+    DESCENTS = 16
 
 
 cdef struct Node:
@@ -37,7 +39,9 @@ cdef class Tree(Arena):
     cdef TreeView view  # `points.n` counts the slots that have been handed out
 
     cdef Py_ssize_t add_nodes(self, Py_ssize_t n) except -1
-    cdef Py_ssize_t add_slots(self, Py_ssize_t n) except -1
+    cdef Py_ssize_t add_slots(self, Py_ssize_t n, Team team) except -1
+    cdef int make_slots(self, Py_ssize_t n, Py_ssize_t d, dtype, bint zeroed=*) except -1
+    cdef int fill(self, points, rows, bint is_listed, Team team) except -1
     cdef int split(self, Py_ssize_t first_node, Py_ssize_t n_points, Team team) except -1
 
 
@@ -62,3 +66,33 @@ cdef inline void merge_boxes(const TreeView* tree, Py_ssize_t node) noexcept nog
     for j in range(d):
         box[j] = min(left[j], left[2 * d + j])
         box[d + j] = max(left[d + j], left[3 * d + j])
+
+
+cdef inline void descend_as(bint single, const Node* nodes, Matrix points, Py_ssize_t first,
+                            Py_ssize_t n, int64_t* leaves, int64_t* places) noexcept nogil:
+    cdef const Node* node
+    cdef int64_t inner, right, left, moving = 1
+    cdef Py_ssize_t i
+    points.single = single
+    for i in range(n):
+        leaves[i] = 0
+    while moving:
+        moving = 0
+        for i in range(n):
+            node = nodes + leaves[i]
+            inner = -<int64_t>(node.axis >= 0)  # a mask, so that nothing here branches
+            right = (value(&points, first + i, node.axis & inner) > node.split) & inner
+            left = leaves[i] + ((node.link - leaves[i]) & inner)
+            leaves[i] = left + right
+            if places != NULL:
+                places[i] += nodes[left].count & -right
+            moving |= inner
+
+
+cdef inline void descend(const TreeView* tree, const Matrix* points, Py_ssize_t first, Py_ssize_t n,
+                         int64_t* leaves, int64_t* places) noexcept nogil:
+    """Find the leaves of n <= DESCENTS points. Add to any `places` the points left of each."""
+    if points.single:
+        descend_as(True, tree.nodes, points[0], first, n, leaves, places)
+    else:
+        descend_as(False, tree.nodes, points[0], first, n, leaves, places)

@@ -1,10 +1,8 @@
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import NDArray
 
 from nnkit._core.runtime.team import Team
 from nnkit._core.runtime.types import Doubles, Floats, Ids
-
-def empty_points(n: int, d: int, dtype: DTypeLike) -> Floats: ...
 
 class Tree:
     points: Floats
@@ -14,5 +12,5 @@ class Tree:
     n_nodes: int
     n_slots: int
     def __init__(
-        self, points: Floats, rows: Ids, leaf_size: int, midpoint: bool, team: Team
+        self, points: Floats, rows: Ids | None, leaf_size: int, midpoint: bool, team: Team
     ) -> None: ...

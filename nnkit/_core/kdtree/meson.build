@@ -1,5 +1,8 @@
 folder = 'nnkit/_core/kdtree'
-foreach name : ['build', 'histogram', 'nearest', 'pairs', 'points', 'search', 'single', 'update', 'within']
+foreach name : [
+  'build', 'grouping', 'histogram', 'nearest', 'pairs', 'points', 'search', 'single', 'update',
+  'within',
+]
   py.extension_module(name, name + '.pyx', kwargs: kernel, subdir: folder)
   py.install_sources(name + '.pyi', subdir: folder)
 endforeach

@@ -4,15 +4,15 @@ Queries are put in the order of their home leaves. Runs of them then walk as pac
 packet finds in cache the nodes that the last one used.
 """
 
+cimport cython
 cimport numpy as cnp
-from libc.math cimport exp2
+from libc.math cimport exp2, log2
 from libc.stdint cimport int64_t, uint32_t
 from libc.string cimport memset
 
-from nnkit._core.kdtree.build cimport Node, Tree, TreeView
-from nnkit._core.kdtree.walk cimport (
-    DESCENTS, board, descend, next_node, prepare_walk, start_walk, walk_bytes,
-)
+from nnkit._core.kdtree.build cimport DESCENTS, Node, Tree, TreeView, descend
+from nnkit._core.kdtree.grouping cimport Grouping
+from nnkit._core.kdtree.walk cimport board, next_node, prepare_walk, start_walk, walk_bytes
 from nnkit._core.metric.distance cimport Distance
 from nnkit._core.runtime.matrix cimport address
 from nnkit._core.runtime.team cimport Job, Team, ceil_div, clamp, prefetch, round_up
@@ -23,6 +23,8 @@ cnp.import_array()
 cdef enum:
     # Queries in a task, at most: enough that they share their leaves.
     TASK_QUERIES = 1024
+    # Fewer queries are cut into about this many tasks: enough for 64 threads to finish together.
+    USUAL_TASKS = 256
     # The work in a step, in values read: a few milliseconds.
     STEP_VALUES = 1 << 23
     # The entries in all the lists of a packet, at most, so that they stay in cache.
@@ -31,22 +33,24 @@ cdef enum:
     ORDERED_QUERIES = 128
 
 
-cdef class Homes(Job):
-    """Finds each query's place in the tree's order: the number of points left of its leaf."""
+@cython.final
+cdef class Homes(Grouping):
+    """A query's key is the number of points left of its leaf, less some low bits."""
 
     cdef TreeView tree
     cdef Matrix queries
-    cdef int64_t* homes
+    cdef int low_bits
 
-    cdef bint step(self, int worker, Py_ssize_t task, Py_ssize_t step) noexcept nogil:
-        cdef Py_ssize_t first = task * TASK_QUERIES
-        cdef Py_ssize_t stop = min(first + TASK_QUERIES, self.queries.n)
-        cdef int64_t[DESCENTS] leaves
+    cdef void find_keys(self, Py_ssize_t first, Py_ssize_t stop) noexcept nogil:
+        cdef int64_t[DESCENTS] leaves, places
+        cdef Py_ssize_t i, n
         while first < stop:
-            descend(&self.tree, &self.queries, first, min(stop - first, DESCENTS), leaves,
-                    self.homes + first)
-            first += DESCENTS
-        return False
+            n = min(stop - first, DESCENTS)
+            memset(places, 0, sizeof(places))
+            descend(&self.tree, &self.queries, first, n, leaves, places)
+            for i in range(n):
+                self.keys[first + i] = places[i] >> self.low_bits
+            first += n
 
 
 cdef class TreeSearch(Job):
@@ -104,33 +108,18 @@ cdef class TreeSearch(Job):
     cdef void share_out(self, int n_workers) noexcept:
         cdef Py_ssize_t m = self.queries.n
         self.n_lanes = min(self.most_lanes, ceil_div(m, n_workers))
-        self.task_queries = self.n_lanes * clamp(m // (16 * n_workers * self.n_lanes), 1,
+        self.task_queries = self.n_lanes * clamp(m // (USUAL_TASKS * self.n_lanes), 1,
                                                  TASK_QUERIES // PACKET)
 
     cdef int order_queries(self, Team team) except -1:
-        """Counting-sort the queries by the leading bits of their homes."""
-        cdef Py_ssize_t i, m = self.queries.n
-        cdef int shift = 4
-        while self.tree.points.n >> shift > min(m, 1 << 16):
-            shift += 1
-        cdef Homes job = Homes()
-        job.tree, job.queries = self.tree, self.queries
-        job.homes = <int64_t*>job.allocate(m * sizeof(int64_t))
-        team.run(job, ceil_div(m, TASK_QUERIES), self.n_workers)
-
-        cdef Py_ssize_t n_buckets = (self.tree.points.n >> shift) + 2
-        cdef int64_t* starts = <int64_t*>job.allocate(n_buckets * sizeof(int64_t))
+        """Sort the queries by the leading bits of their homes."""
+        cdef Py_ssize_t m = self.queries.n, n = self.tree.nodes[0].count
         cdef int64_t* order = <int64_t*>self.allocate(m * sizeof(int64_t))
-        cdef const int64_t* homes = job.homes
-        with nogil:
-            memset(starts, 0, n_buckets * sizeof(int64_t))
-            for i in range(m):
-                starts[(homes[i] >> shift) + 1] += 1
-            for i in range(1, n_buckets):
-                starts[i] += starts[i - 1]
-            for i in range(m):
-                order[starts[homes[i] >> shift]] = i
-                starts[homes[i] >> shift] += 1
+        cdef Homes job = Homes.__new__(Homes)
+        job.tree, job.queries, job.low_bits = self.tree, self.queries, 4
+        while n >> job.low_bits > min(m, 1 << 16):
+            job.low_bits += 1
+        job.group(m, (n >> job.low_bits) + 1, 3 * log2(n / 32.0 + 1), order, team)
         self.order, self.is_reordered = order, True
         return 0
 

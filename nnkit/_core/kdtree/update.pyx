@@ -15,9 +15,8 @@ from libc.stdint cimport int64_t
 from libc.string cimport memcpy, memmove
 
 from nnkit._core.kdtree.build cimport (
-    LEAF, MAX_DEPTH, PILE, Node, Tree, TreeView, fit_box, merge_boxes,
+    DESCENTS, LEAF, MAX_DEPTH, PILE, UNSPLIT, Node, Tree, TreeView, descend, fit_box, merge_boxes,
 )
-from nnkit._core.kdtree.walk cimport DESCENTS, descend
 from nnkit._core.runtime.matrix cimport address, assign, item_size, value
 from nnkit._core.runtime.team cimport Arena, Job, Team, ceil_div, prefetch
 from nnkit._core.runtime.tiles cimport Matrix
@@ -150,7 +149,6 @@ cdef class Update(Job):
 
     cdef bint step(self, int worker, Py_ssize_t task, Py_ssize_t step) noexcept nogil:
         """Find some points' leaves or, once committing, edit a part."""
-        cdef int64_t[DESCENTS] places
         cdef Py_ssize_t i = task * ROUTED_POINTS, stop = min(i + ROUTED_POINTS, self.rows.shape[0])
         if self.committing:
             stop = self.part_ends[task + 1]
@@ -159,7 +157,7 @@ cdef class Update(Job):
                 self.edit(self.edited[i])
             return False
         while i < stop:
-            descend(self.tree, &self.points, i, min(stop - i, DESCENTS), &self.following[i], places)
+            descend(self.tree, &self.points, i, min(stop - i, DESCENTS), &self.following[i], NULL)
             i += DESCENTS
         return False
 
@@ -244,8 +242,8 @@ cdef class Update(Job):
             elif self.tree.nodes[at].axis == PILE:
                 room += count // 2
             self.spare_slots[i] = room - count
-            slot = tree.add_slots(max(room, self.tree.nodes[at].count))  # copied, then thinned
-            self.tree.nodes[self.first_built + i] = Node(0, slot, count, LEAF,
+            slot = tree.add_slots(max(room, self.tree.nodes[at].count), team)  # copied, then thinned
+            self.tree.nodes[self.first_built + i] = Node(0, slot, count, UNSPLIT,
                                                          self.tree.nodes[at].depth)
             self.gather(at, slot)
         tree.split(self.first_built, self.new_count(0), team)

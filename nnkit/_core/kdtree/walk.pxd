@@ -17,10 +17,6 @@ from nnkit._core.runtime.matrix cimport value
 from nnkit._core.runtime.team cimport tiles
 from nnkit._core.runtime.tiles cimport MINKOWSKI, PACKET, Matrix, Norm, Packet, Sides
 
-cdef enum:
-    # Points that `descend` together, so that their cache misses overlap.
-    DESCENTS = 8
-
 
 cdef struct Branch:
     int64_t node
@@ -130,28 +126,3 @@ cdef inline const Node* next_node(Walk* walk, uint32_t* visitors) noexcept nogil
             lanes ^= others & sides.far
     walk.n_postponed = 0
     return NULL
-
-
-cdef inline void descend(const TreeView* tree, const Matrix* points, Py_ssize_t first, Py_ssize_t n,
-                         int64_t* leaves, int64_t* places) noexcept nogil:
-    """Find the home leaves of n points, and how many of the tree's points come before each."""
-    cdef Matrix queries = points[0]
-    cdef const Node* nodes = tree.nodes
-    cdef const Node* node
-    cdef int64_t[DESCENTS] at, before
-    cdef int64_t inner, right, left, moving = 1
-    cdef Py_ssize_t i
-    memset(at, 0, sizeof(at))
-    memset(before, 0, sizeof(before))
-    while moving:
-        moving = 0
-        for i in range(n):
-            node = nodes + at[i]
-            inner = -<int64_t>(node.axis >= 0)  # a mask, so that nothing here branches
-            right = (value(&queries, first + i, node.axis & inner) > node.split) & inner
-            left = at[i] + ((node.link - at[i]) & inner)
-            at[i] = left + right
-            before[i] += nodes[left].count & -right
-            moving |= inner
-    for i in range(n):
-        leaves[i], places[i] = at[i], before[i]

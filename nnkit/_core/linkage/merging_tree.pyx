@@ -19,8 +19,6 @@ from nnkit._core.runtime.matrix cimport assign, value
 from nnkit._core.runtime.team cimport Team, lowest_bit, tiles
 from nnkit._core.runtime.tiles cimport LEAF_RUN, PACKET
 
-from nnkit._core.kdtree.build import empty_points
-
 
 cdef struct Seekers:
     double[PACKET] reach, lightness  # `reach` is a little over the best cost so far
@@ -165,9 +163,7 @@ cdef class TreeClusters(CentreClusters):
 
     cdef int rebuild(self) except -1:
         live = np.flatnonzero(self.tree.rows >= 0)
-        points = empty_points(len(live), self.tree.view.points.d, np.float64)
-        for column, source in zip(points.T, self.tree.points.T):
-            source.take(live, out=column, mode="clip")
+        points = self.tree.points.T.take(live, axis=1).T
         return self.adopt(Tree(points, self.tree.rows[live], self.tree.leaf_size, True, self.team))
 
     cdef int absorb(self, int64_t a, int64_t b) except -1:

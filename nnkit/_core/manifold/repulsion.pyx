@@ -14,8 +14,6 @@ from nnkit._core.kdtree.build cimport Node, Tree
 from nnkit._core.runtime.team cimport Job, Team, ceil_div, tiles
 from nnkit._core.runtime.tiles cimport BODY_GROUP, Body, Matrix
 
-from nnkit._core.kdtree.build import empty_points
-
 cdef enum:
     # Bodies that are listed before they are applied, and leaves in a task.
     LIST_LENGTH = 1024
@@ -71,9 +69,7 @@ cdef class Repulsion(Job):
 
     cdef int rebuild(self, positions) except -1:
         cdef Py_ssize_t n = len(positions)
-        points = empty_points(n, positions.shape[1], np.float32)
-        points[:] = positions
-        self.tree = Tree(points, np.arange(n, dtype=np.int64), BODY_GROUP, True, self.team)
+        self.tree = Tree(np.asarray(positions, np.float32), None, BODY_GROUP, True, self.team)
         self.hold_array(&self.cells, np.zeros(self.tree.n_nodes * sizeof(Cell), dtype=np.int8))
         self.hold_array(&self.bodies, np.zeros((n, 4), dtype=np.float32))
         self.leaves = np.empty(self.tree.n_nodes, dtype=np.int64)

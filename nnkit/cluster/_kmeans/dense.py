@@ -236,8 +236,7 @@ class DenseData(LocalData):
 
     @cached_property
     def _tree(self) -> Tree:
-        rows = np.arange(len(self.values), dtype=np.int64)
-        return Tree(self._dataset.by_column(), rows, _LEAF_SIZE, True, self.team)
+        return Tree(self._dataset.by_row(borrow=True), None, _LEAF_SIZE, True, self.team)
 
 
 def scan_points(data: Dataset) -> ScanPoints:
