@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any, cast
 
 from nnkit._engines.blockwise import nearest_by_blocks
+from nnkit._engines.centres import are_few, nearest_of
 from nnkit._engines.choice import engine_for_recall, one_off_engine
 from nnkit._engines.results import Neighbors, check_k
 from nnkit._metrics.dataset import check_dataset, check_queries
@@ -141,6 +142,9 @@ def knn_in_memory(
     elif Q is not None:
         queries, _, is_point = check_queries(Q, names[1], data.columns, data.metric, data.team)
     k = check_k(k, data.n_rows, data.n_rows if queries is None else len(queries), Q is None)
+    if k == 1 and queries is not None and not (verbose or is_point) and are_few(data, len(queries)):
+        distances, rows = nearest_of(data.with_points(queries), data.by_row(borrow=True))
+        return Neighbors(distances[:, None], rows[:, None])
     return one_off_engine(data, queries, k).nearest(queries, k, verbose=verbose, flat=is_point)
 
 

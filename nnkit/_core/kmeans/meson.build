@@ -1,7 +1,7 @@
 folder = 'nnkit/_core/kmeans'
 foreach name : [
-  'centres', 'filter', 'running', 'screened', 'seed', 'sparse', 'swaps', 'swaps_given',
-  'swaps_screened',
+  'centres', 'filter', 'nearest', 'running', 'screened', 'seed', 'sparse', 'swaps',
+  'swaps_given', 'swaps_screened',
 ]
   py.extension_module(name, name + '.pyx', kwargs: kernel, subdir: folder)
   py.install_sources(name + '.pyi', subdir: folder)

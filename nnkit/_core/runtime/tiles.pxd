@@ -20,6 +20,7 @@ cdef extern from "simd/tiles.h" nogil:
         SKETCH_PLANES
         ROW_ALIGNMENT
         LEAF_RUN
+        NEAREST_ROWS
         NEAR_COLUMNS
         BODY_GROUP
         SAMPLE_GROUP
@@ -139,6 +140,19 @@ cdef extern from "simd/tiles.h" nogil:
         double estimate
         int64_t point
         int row
+
+    ctypedef struct WordCodes:
+        Frame frame
+        int32_t* pairs
+        float* lengths
+        float* lows
+        float* highs
+        Py_ssize_t n
+
+    ctypedef struct WordScratch:
+        float* values
+        int32_t* words
+        float* lowers
 
     ctypedef struct Sweep:
         Py_ssize_t next, stop
@@ -308,6 +322,13 @@ cdef extern from "simd/tiles.h" nogil:
         void (*label_leaf)(const Matrix*, Py_ssize_t, Py_ssize_t, const double*, const int64_t*,
                            Py_ssize_t, int64_t*) noexcept nogil
         void (*add_row)(const void*, Py_ssize_t, bint, double, double*, double*) noexcept nogil
+
+        void (*nearest_keys)(NormKind, const Matrix*, const Matrix*, double, double*, int64_t*,
+                             double*) noexcept nogil
+        void (*code_centres)(const WordCodes*, const Matrix*, Py_ssize_t,
+                             const WordScratch*) noexcept nogil
+        void (*list_nearest)(const WordCodes*, const Matrix*, Py_ssize_t, const WordScratch*,
+                             int64_t*, Py_ssize_t*) noexcept nogil
 
         void (*multiply)(const Matrix*, const Matrix*, const Matrix*, bint) noexcept nogil
         void (*multiply_sparse)(const SparseRows*, Py_ssize_t, Py_ssize_t, const Matrix*, double,

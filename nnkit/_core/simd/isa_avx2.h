@@ -65,6 +65,11 @@ INLINE void fold_sums(u16v even, u16v odd, i32v *out)
     }
 }
 
+INLINE i32v dot_words(i32v sums, i32v a, i32v b)
+{
+    return sums + (i32v)_mm256_madd_epi16((__m256i)a, (__m256i)b);
+}
+
 INLINE i32v dot_bytes(i32v sums, i32v biased_bytes, i32v signed_bytes)
 {
     __m256i pairs = _mm256_maddubs_epi16((__m256i)biased_bytes, (__m256i)signed_bytes);

@@ -61,6 +61,12 @@ INLINE void fold_sums(u16v even, u16v odd, i32v *out)
         _mm256_add_epi16(_mm512_castsi512_si256(pairs), _mm512_extracti64x4_epi64(pairs, 1)));
 }
 
+INLINE i32v dot_words(i32v sums, i32v a, i32v b)
+{
+    __asm__("vpdpwssd %2, %1, %0" : "+v"(sums) : "v"(a), "v"(b));
+    return sums;
+}
+
 INLINE i32v dot_bytes(i32v sums, i32v biased_bytes, i32v signed_bytes)
 {
     /* With the intrinsic, gcc 12 copies and spills every accumulator on every step. */

@@ -56,6 +56,12 @@ INLINE void fold_sums(u16v even, u16v odd, i32v *out)
     }
 }
 
+INLINE i32v dot_words(i32v sums, i32v a, i32v b)
+{
+    int16x8_t x = (int16x8_t)a, y = (int16x8_t)b;
+    return sums + vpaddq_s32(vmull_s16(vget_low_s16(x), vget_low_s16(y)), vmull_high_s16(x, y));
+}
+
 #ifdef __ARM_FEATURE_DOTPROD
 INLINE i32v dot_bytes(i32v sums, i32v biased_bytes, i32v signed_bytes)
 {

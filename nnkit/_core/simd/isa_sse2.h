@@ -49,6 +49,8 @@ INLINE void fold_sums(u16v even, u16v odd, i32v *out)
     }
 }
 
+INLINE i32v dot_words(i32v sums, i32v a, i32v b) { return sums + dot_pairs((i16v)a, (i16v)b); }
+
 INLINE i32v dot_bytes(i32v sums, i32v biased_bytes, i32v signed_bytes)
 {
     u16v u = (u16v)biased_bytes, s = (u16v)signed_bytes;

@@ -25,6 +25,8 @@
 
 #include "centres.c"
 
+#include "nearest.c"
+
 const Tiles TABLE = {
     .name = ISA_NAME,
     .tile_rows = TILE_ROWS,
@@ -82,6 +84,9 @@ const Tiles TABLE = {
     .list_rivals = list_rivals,
     .label_leaf = label_leaf,
     .add_row = add_row,
+    .nearest_keys = nearest_keys,
+    .code_centres = code_centres,
+    .list_nearest = list_nearest,
     .multiply = multiply,
     .multiply_sparse = multiply_sparse,
     .spread_terms = spread_terms,

@@ -141,6 +141,24 @@ typedef struct {
     int row;
 } Survivor;
 
+/* The 16-bit codes of n centres, in panels: for each pair of columns, the centres side by side.
+ * Each centre has a length, and two bounds on its square. All are padded to whole vectors. */
+typedef struct {
+    Frame frame;
+    int32_t *pairs;
+    float *lengths, *lows, *highs;
+    ptrdiff_t n;
+} WordCodes;
+
+/* Room for a tile of rows, which begins as zeros; for the codes of NEAREST_ROWS and another tile;
+ * and for their bounds to each centre. Columns are padded to a multiple of twice VECTOR_PAD. */
+enum { NEAREST_ROWS = 30 };
+typedef struct {
+    float *values;
+    int32_t *words;
+    float *lowers;
+} WordScratch;
+
 /* One tile of queries passing over the points from `next`, a panel's first, to `stop`. */
 typedef struct {
     ptrdiff_t next, stop;
@@ -444,6 +462,19 @@ typedef struct {
     /* Adds weight * row to sums that are each the unrounded total of a high and a low part. */
     void (*add_row)(const void *row, ptrdiff_t d, int single, double weight, double *high,
                     double *low);
+
+    /* nearest.c. Rows are contiguous, and centres are float64. */
+    /* Writes each row's least canonical key, and the first centre that has it; or -1, if an earlier
+     * one is within a share `slack`. `columns` holds VECTOR_PAD rows. The outputs are padded. */
+    void (*nearest_keys)(NormKind kind, const Matrix *rows, const Matrix *centres, double slack,
+                         double *columns, int64_t *labels, double *keys);
+    /* Codes the panel of centres that begins at `first`. */
+    void (*code_centres)(const WordCodes *codes, const Matrix *centres, ptrdiff_t first,
+                         const WordScratch *scratch);
+    /* For up to NEAREST_ROWS rows in turn, lists the centres that may be nearest, ascending, and
+     * writes where its list ends. The `n_ahead` rows that follow are prefetched. */
+    void (*list_nearest)(const WordCodes *codes, const Matrix *rows, ptrdiff_t n_ahead,
+                         const WordScratch *scratch, int64_t *rivals, ptrdiff_t *ends);
 
     /* products.c */
     /* Sets `out` to a b, or adds that. All have one precision, and `a` has columns and any steps.

@@ -19,6 +19,7 @@ from nnkit._core.metric.distance import Distance, squared_euclidean
 from nnkit._core.metric.pairwise import pairwise
 from nnkit._core.runtime.team import Team
 from nnkit._engines.brute import BruteEngine, pack
+from nnkit._engines.centres import labels_of, nearest_of
 from nnkit._metrics.dataset import Dataset
 from nnkit._validation import is_sparse
 from nnkit.cluster._kmeans.data import (
@@ -176,15 +177,17 @@ class DenseData(LocalData):
 
     def inertia(self, centres: Floats, labels: Ids) -> float:
         """Return the objective. For places, it sums the squares of arcs, not of chords."""
-        terms = self.distances(centres, labels)
+        return self._objective(self.distances(centres, labels))
+
+    def _objective(self, terms: Doubles) -> float:
         if self.metric.pole:
             terms = self.metric.distance.reported(terms) ** 2
         return self._total(terms)
 
     def labelled(self, centres: Floats) -> tuple[Ids, float]:
         """Return each point's nearest centre, and the objective."""
-        labels = self.nearest(centres)
-        return labels, self.inertia(centres, labels)
+        terms, labels = nearest_of(self._dataset, self.embed(centres))
+        return labels, self._objective(terms)
 
     def _total(self, terms: Doubles) -> float:
         total = terms.sum() if self.weights is None else (terms * self.weights).sum()
@@ -192,7 +195,7 @@ class DenseData(LocalData):
 
     def nearest(self, centres: Floats) -> Ids:
         """Label the points once."""
-        return _Search(self._dataset).nearest(self.embed(centres))
+        return labels_of(self._dataset, self.embed(centres))
 
     @cached_property
     def variance(self) -> float:
@@ -254,12 +257,7 @@ class _Search:
         self._dataset = dataset
 
     def assign(self, centres: Floats, labels: Ids) -> None:
-        labels[:] = self.nearest(centres)
-
-    def nearest(self, centres: Floats) -> Ids:
-        points = self._dataset.values
-        engine = BruteEngine(self._dataset.with_points(centres), len(points))
-        return engine.nearest(points, 1).indices.ravel()
+        labels[:] = labels_of(self._dataset, centres)
 
 
 class _InMemoryRun:

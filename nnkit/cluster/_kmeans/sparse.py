@@ -114,7 +114,8 @@ class SparseMedianData(SparseData):
         return self._points.search(centres, slice(None))
 
     def labelled(self, centres: Floats) -> tuple[Ids, float]:
-        return DenseData.labelled(self, centres)
+        labels = self.nearest(centres)
+        return labels, self.inertia(centres, labels)
 
     def assigner(self, algorithm: str, k: int) -> Assigner:
         return self

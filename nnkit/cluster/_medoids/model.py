@@ -9,6 +9,7 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import _safe_indexing
 
+from nnkit._engines.centres import nearest_of
 from nnkit._engines.precomputed import Precomputed
 from nnkit._estimators.protocol import DistanceEstimator, all_or_nothing, check_weights
 from nnkit._metrics.dataset import Dataset, take_rows
@@ -33,7 +34,6 @@ from nnkit.cluster._medoids.rows import (
     distances_to,
     least_in_rows,
     medoid_rows,
-    nearest_medoids,
 )
 
 if TYPE_CHECKING:
@@ -244,7 +244,7 @@ class KMedoids(CentreClusterer, DistanceEstimator):
         self._check_fitted()
         if self._metric is None:
             return least_in_rows(self._given_distances(X))
-        return nearest_medoids(*self._new_points(X, self._metric))
+        return nearest_of(*self._new_points(X, self._metric))
 
     def predict(self, X: Any) -> Ids:
         """Return the nearest medoid to each row, and of equals the first.

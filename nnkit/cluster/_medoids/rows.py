@@ -17,6 +17,7 @@ from nnkit._core.kmeans.swaps_given import GivenSwaps
 from nnkit._core.kmeans.swaps_screened import ScreenedSwaps
 from nnkit._core.runtime.limits import fits, require_memory
 from nnkit._engines.brute import pack
+from nnkit._engines.centres import nearest_of
 from nnkit._engines.choice import scan_engine
 from nnkit._engines.precomputed import Precomputed
 from nnkit._estimators.copies import Distinct
@@ -60,7 +61,7 @@ class MedoidRows(ABC):
 
     @abstractmethod
     def nearest(self, medoids: Ids) -> tuple[Doubles, Ids]:
-        """Do as `nearest_medoids` does for all the data, given the medoids' numbers in it."""
+        """Do as `nearest_of` does for all the data, given the medoids' numbers in it."""
 
     def seeding(self, weights: Doubles, n_trials: int) -> Seeding:
         """Return the kernel of k-means++ for these rows."""
@@ -118,7 +119,7 @@ class _PointRows(MedoidRows):
         return self._distances(take_rows(self._points, some)), np.arange(len(some))
 
     def nearest(self, medoids: Ids) -> tuple[Doubles, Ids]:
-        return nearest_medoids(self._data, take_rows(self._data.values, medoids))
+        return nearest_of(self._data, take_rows(self._data.values, medoids))
 
     def with_means(self) -> DenseData | None:
         metric, columns = self._data.metric, self._data.columns
@@ -174,12 +175,6 @@ def distances_to(points: Dataset, others: Floats) -> Doubles:
     return out
 
 
-def nearest_medoids(points: Dataset, medoids: Floats) -> tuple[Doubles, Ids]:
-    """Return each point's distance to the nearest of some others, and which that is."""
-    found = scan_engine(points.with_points(medoids), points.n_rows).nearest(points.values, 1)
-    return found.distances.ravel(), found.indices.ravel()
-
-
 def least_in_rows(distances: Floats) -> tuple[Doubles, Ids]:
-    """Do the same, given each point's distances to them."""
+    """Do as `nearest_of` does, given each point's distances to the centres."""
     return distances.min(axis=1).astype(np.float64), distances.argmin(axis=1)

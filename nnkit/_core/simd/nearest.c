@@ -1,0 +1,207 @@
+/* Tiles that find each row's nearest centre, and keep nothing of the rows. Uses the tiles of
+ * centres.c, columns.c and factors.c. docs/exactness.md proves the bounds of the int16 screen. */
+#include "vector.h"
+
+INLINE void nearest_lanes(NormKind kind, const double *columns, const Matrix *centres,
+                          double slack, int64_t *labels, double *keys)
+{
+#define EACH UNROLL for (int v = 0; v < SCAN_VECTORS; v++)
+    f64v least[SCAN_VECTORS], earlier[SCAN_VECTORS], best[SCAN_VECTORS] = {0}, key[SCAN_VECTORS];
+    EACH least[v] = earlier[v] = splat64(INFINITY);
+    for (ptrdiff_t c = 0; c < centres->n; c++) {
+        canonical_lanes(kind, NULL, (const double *)centres->data + c * centres->d, columns,
+                        SCAN_VECTORS * LANES64, centres->d, 0, key);
+        EACH {
+            i64v better = (i64v)(key[v] < least[v]);
+            best[v] = select64(better, (f64v)((i64v){0} + c), best[v]);
+            earlier[v] = select64(better, least[v], earlier[v]);
+            least[v] = min64(least[v], key[v]);
+        }
+    }
+    EACH {
+        i64v is_close = (i64v)(earlier[v] <= least[v] * (1 + slack) + DBL_MIN);
+        store64(labels + v * LANES64, (f64v)((i64v)best[v] | is_close));
+        store64(keys + v * LANES64, least[v]);
+    }
+#undef EACH
+}
+
+static void nearest_keys(NormKind kind, const Matrix *rows, const Matrix *centres, double slack,
+                         double *columns, int64_t *labels, double *keys)
+{
+    enum { WIDTH = SCAN_VECTORS * LANES64 };
+    const Matrix x = *rows;
+    for (ptrdiff_t first = 0; first < x.n; first += WIDTH) {
+        for (ptrdiff_t i = 0; i < WIDTH; i += LANES64) {
+            ptrdiff_t at[LANES64];
+            UNROLL for (int r = 0; r < LANES64; r++)
+                at[r] = (first + i + r < x.n ? first + i + r : first) * x.d;
+            for (ptrdiff_t j = 0; j < x.d; j++) {
+                f64v column;
+                UNROLL for (int r = 0; r < LANES64; r++)
+                    column[r] = get(x.data, at[r] + j, x.single);
+                store64(columns + j * WIDTH + i, column);
+            }
+        }
+        FOR_KIND(kind, nearest_lanes, columns, centres, slack, labels + first, keys + first);
+    }
+}
+
+/* A point's codes have this length, so that the product of two fits in 32 bits. */
+#define WORD_LENGTH 32000.0f
+/* In the frame's units. Between these, no float32 product overflows or underflows. */
+#define LEAST_LENGTH 0x1p-40f
+#define GREATEST_ROW_LENGTH 0x1p40f
+#define GREATEST_CENTRE_LENGTH 0x1p55f
+
+INLINE ptrdiff_t padded_columns(ptrdiff_t d) { return (d + 2 * LANES32 - 1) & -(2 * LANES32); }
+
+/* Codes up to TILE_ROWS rows, and writes their squared lengths. A row whose square is infinite
+ * gets zeros. Both `values` and `words` are zero beyond the last column. */
+INLINE void code_words(const Frame *frame, const Matrix *rows, ptrdiff_t first, ptrdiff_t n,
+                       float *values, int32_t *words, float *squares)
+{
+    const ptrdiff_t d = rows->d, step = padded_columns(d);
+    const Matrix from = {element(rows->data, first * d, rows->single), n, d, d, 1, rows->single};
+    const Matrix to = {values, n, d, step, 1, 1};
+    centre_rows(frame, &from, &to);
+    f32v sums[TILE_ROWS] = {0};
+    float factors[TILE_ROWS];
+    for (ptrdiff_t j = 0; j < d; j += LANES32)
+        UNROLL for (int r = 0; r < TILE_ROWS; r++) {
+            f32v x = load32(values + r * step + j);
+            sums[r] = fma32(x, x, sums[r]);
+        }
+    UNROLL for (int r = 0; r < TILE_ROWS; r++) {
+        squares[r] = total32(sums[r]) + LEAST_LENGTH * LEAST_LENGTH;
+        factors[r] = WORD_LENGTH / sqrtf(squares[r]);
+    }
+    /* Adding this rounds to an integer, which is left in the low bits. */
+    const f32v shift = splat32(0x1.8p23f);
+    for (ptrdiff_t j = 0; j < step; j += 2 * LANES32)
+        UNROLL for (int r = 0; r < TILE_ROWS; r++) {
+            f32v a = fma32(load32(values + r * step + j), splat32(factors[r]), shift);
+            f32v b = fma32(load32(values + r * step + j + LANES32), splat32(factors[r]), shift);
+            u32v pairs = ((u32v)alternate(a, b, 0) & 0xffff) | (u32v)alternate(a, b, 1) << 16;
+            store32(words + (r * step + j) / 2, (f32v)pairs);
+        }
+}
+
+static void code_centres(const WordCodes *codes, const Matrix *centres, ptrdiff_t first,
+                         const WordScratch *scratch)
+{
+    enum { WIDTH = TILE_VECTORS * LANES32 };
+    const ptrdiff_t d = centres->d, n_pairs = (d + 1) / 2, step = padded_columns(d) / 2;
+    const ptrdiff_t n = centres->n - first < WIDTH ? centres->n - first : WIDTH;
+    const ptrdiff_t width = (n + LANES32 - 1) & -LANES32;
+    const float margin = (float)(d + 64) * 0x1p-24f;
+    int32_t *panel = codes->pairs + first * n_pairs;
+    if (n < width)
+        memset(panel, 0, width * n_pairs * sizeof *panel);
+    for (ptrdiff_t c = first + n; c < first + width; c++) /* NaN fails every test */
+        codes->lengths[c] = 0, codes->lows[c] = NAN, codes->highs[c] = INFINITY;
+    for (ptrdiff_t i = 0; i < n; i += TILE_ROWS) {
+        const ptrdiff_t n_rows = n - i < TILE_ROWS ? n - i : TILE_ROWS;
+        float squares[TILE_ROWS];
+        code_words(&codes->frame, centres, first + i, n_rows, scratch->values, scratch->words,
+                   squares);
+        for (ptrdiff_t r = 0, c = first + i; r < n_rows; r++, c++) {
+            const int32_t *words = scratch->words + r * step;
+            const int is_far = squares[r] > GREATEST_CENTRE_LENGTH * GREATEST_CENTRE_LENGTH;
+            for (ptrdiff_t j = 0; j < n_pairs; j++)
+                panel[j * width + i + r] = words[j];
+            codes->lengths[c] = is_far ? 0 : sqrtf(squares[r]);
+            codes->lows[c] = is_far ? 0x1p109f
+                                    : squares[r] * (1 - margin) - 2 * LEAST_LENGTH * LEAST_LENGTH;
+            codes->highs[c] = is_far ? INFINITY : squares[r] * (1 + margin);
+        }
+    }
+}
+
+/* For a tile of rows and a panel of centres, bounds each squared distance, less the row's own
+ * square. Writes the lower bounds, and lowers each row's least upper bounds. */
+INLINE void bound_panel(int n_vectors, const WordCodes *codes, ptrdiff_t first, ptrdiff_t d,
+                        const int32_t *words, const float *factors, int32_t error, float *lowers,
+                        ptrdiff_t lower_step, f32v *uppers)
+{
+    const ptrdiff_t n_pairs = (d + 1) / 2, step = padded_columns(d) / 2;
+    const int32_t *panel = codes->pairs + first * n_pairs, *end = words + n_pairs;
+    i32v dots[TILE_ROWS][TILE_VECTORS];
+    UNROLL for (int r = 0; r < TILE_ROWS; r++)
+        UNROLL for (int v = 0; v < n_vectors; v++)
+            dots[r][v] = error + (i32v){0};
+    do {
+        i32v pairs[TILE_VECTORS];
+        UNROLL for (int v = 0; v < n_vectors; v++)
+            pairs[v] = load_i32(panel + v * LANES32);
+        UNROLL for (int r = 0; r < TILE_ROWS; r++)
+            UNROLL for (int v = 0; v < n_vectors; v++)
+                dots[r][v] = dot_words(dots[r][v], words[r * step] + (i32v){0}, pairs[v]);
+        panel += n_vectors * LANES32;
+    } while (++words < end);
+
+    f32v products[TILE_ROWS][TILE_VECTORS];
+    UNROLL for (int r = 0; r < TILE_ROWS; r++)
+        UNROLL for (int v = 0; v < n_vectors; v++)
+            products[r][v] = __builtin_convertvector(dots[r][v], f32v);
+    for (int v = 0; v < n_vectors; v++) {
+        const ptrdiff_t at = first + v * LANES32;
+        const f32v lengths = load32(codes->lengths + at), lows = load32(codes->lows + at);
+        const f32v highs = load32(codes->highs + at), spans = lengths * (-2.0f * (float)error);
+        UNROLL for (int r = 0; r < TILE_ROWS; r++) {
+            const f32v product = products[r][v] * lengths, factor = splat32(factors[r]);
+            store32(lowers + r * lower_step + at, fma32(product, factor, lows));
+            uppers[r] = min32(uppers[r], fma32(product + spans, factor, highs));
+        }
+    }
+}
+
+static void list_nearest(const WordCodes *codes, const Matrix *rows, ptrdiff_t n_ahead,
+                         const WordScratch *scratch, int64_t *rivals, ptrdiff_t *ends)
+{
+    enum { WIDTH = TILE_VECTORS * LANES32, MOST = NEAREST_ROWS + TILE_ROWS };
+    const ptrdiff_t n = rows->n, d = rows->d, step = padded_columns(d) / 2;
+    const ptrdiff_t k = (codes->n + LANES32 - 1) & -LANES32;
+    const int32_t error = (int32_t)(2.05f * WORD_LENGTH * (0.5f * sqrtf((float)d) + 1));
+    float squares[MOST], factors[MOST];
+    f32v uppers[MOST];
+    for (ptrdiff_t i = 0; i < n; i += TILE_ROWS) {
+        code_words(&codes->frame, rows, i, n - i < TILE_ROWS ? n - i : TILE_ROWS, scratch->values,
+                   scratch->words + i * step, squares + i);
+        UNROLL for (int r = 0; r < TILE_ROWS; r++) {
+            const int is_far = squares[i + r] > GREATEST_ROW_LENGTH * GREATEST_ROW_LENGTH;
+            squares[i + r] = is_far ? INFINITY : squares[i + r];
+            factors[i + r] = is_far ? 0 : sqrtf(squares[i + r]) * (-2 / WORD_LENGTH / WORD_LENGTH);
+            uppers[i + r] = splat32(INFINITY);
+        }
+    }
+
+    /* The rows ahead are fetched a few lines at a time, since a burst would stall. */
+    const char *ahead = element(rows->data, n * d, rows->single);
+    const char *end = element(ahead, n_ahead * d, rows->single);
+    for (ptrdiff_t first = 0; first < k; first += WIDTH) {
+        const ptrdiff_t left = k - first < WIDTH ? (k - first) / LANES32 : TILE_VECTORS;
+        for (ptrdiff_t i = 0; i < n; i += TILE_ROWS) {
+            for (int line = 0; line < 16 && ahead < end; line++, ahead += 64)
+                __builtin_prefetch(ahead, 0, 2);
+            UNROLL for (int n_vectors = 1; n_vectors <= TILE_VECTORS; n_vectors++)
+                if (n_vectors == left)
+                    bound_panel(n_vectors, codes, first, d, scratch->words + i * step, factors + i,
+                                error, scratch->lowers + i * k, k, uppers + i);
+        }
+    }
+
+    ptrdiff_t found = 0;
+    for (ptrdiff_t i = 0; i < n; i++) {
+        const f32v limit = splat32(least_lane32(uppers[i]) + 0x1p-27f * squares[i]);
+        const float *lowers = scratch->lowers + i * k;
+        for (ptrdiff_t first = 0; first < k; first += 64) {
+            uint64_t bits = 0;
+            for (ptrdiff_t c = 0; c < 64 && first + c < k; c += LANES32)
+                bits |= (uint64_t)at_most32(load32(lowers + first + c), limit) << c;
+            for (; bits; bits &= bits - 1)
+                rivals[found++] = first + __builtin_ctzll(bits);
+        }
+        ends[i] = found;
+    }
+}
