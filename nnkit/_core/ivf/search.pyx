@@ -36,11 +36,10 @@ from nnkit._core.runtime.tiles cimport (
 cnp.import_array()
 
 cdef enum:
-    # Larger blocks of queries read the cells fewer times, so a block may hold as much as those do,
-    # within these limits for each thread and for all.
-    LEAST_BLOCK_BYTES = 16 << 20
+    # Larger blocks of queries read the cells fewer times, so all threads' blocks may hold twice as
+    # much as those do, or this; and each thread's block this at most.
+    LEAST_TEAM_BYTES = 32 << 20
     MOST_BLOCK_BYTES = 64 << 20
-    TEAM_BYTES = 256 << 20
     # The bytes that are fetched early: of each array that a visit reads, and of a stored row.
     FETCHED_START = 512
     FETCHED_ROW = 4096
@@ -178,9 +177,9 @@ cdef class CellSearch(Job):
 
         cdef Py_ssize_t m = self.queries.n
         cdef int worker, n_workers = team.workers(2e4 * m)
-        cdef Py_ssize_t room = min(clamp(self.cells.firsts[self.cells.n] * self.cells.panel_bytes,
-                                         LEAST_BLOCK_BYTES, MOST_BLOCK_BYTES),
-                                   TEAM_BYTES // n_workers) // self.query_bytes()
+        cdef Py_ssize_t room = 2 * self.cells.firsts[self.cells.n] * self.cells.panel_bytes
+        room = max(room, <Py_ssize_t>LEAST_TEAM_BYTES) // max(n_workers, 2)
+        room = min(room, <Py_ssize_t>MOST_BLOCK_BYTES) // self.query_bytes()
         self.block = ceil_div(m, round_up(ceil_div(m, room + 1), n_workers))
         self.n_visits = ROUND_VISITS * self.block + self.n_gaps
         self.workers = <Worker**>self.allocate(n_workers * sizeof(Worker*))
