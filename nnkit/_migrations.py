@@ -89,9 +89,11 @@ def _selection(Z: Any, min_cluster_size: int, labels: Any) -> dict[str, Any]:
     """Condense an HDBSCAN's tree again. A label's node is the lowest that holds all its rows."""
     import numpy as np
 
-    from nnkit._core.linkage.dendrogram import condense
+    from nnkit._core.density.condense import condense
+    from nnkit._core.runtime.team import Team
 
-    homes, exits, parents, sizes, births, _, _ = condense(Z, min(min_cluster_size, len(Z) + 2))
+    least = min(min_cluster_size, len(Z) + 2)
+    homes, exits, parents, sizes, births, _, _ = condense(Z, least, Team(1))
     _, firsts, counts = np.unique(labels[labels >= 0], return_index=True, return_counts=True)
     selected = homes[labels >= 0][firsts]
     while (is_part := sizes[selected] < counts).any():

@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from nnkit._core.metric.embed import embed
+from nnkit._core.runtime.arrays import take
+from nnkit._core.runtime.team import Team
 from nnkit._metrics.gower import with_ranges
 from nnkit._metrics.metric import Metric, check_place_order, widened
 from nnkit._metrics.parameters import given_params
@@ -18,7 +20,6 @@ if TYPE_CHECKING:
 
     from numpy.typing import ArrayLike
 
-    from nnkit._core.runtime.team import Team
     from nnkit._core.runtime.types import Floats, Ids
     from nnkit._metrics.own import MetricLike
     from nnkit._metrics.parameters import MetricParams
@@ -137,9 +138,9 @@ def check_rows(
     return values, magnitude
 
 
-def take_rows(values: Floats, rows: Ids) -> Floats:
-    """Return some rows of a table. For short dense ones, `take` is far faster than indexing."""
-    return values.take(rows, axis=0) if isinstance(values, np.ndarray) else values[rows]
+def take_rows(values: Floats, rows: Ids, team: Team | None = None) -> Floats:
+    """Return some rows of a table of any kind."""
+    return take(values, rows, team or Team(1)) if type(values) is np.ndarray else values[rows]
 
 
 def in_batches(values: Floats, size: int) -> Iterator[Floats]:

@@ -1,5 +1,5 @@
 folder = 'nnkit/_core/density'
-foreach name : ['membership', 'scan', 'sparse', 'tree']
+foreach name : ['borders', 'condense', 'flat', 'given', 'membership', 'scan', 'sparse', 'tree']
   py.extension_module(name, name + '.pyx', kwargs: kernel, subdir: folder)
   py.install_sources(name + '.pyi', subdir: folder)
 endforeach

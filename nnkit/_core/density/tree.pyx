@@ -13,21 +13,42 @@ from libc.stdint cimport int64_t, uint8_t, uint32_t
 from nnkit._core.kdtree.boxes cimport greatest_key, least_key
 from nnkit._core.kdtree.build cimport MAX_DEPTH, PILE, Node, Tree, TreeView, fit_box, merge_boxes
 from nnkit._core.kdtree.search cimport Lane, TreeSearch, Worker, scan, slot_distance
+from nnkit._core.kdtree.upward cimport Upward, subtrees_of
 from nnkit._core.metric.distance cimport (
     Distance, DistanceView, inner_key, keyed_distance, outer_key,
 )
 from nnkit._core.runtime.matrix cimport assign, read_row, value
-from nnkit._core.runtime.sets cimport find, flatten, join
+from nnkit._core.runtime.sets cimport find, join
 from nnkit._core.runtime.team cimport Job, Team, lowest_bit, tiles
 from nnkit._core.runtime.tiles cimport LEAF_RUN, VECTOR_PAD
+
+from nnkit._core.runtime.arrays import ramp, to_roots
 
 cdef enum:
     # In place of the second node of a pair: find a node's clusters, or note that it has one.
     SOLVE = -1
     CONCLUDE = -2
-    # Values read in a step, and the subtrees for each thread to solve.
+    # Values read in a step.
     STEP_VALUES = 1 << 22
-    SUBTREES = 16
+    # Subtrees to solve apart, unless they would have fewer points than this. Every two must meet.
+    SUBTREES = 96
+    SUBTREE_POINTS = 128
+
+
+@cython.final
+cdef class NodeWeights(Upward):
+    cdef const int64_t[::1] weights
+    cdef int64_t[::1] totals
+
+    cdef void leaf(self, Py_ssize_t at) noexcept nogil:
+        cdef const Node* leaf = self.tree.nodes + at
+        cdef int64_t slot, total = 0
+        for slot in range(leaf.link, leaf.link + leaf.count):
+            total += self.weights[slot]
+        self.totals[at] = total
+
+    cdef void inner(self, Py_ssize_t at, Py_ssize_t left) noexcept nogil:
+        self.totals[at] = self.totals[left] + self.totals[left + 1]
 
 
 @cython.final
@@ -39,17 +60,6 @@ cdef class CoresInTree(TreeSearch):
     cdef uint8_t[::1] is_core
     cdef int64_t needed
     cdef double eps, outer, inner
-
-    cdef int64_t weigh(self, Py_ssize_t at) noexcept nogil:
-        cdef const Node* node = self.tree.nodes + at
-        cdef int64_t slot, total = 0
-        if node.axis >= 0:
-            total = self.weigh(node.link) + self.weigh(node.link + 1)
-        else:
-            for slot in range(node.link, node.link + node.count):
-                total += self.weights[slot]
-        self.totals[at] = total
-        return total
 
     cdef void begin(self, Worker* worker) noexcept nogil:
         cdef int lane
@@ -86,10 +96,6 @@ cdef class CoresInTree(TreeSearch):
         return n
 
 
-cdef inline Py_ssize_t distinct_points(const Node* leaf) noexcept nogil:
-    return min(leaf.count, 1) if leaf.axis == PILE else leaf.count
-
-
 def find_cores(Tree tree, Distance distance, double eps, weights, int64_t needed, Team team,
                bint verbose=False):
     """Return an (n,) mask of the points with `needed` weight within eps.
@@ -101,31 +107,38 @@ def find_cores(Tree tree, Distance distance, double eps, weights, int64_t needed
     job.weights, job.needed, job.totals = weights, needed, np.empty(tree.n_nodes, dtype=np.int64)
     job.eps, job.outer, job.inner = eps, outer_key(&job.metric, eps), inner_key(&job.metric, eps)
     job.is_core = is_core = np.zeros(len(weights), dtype=np.uint8)
-    job.weigh(0)
+    cdef NodeWeights sums = NodeWeights()
+    sums.weights, sums.totals = job.weights, job.totals
+    sums.climb(tree, 2.0 * len(weights), team)
     job.label = "core points" if verbose else None
     job.run(team)
     return is_core.view(np.bool)
 
 
-cdef void thin(const TreeView* tree, Py_ssize_t at, const uint8_t* keep) noexcept nogil:
-    cdef Node* node = tree.nodes + at
-    cdef Py_ssize_t j, slot, end = node.link
-    if node.axis >= 0:
-        thin(tree, node.link, keep)
-        thin(tree, node.link + 1, keep)
-        node.count = tree.nodes[node.link].count + tree.nodes[node.link + 1].count
-        merge_boxes(tree, at)
-        return
-    for slot in range(node.link, node.link + node.count):
-        if end < slot:
-            tree.rows[end] = slot
+@cython.final
+cdef class Thinning(Upward):
+    """Drops points from a tree, each of whose rows was its slot."""
+
+    cdef const uint8_t[::1] keep
+
+    cdef void leaf(self, Py_ssize_t at) noexcept nogil:
+        cdef const TreeView* tree = &self.tree
+        cdef Node* node = tree.nodes + at
+        cdef Py_ssize_t j, slot, end = node.link
+        for slot in range(node.link, node.link + node.count):
+            if end < slot:
+                tree.rows[end] = slot
+                for j in range(tree.points.d):
+                    assign(&tree.points, end, j, value(&tree.points, slot, j))
+            end += self.keep[slot]
+        if end < node.link + node.count:
+            node.count = end - node.link
             for j in range(tree.points.d):
-                assign(&tree.points, end, j, value(&tree.points, slot, j))
-        end += keep[slot]
-    if end < node.link + node.count:
-        node.count = end - node.link
-        for j in range(tree.points.d):
-            fit_box(tree, at, j)
+                fit_box(tree, at, j)
+
+    cdef void inner(self, Py_ssize_t at, Py_ssize_t left) noexcept nogil:
+        self.tree.nodes[at].count = self.tree.nodes[left].count + self.tree.nodes[left + 1].count
+        merge_boxes(&self.tree, at)
 
 
 cdef struct Pair:
@@ -281,22 +294,15 @@ cdef inline void push(Linker* linker, int64_t a, int64_t b) noexcept nogil:
     linker.n_stacked += 1
 
 
-cdef list subtrees_of(const Node* nodes, Py_ssize_t at, Py_ssize_t most):
-    if nodes[at].axis < 0 or nodes[at].count <= most:
-        return [at]
-    return subtrees_of(nodes, nodes[at].link, most) + subtrees_of(nodes, nodes[at].link + 1, most)
-
-
 def link_cores(Tree tree, Distance distance, double eps, is_core, Team team,
                bint verbose=False):
     """Drop all but the core points from the tree. Return the least row of each row's cluster.
 
     The mask `is_core` and the result are (n,).
     """
-    cdef const uint8_t[::1] keep = is_core.view(np.uint8)
-    parents = np.arange(len(keep), dtype=np.int64)
-    with nogil:
-        thin(&tree.view, 0, &keep[0])
+    cdef Thinning thinning = Thinning()
+    thinning.keep, parents = is_core.view(np.uint8), ramp(len(is_core), team)
+    thinning.climb(tree, 2.0 * len(parents) * tree.view.points.d, team)
     cdef LinksInTree job = LinksInTree()
     job.hold(&job.tree, tree)
     job.hold_array(&job.parents, parents)
@@ -304,13 +310,12 @@ def link_cores(Tree tree, Distance distance, double eps, is_core, Team team,
     job.eps, job.outer, job.inner = eps, outer_key(&job.metric, eps), inner_key(&job.metric, eps)
     cdef Py_ssize_t n = job.tree.nodes[0].count
     cdef int worker, n_workers = team.workers(20.0 * n * job.tree.points.d)
-    job.leaders = np.full(tree.n_nodes, -1, dtype=np.int64)
-    job.subtrees = np.array(subtrees_of(job.tree.nodes, 0, n // (SUBTREES * n_workers)), np.int64)
+    job.leaders = ramp(tree.n_nodes, team, -1, 0)
+    job.subtrees = subtrees_of(tree, max(n // SUBTREES, SUBTREE_POINTS))
     job.linkers = <Linker**>job.allocate(n_workers * sizeof(Linker*))
     for worker in range(n_workers):
         job.linkers[worker] = <Linker*>job.allocate(sizeof(Linker))
         job.linkers[worker].query = <double*>job.allocate(job.tree.points.d * sizeof(double))
     job.label = "clusters" if verbose else None
     team.run(job, len(job.subtrees), n_workers, 2)
-    flatten(job.parents, len(parents))
-    return parents
+    return to_roots(parents, team)

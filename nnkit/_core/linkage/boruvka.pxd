@@ -1,7 +1,8 @@
+cimport cython
 from libc.stdint cimport int64_t, uint8_t
 
-from nnkit._core.kdtree.build cimport Node
-from nnkit._core.runtime.team cimport Job, Team
+from nnkit._core.kdtree.build cimport Tree
+from nnkit._core.runtime.spans cimport Spans
 
 
 cdef struct Edges:
@@ -19,34 +20,35 @@ cdef struct EdgeSearch:
     double weight, limit
 
 
-cdef class SpanningForest(Job):
+@cython.final
+cdef class SpanningForest(Spans):
     cdef Edges edges
     cdef readonly object components, targets, bounds, ends, heights
     cdef readonly Py_ssize_t n_missing
-    cdef const double[:, ::1] lengths
-    cdef const int64_t[:, ::1] neighbours
-    cdef uint8_t[::1] spent
-    cdef int64_t[::1] parents, sizes, picks, roots
-    cdef int64_t largest
-    cdef Team team
+    cdef int64_t[:, ::1] added
+    cdef double[::1] added_weights
+    cdef const double[:, :] lengths
+    cdef const int64_t[:, :] neighbours
+    cdef uint8_t[::1] spent, must_search  # of each point
+    # Of each component. Its heir is the one that it becomes part of, and its pick is a point.
+    cdef int64_t[::1] parents, heirs, sizes, picks
+    cdef uint8_t[::1] is_left_out
+    cdef int64_t[::1] roots, next_roots  # lists of the components
+    cdef int64_t largest, leading  # the next largest leads, by its size and then its number
 
+    cdef object node_marks(self, Tree tree)
     cdef void consult(self, Py_ssize_t i) noexcept nogil
-
-
-cdef inline int64_t mark_components(const Edges* edges, const Node* nodes, int64_t* marks,
-                                    Py_ssize_t at) noexcept nogil:
-    """Mark each node from `at` down with its one component, or -1. The points are the slots."""
-    cdef const Node* node = nodes + at
-    cdef int64_t slot, mark, others = 0
-    if node.axis >= 0:
-        mark = mark_components(edges, nodes, marks, node.link)
-        others = mark ^ mark_components(edges, nodes, marks, node.link + 1)
-    else:
-        mark = edges.components[node.link]
-        for slot in range(node.link, node.link + node.count):
-            others |= mark ^ edges.components[slot]
-    marks[at] = -1 if others else mark
-    return marks[at]
+    cdef int64_t chosen(self, int64_t component) noexcept nogil
+    cdef Py_ssize_t start(self, Py_ssize_t first, Py_ssize_t stop, Py_ssize_t _) noexcept nogil
+    cdef Py_ssize_t recall(self, Py_ssize_t first, Py_ssize_t stop, Py_ssize_t _) noexcept nogil
+    cdef Py_ssize_t mark_searchers(self, Py_ssize_t first, Py_ssize_t stop,
+                                   Py_ssize_t _) noexcept nogil
+    cdef Py_ssize_t pick(self, Py_ssize_t first, Py_ssize_t stop, Py_ssize_t _) noexcept nogil
+    cdef Py_ssize_t hook(self, Py_ssize_t first, Py_ssize_t stop, Py_ssize_t _) noexcept nogil
+    cdef Py_ssize_t tally(self, Py_ssize_t first, Py_ssize_t stop, Py_ssize_t _) noexcept nogil
+    cdef Py_ssize_t record(self, Py_ssize_t first, Py_ssize_t stop,
+                           Py_ssize_t before) noexcept nogil
+    cdef Py_ssize_t rename(self, Py_ssize_t first, Py_ssize_t stop, Py_ssize_t _) noexcept nogil
 
 
 cdef inline EdgeSearch begin_probe(const Edges* edges, int64_t point) noexcept nogil:

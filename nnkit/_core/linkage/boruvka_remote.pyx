@@ -13,7 +13,7 @@ from libc.math cimport INFINITY, fabs
 from libc.stdint cimport int64_t, uint8_t
 
 from nnkit._core.kdtree.build cimport Node, Tree, TreeView
-from nnkit._core.linkage.boruvka cimport EdgeSearch, Edges, SpanningForest, mark_components
+from nnkit._core.linkage.boruvka cimport EdgeSearch, Edges, SpanningForest
 from nnkit._core.metric.distance cimport Distance, DistanceView, canonical_distances
 from nnkit._core.runtime.matrix cimport read_row
 from nnkit._core.runtime.team cimport Job, Team
@@ -121,9 +121,7 @@ def search(SpanningForest forest, Tree tree, Distance distance, points, double r
     job.hold(&job.edges, forest)
     job.hold(&job.tree, tree)
     job.edges, job.tree, job.metric = forest.edges, tree.view, distance.metric
-    job.marks = np.empty(tree.n_nodes, dtype=np.int64)
+    job.marks = forest.node_marks(tree)
     job.scratch = np.zeros((n_workers, 2, tree.view.points.d + VECTOR_PAD))
-    with nogil:
-        mark_components(&job.edges, job.tree.nodes, &job.marks[0], 0)
     team.run(job, len(job.starts) - 1, n_workers)
     return points[~is_isolated[points]]

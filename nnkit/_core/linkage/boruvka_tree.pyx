@@ -11,7 +11,7 @@ from nnkit._core.kdtree.build cimport Node, Tree
 from nnkit._core.kdtree.search cimport Lane, TreeSearch, Worker, scan, slot_distance
 from nnkit._core.kdtree.walk cimport Walk
 from nnkit._core.linkage.boruvka cimport (
-    EdgeSearch, Edges, SpanningForest, begin_probe, end_probe, mark_components, offer,
+    EdgeSearch, Edges, SpanningForest, begin_probe, end_probe, offer,
 )
 from nnkit._core.metric.distance cimport Distance, outer_key
 from nnkit._core.runtime.team cimport Team, lowest_bit
@@ -114,11 +114,10 @@ def search(SpanningForest forest, Tree tree, Distance distance, const int64_t[::
     cdef int worker
     job.prepare_own(tree, distance, 1, LEAF_RUN, team)
     job.hold(&job.edges, forest)
-    job.edges, job.marks = forest.edges, <int64_t*>job.allocate(tree.n_nodes * sizeof(int64_t))
+    job.edges = forest.edges
+    job.hold_array(&job.marks, forest.node_marks(tree))
     for worker in range(job.n_workers):
         probes = <EdgeSearches*>job.allocate(sizeof(EdgeSearches))
         probes.marks = job.marks
         job.workers[worker].walk.narrow, job.workers[worker].walk.context = leave_own, probes
-    with nogil:
-        mark_components(&job.edges, job.tree.nodes, job.marks, 0)
     job.run_listed(&points[0], len(points), team)

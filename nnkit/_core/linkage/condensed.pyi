@@ -1,5 +1,4 @@
 from nnkit._core.runtime.team import Team
-from nnkit._core.runtime.types import Doubles, Floats, Ids
+from nnkit._core.runtime.types import Doubles, Floats
 
 def expand(condensed: Floats, square: Doubles, team: Team) -> None: ...
-def spanning_edges(condensed: Floats, n: int, team: Team) -> tuple[Ids, Doubles]: ...

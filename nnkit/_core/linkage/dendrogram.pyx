@@ -2,34 +2,97 @@
 
 import numpy as np
 
-from libc.float cimport DBL_MIN
-from libc.math cimport INFINITY
-from libc.stdint cimport int64_t, uint8_t
+cimport cython
+from libc.stdint cimport INT64_MAX, int64_t, uint8_t
 
 from nnkit._core.runtime.sets cimport find, flatten, join
-from nnkit._core.runtime.team cimport prefetch
+from nnkit._core.runtime.spans cimport Pass, Spans, lower_to
+from nnkit._core.runtime.team cimport Team, prefetch
+
+from nnkit._core.runtime.arrays import ramp
+
+cdef enum:
+    # How many edges ahead the ends' sets are fetched.
+    LOOK_AHEAD = 12
 
 
-def from_edges(Py_ssize_t n, const int64_t[:, ::1] ends, const double[::1] heights):
+cdef struct Cluster:
+    double node, size
+
+
+@cython.final
+cdef class Merging(Spans):
+    """Edges wait in the rows of Z. Threads do all but the walk through them."""
+
+    cdef const int64_t[:, ::1] ends
+    cdef const double[::1] heights
+    cdef const int64_t* order
+    cdef double[:, ::1] Z
+    cdef int64_t* parents
+    cdef Cluster* clusters  # by root
+
+    cdef Py_ssize_t start(self, Py_ssize_t first, Py_ssize_t stop, Py_ssize_t _) noexcept nogil:
+        cdef Py_ssize_t i
+        for i in range(first, stop):
+            self.parents[i], self.clusters[i] = i, Cluster(i, 1)
+        return 0
+
+    cdef Py_ssize_t line_up(self, Py_ssize_t first, Py_ssize_t stop, Py_ssize_t _) noexcept nogil:
+        cdef Py_ssize_t i, edge
+        for i in range(first, stop):
+            edge = self.order[i] if self.order else i
+            self.Z[i, 0], self.Z[i, 1] = self.ends[edge, 0], self.ends[edge, 1]
+            self.Z[i, 2] = self.heights[edge]
+        return 0
+
+    cdef Py_ssize_t walk(self, Py_ssize_t n) noexcept nogil:
+        # The larger set keeps its root, so that two steps nearly always reach one, with no branch.
+        cdef int64_t* parents = self.parents
+        cdef Cluster* clusters = self.clusters
+        cdef double* Z = &self.Z[0, 0]
+        cdef Py_ssize_t i, side, a, b, swapped, m = 0, last = self.Z.shape[0] - 1
+        cdef Cluster x, y
+        for i in range(last + 1):
+            for side in range(2):
+                prefetch(parents + <int64_t>Z[4 * min(i + 3 * LOOK_AHEAD, last) + side])
+                prefetch(parents + parents[<int64_t>Z[4 * min(i + 2 * LOOK_AHEAD, last) + side]])
+                prefetch(clusters
+                         + parents[parents[<int64_t>Z[4 * min(i + LOOK_AHEAD, last) + side]]])
+            a = find(parents, parents[parents[<int64_t>Z[4 * i]]])
+            b = find(parents, parents[parents[<int64_t>Z[4 * i + 1]]])
+            if a == b:
+                continue
+            x, y = clusters[a], clusters[b]
+            Z[4 * m], Z[4 * m + 1] = min(x.node, y.node), max(x.node, y.node)
+            Z[4 * m + 2], Z[4 * m + 3] = Z[4 * i + 2], x.size + y.size
+            swapped = (a ^ b) & -<int64_t>(y.size > x.size)
+            a, b = a ^ swapped, b ^ swapped
+            parents[b], clusters[a] = a, Cluster(n + m, x.size + y.size)
+            m += 1
+        return m
+
+
+def from_edges(Py_ssize_t n, ends, heights, Team team, order=None):
     """Merge the clusters at the ends of each edge in turn, unless they are one already.
 
-    `ends` is (m, 2) and `heights` is (m,). Return Z, which is (n_merges, 4).
+    `ends` is (m, 2), and `heights` and any `order` of the edges are (m,). Return Z, which is
+    (n_merges, 4).
     """
-    cdef int64_t[::1] parents = np.arange(n, dtype=np.int64), nodes = np.arange(n, dtype=np.int64)
-    cdef double[:, ::1] Z = np.empty((n - 1, 4))
-    cdef Py_ssize_t i, a, b, m = 0
-    with nogil:
-        for i in range(ends.shape[0]):
-            prefetch(&parents[ends[min(i + 16, ends.shape[0] - 1), 0]])
-            prefetch(&parents[ends[min(i + 16, ends.shape[0] - 1), 1]])
-            a, b = find(&parents[0], ends[i, 0]), find(&parents[0], ends[i, 1])
-            if a != b:
-                Z[m, 0], Z[m, 1] = min(nodes[a], nodes[b]), max(nodes[a], nodes[b])
-                Z[m, 2] = heights[i]
-                Z[m, 3] = ((1 if nodes[a] < n else Z[nodes[a] - n, 3])
-                           + (1 if nodes[b] < n else Z[nodes[b] - n, 3]))
-                parents[max(a, b)], nodes[min(a, b)], m = min(a, b), n + m, m + 1
-    return Z.base[:m]
+    cdef Merging job = Merging()
+    job.ends, job.heights = np.ascontiguousarray(ends), heights
+    job.hold_array(&job.order, order)
+    job.parents = <int64_t*>job.allocate(n * sizeof(int64_t))
+    job.clusters = <Cluster*>job.allocate(n * sizeof(Cluster))
+    job.Z = Z = np.empty((len(ends), 4))
+    job.cut(n, 5, team)
+    job.each(<Pass>Merging.start)
+    job.cut(len(ends), 10, team)
+    job.each(<Pass>Merging.line_up)
+    cdef Py_ssize_t m = 0
+    if len(ends):
+        with nogil:
+            m = job.walk(n)
+    return Z if m == len(Z) else Z[:m].copy()
 
 
 def join_edges(int64_t[::1] roots, const int64_t[::1] tails, const int64_t[::1] heads):
@@ -44,19 +107,45 @@ def join_edges(int64_t[::1] roots, const int64_t[::1] tails, const int64_t[::1] 
         flatten(&roots[0], roots.shape[0])
 
 
-def by_first_row(const int64_t[::1] names, Py_ssize_t n_names):
+@cython.final
+cdef class Numbering(Spans):
+    cdef const int64_t[::1] names
+    cdef int64_t[::1] firsts, numbers  # of each name
+
+    cdef Py_ssize_t seek(self, Py_ssize_t first, Py_ssize_t stop, Py_ssize_t _) noexcept nogil:
+        cdef Py_ssize_t i
+        for i in range(first, stop):
+            lower_to(&self.firsts[self.names[i] + 1], i)
+        return 0
+
+    cdef Py_ssize_t count(self, Py_ssize_t first, Py_ssize_t stop, Py_ssize_t _) noexcept nogil:
+        cdef Py_ssize_t i, n = 0
+        for i in range(first, stop):
+            n += self.firsts[self.names[i] + 1] == i
+        return n
+
+    cdef Py_ssize_t number(self, Py_ssize_t first, Py_ssize_t stop, Py_ssize_t n) noexcept nogil:
+        cdef Py_ssize_t i
+        for i in range(first, stop):
+            if self.firsts[self.names[i] + 1] == i:
+                self.numbers[self.names[i]], n = n, n + 1
+        return 0
+
+
+def by_first_row(const int64_t[::1] names, Py_ssize_t n_names, Team team):
     """Number the (n,) `names`, which are below `n_names`, in order of first appearance.
 
     Return an (n_names + 1,) table from name to number, with -1 for unused names. Its last entry is
     -1, so that the name -1 maps to itself.
     """
-    cdef int64_t[::1] numbers = np.full(n_names + 1, -1, dtype=np.int64)
-    cdef Py_ssize_t i, n = 0
-    with nogil:
-        for i in range(names.shape[0]):
-            if names[i] >= 0 and numbers[names[i]] < 0:
-                numbers[names[i]], n = n, n + 1
-    return numbers.base
+    cdef Numbering job = Numbering()
+    job.names, job.firsts = names, ramp(n_names + 1, team, INT64_MAX, 0)  # from the name -1 on
+    job.firsts[0], job.numbers = -1, ramp(n_names + 1, team, -1, 0)
+    job.cut(len(names), 5, team)
+    job.each(<Pass>Numbering.seek)
+    job.each(<Pass>Numbering.count)
+    job.each(<Pass>Numbering.number)
+    return job.numbers.base
 
 
 def peaks(const double[:, ::1] Z):
@@ -126,54 +215,3 @@ def cut(const double[:, ::1] Z, made):
             if is_made[i]:
                 tops[<Py_ssize_t>Z[i, 0]] = tops[<Py_ssize_t>Z[i, 1]] = tops[n + i]
     return tops.base[:n]
-
-
-def condense(const double[:, ::1] Z, Py_ssize_t least):
-    """Follow clusters of at least `least` points down a tree in which heights never rise.
-
-    Connected merges at one height are a level, which splits all at once. Return each point's last
-    cluster and the height at which it left; and each cluster's parent, size, heights of birth and
-    of its last level, and stability. Cluster 0 is the root, and parents come first.
-
-    Z is (n - 1, 4). The first two results are (n,), and the other five are (n_clusters,).
-    """
-    cdef Py_ssize_t n = len(Z) + 1, most = 2 * (n // least) + 1
-    cdef int64_t[::1] levels = np.arange(n - 1, dtype=np.int64)  # the top merge of each one's level
-    cdef int64_t[::1] n_large = np.zeros(n - 1, dtype=np.int64)  # the parts that a level leaves
-    cdef int64_t[::1] n_staying = np.zeros(n - 1, dtype=np.int64)
-    cdef int64_t[::1] homes = np.zeros(2 * n - 1, dtype=np.int64)
-    cdef double[::1] exits = np.zeros(2 * n - 1)
-    cdef int64_t[::1] parents = np.zeros(most, dtype=np.int64), sizes = np.full(most, n, np.int64)
-    cdef double[::1] births = np.full(most, INFINITY), deaths = np.zeros(most)
-    cdef double[::1] stabilities = np.zeros(most)
-    cdef Py_ssize_t i, side, child, level, home, size, n_clusters = 1
-    cdef double unit = DBL_MIN  # the greatest finite height
-    with nogil:
-        for i in range(n - 2, -1, -1):
-            if unit < Z[i, 2] < INFINITY:
-                unit = Z[i, 2]
-            for side in range(2):
-                child = <Py_ssize_t>Z[i, side] - n
-                if child >= 0 and Z[child, 2] == Z[i, 2]:
-                    levels[child] = levels[i]
-                elif child >= 0 and Z[child, 3] >= least:
-                    n_large[levels[i]] += 1
-                    n_staying[levels[i]] = <int64_t>Z[child, 3]
-
-        for i in range(n - 2, -1, -1):
-            level, home = levels[i], homes[n + i]
-            if level == i and Z[i, 3] >= least:
-                size = <int64_t>Z[i, 3] - (n_staying[i] if n_large[i] == 1 else 0)
-                stabilities[home] += size * (unit / Z[i, 2] - unit / births[home])
-                deaths[home] = Z[i, 2]
-            for side in range(2):
-                child = <Py_ssize_t>Z[i, side]
-                homes[child] = home
-                exits[child] = Z[i, 2] if Z[level, 3] >= least else exits[n + i]
-                if (n_large[level] > 1 and child >= n and levels[child - n] != level
-                        and Z[child - n, 3] >= least):
-                    parents[n_clusters], sizes[n_clusters] = home, <int64_t>Z[child - n, 3]
-                    births[n_clusters], homes[child] = Z[i, 2], n_clusters
-                    n_clusters += 1
-    clusters = parents.base, sizes.base, births.base, deaths.base, stabilities.base
-    return (homes.base[:n], exits.base[:n], *[part[:n_clusters] for part in clusters])

@@ -28,8 +28,8 @@ cdef class CentreClusters(Clusters):
     cdef bint ward, median
     cdef Team team
 
-    cdef double lightness_of(self, double size) noexcept
-    cdef double move_centre(self, int64_t a, int64_t b) noexcept
+    cdef double lightness_of(self, double size) noexcept nogil
+    cdef double move_centre(self, int64_t a, int64_t b, double size) noexcept nogil
     cdef bint is_worn(self) noexcept
 
 

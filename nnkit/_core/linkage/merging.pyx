@@ -69,21 +69,31 @@ cdef class Clusters(Arena):
 
         That is right if no union is nearer to a third cluster than both its parts were.
         """
-        cdef int64_t[::1] live = np.arange(self.n, dtype=np.int64), stale = np.array(live)
-        cdef Py_ssize_t i, a, b, n_live = self.n, n_stale = self.n, effort = 0
+        cdef int64_t[::1] live = np.arange(self.n, dtype=np.int64), listed = np.array(live)
+        cdef Py_ssize_t i, a, b, n_live = self.n, n_listed = self.n, effort = 0
+        cdef const int64_t* nearest = &self.nearest[0]
+        cdef const int64_t* changed = &self.changed[0]
+        cdef const double* gaps = &self.gaps[0]
         while n_live > 1 and effort <= SEARCHES_PER_MERGE * self.n_merged + 2 * self.n:
-            effort += n_stale + n_live // IDLE_CLUSTERS
-            self.look(&stale[0], n_stale)
-            for i in range(n_live):
-                a, b = live[i], self.nearest[live[i]]
-                if self.gaps[a] <= self.gaps[b] and self.knows_nearest(a):
+            effort += n_listed + n_live // IDLE_CLUSTERS
+            self.look(&listed[0], n_listed)
+            n_listed = 0
+            for i in range(n_live):  # those that may merge, but for the second of a mutual pair
+                a = listed[n_listed] = live[i]
+                b = nearest[a]
+                n_listed += (gaps[a] <= gaps[b]) & ((nearest[b] != a) | (a < b)
+                                                    | (gaps[a] < gaps[b]))
+            for i in range(n_listed):
+                a, b = listed[i], nearest[listed[i]]
+                if self.knows_nearest(a):
                     # Rounding must not sort a merge ahead of those that made its parts.
-                    self.merge(a, b, max(self.gaps[a], self.reached[a], self.reached[b]))
-            b, n_live, n_stale = n_live, 0, 0
-            for i in range(b):
-                a = live[n_live] = stale[n_stale] = live[i]
-                if self.changed[a] != INT64_MAX:
-                    n_live, n_stale = n_live + 1, n_stale + (not self.knows_nearest(a))
+                    self.merge(a, b, max(gaps[a], self.reached[a], self.reached[b]))
+            b, n_live, n_listed = n_live, 0, 0
+            for i in range(b):  # those that must search again
+                a = live[n_live] = listed[n_listed] = live[i]
+                n_live += changed[a] != INT64_MAX
+                n_listed += ((changed[a] != INT64_MAX)
+                             & (max(changed[a], changed[nearest[a]]) > self.searched[a]))
         self.follow_chains()
 
     cdef int follow_chains(self) except -1:
@@ -154,14 +164,13 @@ cdef class CentreClusters(Clusters):
         self.ward, self.median, self.team = method == "ward", method == "median", team
         self.slots = np.empty(self.n, dtype=np.int64)
 
-    cdef double lightness_of(self, double size) noexcept:
+    cdef double lightness_of(self, double size) noexcept nogil:
         return 1 / size if self.ward else 1
 
-    cdef double move_centre(self, int64_t a, int64_t b) noexcept:
-        """Put the union's centre in a's slot, and return its lightness."""
+    cdef double move_centre(self, int64_t a, int64_t b, double size) noexcept nogil:
+        """Put the centre of a union of this size in a's slot, and return its lightness."""
         cdef Py_ssize_t j, slot = self.slots[a], other = self.slots[b]
-        cdef double x, size = self.sizes[a] + self.sizes[b]
-        cdef double share = 0.5 if self.median else self.sizes[b] / size
+        cdef double x, share = 0.5 if self.median else self.sizes[b] / size
         for j in range(self.centres.d):
             x = value(&self.centres, slot, j)
             assign(&self.centres, slot, j, x + share * (value(&self.centres, other, j) - x))

@@ -103,7 +103,7 @@ cdef class GraphClusters(CentreClusters):
         cdef int64_t arc, edge, other, following = self.lists[b]
         cdef double x, y
         if self.of_centres:
-            self.move_centre(a, b)
+            self.move_centre(a, b, self.sizes[a] + self.sizes[b])
         self.mark(a, True)
         while following != NONE:
             arc = following

@@ -18,6 +18,7 @@ from nnkit._core.runtime.team cimport Team, tiles
 from nnkit._core.runtime.tiles cimport VECTOR_PAD, Survivor
 
 from nnkit._core.brute.screen import choose_frame
+from nnkit._core.runtime.arrays import take
 
 cdef enum:
     # Survivors that may wait to be evaluated. Most are overtaken first.
@@ -141,7 +142,7 @@ cdef class ScanClusters(CentreClusters):
     cdef int adopt(self, points, slots, clusters) except -1:
         cdef Py_ssize_t slot, n = len(slots)
         order = np.argsort(np.take(self.sizes, clusters), kind="stable")
-        points, self.clusters = points.take(slots[order], axis=0), clusters[order]
+        points, self.clusters = take(points, slots[order], self.team), clusters[order]
         screen = Screen(*choose_frame(points)).write(points, 0, self.team)
         self.table = ScanPoints(points, 1, squared_euclidean(points.shape[1]), screen)
         self.hold_matrix(&self.centres, points)
@@ -167,7 +168,8 @@ cdef class ScanClusters(CentreClusters):
         cdef CheapestByScan job = CheapestByScan()
         cdef Seeker* seeker
         cdef Py_ssize_t i, a
-        queries = self.table.points.take([self.slots[clusters[i]] for i in range(n)], axis=0)
+        slots = np.take(self.slots.base, <int64_t[:n]><int64_t*>clusters)
+        queries = take(self.table.points, slots, self.team)
         job.bind(self.table, queries, self.live.base, True, self.team)
         job.plan(n, 1)
         job.clusters, job.lightness, job.lightest = self.clusters, self.lightness, self.lightest
@@ -185,7 +187,7 @@ cdef class ScanClusters(CentreClusters):
 
     cdef int absorb(self, int64_t a, int64_t b) except -1:
         cdef Py_ssize_t slot = self.slots[a], gone = self.slots[b]
-        self.lightness[slot] = self.move_centre(a, b)
+        self.lightness[slot] = self.move_centre(a, b, self.sizes[a] + self.sizes[b])
         tiles.quantise(&self.table.screen.frame, &self.centres, slot, &self.table.screen.codes,
                        slot, &self.scratch[0])
         self.live[gone >> 6] &= ~(1ULL << (gone & 63))

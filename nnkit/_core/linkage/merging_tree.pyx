@@ -1,7 +1,7 @@
 """Ward, centroid and median linkage, on a KD-tree of the clusters' centres.
 
-Costs are as `CentreClusters` defines them. A merged centre stays in its leaf, and the boxes above
-are fitted again before the next search.
+Costs are as `CentreClusters` defines them. Merges wait for the next search. Each merged centre then
+moves within its leaf, and the boxes above are fitted again.
 """
 
 import numpy as np
@@ -12,12 +12,16 @@ from libc.stdint cimport int64_t, uint8_t, uint32_t
 
 from nnkit._core.kdtree.build cimport Node, Tree, TreeView, fit_box, merge_boxes
 from nnkit._core.kdtree.search cimport Lane, TreeSearch, Worker, scan
+from nnkit._core.kdtree.upward cimport Upward
 from nnkit._core.kdtree.walk cimport Walk
 from nnkit._core.linkage.merging cimport CentreClusters, is_better
 from nnkit._core.metric.distance cimport loosened, squared_euclidean
 from nnkit._core.runtime.matrix cimport assign, value
+from nnkit._core.runtime.spans cimport Pass
 from nnkit._core.runtime.team cimport Team, lowest_bit, tiles
 from nnkit._core.runtime.tiles cimport LEAF_RUN, PACKET
+
+from nnkit._core.runtime.arrays import marked, take
 
 
 cdef struct Seekers:
@@ -88,98 +92,128 @@ cdef class CheapestInTree(TreeSearch):
 
 
 @cython.final
+cdef class Refitting(Upward):
+    """Brings a tree up to date with the merges since the last search, which share no cluster."""
+
+    cdef CentreClusters clusters
+    cdef Py_ssize_t n_applied
+    cdef double[::1] lightness  # of each slot
+    cdef double[::1] lightest  # of each node; 0 if it is empty
+    cdef int64_t[::1] parents  # of each node
+    cdef int64_t[::1] leaves  # of each cluster
+    cdef bint is_new
+
+    cdef Py_ssize_t apply(self, Py_ssize_t first, Py_ssize_t stop, Py_ssize_t _) noexcept nogil:
+        cdef Py_ssize_t i, a, b
+        for i in range(self.n_applied + first, self.n_applied + stop):
+            a, b = self.clusters.merged[i, 0], self.clusters.merged[i, 1]
+            self.lightness[self.clusters.slots[a]] = self.clusters.move_centre(
+                a, b, self.clusters.sizes[a]
+            )
+            self.tree.rows[self.clusters.slots[b]] = -1
+            self.mark(self.leaves[a])
+            self.mark(self.leaves[b])
+        return 0
+
+    cdef inline void mark(self, Py_ssize_t at) noexcept nogil:
+        while not self.stale[at]:  # whichever thread marks a node goes on to its parent
+            self.stale[at], at = True, self.parents[at]
+
+    cdef void leaf(self, Py_ssize_t at) noexcept nogil:
+        cdef const TreeView* tree = &self.tree
+        cdef Node* leaf = tree.nodes + at
+        cdef Py_ssize_t j, slot, cluster, last = leaf.link + leaf.count - 1
+        cdef double least
+        for slot in range(last, leaf.link - 1, -1):
+            cluster = tree.rows[slot]
+            if self.is_new:
+                self.clusters.slots[cluster], self.leaves[cluster] = slot, at
+                self.lightness[slot] = self.clusters.lightness_of(self.clusters.sizes[cluster])
+            elif cluster < 0:
+                if slot < last:
+                    for j in range(tree.points.d):
+                        assign(&tree.points, slot, j, value(&tree.points, last, j))
+                    self.lightness[slot], tree.rows[slot] = self.lightness[last], tree.rows[last]
+                    self.clusters.slots[tree.rows[slot]], tree.rows[last] = slot, -1
+                last -= 1
+        leaf.count, self.lightest[at] = last + 1 - leaf.link, 0
+        for j in range(0 if self.is_new else tree.points.d):
+            fit_box(tree, at, j)
+        if leaf.count:
+            tiles.column_range(&self.lightness[leaf.link], leaf.count, False, &least,
+                               &self.lightest[at])
+
+    cdef void inner(self, Py_ssize_t at, Py_ssize_t left) noexcept nogil:
+        self.parents[left] = self.parents[left + 1] = at
+        self.lightest[at] = max(self.lightest[left], self.lightest[left + 1])
+        merge_boxes(&self.tree, at)
+
+
+@cython.final
 cdef class TreeClusters(CentreClusters):
     """Takes over a float64 tree of n centres, whose rows are its slots. `sizes` is (n,)."""
 
     cdef Tree tree
     cdef CheapestInTree job
-    cdef int64_t[::1] leaves  # of each cluster
-    cdef int64_t[::1] parents  # of each node
-    cdef uint8_t[::1] stale
+    cdef Refitting refitting
+    cdef int64_t[::1] listed  # slots
 
     def __init__(self, Tree tree, sizes, str method, Team team):
         super().__init__(sizes, method, team)
-        self.leaves = np.empty(self.n, dtype=np.int64)
+        self.refitting, self.listed = Refitting(), np.empty(self.n, dtype=np.int64)
+        self.refitting.leaves = np.empty(self.n, dtype=np.int64)
         self.adopt(tree)
 
     cdef int adopt(self, Tree tree) except -1:
         cdef CheapestInTree job = CheapestInTree()
+        cdef Refitting refitting = self.refitting
         cdef Seekers* seekers
         cdef int worker
         self.tree, self.job, self.centres = tree, job, tree.view.points
         job.prepare_own(tree, squared_euclidean(tree.view.points.d), 1, LEAF_RUN,
                         self.team)
         job.nearest, job.gaps = self.nearest, self.gaps
-        job.lightness = np.ones(len(tree.rows))
-        job.hold_array(&job.lightest, np.empty(tree.n_nodes))
-        self.parents = np.empty(tree.n_nodes, dtype=np.int64)
-        self.stale = np.ones(tree.n_nodes, dtype=np.uint8)
-        self.enter(0, 0)
+        job.lightness = refitting.lightness = np.empty(len(tree.rows))
+        refitting.lightest = lightest = np.empty(tree.n_nodes)
+        job.hold_array(&job.lightest, lightest)
+        refitting.parents = np.zeros(tree.n_nodes, dtype=np.int64)
+        refitting.hold_array(&refitting.stale, np.ones(tree.n_nodes, dtype=np.uint8))
+        refitting.is_new = True
+        self.catch_up(8.0 * len(tree.rows))
+        refitting.is_new = False
         for worker in range(job.n_workers):
             seekers = <Seekers*>job.allocate(sizeof(Seekers))
             seekers.lightest = job.lightest
             job.workers[worker].walk.narrow, job.workers[worker].walk.context = set_bounds, seekers
         return 0
 
-    cdef void enter(self, Py_ssize_t at, Py_ssize_t parent) noexcept:
-        cdef const Node* node = self.tree.view.nodes + at
-        cdef int64_t slot, cluster
-        self.parents[at] = parent
-        if node.axis >= 0:
-            self.enter(node.link, at)
-            self.enter(node.link + 1, at)
-            return
-        for slot in range(node.link, node.link + node.count):
-            cluster = self.tree.view.rows[slot]
-            self.slots[cluster], self.leaves[cluster] = slot, at
-            self.job.lightness[slot] = self.lightness_of(self.sizes[cluster])
-
-    cdef double refit(self, Py_ssize_t at) noexcept:
-        """Bring a node's box and its lightest cluster up to date, and return the latter."""
-        cdef const Node* node = self.tree.view.nodes + at
-        cdef double least, lightest = 1
-        cdef Py_ssize_t j
-        if not self.stale[at]:
-            return self.job.lightest[at]
-        if node.axis >= 0:
-            lightest = max(self.refit(node.link), self.refit(node.link + 1))
-            merge_boxes(&self.tree.view, at)
-        else:
-            for j in range(self.centres.d):
-                fit_box(&self.tree.view, at, j)
-            tiles.column_range(&self.job.lightness[node.link], max(node.count, 1), False, &least,
-                               &lightest)
-        self.stale[at], self.job.lightest[at] = False, lightest if node.count else 0
-        return self.job.lightest[at]
+    cdef int catch_up(self, double nanoseconds) except -1:
+        """Apply the merges that wait, and fit the stale nodes, which takes about this long."""
+        cdef Refitting refitting = self.refitting
+        cdef Py_ssize_t n = self.n_merged - refitting.n_applied
+        refitting.clusters = self  # only for now, so that no cycle delays freeing them
+        try:
+            refitting.cut(n, nanoseconds / max(n, 1), self.team)
+            refitting.each(<Pass>Refitting.apply)
+            refitting.n_applied = self.n_merged
+            return refitting.climb(self.tree, nanoseconds, self.team)
+        finally:
+            refitting.clusters = None
 
     cdef int search(self, const int64_t* clusters, Py_ssize_t n) except -1:
+        cdef Py_ssize_t i
+        self.catch_up((self.n_merged - self.refitting.n_applied) * (60.0 + 20 * self.centres.d))
         if self.is_worn():
             self.rebuild()
-        self.refit(0)
-        if n == 1:
-            return self.job.run_listed(&self.slots[clusters[0]], 1, self.team)
-        cdef int64_t[::1] slots = np.sort(np.take(self.slots, <int64_t[:n]><int64_t*>clusters))
-        return self.job.run_listed(&slots[0], n, self.team)
+        for i in range(n):  # clusters are numbered in the first tree's order, so runs are compact
+            self.listed[i] = self.slots[clusters[i]]
+        return self.job.run_listed(&self.listed[0], n, self.team)
 
     cdef int rebuild(self) except -1:
-        live = np.flatnonzero(self.tree.rows >= 0)
-        points = self.tree.points.T.take(live, axis=1).T
-        return self.adopt(Tree(points, self.tree.rows[live], self.tree.leaf_size, True, self.team))
+        live = marked(self.tree.rows >= 0, self.team)
+        points = take(self.tree.points, live, self.team)
+        rows = take(self.tree.rows, live, self.team)
+        return self.adopt(Tree(points, rows, self.tree.leaf_size, True, self.team))
 
     cdef int absorb(self, int64_t a, int64_t b) except -1:
-        cdef const TreeView* tree = &self.tree.view
-        cdef Py_ssize_t j, at, gone = self.slots[b]
-        self.job.lightness[self.slots[a]] = self.move_centre(a, b)
-        for at in (self.leaves[a], self.leaves[b]):
-            while not self.stale[at]:
-                self.stale[at], at = True, self.parents[at]
-
-        cdef Node* leaf = tree.nodes + self.leaves[b]
-        leaf.count -= 1
-        cdef Py_ssize_t last = leaf.link + leaf.count
-        for j in range(tree.points.d):
-            assign(&tree.points, gone, j, value(&tree.points, last, j))
-        self.job.lightness[gone], self.slots[tree.rows[last]] = self.job.lightness[last], gone
-        tree.rows[gone] = tree.rows[last]
-        tree.rows[last] = -1
         return 0

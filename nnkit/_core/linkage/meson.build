@@ -14,6 +14,7 @@ foreach name : [
   'merging_scan',
   'merging_sparse',
   'merging_tree',
+  'prim',
 ]
   py.extension_module(name, name + '.pyx', kwargs: kernel, subdir: folder)
   py.install_sources(name + '.pyi', subdir: folder)

@@ -3,11 +3,11 @@
 import numpy as np
 
 cimport cython
-from libc.stdint cimport INT64_MAX, int64_t, uint8_t
+from libc.stdint cimport int64_t, uint8_t
 from libc.string cimport memcpy
 
 from nnkit._core.runtime.sets cimport load_link, store_link
-from nnkit._core.runtime.spans cimport Pass, Spans, lower_to
+from nnkit._core.runtime.spans cimport Pass, Spans
 from nnkit._core.runtime.team cimport Team
 
 
@@ -137,32 +137,6 @@ def ramp(Py_ssize_t n, Team team, int64_t start=0, int64_t rise=1):
     job.cut(n, 2, team)
     job.each(<Pass>Ramp.write)
     return out
-
-
-@cython.final
-cdef class FirstPlaces(Spans):
-    cdef const int64_t[::1] names
-    cdef int64_t[::1] firsts
-
-    cdef Py_ssize_t lower(self, Py_ssize_t first, Py_ssize_t stop, Py_ssize_t _) noexcept nogil:
-        cdef Py_ssize_t i
-        for i in range(first, stop):
-            if self.names[i] >= 0:
-                lower_to(&self.firsts[self.names[i]], i)
-        return 0
-
-
-def first_places(const int64_t[::1] names, Py_ssize_t n_names, Team team):
-    """Return where each name below `n_names` first is among the (n,) `names`, or else INT64_MAX.
-
-    Negative names are passed over.
-    """
-    cdef FirstPlaces job = FirstPlaces()
-    job.names = names
-    job.firsts = firsts = ramp(n_names, team, INT64_MAX, 0)
-    job.cut(len(names), 3, team)
-    job.each(<Pass>FirstPlaces.lower)
-    return firsts
 
 
 @cython.final

@@ -7,16 +7,17 @@ row's cluster as an arbitrary number below n, or -1 for noise.
 from __future__ import annotations
 
 import math
-import sys
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from nnkit._core.density import given as dbscan_given
 from nnkit._core.density import scan as dbscan_scan
 from nnkit._core.density import sparse as dbscan_sparse
 from nnkit._core.density import tree as dbscan_tree
-from nnkit._core.linkage.dendrogram import join_edges
+from nnkit._core.density.borders import attach_borders
+from nnkit._core.runtime.arrays import marked, put, ramp, take
 from nnkit._engines.brute import BruteEngine
 from nnkit._engines.kdtree import SlotTree
 from nnkit._engines.sparse import SparseEngine
@@ -24,8 +25,7 @@ from nnkit._estimators.copies import Distinct, coordinate_order
 from nnkit.cluster._density.training import nearest_by_coordinates
 
 if TYPE_CHECKING:
-    from collections.abc import Iterator
-
+    from nnkit._core.runtime.team import Team
     from nnkit._core.runtime.types import Doubles, Floats, Ids, Mask
     from nnkit._engines.precomputed import Precomputed
     from nnkit._metrics.dataset import Dataset
@@ -33,7 +33,6 @@ if TYPE_CHECKING:
 _LEAF_SIZE = 32
 # Rows and iterations that find a direction along which the points are spread.
 _AXIS_SAMPLE, _AXIS_ITERATIONS = 256, 6
-_BATCH_ENTRIES = 1 << 20
 
 
 class IntegerWeights(NamedTuple):
@@ -43,10 +42,10 @@ class IntegerWeights(NamedTuple):
     needed: int
 
     @classmethod
-    def of(cls, weights: Doubles | None, n: int, min_samples: int) -> IntegerWeights:
+    def of(cls, weights: Doubles | None, n: int, min_samples: int, team: Team) -> IntegerWeights:
         """Scale by a power of two. Rounding is upward, so that ten weights of 0.1 reach 1."""
         if weights is None:
-            return cls(np.ones(n, np.int64), min(min_samples, n + 1))
+            return cls(ramp(n, team, 1, 0), min(min_samples, n + 1))
         shift = 62 - (n * min_samples).bit_length()
         scaled = np.ceil(np.ldexp(np.minimum(weights, min_samples), shift))
         return cls(scaled.astype(np.int64), math.ceil(math.ldexp(min_samples, shift)))
@@ -64,21 +63,16 @@ def in_tree(
     """Cluster in a KD-tree."""
     engine = SlotTree(dataset, _LEAF_SIZE)
     tree, order, distance, team = engine.tree, engine.order, dataset.metric.distance, dataset.team
-    cores = dbscan_tree.find_cores(
-        tree, distance, eps, counted.weights[order], counted.needed, team, verbose
+    weights = take(counted.weights, order, team)
+    cores = dbscan_tree.find_cores(tree, distance, eps, weights, counted.needed, team, verbose)
+    others = marked(~cores, team)
+    points = take(tree.points, others, team)
+    names = dbscan_tree.link_cores(tree, distance, eps, cores, team, verbose)
+    if len(others):
+        attach_borders(tree, distance, eps, points, others, names, team)
+    return put(np.empty_like(cores), order, cores, team), put(
+        np.empty_like(names), order, names, team
     )
-    others = np.flatnonzero(~cores)
-    queries = np.ascontiguousarray(tree.points.T.take(others, axis=1).T)
-    roots = np.append(dbscan_tree.link_cores(tree, distance, eps, cores, team, verbose), -1)
-
-    def coordinates(slots: Ids) -> Floats:
-        return dataset.metric.new_points(dataset.values[order[slots]], team)
-
-    search, n_cores = partial(engine.nearest, max_distance=eps), len(order) - len(others)
-    roots[others] = roots[nearest_by_coordinates(search, coordinates, n_cores, queries)[1]]
-    is_core, names = np.empty_like(cores), np.empty_like(order)
-    is_core[order], names[order] = cores, roots[:-1]
-    return is_core, names
 
 
 def by_scan(
@@ -152,35 +146,8 @@ def _project(points: Floats, dataset: Dataset, eps: float) -> tuple[Doubles, flo
     return np.einsum("ij,j", points, axis), dataset.metric.distance.span(eps) + rounding
 
 
-def from_matrix(matrix: Precomputed, eps: float, counted: IntegerWeights) -> tuple[Mask, Ids]:
-    """Cluster by given distances. A row is its own neighbour, whatever the diagonal holds."""
-    totals = counted.weights.copy()
-    for rows, columns, _ in _entries(matrix, eps):
-        np.add.at(totals, rows, np.where(rows == columns, 0, counted.weights[columns]))
-    cores, roots = totals >= counted.needed, np.arange(len(totals))
-    for rows, columns, _ in _entries(matrix, eps):
-        both = cores[rows] & cores[columns]
-        join_edges(roots, rows[both], columns[both])
-    return cores, np.where(cores, roots, np.append(roots, -1)[nearest_marked(matrix, eps, cores)])
-
-
-def nearest_marked(matrix: Precomputed, eps: float, marked: Mask) -> Ids:
-    """Return each row's nearest marked column within eps, and of equals the first; or -1."""
-    nearest = np.full(matrix.shape[0], -1)
-    for rows, columns, distances in _entries(matrix, eps):
-        kept = np.flatnonzero(marked[columns])
-        kept = kept[np.lexsort((distances[kept], rows[kept]))]
-        found, firsts = np.unique(rows[kept], return_index=True)
-        nearest[found] = columns[kept[firsts]]
-    return nearest
-
-
-def _entries(matrix: Precomputed, eps: float) -> Iterator[tuple[Ids, Ids, Floats]]:
-    """Yield the rows, columns and values of the entries up to eps, some whole rows at a time."""
-    offsets, eps = matrix.offsets, min(eps, sys.float_info.max)  # infinity is never within reach
-    starts = offsets[np.searchsorted(offsets, np.arange(0, offsets[-1], _BATCH_ENTRIES))]
-    for start, stop in zip(starts, [*starts[1:], offsets[-1]], strict=False):
-        places = start + np.flatnonzero(matrix.values[start:stop] <= np.float64(eps))
-        rows = np.searchsorted(offsets, places, side="right") - 1
-        columns = places - offsets[rows] if matrix.columns is None else matrix.columns[places]
-        yield rows, columns, matrix.values[places]
+def from_matrix(
+    matrix: Precomputed, eps: float, counted: IntegerWeights, team: Team
+) -> tuple[Mask, Ids]:
+    """Cluster by given distances."""
+    return dbscan_given.cluster(matrix, eps, counted.weights, counted.needed, team)

@@ -8,7 +8,9 @@ import numpy as np
 from scipy.sparse import csr_matrix, isspmatrix
 from sklearn.base import ClusterMixin
 
+from nnkit._core.density.given import nearest_cores
 from nnkit._core.linkage.dendrogram import by_first_row
+from nnkit._core.runtime.arrays import marked, take
 from nnkit._engines.choice import wants_tree
 from nnkit._engines.precomputed import check_points_or_matrix
 from nnkit._engines.results import check_k
@@ -23,7 +25,6 @@ from nnkit.cluster._density.cores import (
     by_scan,
     from_matrix,
     in_tree,
-    nearest_marked,
 )
 from nnkit.cluster._density.training import TrainingIndex
 from nnkit.cluster._hierarchy.spanning import core_distances
@@ -132,23 +133,25 @@ class DBSCAN(ClusterMixin, DistanceEstimator):
         min_samples = check_count(self.min_samples, "min_samples", 2**62)
         check_count(self.leaf_size, "leaf_size")
         data = self._check_data(X)
-        n = data.n_rows
-        counted = IntegerWeights.of(check_weights(sample_weight, n), n, min_samples)
+        n, team = data.n_rows, self._team()
+        counted = IntegerWeights.of(check_weights(sample_weight, n), n, min_samples, team)
         self._training = None
         if isinstance(data, Dataset):
             tree = wants_tree(self.algorithm, data, min_samples)
             scan = by_postings if data.columns.is_sparse else by_scan
             cores, names = (in_tree if tree else scan)(data, eps, counted, self._verbose())
-            rows = as_public(take_rows(data.values, np.flatnonzero(cores)))
+            listed = marked(cores, team)
+            rows = as_public(take_rows(data.values, listed, team))
             self.components_ = as_given(rows, data.columns.were_bits)
             self._training = TrainingIndex(rows, data.metric, self.n_jobs)
         else:
-            cores, names = from_matrix(data, eps, counted)
-            self.components_ = data.matrix()[cores]
+            cores, names = from_matrix(data, eps, counted, team)
+            listed = marked(cores, team)
+            self.components_ = take_rows(data.matrix(), listed, team)
         if isspmatrix(X):
             self.components_ = csr_matrix(self.components_)
-        self.core_sample_indices_ = np.flatnonzero(cores)
-        self.labels_ = by_first_row(names[cores], n)[names]
+        self.core_sample_indices_ = listed
+        self.labels_ = take(by_first_row(take(names, listed, team), n, team), names, team)
         return self
 
     def fit_predict(self, X: Any, y: None = None, sample_weight: ArrayLike | None = None) -> Ids:
@@ -180,8 +183,8 @@ class DBSCAN(ClusterMixin, DistanceEstimator):
         self._check_fitted()
         cores = self.core_sample_indices_
         if self._training is None:
-            marked = np.isin(np.arange(len(self.labels_)), cores)
-            nearest = nearest_marked(self._check_new_distances(X), self._eps, marked)
+            is_core = np.isin(np.arange(len(self.labels_)), cores)
+            nearest = nearest_cores(self._check_new_distances(X), self._eps, is_core, self._team())
         else:
             nearest = np.append(cores, -1)[
                 self._training.nearest(self._check_new(X)[0], self._eps)[1]

@@ -344,7 +344,7 @@ class HDBSCAN(ClusterMixin, DistanceEstimator):
         Z = self.linkage_matrix_
         tops = cut(Z, Z[:, 2] < check_real(cut_distance, "cut_distance", 0))
         tops[np.bincount(tops)[tops] < check_count(min_cluster_size, "min_cluster_size")] = -1
-        return by_first_row(tops, 2 * len(tops))[tops]
+        return by_first_row(tops, 2 * len(tops), self._team())[tops]
 
 
 def _centroid(X: Floats, shares: Doubles, dataset: Dataset) -> Doubles:

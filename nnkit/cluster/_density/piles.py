@@ -51,7 +51,8 @@ class Piles:
 
     def __init__(self, spanning: Spanning, data: Dataset | Precomputed, team: Team) -> None:
         Z, heights, leaders = spanning.Z, spanning.Z[:, 2], spanning.leaders
-        least = heights.min(where=heights > 0, initial=np.inf)
+        n_zeros = np.searchsorted(heights, 0, "right")
+        least = heights[n_zeros] if n_zeros < len(Z) else np.inf
         if least <= (limit := noise_limit(data, least)):
             is_top = (heights <= limit) & (_above(Z) > _CLEARANCE * heights)
             Z = _with_heights(Z, np.where(_with_descendants(Z, is_top), 0, heights))
@@ -93,10 +94,10 @@ class Piles:
         else:
             least = self._least_rows(size)
             Z = self._off_a_grid(least, max(size, _LEAST_SAMPLE)) if least else self._Z
-        tree = ClusterTree(Z, least or size)
+        tree = ClusterTree(Z, least or size, self._team)
         if len(tree.parents) > 1 or (single and not are_few) or (Z is self._Z and least == size):
             return tree
-        return ClusterTree(self._Z, size)
+        return ClusterTree(self._Z, size, self._team)
 
     def _holds_pile(self, size: int) -> Mask | None:
         """Mark the merges that contain a pile of at least `size` rows.
@@ -136,7 +137,7 @@ class Piles:
         tails, heads = np.repeat(np.arange(len(rows)), np.diff(found.offsets)), found.indices
         ends = np.vstack([firsts[Z[:, :2].astype(np.int64)], rows[np.column_stack([tails, heads])]])
         links = np.maximum(found.distances / alpha, step) * np.maximum(shares[tails], shares[heads])
-        return _levelled(sorted_merges(n, ends, np.append(heights, links)), step)
+        return _levelled(sorted_merges(n, ends, np.append(heights, links), self._team), step)
 
     def _least_rows(self, size: int) -> int:
         """Return the rows that a cluster needs; or 0, if the data is only some separate piles."""

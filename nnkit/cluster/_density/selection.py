@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from nnkit.cluster._density.condensed import least_heights, share_of_peak
+from nnkit._core.density.flat import least_heights, shares_of_peak
+from nnkit._core.runtime.team import Team
 from nnkit.cluster._density.tree import CondensedTree
 
 if TYPE_CHECKING:
@@ -34,7 +35,7 @@ class Selection:
     @cached_property
     def _lowest(self) -> Doubles:
         tree = self.tree
-        return least_heights(tree.parents, tree.births, tree.homes, tree.exits)
+        return least_heights(tree.parents, tree.births, tree.homes, tree.exits, Team(1))
 
     @cached_property
     def peaks(self) -> Doubles:
@@ -43,16 +44,17 @@ class Selection:
 
     def strengths(self, labels: Ids, heights: Doubles) -> Doubles:
         """Return how near its cluster's peak each row is that hangs at these heights."""
-        return share_of_peak(np.append(self.peaks[self.tree.selected], 0)[labels], heights) * (
-            labels >= 0
-        )
+        return shares_of_peak(self.peaks[self.tree.selected], labels, heights, Team(1))
 
     def persistence(self) -> Doubles:
         """Return each cluster's stability per row, as a share of the greatest finite density."""
-        tree, top = self.tree, self._lowest.min()
-        born = share_of_peak(top, tree.births)
-        homes = np.append(tree.homes, tree.parents[1:])
-        spans = share_of_peak(top, np.append(tree.exits, tree.births[1:])) - born[homes]
+        tree, tops = self.tree, np.full(len(self._lowest), self._lowest.min())
+        born = shares_of_peak(tops, tree.parents, tree.births, Team(1))
+        homes, exits = (
+            np.append(tree.homes, tree.parents[1:]),
+            np.append(tree.exits, tree.births[1:]),
+        )
+        spans = shares_of_peak(tops, homes, exits, Team(1)) - born[homes]
         stabilities = np.bincount(
             homes, spans * np.append(np.ones(len(tree.homes)), tree.sizes[1:])
         )

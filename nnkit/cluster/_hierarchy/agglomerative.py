@@ -134,7 +134,10 @@ class AgglomerativeClustering(ClusterMixin, DistanceEstimator):
             k = k or 1 + int(np.count_nonzero(Z[:, 2] >= threshold))
         n = self.n_leaves_ = len(Z) + 1
         made = np.arange(n - 1) < n - k if k else peaks(Z) < threshold
-        self.labels_, self.n_clusters_ = label_merged(Z, made), n - int(np.count_nonzero(made))
+        self.labels_, self.n_clusters_ = (
+            label_merged(Z, made, team),
+            n - int(np.count_nonzero(made)),
+        )
         self.linkage_matrix_, self.n_connected_components_ = Z, n_parts
         self.children_, self.distances_ = Z[:, :2].astype(np.int64), Z[:, 2]
         return self

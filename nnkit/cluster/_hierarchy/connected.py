@@ -54,7 +54,7 @@ def merge_connected(
         clusters = GraphClusters(n, edges, centres, method, team)
         clusters.merge_cheapest()
         return from_edges(
-            n, clusters.ends, np.ldexp(np.sqrt(2 * clusters.costs), exponent)
+            n, clusters.ends, np.ldexp(np.sqrt(2 * clusters.costs), exponent), team
         ), n_parts
     if isinstance(data, Dataset):
         require_every_pair(data.metric, data.values, team, "Linkage")
@@ -62,10 +62,10 @@ def merge_connected(
     else:
         lengths = data.matrix()[tuple(edges.T)].astype(np.float64)
     if method == "single":
-        return sorted_merges(n, edges, lengths), n_parts
+        return sorted_merges(n, edges, lengths, team), n_parts
     clusters = GraphClusters(n, edges, lengths, method, team)
     clusters.merge_cheapest()
-    return from_edges(n, clusters.ends, clusters.costs), n_parts
+    return from_edges(n, clusters.ends, clusters.costs, team), n_parts
 
 
 def _edges_of(connectivity: Any, n: int) -> Ids:

@@ -7,20 +7,21 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from nnkit._core.linkage.condensed import spanning_edges
 from nnkit._core.linkage.dendrogram import by_first_row, cut, from_edges, peaks
 from nnkit._core.linkage.leaf_order import leaf_starts, reorder
 from nnkit._core.linkage.merging_matrix import MatrixClusters
 from nnkit._core.linkage.merging_scan import ScanClusters
 from nnkit._core.linkage.merging_sparse import SparseClusters
 from nnkit._core.linkage.merging_tree import TreeClusters
+from nnkit._core.linkage.prim import spanning_edges
+from nnkit._core.runtime.team import Team
 from nnkit._engines.choice import wants_tree
 from nnkit._engines.kdtree import SlotTree
 from nnkit._engines.precomputed import Precomputed
 from nnkit._estimators.copies import Distinct
 from nnkit._estimators.matrices import refuse_distances_as_points
 from nnkit._linalg.origin import from_safe_origin
-from nnkit._metrics.dataset import Dataset, check_dataset
+from nnkit._metrics.dataset import Dataset, check_dataset, take_rows
 from nnkit._metrics.gaps import require_every_pair
 from nnkit._metrics.metric import is_precomputed
 from nnkit._validation import (
@@ -38,7 +39,6 @@ if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
     from nnkit._core.linkage.merging import Clusters
-    from nnkit._core.runtime.team import Team
     from nnkit._core.runtime.types import Doubles, Ids, Mask
     from nnkit._metrics.own import MetricLike
     from nnkit._metrics.parameters import MetricParams
@@ -158,7 +158,7 @@ def merge_all(data: Dataset | Precomputed | Condensed, method: str, team: Team) 
     heights = clusters.costs
     if method in OF_CENTRES:
         heights = np.sqrt((1 + (method == "ward")) * heights)
-    return _tree(n, *distinct.with_copies(clusters.ends, heights, np.zeros(n)), method)
+    return _tree(n, *distinct.with_copies(clusters.ends, heights, np.zeros(n), team), method, team)
 
 
 def _merge(clusters: Clusters, method: str) -> None:
@@ -168,15 +168,16 @@ def _merge(clusters: Clusters, method: str) -> None:
         clusters.merge_mutual()
 
 
-def _tree(n: int, ends: Ids, heights: Doubles, method: str) -> Doubles:
-    return (from_edges if method in _INVERTING else sorted_merges)(n, ends, heights)
+def _tree(n: int, ends: Ids, heights: Doubles, method: str, team: Team) -> Doubles:
+    return (from_edges if method in _INVERTING else sorted_merges)(n, ends, heights, team)
 
 
 def _single(data: Dataset | Precomputed | Condensed, team: Team) -> Doubles:
     if isinstance(data, Dataset):
         return spanning_tree(data).Z
     if isinstance(data, Condensed):
-        return sorted_merges(data.n_rows, *spanning_edges(data.values, data.n_rows, team))
+        edges = spanning_edges(data.values, np.zeros(data.n_rows), 1, team)
+        return sorted_merges(data.n_rows, *edges, team)
     Z = spanning_tree_of_matrix(data, team).Z
     if n_gaps := np.count_nonzero(Z[:, 2] == np.inf):
         raise ValueError(
@@ -209,14 +210,14 @@ def _of_centres(dataset: Dataset, method: str) -> Doubles:
     (points, exponent), n = as_centres(dataset, method), dataset.n_rows
     distinct = Distinct.of(points, dataset.team)
     if len(distinct.rows) < n:
-        points = points[distinct.rows]
+        points = take_rows(points, distinct.rows, dataset.team)
     centres, team = dataset.with_points(points), dataset.team
     clusters: Clusters
     if dataset.columns.is_sparse:
         clusters = SparseClusters(points, distinct.counts, method, team)
     elif wants_tree("auto", centres, 1) or not dataset.metric.allows_screen:
         engine = SlotTree(centres)
-        distinct = distinct.reordered(engine.order)
+        distinct = distinct.reordered(engine.order, team)
         clusters = TreeClusters(engine.tree, distinct.counts, method, team)
         del engine
     else:
@@ -224,9 +225,9 @@ def _of_centres(dataset: Dataset, method: str) -> Doubles:
     del points, centres
     _merge(clusters, method)
     heights = np.ldexp(np.sqrt(2 * clusters.costs), exponent)
-    edges = distinct.with_copies(clusters.ends, heights, np.zeros(n))
+    edges = distinct.with_copies(clusters.ends, heights, np.zeros(n), team)
     del clusters
-    return _tree(n, *edges, method)
+    return _tree(n, *edges, method, team)
 
 
 def cut_tree(Z: ArrayLike, *, n_clusters: int | None = None, distance: float | None = None) -> Ids:
@@ -259,15 +260,17 @@ def cut_tree(Z: ArrayLike, *, n_clusters: int | None = None, distance: float | N
     if (n_clusters is None) == (distance is None):
         raise ValueError("Give exactly one of n_clusters and distance.")
     if distance is not None:
-        return label_merged(merges, peaks(merges) <= check_real(distance, "distance", 0))
+        return label_merged(merges, peaks(merges) <= check_real(distance, "distance", 0), Team())
     n = len(merges) + 1
-    return label_merged(merges, np.arange(n - 1) < n - check_count(n_clusters, "n_clusters", n))
+    return label_merged(
+        merges, np.arange(n - 1) < n - check_count(n_clusters, "n_clusters", n), Team()
+    )
 
 
-def label_merged(Z: Doubles, made: Mask) -> Ids:
+def label_merged(Z: Doubles, made: Mask, team: Team) -> Ids:
     """Label the points as they stand once the marked merges are made."""
     tops = cut(Z, made)
-    return by_first_row(tops, 2 * len(tops))[tops]
+    return by_first_row(tops, 2 * len(tops), team)[tops]
 
 
 def check_linkage(Z: ArrayLike) -> Doubles:

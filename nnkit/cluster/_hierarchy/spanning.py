@@ -13,7 +13,10 @@ import numpy as np
 from nnkit._core.linkage import boruvka_remote, boruvka_scan, boruvka_sparse, boruvka_tree
 from nnkit._core.linkage.boruvka import SpanningForest
 from nnkit._core.linkage.dendrogram import from_edges
+from nnkit._core.linkage.prim import spanning_edges
+from nnkit._core.runtime.arrays import take
 from nnkit._core.runtime.copies import reach_of
+from nnkit._core.runtime.sort import stable_order
 from nnkit._core.runtime.team import Team
 from nnkit._engines.brute import BruteEngine, pack
 from nnkit._engines.choice import wants_tree
@@ -61,30 +64,31 @@ class _Neighbourhoods:
     engine: SlotTree | BruteEngine | SparseEngine
 
     def __init__(self, dataset: Dataset, min_samples: int, algorithm: str) -> None:
-        points = dataset.by_row(borrow=True)
-        distinct = Distinct.under(dataset.metric, points, dataset.team)
+        points, team = dataset.by_row(borrow=True), dataset.team
+        distinct = Distinct.under(dataset.metric, points, team)
         n = len(distinct.rows)
         dataset = dataset.with_points(
-            points if n == len(points) else take_rows(points, distinct.rows)
+            take_rows(points, distinct.rows, team) if distinct.has_copies else points
         )
         if wants_tree(algorithm, dataset, max(min_samples, _TREE_LIST[1])):
             self.engine = SlotTree(dataset)
-            distinct, (least, most) = distinct.reordered(self.engine.order), _TREE_LIST
+            distinct, (least, most) = distinct.reordered(self.engine.order, team), _TREE_LIST
         elif dataset.columns.is_sparse:
             self.engine, (least, most) = SparseEngine(dataset), _SCAN_LIST
         else:
             self.engine, (least, most) = BruteEngine(dataset, n), _SCAN_LIST
         k = min(max(min_samples - 1, least), n - 1)
-        self.distinct, self.cores = distinct, np.zeros(n)
+        self.distinct, self.cores, counts = distinct, np.zeros(n), distinct.counts
         self.lengths = np.empty((n, min(k, most)))
         self.neighbours = np.empty(self.lengths.shape, np.int64)
         for batch, distances, rows in _own_neighbours(self.engine, k) if k else ():
-            self.lengths[batch], self.neighbours[batch] = distances[:, :most], rows[:, :most]
+            if len(rows) == n:
+                self.lengths, self.neighbours = distances[:, :most], rows[:, :most]
+            else:
+                self.lengths[batch], self.neighbours[batch] = distances[:, :most], rows[:, :most]
             if min_samples > 1:
-                counts, team = distinct.counts, dataset.team
-                self.cores[batch] = reach_of(
-                    distances, rows, counts, counts[batch], min_samples, team
-                )
+                own = counts[batch]
+                self.cores[batch] = reach_of(distances, rows, counts, own, min_samples, team)
 
 
 def _own_neighbours(
@@ -107,7 +111,7 @@ def _own_neighbours(
 def core_distances(dataset: Dataset, min_samples: int) -> Doubles:
     """Return each row's core distance."""
     found = _Neighbourhoods(dataset, min_samples, "auto")
-    return found.cores[found.distinct.places]
+    return take(found.cores, found.distinct.places, dataset.team)
 
 
 def spanning_tree(
@@ -120,7 +124,8 @@ def spanning_tree(
     """Return the minimum spanning tree of the points, under mutual reachability."""
     found, team = _Neighbourhoods(dataset, min_samples, algorithm), dataset.team
     distinct, cores, engine = found.distinct, found.cores, found.engine
-    forest = SpanningForest(alpha * cores, found.lengths, found.neighbours, team)
+    floors = cores if alpha == 1 else alpha * cores  # until the end, weights are times alpha
+    forest = SpanningForest(floors, found.lengths, found.neighbours, team)
     distance = dataset.metric.distance
     remote = _remote_length(found, distance)
     with progress(forest.n_missing, verbose, "spanning tree") as show:
@@ -137,11 +142,12 @@ def spanning_tree(
     ends, heights = forest.ends, forest.heights
     leaders = distinct.rows
     if min_samples > 1 and len(leaders) > 1 and dataset.metric.record.separates_rows:
-        leaders = leaders[listed_copies(dataset, Neighbors(found.lengths, found.neighbours))]
+        copies = listed_copies(dataset, Neighbors(found.lengths, found.neighbours))
+        leaders = take(leaders, copies, team)
     del found, engine, forest
-    ends, heights = distinct.with_copies(ends, heights, alpha * cores)
-    Z = sorted_merges(len(distinct.places), ends, heights / alpha)
-    return Spanning(Z, cores[distinct.places], leaders[distinct.places])
+    ends, heights = distinct.with_copies(ends, heights, floors, team)
+    Z = sorted_merges(len(distinct.places), ends, heights if alpha == 1 else heights / alpha, team)
+    return Spanning(Z, take(cores, distinct.places, team), take(leaders, distinct.places, team))
 
 
 def _remote_length(found: _Neighbourhoods, distance: Distance) -> float:
@@ -178,13 +184,9 @@ def _scan(forest: SpanningForest, engine: BruteEngine, points: Ids, team: Team) 
         boruvka_scan.search(forest, engine.table, engine.live_bits, rest, team)
 
 
-def sorted_merges(n: int, ends: Ids, heights: Doubles) -> Doubles:
+def sorted_merges(n: int, ends: Ids, heights: Doubles, team: Team) -> Doubles:
     """Return the linkage matrix of these edges, lightest first, and equal ones in their order."""
-    order = np.argsort(heights)  # several times as fast as a stable sort
-    ascending = heights[order]
-    ranks = np.cumsum(ascending > np.append(0, ascending[:-1]))
-    order = np.sort(ranks * len(order) + order) % len(order)
-    return from_edges(n, ends.take(order, axis=0), ascending)
+    return from_edges(n, ends, heights, team, stable_order(heights, team))
 
 
 def spanning_tree_of_matrix(
@@ -202,22 +204,12 @@ def spanning_tree_of_matrix(
         found = search(min_samples - 1, True, team)
         cores, leaders = found.distances[:, -1].copy(), listed_copies(matrix, found)
     if matrix.columns is not None:
-        ends = np.column_stack([np.repeat(np.arange(n), np.diff(matrix.offsets)), matrix.columns])
-        heights = np.maximum(matrix.values / np.float64(alpha), cores[ends].max(axis=1))
+        tails, heads = np.repeat(np.arange(n), np.diff(matrix.offsets)), matrix.columns
+        heights = np.maximum(matrix.values / np.float64(alpha), cores[tails])
+        ends, heights = np.column_stack([tails, heads]), np.maximum(heights, cores[heads])
         chain = np.arange(n - 1)[:, None] + [0, 1]
         heights = np.append(heights, np.full(n - 1, np.inf))
-        return Spanning(sorted_merges(n, np.vstack([ends, chain]), heights), cores, leaders)
-
-    ends, heights = np.empty((n - 1, 2), np.int64), np.empty(n - 1)
-    floors, best, origins, point = cores.copy(), np.full(n, np.inf), np.zeros(n, np.int64), 0
-    outside = np.ones(n, np.bool)
-    for i in range(n - 1):
-        floors[point], best[point], outside[point] = np.inf, np.inf, False
-        weights = np.maximum(matrix.values[point * n : (point + 1) * n] / np.float64(alpha), floors)
-        better = np.maximum(weights, cores[point], out=weights) < best
-        best[better], origins[better] = weights[better], point
-        point = int(np.argmin(best))
-        if best[point] == np.inf:
-            point = int(np.argmax(outside))
-        ends[i], heights[i] = (origins[point], point), best[point]
-    return Spanning(sorted_merges(n, ends, heights), cores, leaders)
+        ends = np.vstack([ends, chain])
+    else:
+        ends, heights = spanning_edges(matrix.values, cores, alpha, team)
+    return Spanning(sorted_merges(n, ends, heights, team), cores, leaders)

@@ -202,7 +202,7 @@ class SpectralClustering(ClusterMixin, DistanceEstimator):
                 labels[linked] = len(sizes) + found
         if not inside.all():
             labels[~inside] = _adopted(data, distinct, parts, inside, labels)
-        self.labels_ = by_first_row(labels, len(sizes) + k)[labels][distinct.places]
+        self.labels_ = by_first_row(labels, len(sizes) + k, self._team())[labels][distinct.places]
         return self
 
     def _check_parameters(self) -> tuple[int, int, float]:

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_array_equal
 from scipy.sparse import csr_array
 
-from nnkit._core.runtime.arrays import first_places, marked, put, ramp, take, to_roots
+from nnkit._core.runtime.arrays import marked, put, ramp, take, to_roots
 from nnkit._core.runtime.copies import first_copies, groups_of
 from nnkit._core.runtime.sort import stable_order
 from nnkit._core.runtime.team import Team
@@ -34,16 +34,13 @@ def test_rows_move_between_any_layouts(n, n_jobs):
         assert_array_equal(put(np.empty_like(values), order, values, team)[order], values)
 
 
-def test_marks_first_places_and_roots(n, n_jobs):
+def test_marks_and_roots(n, n_jobs):
     rng, team = np.random.default_rng(0), Team(n_jobs)
     for share in (0, 0.001, 0.5, 1):
         mask = rng.random(n) < share
         assert_array_equal(marked(mask, team), np.flatnonzero(mask))
         parents = np.where(mask, ramp(n, team), np.maximum(ramp(n, team, -1), 0))
         assert_array_equal(to_roots(parents, team), np.maximum.accumulate(mask * np.arange(n)))
-    names = rng.integers(-1, 300, n)
-    used, firsts = np.unique(names, return_index=True)
-    assert_array_equal(first_places(names, 300, team)[used[used >= 0]], firsts[used >= 0])
 
 
 @pytest.mark.parametrize("container", [np.asarray, csr_array])
