@@ -20,10 +20,14 @@ class BitsEngine(BruteEngine):
     """It holds only the rows' words, which are also their points."""
 
     def __init__(
-        self, dataset: Dataset, n_queries: int | None = None, layout: State | None = None
+        self,
+        dataset: Dataset,
+        n_queries: int | None = None,
+        layout: State | None = None,
+        lazy: bool = False,
     ) -> None:
         words = dataset.by_row(borrow=n_queries is not None)
-        super().__init__(dataset.with_points(words), n_queries, layout)
+        super().__init__(dataset.with_points(words), n_queries, layout, lazy)
 
     def rows_at(self, rows: Ids | slice) -> Any:
         return as_given(from_words(self._held(rows), self.columns.width), self.columns.were_bits)

@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
+import math
+import threading
 from functools import partial
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
+from nnkit._core.brute.axes import Axes
 from nnkit._core.brute.nearest import nearest, nearest_symmetric
 from nnkit._core.brute.scan import ScanPoints
 from nnkit._core.brute.screen import GEOMETRY, Screen, choose_frame, choose_query_error
 from nnkit._core.brute.within import within
 from nnkit._core.runtime.copies import earliest_copies, first_copies
 from nnkit._core.runtime.growth import with_room
+from nnkit._engines.leading import TYPICAL_K, choose_axes, queries_for_survey
 from nnkit._engines.protocol import Engine, saved_array
 from nnkit._metrics.dataset import Dataset
 
@@ -31,6 +35,8 @@ FEW_QUERIES = 32
 _FEW_TERMS = 1 << 19
 # Nor does one of so few rows that comparing a query with them all costs less than coding it.
 _FEW_ROWS = 64
+# A call reads every row, which costs as much as this many more queries in it.
+_CALL_QUERIES = 6
 # One search embeds its rows beforehand only up to this many values, which take 16 MB.
 _MOST_EMBEDDED = 1 << 21
 # Rows looked at for signs of copies. A pile that a sample of this size misses costs little.
@@ -45,17 +51,20 @@ class BruteEngine(Engine):
 
     It holds each row once, as it was given, and kernels decode its point from that and its terms.
     Given `n_queries`, it serves one search of that size, and embeds or borrows the user's data.
-    Given a `layout`, it uses those arrays in place.
+    Given a `layout`, it uses those arrays in place. If it is `lazy`, it codes its rows, and later
+    looks for leading axes, only once enough queries have come to repay each.
     """
 
     KIND = "brute_force"
-    LAYOUT: ClassVar[str | None] = f"scan 1 {GEOMETRY}"
+    LAYOUT: ClassVar[str | None] = f"scan 2 {GEOMETRY}"
+    _SEEKS_AXES: ClassVar[bool] = True
 
     def __init__(
         self,
         dataset: Dataset,
         n_queries: int | None = None,
         layout: State | None = None,
+        lazy: bool = False,
         **settings: Any,
     ) -> None:
         if n_queries is not None and _spares_points(dataset):
@@ -67,32 +76,65 @@ class BruteEngine(Engine):
         self.dtype = self._storage.dtype
         self._first_copies: Ids | None = None
         self._contending: tuple[tuple[int, int, int], BitMask] | None = None
-        screen = self._build(n_queries) if layout is None else self._adopt(layout)
+        # The queries so far, and how many would repay the next step of `prepare`.
+        self._n_asked, self._due, self._preparing = 0.0, math.inf, threading.Lock()
+        if layout is None:
+            self._terms, screen = self._terms_for(self._storage), None
+            if self.n_rows > _FEW_ROWS:
+                n_terms = self.n_rows * self.metric.n_coordinates
+                self._due = max(FEW_QUERIES, _FEW_TERMS / n_terms)
+        else:
+            screen = self._adopt(layout)
         self.table = self._table(self._storage, self._terms, self.columns.magnitude, screen)
         # An engine is rebuilt before it doubles, so every update finds room in this one array.
         self.live_bits = np.zeros(2 * self.n_rows // 64 + 1, np.uint64)
         self.live_bits[: self.n_rows // 64] = 2**64 - 1
         self.live_bits[self.n_rows // 64] = (1 << self.n_rows % 64) - 1
+        self._is_prepared = layout is not None or self.n_rows == 0
+        if not lazy:
+            self.prepare(math.inf if n_queries is None else n_queries)
 
-    def _build(self, n_queries: int | None) -> Screen | None:
-        values, n, d, screen = self._storage, self.n_rows, self.metric.n_coordinates, None
-        self._terms = self._terms_for(values)
-        least = max(FEW_QUERIES, _FEW_TERMS / (n * d)) if n > _FEW_ROWS else np.inf
-        if n > 0 and (n_queries is None or n_queries >= least):
-            if self._can_screen():
-                points = self._stored(values, self._terms)
-                error = 0 if self.metric.is_distance else choose_query_error(points)
-                screen = Screen(*choose_frame(points), query_error=error)
-                screen.write(points, 0, self.team)
+    @classmethod
+    def restore(cls, dataset: Dataset, state: State, layout: State | None = None) -> Self:
+        return cls(dataset, layout=layout, lazy=True)
+
+    def prepare(
+        self, n_queries: float = math.inf, k: int = TYPICAL_K, queries: Floats | None = None
+    ) -> None:
+        self._n_asked += n_queries
+        # Any table gives the same answers, so other threads go on with the one that they find.
+        if self._n_asked >= self._due and not self._is_prepared and not self._preparing.locked():
+            with self._preparing:
+                if self._n_asked >= self._due and not self._is_prepared:
+                    self._code(k, queries)
+
+    def _code(self, k: int, queries: Floats | None) -> None:
+        """Code the rows, on leading axes if those are due and would pay, and look for copies."""
+        n, screen, points = self.n_rows, self.table.screen, self.table.points
+        values, due = self._storage[:n], math.inf
+        if self._can_screen():
+            frame, axes, error = choose_frame(points), None, 0.0
+            if not self.metric.is_distance:
+                error = choose_query_error(points)
+            elif self._SEEKS_AXES:
+                due = queries_for_survey(*points.shape)
+            if self._n_asked >= due < math.inf:
+                axes = choose_axes(points, *frame, queries, self._n_asked, k, self.team)
+                due = math.inf
+            if screen is None or axes is not None:
+                screen = Screen(*frame, query_error=error, axes=axes).write(points, 0, self.team)
+        if self.table.screen is None:
             sample = first_copies(values[:: n // _COPY_SAMPLE + 1], self.team)
             if np.bincount(sample).max() > 2:
                 self._first_copies = first_copies(values, self.team)
-        return screen
+        table = ScanPoints(points, self.table.magnitude, self.metric.distance, screen)
+        self._step(table=table, _due=due, _is_prepared=due == math.inf)()
 
     def _can_screen(self) -> bool:
         return 0 < self.n_rows <= _MOST_SCREENED_ROWS and self.metric.allows_screen
 
     def _layout(self) -> State:
+        self.prepare()
         screen, n = self.table.screen, self.n_rows
         layout = {} if screen is None else screen.layout(n)
         if self._terms.shape[1]:
@@ -117,7 +159,11 @@ class BruteEngine(Engine):
         if (error == 0) != self.metric.is_distance:
             raise ValueError("its layout is for another metric")
         centre = take("centre", np.float64, (self.metric.n_coordinates,))
-        return Screen(centre, unit, query_error=error).adopt(n, take)
+        axes = None
+        if "axes" in layout and not error:
+            words = take("axes", np.int16, (len(layout["axes"]), len(centre)))
+            axes = Axes(centre, unit, words, float(layout["skew"]), float(layout["usual_tail"]))
+        return Screen(centre, unit, query_error=error, axes=axes).adopt(n, take)
 
     def _terms_for(self, held: Values) -> Doubles:
         return np.empty((len(held), 0)) if self.is_embedded else self.metric.terms(held, self.team)
@@ -151,13 +197,21 @@ class BruteEngine(Engine):
         if allowed is not None and queries is not None and self._gathers(allowed, len(queries)):
             self._search_gathered(queries, allowed, max_distance, found)
             return
+        k = found.indices.shape[-1]
+        self._expect(queries, k)
         table, skip_own = self.table, queries is None
-        bits = self.contenders(allowed, found.indices.shape[-1] + skip_own)
+        bits = self.contenders(allowed, k + skip_own)
         search = (bits, skip_own, max_distance, *found, self.team, verbose)
         everything = bits is self.live_bits and self.alive is None
         is_own = queries is None or queries is table.points
         if not (is_own and everything and nearest_symmetric(table, *search)):
             nearest(table, queries, *search)
+
+    def _expect(self, queries: Floats | None, k: int) -> None:
+        if not self._is_prepared:
+            self.prepare(
+                _CALL_QUERIES + (self.size if queries is None else len(queries)), k, queries
+            )
 
     def _gathers(self, allowed: Mask, n_queries: int) -> bool:
         """Say whether so few rows are allowed that it pays to copy them out."""
@@ -188,9 +242,11 @@ class BruteEngine(Engine):
         verbose: bool,
         hits: Hits,
     ) -> None:
+        self._expect(queries, TYPICAL_K)
         within(self.table, queries, self._bits(allowed), radii, hits, self.team, verbose)
 
     def _plan_insert(self, values: Values, magnitude: float) -> Steps | None:
+        self.prepare()
         first, n, screen = self.n_rows, self.n_rows + len(values), self.table.screen
         storage, terms = with_room(self._storage, n), with_room(self._terms, n)
         storage[first:n] = values

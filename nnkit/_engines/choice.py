@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from nnkit._core.brute.screen import Screen, choose_frame
+from nnkit._core.brute.survey import scattered
 from nnkit._core.kdtree.nearest import nearest
 from nnkit._core.runtime.team import SIMD_LEVEL, Team
 from nnkit._engines.bits import BitsEngine
@@ -21,6 +22,7 @@ from nnkit._engines.brute import FEW_QUERIES, BruteEngine
 from nnkit._engines.costs import screened_pair_cost
 from nnkit._engines.ivf.engine import IVFEngine, suits_cells
 from nnkit._engines.kdtree import TreeEngine, default_leaf_size
+from nnkit._engines.leading import TYPICAL_K
 from nnkit._engines.sparse import SparseEngine
 from nnkit._validation import check_choice
 
@@ -42,8 +44,6 @@ _TRIAL_QUERIES = 24
 _TRIAL_SHARE = 0.04
 # The screen is of no use once its error is this share of the distance to the k-th neighbour.
 _COARSE_SCREEN = 0.08
-# The search that a lasting engine is chosen for, unless its k is known: this many, at every point.
-_TYPICAL_K = 10
 # Very roughly, a query of cells costs this much, and a scan of this many times the root of n rows.
 _CELL_QUERY, _CELL_ROWS_PER_ROOT = 5000, 12
 
@@ -52,10 +52,10 @@ def scan_engine(dataset: Dataset, n_queries: int | None = None) -> Engine:
     """Return an engine that scans. Given `n_queries`, it serves one search and borrows the rows."""
     if dataset.columns.is_sparse:
         return SparseEngine(dataset)
-    return (BitsEngine if dataset.metric.is_packed else BruteEngine)(dataset, n_queries)
+    return (BitsEngine if dataset.metric.is_packed else BruteEngine)(dataset, n_queries, lazy=True)
 
 
-def lasting_engine(dataset: Dataset, k: int = _TYPICAL_K) -> Engine:
+def lasting_engine(dataset: Dataset, k: int = TYPICAL_K) -> Engine:
     """Return the faster exact engine for many searches."""
     return TreeEngine(dataset) if _tree_is_faster(dataset, None, k, False) else scan_engine(dataset)
 
@@ -68,9 +68,9 @@ def engine_for_recall(dataset: Dataset, target_recall: float, seed: int) -> Engi
         or not suits_cells(dataset.metric, dataset.n_rows)
     ):
         return lasting_engine(dataset)
-    if not _tree_is_faster(dataset, None, _TYPICAL_K, False, cells=True):
+    if not _tree_is_faster(dataset, None, TYPICAL_K, False, cells=True):
         engine = IVFEngine(dataset, target_recall, seed)
-        if engine.is_approximate or not _tree_is_faster(dataset, None, _TYPICAL_K, False):
+        if engine.is_approximate or not _tree_is_faster(dataset, None, TYPICAL_K, False):
             return engine
     return TreeEngine(dataset)
 
@@ -172,24 +172,17 @@ def _limited(leaves: float, d: int) -> float:
     return leaves / (1 + leaves * 2.0 ** -min(d, 1000))
 
 
-def _scattered(values: Floats, size: int, offset: float) -> Floats:
-    """Return rows spread by the golden ratio, which no period in the data can match."""
-    places = (np.arange(size) * 0.6180339887498949 + offset) % 1
-    rows: Floats = values[(places * len(values)).astype(np.intp)]
-    return rows
-
-
 def _trial(
     dataset: Dataset, queries: Floats | None, size: int, k: int, screened: bool
 ) -> tuple[float, bool]:
     """Search a sample; return the leaves touched per query, and whether the screen is coarse."""
-    sample = dataset._replace(values=_scattered(dataset.values, size, 0), team=Team(1))
+    sample = dataset._replace(values=scattered(dataset.values, size, 0), team=Team(1))
     points, team, distance = sample.by_row(borrow=True), sample.team, dataset.metric.distance
     tree = TreeEngine(sample.with_points(points)).tree
     if queries is None:
-        asked = sample._replace(values=_scattered(dataset.values, _TRIAL_QUERIES, 0.31)).by_row()
+        asked = sample._replace(values=scattered(dataset.values, _TRIAL_QUERIES, 0.31)).by_row()
     else:
-        asked = _scattered(queries, _TRIAL_QUERIES, 0.31)
+        asked = scattered(queries, _TRIAL_QUERIES, 0.31)
     shape = (_TRIAL_QUERIES, min(k + 1, size // 8))
     distances, rows = np.empty(shape), np.empty(shape, np.int64)
     n_leaves = nearest(tree, distance, asked, None, None, math.inf, distances, rows, team).n_scans

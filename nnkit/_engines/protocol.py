@@ -55,6 +55,9 @@ class Engine(ABC):
         self.size = self.n_rows = self._n_built = dataset.n_rows
         self.alive: Mask | None = None  # of each row, with room to spare; None until a delete
 
+    def prepare(self) -> None:  # noqa: B027  Most engines put nothing off.
+        """Do now whatever it has put off until many queries came."""
+
     def live(self) -> Mask | slice:
         """Return an index that picks the live ones out of all the rows."""
         return slice(None) if self.alive is None else self.alive[: self.n_rows]

@@ -88,6 +88,7 @@ class Index:
     """
 
     def __init__(self, engine: Engine, verbose: bool, ids: RowIds | None = None) -> None:
+        engine.prepare()
         self._engine, self._ids = engine, ids or RowIds(engine.n_rows)
         self._lock, self._verbose = SharedLock(), bool(verbose)
 

@@ -1,6 +1,6 @@
 folder = 'nnkit/_core/brute'
-foreach name : ['nearest', 'scan', 'screen', 'within']
+foreach name : ['axes', 'nearest', 'scan', 'screen', 'within']
   py.extension_module(name, name + '.pyx', kwargs: kernel, subdir: folder)
   py.install_sources(name + '.pyi', subdir: folder)
 endforeach
-py.install_sources('__init__.py', subdir: folder)
+py.install_sources('__init__.py', 'survey.py', subdir: folder)

@@ -8,7 +8,7 @@ from libc.stdint cimport int64_t
 from libc.string cimport memcpy
 
 from nnkit._core.brute.scan cimport QueryBlock, Scan, ScanPoints, screen_bound
-from nnkit._core.brute.screen cimport quantise_all, query_codes
+from nnkit._core.brute.screen cimport query_codes
 from nnkit._core.brute.shortlist cimport (
     Candidate, Shortlists, Tally, clear, evaluate, finish, finish_row, kth_distance, offer, prime,
     settle, shortlist_capacity,
@@ -21,6 +21,16 @@ from nnkit._core.runtime.tiles cimport MAX_TILE_ROWS, VECTOR_PAD, Codes, Survivo
 
 cnp.import_array()
 
+
+cdef extern from "<sched.h>" nogil:
+    """
+    #define read_published(at) __atomic_load_n(at, __ATOMIC_ACQUIRE)
+    #define publish(at, value) __atomic_store_n(at, value, __ATOMIC_RELEASE)
+    """
+    int64_t read_published(const int64_t* at)
+    void publish(int64_t* at, int64_t value)
+    int sched_yield()
+
 cdef enum:
     # Memory that shortlists may take beyond what the size of the data allows.
     SHORTLIST_BYTES = 40 << 20
@@ -28,6 +38,8 @@ cdef enum:
     FINISH_VALUES = 1 << 28
     # A self-search with fewer blocks than this for each thread is not worth halving.
     LEAST_SYMMETRIC_BLOCKS = 8
+    # Its blocks hold this many times the codes if they are swept short, and so are seldom read.
+    SHORT_BLOCK_FACTOR = 3
 
 
 cdef class BruteNearest(Scan):
@@ -125,7 +137,7 @@ cdef class BruteNearest(Scan):
         return kth_distance(self.lists[block.worker], i)
 
     cdef void look_ahead(self, QueryBlock* block, Py_ssize_t tile) noexcept nogil:
-        prime_tile(self.lists[block.worker], &block.codes, tile, self.codes, &block.sweep)
+        prime_tile(self.lists[block.worker], &block.codes, tile, &block.swept, &block.sweep)
 
     cdef void take_screened(self, QueryBlock* block, Py_ssize_t tile) noexcept nogil:
         cdef Shortlists* lists = self.lists[block.worker]
@@ -162,10 +174,12 @@ cdef class SymmetricNearest(BruteNearest):
     """A self-search that screens each pair once, for both of its points.
 
     Blocks meet as in a round-robin tournament, so that no two tasks of a round share a block.
-    In the first round each block meets itself, and in the last it is finished.
+    In the first round each block meets itself, and in the last it is finished. No barrier parts the
+    rounds. A task waits only for its own blocks, whose last tasks began about a round ago.
     """
 
-    cdef Codes own_codes
+    cdef Codes own_codes, own_short_codes
+    cdef int64_t* rounds_done  # by each block
     cdef Sweep** sweeps
     cdef Py_ssize_t n_blocks
     cdef bint abandoned
@@ -174,7 +188,8 @@ cdef class SymmetricNearest(BruteNearest):
         """Choose the blocks, and say whether there are enough and every shortlist fits at once."""
         cdef Py_ssize_t n = self.data.n, d = self.data.d
         cdef Py_ssize_t unit = tiles.tile_rows * tiles.panel_width
-        cdef Py_ssize_t size = clamp(CHUNK_BYTES // d, unit, min(2048, self.finishable()))
+        cdef Py_ssize_t size = CHUNK_BYTES * (1 if self.short_codes == NULL else SHORT_BLOCK_FACTOR)
+        size = clamp(size // d, unit, min(2048, self.finishable() // 2))
         size = min(size, n // (LEAST_SYMMETRIC_BLOCKS * self.n_workers))
         # Each query has its own units for products, so one estimate cannot serve both points.
         if self.codes == NULL or size < unit or self.products:
@@ -186,8 +201,14 @@ cdef class SymmetricNearest(BruteNearest):
 
     cdef int search(self, Team team) except -1:
         cdef Py_ssize_t i, n = self.data.n, padded = self.n_blocks * self.block_size
-        self.own_codes = query_codes(self, n, self.data.d)
-        quantise_all(self.frame, self.scanned.stored, &self.own_codes, 0, team)
+        cdef Codes* short_codes = NULL
+        if self.short_codes == NULL:
+            self.own_codes = query_codes(self, n, self.data.d)
+        else:
+            self.own_codes = self.scanned.screen.query_rows(self, n)
+            self.own_short_codes = query_codes(self, n, 4 * self.short_codes.n_groups)
+            short_codes = &self.own_short_codes
+        self.scanned.screen.code_all(self.scanned.stored, &self.own_codes, short_codes, 0, team)
         self.share_errors()
         self.shared.bounds = <float*>self.allocate(padded * sizeof(float))
         self.make_room(&self.shared, n)
@@ -199,7 +220,8 @@ cdef class SymmetricNearest(BruteNearest):
         for i in range(self.n_workers):
             self.sweeps[i] = <Sweep*>self.allocate(sizeof(Sweep))
             self.sweeps[i].allowed = self.allowed
-        return team.run(self, self.n_blocks // 2, self.n_workers, self.n_blocks + 1)
+        self.hold_array(&self.rounds_done, np.zeros(self.n_blocks, np.int64))
+        return team.run(self, self.n_blocks // 2 * (self.n_blocks + 1), self.n_workers)
 
     cdef int share_errors(self) except -1:
         """Give the lists errors that hold whichever point of a pair was coded as the query.
@@ -213,48 +235,66 @@ cdef class SymmetricNearest(BruteNearest):
         memcpy(&errors[1, 0], self.codes.error, self.data.n * sizeof(float))
         as_query, as_point = errors.base
         with np.errstate(invalid="ignore"):  # a point that has no code has infinite errors
-            shift = np.median(np.nan_to_num(as_point - as_query))
+            shift = np.median(np.nan_to_num((as_point - as_query)[::self.data.n // 256 + 1]))
         self.hold_array(&self.shared.query_errors, np.maximum(as_query, as_point - shift))
         self.hold_array(&self.shared.point_errors, np.maximum(as_point, as_query + shift))
         return 0
 
     cdef bint step(self, int worker, Py_ssize_t task, Py_ssize_t step) noexcept nogil:
-        cdef Py_ssize_t i, last = self.n_blocks - 1
-        cdef Py_ssize_t first = min((2 * task + step) * self.block_size, self.data.n)
-        cdef Py_ssize_t stop = min(first + self.block_size, self.data.n)
+        cdef Py_ssize_t last = self.n_blocks - 1, half = self.n_blocks // 2
+        cdef Py_ssize_t turn = task // half, seat = task % half
+        # The last block stays put while the others turn in a circle.
+        cdef Py_ssize_t a = (turn + seat) % last, b = (turn + last - seat) % last if seat else last
         if self.abandoned:
             return False
-        if self.round == 0:
-            for i in range(first, stop):
-                clear(self.lists[worker], i, self.max_distance)
-            self.meet(worker, 2 * task + step, 2 * task + step)
-            return step == 0
-        if self.round == self.n_blocks:
-            finish(self.lists[worker], first, stop)
-            return step == 0
-        # The last block stays put while the others turn in a circle.
-        self.meet(worker, (self.round + task) % last,
-                  (self.round + last - task) % last if task else last)
+        if min(read_published(self.rounds_done + a), read_published(self.rounds_done + b)) < turn:
+            sched_yield()
+            return True
+        if 0 < turn <= last:
+            self.meet(worker, a, b, turn)
+        else:
+            self.take_alone(worker, a, turn)
+            self.take_alone(worker, b, turn)
+        publish(self.rounds_done + a, turn + 1)
+        publish(self.rounds_done + b, turn + 1)
         return False
 
-    cdef void meet(self, int worker, Py_ssize_t a, Py_ssize_t b) noexcept nogil:
+    cdef void take_alone(self, int worker, Py_ssize_t a, Py_ssize_t turn) noexcept nogil:
+        """Do a block's first round, or its last."""
+        cdef Py_ssize_t i, first = a * self.block_size
+        cdef Py_ssize_t stop = min(first + self.block_size, self.data.n)
+        if turn:
+            finish(self.lists[worker], first, stop)
+            return
+        for i in range(first, stop):
+            clear(self.lists[worker], i, self.max_distance)
+        self.meet(worker, a, a, turn)
+
+    cdef void meet(self, int worker, Py_ssize_t a, Py_ssize_t b, Py_ssize_t turn) noexcept nogil:
         cdef Shortlists* lists = self.lists[worker]
         cdef Sweep* sweep = self.sweeps[worker]
         cdef const Survivor* survivor
+        cdef const float* point_bounds = NULL if a == b else lists.bounds
         cdef Py_ssize_t s, n = self.data.n
         cdef Py_ssize_t tile = a * self.block_size, stop = min(tile + self.block_size, n)
         # As in `Scan.step`, but giving up here means starting again with an ordinary search, so a
         # screen that wastes evaluations must be dropped sooner.
         cdef double allowance = (self.pair_cost * n * n / self.n_workers
-                                 * (0.02 + 0.3 * self.round / self.n_blocks))
+                                 * (0.02 + 0.3 * turn / self.n_blocks))
         sweep.stop = min((b + 1) * self.block_size, n)
         while tile < stop and not self.abandoned:
             sweep.next, sweep.n_rows = b * self.block_size, min(tiles.tile_rows, stop - tile)
-            if a == b:
+            if a == b and self.short_codes == NULL:
                 prime_tile(lists, &self.own_codes, tile, self.codes, sweep)
             while sweep.next < sweep.stop:
-                tiles.screen_sweep(&self.own_codes, tile, lists.bounds + tile, self.codes,
-                                   NULL if a == b else lists.bounds, sweep)
+                if self.short_codes == NULL:
+                    tiles.screen_sweep(&self.own_codes, tile, lists.bounds + tile, self.codes,
+                                       point_bounds, sweep)
+                else:
+                    tiles.screen_sweep(&self.own_short_codes, tile, lists.bounds + tile,
+                                       self.short_codes, point_bounds, sweep)
+                    tiles.refine_sweep(&self.own_codes, tile, lists.bounds + tile, self.codes,
+                                       point_bounds, sweep)
                 for s in range(sweep.n_survivors):
                     survivor = sweep.survivors + s
                     offer(lists, tile + survivor.row, survivor.point, <float>survivor.estimate)

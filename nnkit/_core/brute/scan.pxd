@@ -29,6 +29,12 @@ cdef struct QueryBlock:
     bint screening
     Py_ssize_t n_wasted  # evaluations that a tighter screen would have spared
     Codes codes
+    # If the screen has axes: the queries' short codes, and their own by row. A chunk is `leading`
+    # while those are in use, and `n_refined` counts its pairs that the short codes have left.
+    Codes short_codes, row_codes
+    bint leading
+    Py_ssize_t n_refined
+    Codes swept  # the points' codes in panels, for the chunk in hand, unless it is leading
     float* bounds  # of each query, in the screen's units
     Gauge* gauges  # of each query, if the screen is of products
     double* floors  # of each query's float32 keys, if the rows have gaps
@@ -51,6 +57,7 @@ cdef class Scan(Job):
     cdef Matrix data, queries  # with NULL for their data, if they must be decoded from `stored`
     cdef const Frame* frame
     cdef const Codes* codes  # NULL without a screen
+    cdef const Codes* short_codes  # NULL unless it has axes
     cdef const uint64_t* allowed
     cdef bint single, tiled, later_only, products, sifted
     cdef QueryBlock** blocks
@@ -59,6 +66,7 @@ cdef class Scan(Job):
     cdef readonly Py_ssize_t n_slices
     cdef readonly bint left_screen  # whether any block did
     cdef double pair_cost, evaluation_cost
+    cdef double most_refined  # the share of pairs beyond which short codes save nothing
 
     cdef int bind(self, ScanPoints table, cnp.ndarray queries, cnp.ndarray allowed, bint screened,
                   Team team) except -1
@@ -66,6 +74,8 @@ cdef class Scan(Job):
     cdef int run(self, Team team) except -1
     cdef void screen_tile(self, QueryBlock* block, Py_ssize_t tile, Py_ssize_t first,
                           Py_ssize_t stop) noexcept nogil
+    cdef void choose_codes(self, QueryBlock* block, Py_ssize_t tile, Py_ssize_t first,
+                           Py_ssize_t stop) noexcept nogil
     cdef void compare_directly(self, QueryBlock* block, Py_ssize_t tile, Py_ssize_t first,
                                Py_ssize_t stop) noexcept nogil
     cdef void compare_pairs(self, QueryBlock* block, Py_ssize_t tile, Py_ssize_t first,

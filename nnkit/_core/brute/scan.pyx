@@ -1,9 +1,9 @@
 """The brute-force loop: blocks of queries pass over chunks of points, and nothing else is kept.
 
-Pairs are ruled out in the cheapest way that works: by the int8 screen; by direct tiles where
-there is no screen, or it lets too many through; or not at all, if queries are too few for tiles or
-the metric has none. That last is the plain scan, which serves any metric. Packed rows are sifted
-by counts of bits instead.
+Pairs are ruled out in the cheapest way that works: by the int8 screen, of short rows first if it
+has axes; by direct tiles where there is no screen, or it lets too many through; or not at all, if
+queries are too few for tiles or the metric has none. That last is the plain scan, which serves any
+metric. Packed rows are sifted by counts of bits instead.
 Subclasses of `Scan` say how far each query reaches, and decide on what is left.
 """
 
@@ -12,7 +12,10 @@ from libc.float cimport DBL_MIN, FLT_MIN
 from libc.math cimport INFINITY, fabs
 from libc.stdint cimport uint32_t, uint64_t
 
-from nnkit._core.brute.screen cimport Gauge, Screen, product_bound, query_codes
+from nnkit._core.brute.screen cimport (
+    Gauge, Screen, coding_bytes, panel_bytes, product_bound, query_codes, refining_cost,
+    sweeping_cost,
+)
 from nnkit._core.brute.sift cimport aim, can_sift, list_found
 from nnkit._core.metric.bits cimport describe, make_slices, repays_slicing
 from nnkit._core.metric.direct cimport (
@@ -26,7 +29,7 @@ from nnkit._core.runtime.matrix cimport item_size, part, value
 from nnkit._core.runtime.team cimport Job, Team, ceil_div, clamp, is_set, round_up, tiles
 from nnkit._core.runtime.tiles cimport (
     MAX_PANEL_WIDTH, MAX_SURVIVORS, MAX_TILE_ROWS, MINUS_PRODUCT, SLICE_POINTS,
-    UNTILED, VECTOR_PAD, BitQuery, Matrix, Survivor, Sweep,
+    UNTILED, BitQuery, Matrix, Survivor, Sweep,
 )
 
 cnp.import_array()
@@ -38,6 +41,10 @@ cdef enum:
     LEAST_BLOCK_QUERIES = 48
     # Points in a step, at most. Even if all of them tie, a step then takes tens of milliseconds.
     MAX_CHUNK = 2048
+    # A chunk of short rows has at least this many, which repay the setting up of a sweep.
+    LEAST_SHORT_CHUNK = 256
+    # Fewer queries than this do not repay laying out a chunk's codes in panels.
+    LEAST_PANEL_QUERIES = 20
     # Chunks are visited this prime apart. Taken in order, sorted data could bring ever nearer
     # points, which no bound found so far would rule out.
     CHUNK_STRIDE = 1_000_000_007
@@ -75,6 +82,11 @@ cdef class Scan(Job):
             self.hold_matrix(&self.queries, queries)
         if screened and table.screen is not None:
             self.frame, self.codes = &table.screen.frame, &table.screen.codes
+            if table.screen.axes is not None:
+                self.short_codes = &table.screen.short.codes
+                self.most_refined = (
+                    sweeping_cost(self.data.d) - sweeping_cost(4 * self.short_codes.n_groups)
+                ) / refining_cost(self.data.d)
         self.single = suits_single(&self.metric.norm, &self.data, &self.queries, table.magnitude)
         self.tiled = repays_packing(&self.metric.norm, self.queries.n, self.data.d)
         if self.metric.norm.ratio:  # whose tiles give only lower bounds, from any points
@@ -107,6 +119,8 @@ cdef class Scan(Job):
         self.panel_points = chunk_points(d * item_size(self.single), MAX_CHUNK)
         if self.codes == NULL:
             self.chunk = self.panel_points
+        if self.short_codes != NULL:
+            self.chunk = max(self.chunk, <Py_ssize_t>LEAST_SHORT_CHUNK)
         if self.sifted:
             self.chunk = round_up(self.chunk, SLICE_POINTS)
         most_queries = clamp(<Py_ssize_t>(2e7 / (self.pair_cost * self.chunk)), 1,
@@ -125,6 +139,9 @@ cdef class Scan(Job):
 
         cdef QueryBlock* block
         cdef int worker
+        cdef Py_ssize_t packed = self.panel_points * d * item_size(self.single) if self.tiled else 0
+        if self.short_codes != NULL and self.block_size >= LEAST_PANEL_QUERIES:
+            packed = max(packed, panel_bytes(self.codes, self.chunk))
         self.blocks = <QueryBlock**>self.allocate(self.n_workers * sizeof(QueryBlock*))
         for worker in range(self.n_workers):
             block = self.blocks[worker] = <QueryBlock*>self.allocate(sizeof(QueryBlock))
@@ -132,7 +149,7 @@ cdef class Scan(Job):
             if self.data.data == NULL:
                 block.decoded = self.allocate(stored_scratch_bytes(self.stored))
                 block.unpacked = self.allocate(
-                    decoded_bytes(self.stored, self.panel_points if self.tiled else 1)
+                    decoded_bytes(self.stored, self.panel_points if self.tiled else MAX_TILE_ROWS)
                 )
             if self.metric.norm.gaps and self.tiled:
                 block.floors = <double*>self.allocate(self.block_size * sizeof(double))
@@ -141,14 +158,20 @@ cdef class Scan(Job):
             if self.codes != NULL:
                 block.codes = query_codes(self, self.block_size, d)
                 block.bounds = <float*>self.allocate(self.block_size * sizeof(float))
-                block.scratch = <float*>self.allocate((d + VECTOR_PAD) * sizeof(float))
+                block.scratch = <float*>self.allocate(coding_bytes(d))
+                block.swept = self.codes[0]
+            if self.short_codes != NULL:
+                block.row_codes = self.scanned.screen.query_rows(self, self.block_size)
+                block.short_codes = query_codes(self, self.block_size,
+                                                4 * self.short_codes.n_groups)
             if self.sifted:
                 block.bit_queries = <BitQuery*>self.allocate(self.block_size * sizeof(BitQuery))
                 if repays_slicing(&self.metric.norm, &self.queries, self.block_size, n):
                     block.slices = make_slices(self, d, self.block_size)
             if self.tiled:
                 block.rows = self.allocate(tiles.tile_rows * d * sizeof(double))
-                block.panels = self.allocate(self.panel_points * d * item_size(self.single))
+            if packed:
+                block.panels = self.allocate(packed)
         return 0
 
     cdef int run(self, Team team) except -1:
@@ -170,9 +193,13 @@ cdef class Scan(Job):
         # start, since bounds begin loose.
         cdef double allowance = (self.pair_cost * block.n * (block.end - block.begin)
                                  * (0.05 + 0.5 * step / n_chunks))
+        # While bounds are still infinite, short codes would leave every pair.
+        block.leading = self.short_codes != NULL
+        block.n_refined = stop - first if step == 0 and self.limit(block, 0) == INFINITY else 0
         while block.screening and tile < block.n:
             block.sweep.n_rows = min(tiles.tile_rows, block.n - tile)
-            if step == 0:
+            self.choose_codes(block, tile, first, stop)
+            if step == 0 and not block.leading:
                 block.sweep.next, block.sweep.stop = first, stop
                 self.look_ahead(block, tile)
             self.screen_tile(block, tile, first, stop)
@@ -187,6 +214,14 @@ cdef class Scan(Job):
         elif tile < block.n:
             self.compare_pairs(block, tile, first, stop)
         return True
+
+    cdef void choose_codes(self, QueryBlock* block, Py_ssize_t tile, Py_ssize_t first,
+                           Py_ssize_t stop) noexcept nogil:
+        """Give up short codes for the rest of a chunk, if they left too many of its pairs so far."""
+        if (block.leading and block.n - tile >= LEAST_PANEL_QUERIES
+                and block.n_refined > self.most_refined * (tile + 1) * (stop - first)):
+            block.swept = self.scanned.screen.as_panels(first, stop, block.panels)
+            block.leading = False
 
     cdef Matrix query_points(self, QueryBlock* block, Py_ssize_t i, Py_ssize_t n) noexcept nogil:
         """Return n of a block's queries, from its i-th. They last until `unpacked` is next used."""
@@ -221,6 +256,12 @@ cdef class Scan(Job):
             else:
                 tiles.quantise(self.frame, &query, 0, &block.codes, i, block.scratch)
                 block.bounds[i] = screen_bound(&self.metric, self.frame, self.limit(block, i))
+        i = 0
+        while self.short_codes != NULL and i < block.n:
+            query = self.query_points(block, i, min(tiles.tile_rows, block.n - i))
+            self.scanned.screen.code_tile(&query, &block.row_codes, &block.short_codes, i,
+                                          block.scratch)
+            i += query.n
 
     cdef void screen_tile(self, QueryBlock* block, Py_ssize_t tile, Py_ssize_t first,
                           Py_ssize_t stop) noexcept nogil:
@@ -229,8 +270,14 @@ cdef class Scan(Job):
             if self.products:
                 tiles.product_sweep(&block.codes, tile, block.bounds + tile, self.codes,
                                     &block.sweep)
+            elif block.leading:
+                tiles.screen_sweep(&block.short_codes, tile, block.bounds + tile, self.short_codes,
+                                   NULL, &block.sweep)
+                block.n_refined += block.sweep.n_survivors
+                tiles.refine_sweep(&block.row_codes, tile, block.bounds + tile, self.codes, NULL,
+                                   &block.sweep)
             else:
-                tiles.screen_sweep(&block.codes, tile, block.bounds + tile, self.codes, NULL,
+                tiles.screen_sweep(&block.codes, tile, block.bounds + tile, &block.swept, NULL,
                                    &block.sweep)
             self.take_screened(block, tile)
 

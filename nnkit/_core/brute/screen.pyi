@@ -1,6 +1,7 @@
 from collections.abc import Callable
 from typing import Any
 
+from nnkit._core.brute.axes import Axes
 from nnkit._core.metric.distance import Distance
 from nnkit._core.metric.stored import StoredPoints
 from nnkit._core.runtime.team import Team
@@ -9,10 +10,13 @@ from nnkit._core.runtime.types import Doubles, Floats, Values
 GEOMETRY: str
 
 def can_screen(distance: Distance, d: int) -> bool: ...
+def sweeping_cost(d: int) -> float: ...
+def refining_cost(d: int) -> float: ...
 def choose_frame(points: Floats | StoredPoints) -> tuple[Doubles, float]: ...
 def choose_query_error(points: Floats | StoredPoints) -> float: ...
 
 class Screen:
+    axes: Axes | None
     def __init__(
         self,
         centre: Doubles,
@@ -20,6 +24,7 @@ class Screen:
         by_row: bool = False,
         aligned: bool = True,
         query_error: float = 0,
+        axes: Axes | None = None,
     ) -> None: ...
     def write(self, points: Floats | StoredPoints, first: int, team: Team) -> Screen: ...
     def layout(self, n: int) -> dict[str, Any]: ...

@@ -10,17 +10,17 @@ import numpy as np
 
 cimport numpy as cnp
 from libc.math cimport INFINITY, frexp, ldexp, sqrt
-from libc.stdint cimport int32_t, uint8_t
+from libc.stdint cimport int32_t, uint8_t, uintptr_t
 from libc.string cimport memset
 
-from nnkit._core.metric.direct cimport MAX_TILE_COLUMNS
+from nnkit._core.brute.axes cimport Axes, underflow_floor
 from nnkit._core.metric.distance cimport Distance
 from nnkit._core.metric.stored cimport StoredPoints, as_stored, stored_points, stored_scratch_bytes
 from nnkit._core.runtime.matrix cimport value
 from nnkit._core.runtime.team cimport Arena, Job, Team, ceil_div, round_up, tiles
 from nnkit._core.runtime.tiles cimport (
-    MAX_PANEL_WIDTH, MINUS_PRODUCT, ROW_ALIGNMENT, SUM_SQUARES, VECTOR_PAD, Codes, Frame, Matrix,
-    StoredRows,
+    MAX_PANEL_WIDTH, MAX_SHORT_WIDTH, MAX_TILE_ROWS, MINUS_PRODUCT, ROW_ALIGNMENT, SUM_SQUARES,
+    Codes, Frame, Matrix, StoredRows,
 )
 
 from nnkit._core.runtime.copies import first_copies
@@ -29,6 +29,8 @@ from nnkit._core.runtime.growth import read_only, with_room
 cnp.import_array()
 
 cdef enum:
+    # Beyond this, products of codes could overflow 32 bits.
+    MAX_CODED_COLUMNS = 65536
     # Rows that fix the frame. Their mean is off by about a tenth of the data's spread.
     FRAME_SAMPLE = 128
     # Among fewer points, a poor frame costs less than guarding against one.
@@ -36,18 +38,30 @@ cdef enum:
     FAR_RADII = 16
     # Values in a task: 2 MB of codes at most, so that threads seldom fault in the same huge page.
     TASK_VALUES = 1 << 21
+    LEAST_TASKS = 64
 
 # What a saved screen must have in common with this machine's.
 GEOMETRY = f"{tiles.panel_width}/{tiles.code_limit}/{tiles.code_bias}/{sys.byteorder}"
 # The dtypes of the arrays in `terms`, by their names in a layout.
-TERMS = {"code_scales": "f4", "code_squares": "f4", "code_errors": "f4", "code_starts": "i4"}
+TERMS = {"code_scales": "f4", "code_squares": "f4", "code_errors": "f4", "code_starts": "i4",
+         "code_runs": "i4"}
 
 
 def can_screen(Distance distance, Py_ssize_t d):
     """Say whether points of `d` coordinates can be screened under this metric."""
     if distance.metric.norm.periods != NULL:
         return False
-    return distance.metric.norm.kind in (SUM_SQUARES, MINUS_PRODUCT) and d <= MAX_TILE_COLUMNS
+    return distance.metric.norm.kind in (SUM_SQUARES, MINUS_PRODUCT) and d <= MAX_CODED_COLUMNS
+
+
+cpdef double sweeping_cost(Py_ssize_t d) noexcept nogil:
+    """Return rough nanoseconds for a pair in a sweep of d codes."""
+    return (0.15 + 0.0066 * d) * (0.55 if tiles.panel_width == 64 else 1)
+
+
+cpdef double refining_cost(Py_ssize_t d) noexcept nogil:
+    """Return rough nanoseconds for a pair that short rows leave to its d codes."""
+    return 10 + 0.018 * d
 
 
 def choose_frame(points):
@@ -88,62 +102,133 @@ cdef class Screen(Arena):
 
     `centre` is (d,). `screen_rows` needs rows that are `aligned`. With a `query_error` above 0, it
     screens inner products, and its errors hold only for queries from `code_for_products`.
+
+    With `axes` in the same frame, sweeps read the panels of short rows instead. The codes that
+    they would have read are then laid out by row, for `refine_sweep`.
     """
 
     def __init__(self, cnp.ndarray centre, double unit, bint by_row=False, bint aligned=True,
-                 double query_error=0):
+                 double query_error=0, Axes axes=None):
         cdef Py_ssize_t d = len(centre)
         self.hold_array(&self.frame.centre, centre)
-        self.centre, self.frame.unit = centre, unit
-        # Underflow: in the screen's float32, and in the canonical sum of squares.
-        self.frame.floor = 2.0 ** -40 + sqrt(d) * 2.0 ** -536 * unit
-        self.query_error = query_error
+        self.centre, self.frame.unit, self.frame.floor = centre, unit, underflow_floor(d, unit)
+        self.query_error, self.axes = query_error, axes
         if query_error:
             self.hold_array(&self.origin, np.zeros(d))
             # A canonical product rounds in proportion to the length of the point before centring.
             self.frame.floor += 2.0 ** -36 * sqrt(d) * <double>np.abs(centre).max() * unit
         self.codes.n_groups = ceil_div(d, 4)
         self.codes.width, self.codes.limit = tiles.panel_width, tiles.code_limit
-        if by_row:
+        if by_row or axes is not None:
             self.codes.n_groups = round_up(d, ROW_ALIGNMENT if aligned else 4) // 4
-            self.codes.width, self.codes.limit, self.codes.bias = 1, 127, tiles.code_bias
+            self.codes.width = 1
+        if by_row:
+            self.codes.limit, self.codes.bias = 127, tiles.code_bias
+        if axes is not None:
+            self.short = Screen(np.zeros(axes.projection.width), 1)
         self.groups = np.zeros((0, 4 * self.codes.n_groups), dtype=np.uint8)
         self.terms = [np.zeros(0, dtype) for dtype in TERMS.values()]
+        self.terms[4] = np.zeros((0, 0 if by_row else count_runs(self.codes.n_groups)), np.int32)
 
     def write(self, points, Py_ssize_t first, Team team):
         """Quantise (m, d) points, C-contiguous or stored, into the places from `first` on."""
-        cdef Py_ssize_t capacity = round_up(first + len(points), MAX_PANEL_WIDTH)
-        self.groups, self.terms = (with_room(self.groups, capacity),
-                                   [with_room(term, capacity) for term in self.terms])
-        self.point_at_arrays()
-        quantise_all(&self.frame, points, &self.codes, first, team)
+        self.make_room(first + len(points))
+        self.code_all(points, &self.codes, NULL if self.axes is None else &self.short.codes, first,
+                      team)
         cdef Py_ssize_t i
         for i in range(first, first + len(points) if self.query_error else first):
             self.codes.error[i] += self.query_error * sqrt(self.codes.square[i])
         return self
+
+    cdef int make_room(self, Py_ssize_t n) except -1:
+        cdef Py_ssize_t capacity = round_up(n, MAX_PANEL_WIDTH)
+        self.groups, self.terms = (with_room(self.groups, capacity),
+                                   [with_room(term, capacity) for term in self.terms])
+        self.point_at_arrays()
+        return 0 if self.axes is None else self.short.make_room(n)
 
     cdef int point_at_arrays(self) except -1:
         self.hold_array(&self.codes.bytes, self.groups)
         self.hold_array(&self.codes.scale, self.terms[0])
         self.hold_array(&self.codes.square, self.terms[1])
         self.hold_array(&self.codes.error, self.terms[2])
-        return self.hold_array(&self.codes.start, self.terms[3])
+        self.hold_array(&self.codes.start, self.terms[3])
+        runs = self.terms[4]
+        return self.hold_array(&self.codes.run_starts, runs if runs.size else None)
 
     def layout(self, Py_ssize_t n):
         """Return the frame, and the first n points' codes in whole panels. No write alters them."""
         cdef Py_ssize_t capacity = round_up(n, MAX_PANEL_WIDTH)
         self.groups = read_only(self.groups[:capacity])
         self.terms = [read_only(term[:capacity]) for term in self.terms]
-        frame = {"centre": self.centre, "unit": self.frame.unit, "query_error": self.query_error}
-        return {**frame, "codes": self.groups, **dict(zip(TERMS, self.terms))}
+        layout = {"centre": self.centre, "unit": self.frame.unit, "query_error": self.query_error,
+                  "codes": self.groups, **dict(zip(TERMS, self.terms))}
+        if self.axes is not None:
+            short = self.short.layout(n)
+            layout |= self.axes.layout() | {"short_" + x: short[x] for x in ("codes", *TERMS)}
+        return layout
 
-    def adopt(self, Py_ssize_t n, take):
+    def adopt(self, Py_ssize_t n, take, prefix=""):
         """Use the saved codes of n points in place. `take(name, dtype, shape)` gives each array."""
         cdef Py_ssize_t capacity = round_up(n, MAX_PANEL_WIDTH)
-        self.groups = take("codes", np.uint8, (capacity, 4 * self.codes.n_groups))
-        self.terms = [take(name, dtype, (capacity,)) for name, dtype in TERMS.items()]
+        self.groups = take(prefix + "codes", np.uint8, (capacity, 4 * self.codes.n_groups))
+        self.terms = [take(prefix + name, term.dtype, (capacity, *term.shape[1:]))
+                      for name, term in zip(TERMS, self.terms)]
         self.point_at_arrays()
+        if self.axes is not None:
+            self.short.adopt(n, take, "short_")
         return self
+
+    cdef Codes query_rows(self, Arena arena, Py_ssize_t n) except *:
+        """Do as `query_codes` does, but by row, for a screen with axes."""
+        cdef Codes codes = query_codes(arena, n, 4 * self.codes.n_groups)
+        codes.width = 1
+        return codes
+
+    cdef void code_tile(self, const Matrix* points, const Codes* codes, const Codes* short_codes,
+                        Py_ssize_t place, float* scratch) noexcept nogil:
+        """Code up to a tile of points from `place` on and, if there are axes, their short rows."""
+        cdef float[MAX_TILE_ROWS * MAX_SHORT_WIDTH] values
+        cdef float[MAX_TILE_ROWS] errors
+        cdef Py_ssize_t r
+        for r in range(points.n):
+            tiles.quantise(&self.frame, points, r, codes, place + r, scratch)
+        if short_codes == NULL:
+            return
+        cdef Py_ssize_t width = self.axes.projection.width
+        cdef Matrix short_rows = Matrix(&values[0], points.n, width, width, 1, True)
+        tiles.shorten(&self.frame, &self.axes.projection, points, values, errors, scratch)
+        for r in range(points.n):
+            tiles.quantise(&self.short.frame, &short_rows, r, short_codes, place + r, scratch)
+            short_codes.error[place + r] += errors[r]
+
+    cdef int code_all(self, points, const Codes* codes, const Codes* short_codes, Py_ssize_t first,
+                      Team team) except -1:
+        cdef Quantise job = Quantise()
+        job.screen, job.points = self, as_stored(points)
+        job.codes, job.short_codes, job.first = codes, short_codes, first
+        cdef const Matrix* data = &job.points.rows.points
+        cdef int n_workers = team.workers((0.3 if short_codes == NULL else 1) * data.n
+                                          * (data.d + 100))
+        job.task_rows = round_up(
+            min(ceil_div(TASK_VALUES, data.d + 100), ceil_div(data.n, LEAST_TASKS)),
+            tiles.tile_rows * tiles.panel_width,
+        )
+        job.scratch = <char*>job.allocate(n_workers * coding_bytes(data.d))
+        job.decoded = <char*>job.allocate(n_workers * stored_scratch_bytes(&job.points.rows))
+        return team.run(job, ceil_div(data.n, job.task_rows), n_workers)
+
+    cdef Codes as_panels(self, Py_ssize_t first, Py_ssize_t stop, void* scratch) noexcept nogil:
+        """Return codes that a sweep can read from `first` to `stop`, for a screen with axes."""
+        cdef Codes panels = self.codes
+        panels.width, panels.n_groups = tiles.panel_width, ceil_div(2 * self.axes.projection.n_groups, 4)
+        cdef Py_ssize_t n_runs = count_runs(panels.n_groups)
+        stop = round_up(stop, panels.width)
+        cdef int32_t* runs = <int32_t*>scratch + (stop - first) * panels.n_groups
+        panels.bytes = <uint8_t*>interleave(<int32_t*>self.codes.bytes, self.codes.n_groups,
+                                            panels.n_groups, first, stop, <int32_t*>scratch)
+        panels.run_starts = interleave(self.codes.run_starts, n_runs, n_runs, first, stop, runs)
+        return panels
 
     cdef Gauge code_for_products(self, const Matrix* query, const Codes* codes, Py_ssize_t place,
                                  float* scratch) noexcept nogil:
@@ -175,44 +260,47 @@ cdef class Screen(Arena):
 cdef Codes query_codes(Arena arena, Py_ssize_t n, Py_ssize_t d) except *:
     """Make room for the codes of n queries: unsigned, and in tiles rather than panels."""
     cdef Py_ssize_t capacity = round_up(n, tiles.tile_rows), n_groups = ceil_div(d, 4)
-    cdef float* terms = <float*>arena.allocate(4 * capacity * sizeof(float))
+    cdef Py_ssize_t n_runs = count_runs(n_groups)
+    cdef float* terms = <float*>arena.allocate((4 + n_runs) * capacity * sizeof(float))
     cdef uint8_t* groups = <uint8_t*>arena.allocate(4 * n_groups * capacity)
     cdef Py_ssize_t tile_bytes = 4 * n_groups * tiles.tile_rows
     memset(groups + 4 * n_groups * capacity - tile_bytes, 0, tile_bytes)
     return Codes(groups, terms, terms + capacity, terms + 2 * capacity,
-                 <int32_t*>terms + 3 * capacity, n_groups, tiles.tile_rows, 127, tiles.code_bias)
+                 <int32_t*>terms + 3 * capacity, n_groups, tiles.tile_rows, 127, tiles.code_bias,
+                 <int32_t*>terms + 4 * capacity)
+
+
+cdef int32_t* interleave(const int32_t* rows, Py_ssize_t row_step, Py_ssize_t n_groups,
+                         Py_ssize_t first, Py_ssize_t stop, int32_t* out) noexcept nogil:
+    """Lay out some rows' groups in panels, and return where the panel of row 0 would be."""
+    cdef Py_ssize_t g, lane, width = tiles.panel_width
+    cdef uintptr_t origin = <uintptr_t>out - first * n_groups * sizeof(int32_t)
+    while first < stop:
+        for g in range(n_groups):
+            for lane in range(width):
+                out[lane] = rows[(first + lane) * row_step + g]
+            out += width
+        first += width
+    return <int32_t*>origin
 
 
 cdef class Quantise(Job):
-    cdef const Frame* frame
+    cdef Screen screen
     cdef StoredPoints points
     cdef const Codes* codes
-    cdef float* scratch
+    cdef const Codes* short_codes
+    cdef char* scratch
     cdef char* decoded
-    cdef Py_ssize_t first, task_rows, scratch_step
+    cdef Py_ssize_t first, task_rows
 
     cdef bint step(self, int worker, Py_ssize_t task, Py_ssize_t step) noexcept nogil:
         cdef const StoredRows* rows = &self.points.rows
-        cdef Matrix point
-        cdef Py_ssize_t i
-        for i in range(task * self.task_rows, min((task + 1) * self.task_rows, rows.points.n)):
-            point = stored_points(rows, i, 1, self.decoded + worker * stored_scratch_bytes(rows))
-            tiles.quantise(self.frame, &point, 0, self.codes, self.first + i,
-                           self.scratch + worker * self.scratch_step)
+        cdef Py_ssize_t i = task * self.task_rows, stop = min(i + self.task_rows, rows.points.n)
+        cdef Matrix tile
+        while i < stop:
+            tile = stored_points(rows, i, min(tiles.tile_rows, stop - i),
+                                 self.decoded + worker * stored_scratch_bytes(rows))
+            self.screen.code_tile(&tile, self.codes, self.short_codes, self.first + i,
+                                  <float*>(self.scratch + worker * coding_bytes(tile.d)))
+            i += tile.n
         return False
-
-
-cdef int quantise_all(const Frame* frame, points, const Codes* codes, Py_ssize_t first,
-                      Team team) except -1:
-    cdef Quantise job = Quantise()
-    job.points = as_stored(points)
-    cdef const Matrix* data = &job.points.rows.points
-    cdef int n_workers = team.workers(0.3 * data.n * (data.d + 100))
-    job.frame, job.codes, job.first = frame, codes, first
-    job.task_rows = round_up(
-        min(ceil_div(TASK_VALUES, data.d + 100), ceil_div(data.n, 4 * n_workers)), codes.width
-    )
-    job.scratch_step = round_up(data.d + VECTOR_PAD, 32)
-    job.scratch = <float*>job.allocate(n_workers * job.scratch_step * sizeof(float))
-    job.decoded = <char*>job.allocate(n_workers * stored_scratch_bytes(&job.points.rows))
-    return team.run(job, ceil_div(data.n, job.task_rows), n_workers)

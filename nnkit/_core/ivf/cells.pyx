@@ -124,7 +124,7 @@ cdef class RowCoding(Job):
         for i in range(task * self.task_rows, min((task + 1) * self.task_rows, self.out.shape[0])):
             head = <RowHead*>&self.out[i, 0]
             codes = Codes(<uint8_t*>(head + 1), &head.scale, &head.square, &error, &start,
-                          self.mixer.width // 4, 1, 127, tiles.code_bias)
+                          self.mixer.width // 4, 1, 127, tiles.code_bias, NULL)
             self.mixer.quantise(&self.mixed[i, 0], &codes, &self.scratch[worker, 0])
             head.square += self.offsets[i] if error < INFINITY else INFINITY
         return False

@@ -220,7 +220,7 @@ cdef class CellSearch(Job):
         cdef float* terms = <float*>self.allocate(self.width + 128)
         memset(terms, 0, self.width + 128)
         worker.fine = Codes(<uint8_t*>(terms + 16), terms, terms + 1, terms + 2,
-                            <int32_t*>terms + 3, self.width // 4, 1, tiles.code_limit, 0)
+                            <int32_t*>terms + 3, self.width // 4, 1, tiles.code_limit, 0, NULL)
         return worker
 
     cdef bint step(self, int index, Py_ssize_t task, Py_ssize_t step) noexcept nogil:

@@ -113,6 +113,7 @@ cdef class HashSearch(Job):
         worker.tile = query_codes(self, tiles.tile_rows, d)
         worker.query = query_codes(self, 1, 4 * n_groups)
         worker.query.width, worker.query.limit, worker.query.bias = 1, QUERY_LIMIT, 0
+        worker.tile.run_starts = worker.query.run_starts = NULL  # as in `Sketches.write`
         worker.products = <int32_t*>self.allocate(4 * (tiles.tile_rows * SKETCH_PLANES + d + 64))
         worker.probes = Probes(
             self.flips, <RankedBits*>self.allocate(n_tables * sizeof(RankedBits)),

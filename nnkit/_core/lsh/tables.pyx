@@ -67,6 +67,7 @@ cdef class Sketches(Arena):
         job.products = <int32_t**>job.allocate(n_workers * sizeof(int32_t*))
         for worker in range(n_workers):
             job.codes[worker] = query_codes(job, tiles.tile_rows, job.points.d)
+            job.codes[worker].run_starts = NULL  # so that every CPU gives the same codes
             job.products[worker] = <int32_t*>job.allocate(
                 4 * (tiles.tile_rows * SKETCH_PLANES + job.points.d + VECTOR_PAD)
             )

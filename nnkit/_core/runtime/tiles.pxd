@@ -19,6 +19,8 @@ cdef extern from "simd/tiles.h" nogil:
         SKETCH_BITS
         SKETCH_PLANES
         ROW_ALIGNMENT
+        RUN_GROUPS
+        MAX_SHORT_WIDTH
         LEAF_RUN
         NEAREST_ROWS
         NEAR_COLUMNS
@@ -135,6 +137,12 @@ cdef extern from "simd/tiles.h" nogil:
         int32_t* start
         Py_ssize_t n_groups, width
         int limit, bias
+        int32_t* run_starts
+
+    ctypedef struct Projection:
+        const int16_t* words
+        Py_ssize_t n_groups, width
+        double step, skew, usual_tail
 
     ctypedef struct Survivor:
         double estimate
@@ -225,7 +233,7 @@ cdef extern from "simd/tiles.h" nogil:
 
     ctypedef struct Tiles:
         const char* name
-        int tile_rows, panel_width, code_limit, code_bias
+        int tile_rows, panel_width, code_limit, code_bias, sums_runs
 
         double (*largest_magnitude)(const void*, Py_ssize_t, bint) noexcept nogil
         void (*row_keys)(NormKind, const Matrix*, Py_ssize_t, const Matrix*, const int64_t*,
@@ -263,6 +271,10 @@ cdef extern from "simd/tiles.h" nogil:
                                double*) noexcept nogil
         void (*screen_rows)(const Codes*, const Codes*, const int64_t*, Py_ssize_t,
                             double*) noexcept nogil
+        void (*refine_sweep)(const Codes*, Py_ssize_t, const float*, const Codes*, const float*,
+                             Sweep*) noexcept nogil
+        void (*shorten)(const Frame*, const Projection*, const Matrix*, float*, float*,
+                        float*) noexcept nogil
 
         void (*project_codes)(const Codes*, Py_ssize_t, const Codes*, int32_t*) noexcept nogil
         Py_ssize_t (*sift_sketches)(const Sketch*, const Sketch*, const float*, const uint32_t*,

@@ -70,8 +70,25 @@ INLINE i32v dot_words(i32v sums, i32v a, i32v b)
     return sums + (i32v)_mm256_madd_epi16((__m256i)a, (__m256i)b);
 }
 
+#define HALF_DOTS
+INLINE u16v half_dots(i32v biased_bytes, i32v signed_bytes)
+{
+    return (u16v)_mm256_maddubs_epi16((__m256i)biased_bytes, (__m256i)signed_bytes);
+}
+
+INLINE i32v add_halves(i32v sums, u16v halves)
+{
+    return dot_words(sums, (i32v)halves, (i32v)_mm256_set1_epi16(1));
+}
+
 INLINE i32v dot_bytes(i32v sums, i32v biased_bytes, i32v signed_bytes)
 {
-    __m256i pairs = _mm256_maddubs_epi16((__m256i)biased_bytes, (__m256i)signed_bytes);
-    return sums + (i32v)_mm256_madd_epi16(pairs, _mm256_set1_epi16(1));
+    return add_halves(sums, half_dots(biased_bytes, signed_bytes));
+}
+
+INLINE i32v pack_bytes(i32v a, i32v b, i32v c, i32v d)
+{
+    __m256i bytes = _mm256_packs_epi16(_mm256_packs_epi32((__m256i)a, (__m256i)b),
+                                       _mm256_packs_epi32((__m256i)c, (__m256i)d));
+    return (i32v)_mm256_permutevar8x32_epi32(bytes, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7));
 }

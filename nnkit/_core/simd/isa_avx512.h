@@ -73,3 +73,11 @@ INLINE i32v dot_bytes(i32v sums, i32v biased_bytes, i32v signed_bytes)
     __asm__("vpdpbusd %2, %1, %0" : "+v"(sums) : "v"(biased_bytes), "v"(signed_bytes));
     return sums;
 }
+
+INLINE i32v pack_bytes(i32v a, i32v b, i32v c, i32v d)
+{
+    const i32v order = {0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15};
+    __m512i bytes = _mm512_packs_epi16(_mm512_packs_epi32((__m512i)a, (__m512i)b),
+                                       _mm512_packs_epi32((__m512i)c, (__m512i)d));
+    return (i32v)_mm512_permutexvar_epi32((__m512i)order, bytes);
+}

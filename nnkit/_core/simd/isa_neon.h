@@ -62,6 +62,12 @@ INLINE i32v dot_words(i32v sums, i32v a, i32v b)
     return sums + vpaddq_s32(vmull_s16(vget_low_s16(x), vget_low_s16(y)), vmull_high_s16(x, y));
 }
 
+INLINE i32v pack_bytes(i32v a, i32v b, i32v c, i32v d)
+{
+    return (i32v)vuzp1q_s8((int8x16_t)vuzp1q_s16((int16x8_t)a, (int16x8_t)b),
+                           (int8x16_t)vuzp1q_s16((int16x8_t)c, (int16x8_t)d));
+}
+
 #ifdef __ARM_FEATURE_DOTPROD
 INLINE i32v dot_bytes(i32v sums, i32v biased_bytes, i32v signed_bytes)
 {

@@ -57,3 +57,9 @@ INLINE i32v dot_bytes(i32v sums, i32v biased_bytes, i32v signed_bytes)
     return sums + dot_pairs((i16v)(u & 0xff), (i16v)(s << 8) >> 8) +
            dot_pairs((i16v)(u >> 8), (i16v)s >> 8);
 }
+
+INLINE i32v pack_bytes(i32v a, i32v b, i32v c, i32v d)
+{
+    return (i32v)_mm_packs_epi16(_mm_packs_epi32((__m128i)a, (__m128i)b),
+                                 _mm_packs_epi32((__m128i)c, (__m128i)d));
+}

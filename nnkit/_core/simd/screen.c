@@ -10,7 +10,13 @@
 /* Covers the rounding of the residual's own sum of squares. */
 #define RESIDUAL_MARGIN 1.01f
 
-typedef uint8_t u8quarter __attribute__((vector_size(LANES32)));
+#ifdef HALF_DOTS
+enum { SUMS_RUNS = 1 };
+#else
+enum { SUMS_RUNS = 0 };
+#endif
+/* Rounding lengthens the 32 codes of half a run by less than this. */
+#define HALF_RUN_ROUNDING 3
 
 INLINE void centre_row(int single, const Frame *frame, const void *row, ptrdiff_t d, float *out)
 {
@@ -23,80 +29,177 @@ INLINE void centre_row(int single, const Frame *frame, const void *row, ptrdiff_
         out[j] = (float)((get(row, j, single) - centre[j]) * unit);
 }
 
+/* Writes a point in the frame, and returns its largest magnitude. A point outside the coded range
+ * is written as zeros, with an `error` that covers its length. */
+INLINE float frame_row(const Frame *frame, const Matrix *data, ptrdiff_t row, float *out,
+                       float *error)
+{
+    const ptrdiff_t d = data->d;
+    const void *x = element(data->data, row * data->row_step, data->single);
+    if (data->single)
+        centre_row(1, frame, x, d, out);
+    else
+        centre_row(0, frame, x, d, out);
+    float largest = (float)largest_magnitude(out, (d + LANES32 - 1) / LANES32 * LANES32, 1);
+    *error = (float)frame->floor;
+    if (largest >= LEAST_CODED && largest <= GREATEST_CODED)
+        return largest;
+    *error += largest < LEAST_CODED ? LEAST_CODED * (float)d : INFINITY;
+    memset(out, 0, d * sizeof *out);
+    return 1;
+}
+
+INLINE f32v nearest_whole(f32v x) { return (x + 0x1.8p23f) - 0x1.8p23f; }
+
+INLINE int32_t total_i32(i32v v)
+{
+    int32_t total = 0;
+    UNROLL for (int lane = 0; lane < LANES32; lane++)
+        total += v[lane];
+    return total;
+}
+
+INLINE ptrdiff_t count_runs(ptrdiff_t n_groups) { return (n_groups + RUN_GROUPS - 1) / RUN_GROUPS; }
+
+/* Half of a run is the first two columns of each of its groups, or else the last two. */
+INLINE float longest_half_run(const float *row, ptrdiff_t d)
+{
+    f32v longest = {0};
+    for (ptrdiff_t j = 0; j < d; j += 4 * RUN_GROUPS) {
+        f32v squares = {0};
+        UNROLL for (int at = 0; at < 4 * RUN_GROUPS; at += LANES32)
+            if (j + at < d)
+                squares = fma32(load32(row + j + at), load32(row + j + at), squares);
+        UNROLL for (int gap = LANES64 / 2; gap > 1; gap /= 2)
+            squares += (f32v)swap_lanes((f64v)squares, gap);
+        longest = max32(longest, squares + (f32v)((u64v)squares >> 32));
+    }
+    return sqrtf(longest[0] > longest[2] ? longest[0] : longest[2]);
+}
+
 static void quantise(const Frame *frame, const Matrix *data, ptrdiff_t row, const Codes *codes,
                      ptrdiff_t point, float *scratch)
 {
     const ptrdiff_t d = data->d, n_groups = codes->n_groups, width = codes->width;
-    const void *x = element(data->data, row * data->row_step, data->single);
-    if (data->single)
-        centre_row(1, frame, x, d, scratch);
-    else
-        centre_row(0, frame, x, d, scratch);
-
-    /* A point outside the coded range gets zero codes, and an error that covers its length. */
-    float largest = (float)largest_magnitude(scratch, (d + LANES32 - 1) / LANES32 * LANES32, 1);
-    float uncoded = 0;
-    if (largest < LEAST_CODED || largest > GREATEST_CODED) {
-        uncoded = largest < LEAST_CODED ? LEAST_CODED * (float)d : INFINITY;
-        largest = 1;
-        memset(scratch, 0, d * sizeof *scratch);
+    const ptrdiff_t lane = point % width, first = point - lane;
+    int32_t *run_start = NULL;
+    float error, span = frame_row(frame, data, row, scratch, &error);
+    if (SUMS_RUNS && codes->run_starts) {
+        /* Half a run's codes stay within a length of twice the limit; see `multiply_codes`. */
+        float least = longest_half_run(scratch, d) * codes->limit /
+                      (2 * codes->limit - HALF_RUN_ROUNDING);
+        span = span > least ? span : least;
+        run_start = codes->run_starts + first * count_runs(n_groups) + lane;
     }
-    const float scale = largest / codes->limit, inverse = codes->limit / largest;
-    const int bias = codes->bias;
+    const float scale = span / codes->limit, inverse = codes->limit / span;
+    const u8v ones = 1 + (u8v){0}, bias = (uint8_t)codes->bias + (u8v){0};
 
-    uint8_t *out = codes->bytes + 4 * (point / width * width * n_groups + point % width);
-    f32v residuals = {0};
+    uint8_t *out = codes->bytes + 4 * (first * n_groups + lane);
+    f32v residuals[4] = {0};
     i32v totals = {0}, squares = {0};
-    for (ptrdiff_t j = 0; j < d; j += LANES32) {
-        f32v value = load32(scratch + j);
-        f32v rounded = (value * inverse + 0x1.8p23f) - 0x1.8p23f;
-        f32v residual = value - rounded * scale;
-        i32v code = __builtin_convertvector(rounded, i32v);
-        residuals = fma32(residual, residual, residuals);
-        totals += code;
-        squares += code * code;
-        u8quarter bytes = __builtin_convertvector(code + bias, u8quarter);
-        UNROLL for (int g = 0; g < LANES32 / 4; g++)
-            if (j / 4 + g < n_groups)
-                memcpy(out + 4 * (j / 4 + g) * width, (const char *)&bytes + 4 * g, 4);
+    for (ptrdiff_t run = 0; run < d; run += 4 * RUN_GROUPS) {
+        u16v halves = {0};
+        for (ptrdiff_t j = run; j < run + 4 * RUN_GROUPS && j < d; j += VECTOR_BYTES) {
+            i32v wide[4];
+            UNROLL for (int v = 0; v < 4; v++) {
+                f32v value = j + v * LANES32 < d ? load32(scratch + j + v * LANES32) : (f32v){0};
+                f32v rounded = nearest_whole(value * inverse), residual = value - rounded * scale;
+                residuals[v] = fma32(residual, residual, residuals[v]);
+                wide[v] = __builtin_convertvector(rounded, i32v);
+            }
+            i32v bytes = pack_bytes(wide[0], wide[1], wide[2], wide[3]);
+            u8v negative = (u8v)((u8v)bytes > 127);
+            i32v magnitudes = (i32v)(((u8v)bytes ^ negative) - negative);
+            totals = dot_bytes(totals, (i32v)ones, bytes);
+            squares = dot_bytes(squares, magnitudes, magnitudes);
+#ifdef HALF_DOTS
+            halves -= half_dots((i32v)(ones * CODE_BIAS), bytes);
+#endif
+            i32v groups = (i32v)((u8v)bytes + bias);
+            if (width == 1 && j / 4 + LANES32 <= n_groups)
+                store32(out + j, (f32v)groups);
+            else
+                UNROLL for (int g = 0; g < LANES32; g++)
+                    if (j / 4 + g < n_groups)
+                        memcpy(out + (j + 4 * g) * width, &(int32_t){groups[g]}, 4);
+        }
+        if (run_start) {
+            UNROLL for (int gap = LANES64 / 2; gap; gap /= 2)
+                halves += (u16v)swap_lanes((f64v)halves, gap);
+            *run_start = ((i32v)(halves + (u16v)((u64v)halves >> 32)))[0];
+            run_start += width;
+        }
     }
 
-    float residual = 0;
-    int32_t total = 0, square = 0;
-    UNROLL for (int lane = 0; lane < LANES32; lane++) {
-        residual += residuals[lane];
-        total += totals[lane];
-        square += squares[lane];
-    }
+    float residual = total32((residuals[0] + residuals[1]) + (residuals[2] + residuals[3]));
     codes->scale[point] = scale;
-    codes->start[point] = -CODE_BIAS * total;
-    codes->square[point] = (float)((double)scale * scale * square);
-    codes->error[point] = RESIDUAL_MARGIN * sqrtf(residual) + uncoded + (float)frame->floor +
-                          ROUNDING_SHARE * sqrtf(codes->square[point]);
+    codes->start[point] = -CODE_BIAS * total_i32(totals);
+    codes->square[point] = (float)((double)scale * scale * total_i32(squares));
+    codes->error[point] =
+        RESIDUAL_MARGIN * sqrtf(residual) + error + ROUNDING_SHARE * sqrtf(codes->square[point]);
+}
+
+/* Runs `statement` for each `query` of a tile and each vector of `codes` in a panel, and for each
+ * of n > 0 groups, from `q` and `x` on. It leaves those pointers after them. */
+#define FOR_GROUPS(n, q, x, statement)                          \
+    for (const uint8_t *end = q + 4 * TILE_ROWS * (n);;) {      \
+        i32v codes[TILE_VECTORS];                               \
+        UNROLL for (int v = 0; v < TILE_VECTORS; v++)           \
+            codes[v] = load_i32(x + v * VECTOR_BYTES);          \
+        UNROLL for (int r = 0; r < TILE_ROWS; r++) {            \
+            int32_t four;                                       \
+            memcpy(&four, q + 4 * r, 4);                        \
+            const i32v query = four + (i32v){0};                \
+            UNROLL for (int v = 0; v < TILE_VECTORS; v++)       \
+                statement;                                      \
+        }                                                       \
+        x += TILE_VECTORS * VECTOR_BYTES;                       \
+        q += 4 * TILE_ROWS;                                     \
+        if (q >= end)                                           \
+            break;                                              \
+    }
+
+/* Adds the products of a tile with a panel, whose groups hold two 16-bit `words` or four bytes. */
+INLINE void add_products(int words, const uint8_t *q, const uint8_t *x, ptrdiff_t n_groups,
+                         i32v dots[TILE_ROWS][TILE_VECTORS])
+{
+    FOR_GROUPS(n_groups, q, x,
+               dots[r][v] = words ? dot_words(dots[r][v], query, codes[v])
+                                  : dot_bytes(dots[r][v], query, codes[v]))
 }
 
 /* The integer products of a tile of queries with the panel that begins at `point`. */
 INLINE void multiply_codes(const uint8_t *q, const Codes *points, ptrdiff_t point,
                            i32v dots[TILE_ROWS][TILE_VECTORS])
 {
+    const uint8_t *x = points->bytes + 4 * point * points->n_groups;
+#ifdef HALF_DOTS
+    /* By Cauchy-Schwarz, the product of two half runs is within 128 * 254, and so fits 16 bits.
+     * Sums that wrap on the way still end there, and that spares every second multiplication. */
+    const int32_t *starts = points->run_starts + point * count_runs(points->n_groups);
+    ptrdiff_t left = points->n_groups;
+#define ADD_RUN(earlier)                                                                    \
+    {                                                                                       \
+        u16v halves[TILE_ROWS][TILE_VECTORS];                                               \
+        UNROLL for (int v = 0; v < TILE_VECTORS; v++, starts += LANES32)                    \
+            UNROLL for (int r = 0; r < TILE_ROWS; r++)                                      \
+                halves[r][v] = (u16v)load_i32(starts);                                      \
+        FOR_GROUPS(left < RUN_GROUPS ? left : RUN_GROUPS, q, x,                             \
+                   { halves[r][v] += half_dots(query, codes[v]); IN_REGISTER(halves[r][v]); }) \
+        UNROLL for (int v = 0; v < TILE_VECTORS; v++)                                       \
+            UNROLL for (int r = 0; r < TILE_ROWS; r++)                                      \
+                dots[r][v] = add_halves(earlier, halves[r][v]);                             \
+    }
+    ADD_RUN((i32v){0})
+    while ((left -= RUN_GROUPS) > 0)
+        ADD_RUN(dots[r][v])
+#undef ADD_RUN
+#else
     UNROLL for (int v = 0; v < TILE_VECTORS; v++)
         UNROLL for (int r = 0; r < TILE_ROWS; r++)
             dots[r][v] = load_i32(points->start + point + v * LANES32);
-    const uint8_t *x = points->bytes + 4 * point * points->n_groups;
-    const uint8_t *end = q + 4 * TILE_ROWS * points->n_groups;
-    do {
-        i32v codes[TILE_VECTORS];
-        UNROLL for (int v = 0; v < TILE_VECTORS; v++)
-            codes[v] = load_i32(x + v * VECTOR_BYTES);
-        UNROLL for (int r = 0; r < TILE_ROWS; r++) {
-            int32_t four;
-            memcpy(&four, q + 4 * r, 4);
-            UNROLL for (int v = 0; v < TILE_VECTORS; v++)
-                dots[r][v] = dot_bytes(dots[r][v], four + (i32v){0}, codes[v]);
-        }
-        x += TILE_VECTORS * VECTOR_BYTES;
-        q += 4 * TILE_ROWS;
-    } while (q < end);
+    add_products(0, q, x, points->n_groups, dots);
+#endif
 }
 
 INLINE void sweep_codes(int products, int both_ways, const Codes *queries, ptrdiff_t first_query,
@@ -115,8 +218,15 @@ INLINE void sweep_codes(int products, int both_ways, const Codes *queries, ptrdi
         reach[r] = live ? bounds[r] + error[r] : NAN;
     }
 
-    ptrdiff_t point = sweep->next;
-    int found = 0;
+    /* Rows with hits are noted without a branch, and their survivors are listed afterwards. */
+    enum { MOST_NOTES = SURVIVOR_BATCH + TILE_ROWS };
+    struct {
+        uint64_t bits;
+        uint32_t panel, row;
+    } notes[MOST_NOTES];
+    float estimates[SURVIVOR_BATCH][TILE_ROWS][WIDTH] __attribute__((aligned(VECTOR_BYTES)));
+    ptrdiff_t firsts[SURVIVOR_BATCH], point = sweep->next;
+    int found = 0, n_notes = 0, n_panels = 0;
     for (; point < sweep->stop && found < SURVIVOR_BATCH; point += WIDTH) {
         uint64_t allowed = allowed_in_panel(sweep, point, WIDTH);
         if (!allowed)
@@ -125,7 +235,6 @@ INLINE void sweep_codes(int products, int both_ways, const Codes *queries, ptrdi
         i32v dots[TILE_ROWS][TILE_VECTORS];
         multiply_codes(query_bytes, points, point, dots);
 
-        float squared[TILE_ROWS][WIDTH];
         uint64_t hits[TILE_ROWS] = {0}, any = 0;
         UNROLL for (int v = 0; v < TILE_VECTORS; v++) {
             ptrdiff_t at = point + v * LANES32;
@@ -140,19 +249,28 @@ INLINE void sweep_codes(int products, int both_ways, const Codes *queries, ptrdi
                     limit = max32(limit, load32(point_bounds + at) + x_error + error[r]);
                 limit = products ? limit : limit * limit;
                 hits[r] |= (uint64_t)at_most32(estimate, limit) << v * LANES32;
-                store32(squared[r] + v * LANES32, estimate);
+                store32(estimates[n_panels][r] + v * LANES32, estimate);
             }
         }
         UNROLL for (int r = 0; r < TILE_ROWS; r++)
             any |= hits[r];
-        if (any & allowed)
-            UNROLL for (int r = 0; r < TILE_ROWS; r++)
-                for (uint64_t bits = hits[r] & allowed; bits; bits &= bits - 1) {
-                    int lane = __builtin_ctzll(bits);
-                    float estimate = squared[r][lane];
-                    estimate = products ? estimate : sqrtf(estimate > 0 ? estimate : 0);
-                    sweep->survivors[found++] = (Survivor){estimate, point + lane, r};
-                }
+        if (any & allowed) {
+            UNROLL for (int r = 0; r < TILE_ROWS; r++) {
+                uint64_t bits = hits[r] & allowed;
+                notes[n_notes].bits = bits, notes[n_notes].panel = n_panels, notes[n_notes].row = r;
+                n_notes += bits != 0;
+                found += __builtin_popcountll(bits);
+            }
+            firsts[n_panels++] = point;
+        }
+    }
+    for (int s = 0, n = 0; s < found; s++) {
+        const uint32_t panel = notes[n].panel, r = notes[n].row;
+        const int lane = __builtin_ctzll(notes[n].bits);
+        float estimate = estimates[panel][r][lane];
+        estimate = products ? estimate : sqrtf(estimate > 0 ? estimate : 0);
+        sweep->survivors[s] = (Survivor){estimate, firsts[panel] + lane, r};
+        n += (notes[n].bits &= notes[n].bits - 1) == 0;
     }
     sweep->next = point;
     sweep->n_survivors = found;
@@ -249,12 +367,41 @@ static void screen_rows(const Codes *query, const Codes *points, const int64_t *
             }
         UNROLL for (int r = 0; r < RUN; r++)
             if (i + r < n) {
-                int32_t dot = query->start[0];
-                for (int lane = 0; lane < LANES32; lane++)
-                    dot += dots[r][lane];
+                int32_t dot = query->start[0] + total_i32(dots[r]);
                 double squared = (double)query->square[0] + points->square[rows[i + r]] -
                                  2.0 * query->scale[0] * points->scale[rows[i + r]] * dot;
                 estimates[i + r] = sqrt(squared > 0 ? squared : 0);
             }
     }
+}
+
+static void refine_sweep(const Codes *queries, ptrdiff_t first_query, const float *bounds,
+                         const Codes *points, const float *point_bounds, Sweep *sweep)
+{
+    enum { AHEAD = 4 }; /* pairs between fetching a point's codes and reading them */
+    const ptrdiff_t length = 4 * points->n_groups;
+    const int n = sweep->n_survivors;
+    Survivor *survivors = sweep->survivors;
+    int kept = 0;
+    for (int s = 0; s < n; s++) {
+        const ptrdiff_t r = survivors[s].row, i = first_query + r, at = survivors[s].point;
+        const uint8_t *q = queries->bytes + length * i, *x = points->bytes + length * at;
+        const uint8_t *next = points->bytes + length * survivors[s + AHEAD < n ? s + AHEAD : s].point;
+        i32v dots[ROW_ALIGNMENT / VECTOR_BYTES] = {0};
+        for (ptrdiff_t j = 0; j < length; j += ROW_ALIGNMENT) {
+            __builtin_prefetch(next + j);
+            UNROLL for (int v = 0; v < ROW_ALIGNMENT / VECTOR_BYTES; v++)
+                dots[v] = dot_bytes(dots[v], load_i32(q + j + v * VECTOR_BYTES),
+                                    load_i32(x + j + v * VECTOR_BYTES));
+        }
+        UNROLL for (int v = 1; v < ROW_ALIGNMENT / VECTOR_BYTES; v++)
+            dots[0] += dots[v];
+        float product = (float)(points->start[at] + total_i32(dots[0])) * points->scale[at];
+        float square = points->square[at] + queries->square[i] - 2 * queries->scale[i] * product;
+        float estimate = sqrtf(square > 0 ? square : 0);
+        float bound = point_bounds && point_bounds[at] > bounds[r] ? point_bounds[at] : bounds[r];
+        survivors[kept] = (Survivor){estimate, at, r};
+        kept += estimate <= bound + queries->error[i] + points->error[at];
+    }
+    sweep->n_survivors = kept;
 }

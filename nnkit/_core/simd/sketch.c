@@ -7,7 +7,11 @@ static void project_codes(const Codes *queries, ptrdiff_t first_query, const Cod
 {
     for (ptrdiff_t plane = 0; plane < SKETCH_PLANES; plane += TILE_VECTORS * LANES32) {
         i32v dots[TILE_ROWS][TILE_VECTORS];
-        multiply_codes(queries->bytes + 4 * first_query * planes->n_groups, planes, plane, dots);
+        UNROLL for (int r = 0; r < TILE_ROWS; r++)
+            UNROLL for (int v = 0; v < TILE_VECTORS; v++)
+                dots[r][v] = load_i32(planes->start + plane + v * LANES32);
+        add_products(0, queries->bytes + 4 * first_query * planes->n_groups,
+                     planes->bytes + 4 * plane * planes->n_groups, planes->n_groups, dots);
         UNROLL for (int r = 0; r < TILE_ROWS; r++)
             UNROLL for (int v = 0; v < TILE_VECTORS; v++)
                 store32(products + r * SKETCH_PLANES + plane + v * LANES32, (f32v)dots[r][v]);

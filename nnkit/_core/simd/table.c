@@ -17,6 +17,7 @@
 #include "fixed.c"
 #include "forces.c"
 #include "screen.c"
+#include "axes.c"
 #include "sketch.c"
 #include "sparse.c"
 #include "stored.c"
@@ -33,6 +34,7 @@ const Tiles TABLE = {
     .panel_width = TILE_VECTORS * LANES32,
     .code_limit = CODE_LIMIT,
     .code_bias = CODE_BIAS,
+    .sums_runs = SUMS_RUNS,
     .largest_magnitude = largest_magnitude,
     .row_keys = row_keys,
     .ratio_keys = ratio_keys,
@@ -50,6 +52,8 @@ const Tiles TABLE = {
     .product_sweep = product_sweep,
     .product_uppers = product_uppers,
     .screen_rows = screen_rows,
+    .refine_sweep = refine_sweep,
+    .shorten = shorten,
     .project_codes = project_codes,
     .sift_sketches = sift_sketches,
     .count_bit_pairs = count_bit_pairs,

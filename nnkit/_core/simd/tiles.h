@@ -32,6 +32,10 @@ enum {
     LEAF_RUN = 128,
     /* Codes that are stored by row are padded to a multiple of this many columns. */
     ROW_ALIGNMENT = 64,
+    /* Groups of codes whose products are summed in 16 bits, where a table `sums_runs`. */
+    RUN_GROUPS = 16,
+    /* Coordinates in a short row, at most. */
+    MAX_SHORT_WIDTH = 128,
 };
 
 /* What is summed over columns. The sum, a "key", rises with the reported distance.
@@ -133,7 +137,20 @@ typedef struct {
     int32_t *start; /* cancels the bias that is added to the other side's codes */
     ptrdiff_t n_groups, width;
     int limit, bias;
+    /* As `start`, for each half of each run of groups, in 16 bits, and side by side as groups are.
+     * Sweeps need them on both sides if the table `sums_runs`. Otherwise they may be NULL. */
+    int32_t *run_starts;
 } Codes;
+
+/* Nearly orthonormal axes, in 16-bit integers that count `step`. They are in panels as codes are,
+ * with two columns to a group, and are followed by zeros up to a multiple of MAX_PANEL_WIDTH. */
+typedef struct {
+    const int16_t *words;
+    ptrdiff_t n_groups, width; /* of a short row: one more than the axes */
+    double step;
+    double skew; /* bounds the norm of their Gram matrix less the identity */
+    double usual_tail; /* is subtracted from every tail */
+} Projection;
 
 typedef struct {
     double estimate;
@@ -283,6 +300,7 @@ typedef struct {
     int panel_width; /* points in a panel of codes or float32; half as many in float64 */
     int code_limit;  /* the largest code that the dot product takes without saturating */
     int code_bias;   /* what it needs added to the other side's codes */
+    int sums_runs;   /* whether sweeps need codes with `run_starts` */
 
     /* rows.c */
     /* NaN if any value is NaN. */
@@ -343,6 +361,16 @@ typedef struct {
      * codes that are plain, and the points' that are biased. */
     void (*screen_rows)(const Codes *query, const Codes *points, const int64_t *rows, ptrdiff_t n,
                         double *estimates);
+    /* Estimates a sweep's survivors again, and keeps those that `screen_sweep` would. Both sides
+     * are by row and aligned. The queries' codes are biased. */
+    void (*refine_sweep)(const Codes *queries, ptrdiff_t first_query, const float *bounds,
+                         const Codes *points, const float *point_bounds, Sweep *sweep);
+
+    /* axes.c */
+    /* Writes the short rows of up to a tile of points, and their errors, in the frame's units.
+     * `scratch` holds four times d padded floats. */
+    void (*shorten)(const Frame *frame, const Projection *axes, const Matrix *points,
+                    float *short_rows, float *errors, float *scratch);
 
     /* sketch.c */
     /* The exact products of a tile of queries with SKETCH_PLANES planes, a row for each query. */

@@ -47,6 +47,10 @@ typedef float f32half __attribute__((vector_size(VECTOR_BYTES / 2)));
  *   fold_sums              16 signed totals, over every 16 bytes, of `even`'s lanes and `odd`'s
  *   dot_words              sums + the dot products of two 16-bit codes and two others
  *   dot_bytes              sums + the dot products of four codes plus CODE_BIAS, and four codes
+ *   pack_bytes             the lanes of four vectors, each from -128 to 127, as bytes in order
+ * Where `dot_bytes` is two multiplications, it defines HALF_DOTS and gives them separately:
+ *   half_dots              the dot products of each two of those codes, in 16 bits
+ *   add_halves             sums + each two such lanes, taken as signed
  */
 #include ISA_HEADER
 

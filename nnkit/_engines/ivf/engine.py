@@ -55,6 +55,7 @@ class IVFEngine(BruteEngine):
     KIND = "ivf"
     SETTINGS = ("target_recall", "seed")
     LAYOUT = f"cells 3, {BruteEngine.LAYOUT}"
+    _SEEKS_AXES = False  # it seldom scans
 
     def __init__(
         self,

@@ -41,6 +41,7 @@ class HashEngine(BruteEngine):
     KIND = "lsh"
     SETTINGS = ("target_recall", "n_tables", "n_bits", "seed")
     LAYOUT = None
+    _SEEKS_AXES = False  # it seldom scans
 
     def __init__(
         self,

@@ -1,0 +1,66 @@
+"""Predicting whether a scan gains by screening on leading axes first, and on how many.
+
+Costs are nanoseconds on one core. A query sweeps every short row, and refines the pairs that are
+left, whose share comes from a sample.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from nnkit._core.brute.screen import refining_cost, sweeping_cost
+from nnkit._core.brute.survey import LEAST_COLUMNS, Survey, scattered
+
+if TYPE_CHECKING:
+    from nnkit._core.brute.axes import Axes
+    from nnkit._core.metric.stored import StoredPoints
+    from nnkit._core.runtime.team import Team
+    from nnkit._core.runtime.types import Doubles, Floats
+
+# The search that a lasting engine is built for, unless its k is known: this many, at every point.
+TYPICAL_K = 10
+# With fewer rows, most are near enough to be refined. With more columns, a chunk outgrows the cache.
+_LEAST_ROWS, _MOST_COLUMNS = 4096, 8192
+# Fewer queries do not repay shortening the rows, and fewer pairs do not repay a survey.
+_LEAST_QUERIES, _LEAST_PAIRS = 400, 20_000_000
+_TRIAL_QUERIES, _TRIAL_POINTS = 48, 512
+# A search's limit starts loose. Over the scan, it leaves what the final one for this many k would.
+_LOOSENESS = 3
+# The share of pairs that are left grows about as this power of k.
+_SHARE_POWER = 0.5
+# The model is rough, so axes must promise to cost under this share of the plain screen.
+_MOST_COST = 0.8
+
+
+def queries_for_survey(n: int, d: int) -> float:
+    """Return how many queries of n points repay looking for axes, which may be infinity."""
+    suits = n >= _LEAST_ROWS and LEAST_COLUMNS < d <= _MOST_COLUMNS
+    return max(_LEAST_QUERIES, _LEAST_PAIRS / n) if suits else math.inf
+
+
+def choose_axes(
+    points: Floats | StoredPoints,
+    centre: Doubles,
+    unit: float,
+    queries: Floats | None,
+    n_queries: float,
+    k: int,
+    team: Team,
+) -> Axes | None:
+    """Return the best axes for `n_queries` like these, or like the points; or None if none pay."""
+    n, d = points.shape
+    rank = _LOOSENESS * k * _TRIAL_POINTS / n
+    if rank > _TRIAL_POINTS / 8 or not (survey := Survey(points, centre, unit, team)).widths:
+        return None
+    like = points if queries is None or len(queries) < _TRIAL_QUERIES else queries
+    trial = scattered(like, _TRIAL_QUERIES, 0.31), scattered(points, _TRIAL_POINTS, 0.77)
+    shares = survey.shares(*trial, math.ceil(rank)) * (rank / math.ceil(rank)) ** _SHARE_POWER
+    costs = [
+        sweeping_cost(width) + share * refining_cost(d) + d * (0.3 + 0.011 * width) / n_queries
+        for width, share in zip(survey.widths, shares, strict=True)
+    ]
+    best = int(np.argmin(costs))
+    return survey.axes(survey.widths[best]) if costs[best] < _MOST_COST * sweeping_cost(d) else None
