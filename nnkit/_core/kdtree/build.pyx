@@ -12,11 +12,11 @@ import numpy as np
 cimport cython
 cimport numpy as cnp
 from libc.math cimport INFINITY, log2, nextafter
-from libc.stdint cimport int64_t, uint8_t, uint64_t, uintptr_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t, uintptr_t
 from libc.string cimport memset
 
 from nnkit._core.kdtree.grouping cimport Grouping
-from nnkit._core.runtime.matrix cimport address, assign, value
+from nnkit._core.runtime.matrix cimport address, assign, part, value
 from nnkit._core.runtime.random cimport stream
 from nnkit._core.runtime.spans cimport Pass, Spans
 from nnkit._core.runtime.team cimport Arena, Job, Team, prefetch, round_up, tiles
@@ -38,7 +38,9 @@ cdef enum:
     # Up to this many coordinates, a crown cuts a pile free on every side.
     FENCED_COLUMNS = 8
     # Rows that are copied together, while the next ones are fetched.
-    COPIED_ROWS = 16
+    COPIED_ROWS = 32
+    # Points that go down a crown together.
+    ROUTED_POINTS = 128
 
 NODE = np.dtype([("split", "f8"), ("link", "i8"), ("count", "i8"), ("axis", "i4"), ("depth", "i4")])
 
@@ -194,9 +196,18 @@ cdef class Fill(Spans):
             first = last
 
 
+cdef inline Py_ssize_t below(const Node* nodes, Py_ssize_t at, const Matrix* points,
+                             Py_ssize_t i) noexcept nogil:
+    return nodes[at].link + (value(points, i, nodes[at].axis) > nodes[at].split)
+
+
 @cython.final
 cdef class Crown(Grouping):
-    """The tree of a sample, whose leaves are the buckets. A leaf's link is its bucket's number."""
+    """The tree of a sample, whose leaves are the buckets.
+
+    A leaf sends every point back to itself, so that a descent needs no test for one. Its `depth`
+    holds its bucket's number.
+    """
 
     cdef Tree sample
     cdef Matrix points
@@ -220,7 +231,7 @@ cdef class Crown(Grouping):
         self.number(0)
 
     cdef int fence(self, Py_ssize_t pile) except -1:
-        """Give a pile a bucket to itself. Other points there would be peeled off a few at a time."""
+        """Give a pile a bucket to itself, or cuts would peel others off it a few at a time."""
         cdef Py_ssize_t face, at = pile, d = self.points.d, link = self.sample.add_nodes(4 * d)
         cdef Node* nodes = self.sample.view.nodes
         cdef const double* point = self.sample.view.boxes + 2 * d * pile
@@ -237,35 +248,56 @@ cdef class Crown(Grouping):
             self.number(node.link)
             self.number(node.link + 1)
         else:
-            node.link, self.n_buckets = self.n_buckets, self.n_buckets + 1
+            node[0], self.n_buckets = Node(INFINITY, at, 0, 0, self.n_buckets), self.n_buckets + 1
 
     cdef void find_keys(self, Py_ssize_t first, Py_ssize_t stop) noexcept nogil:
-        cdef int64_t[DESCENTS] leaves
-        cdef Py_ssize_t i, n
         while first < stop:
-            n = min(stop - first, DESCENTS)
-            descend(&self.sample.view, &self.points, first, n, leaves, NULL)
+            if self.points.single:
+                self.route(True, first, min(stop - first, ROUTED_POINTS))
+            else:
+                self.route(False, first, min(stop - first, ROUTED_POINTS))
+            first += ROUTED_POINTS
+
+    cdef inline void route(self, bint single, Py_ssize_t first, Py_ssize_t n) noexcept nogil:
+        """Take n points down a level at a time: at first all, and then those yet to arrive."""
+        cdef const Node* nodes = self.sample.view.nodes
+        cdef Matrix points = part(&self.points, first, n, 0, self.points.d)
+        cdef int32_t* places = self.keys + first
+        cdef uint8_t[ROUTED_POINTS] moving
+        cdef Py_ssize_t i, point, at, n_moving = n, n_levels = <int>log2(self.n_buckets) - 1
+        points.single = single
+        for i in range(n):
+            places[i], moving[i] = 0, i
+        for _ in range(n_levels):
             for i in range(n):
-                self.keys[first + i] = self.sample.view.nodes[leaves[i]].link
-            first += n
+                places[i] = below(nodes, places[i], &points, i)
+        while n_moving:
+            at = 0
+            for i in range(n_moving):
+                point = moving[i]
+                places[point], moving[at] = below(nodes, places[point], &points, point), point
+                at += nodes[places[point]].link != places[point]
+            n_moving = at
+        for i in range(n):
+            places[i] = nodes[places[i]].depth
 
     cdef Py_ssize_t count_points(self, Py_ssize_t at) noexcept:
         """Once they are grouped, count all the points under a node in place of the samples."""
         cdef Node* node = self.sample.view.nodes + at
-        if node.axis >= 0:
+        if node.link != at:
             node.count = self.count_points(node.link) + self.count_points(node.link + 1)
         else:
-            node.count = self.starts[node.link + 1] - self.starts[node.link]
+            node.count = self.starts[node.depth + 1] - self.starts[node.depth]
         return node.count
 
     cdef int lay_out(self, Tree tree, Py_ssize_t at, Py_ssize_t target, int depth) except -1:
         """Copy a subtree to a tree's node, without the cuts that have an empty side."""
         cdef const Node* nodes = self.sample.view.nodes
         cdef const Node* node = nodes + at
-        while node.axis >= 0 and not 0 < nodes[node.link].count < node.count:
+        while nodes + node.link != node and not 0 < nodes[node.link].count < node.count:
             node = nodes + node.link + (nodes[node.link].count == 0)
-        if node.axis < 0:
-            tree.view.nodes[target] = Node(0, self.starts[node.link], node.count, UNSPLIT, depth)
+        if nodes + node.link == node:
+            tree.view.nodes[target] = Node(0, self.starts[node.depth], node.count, UNSPLIT, depth)
             return 0
         cdef Py_ssize_t link = tree.add_nodes(2)
         tree.view.nodes[target] = Node(0, link, node.count, node.axis, depth)

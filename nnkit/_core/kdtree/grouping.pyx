@@ -4,7 +4,7 @@ from libc.stdint cimport int32_t, int64_t
 from libc.string cimport memset
 
 from nnkit._core.runtime.spans cimport Pass, Spans
-from nnkit._core.runtime.team cimport Team
+from nnkit._core.runtime.team cimport Team, prefetch
 
 cdef enum:
     # Counters in all the spans, at most, which one thread adds up.
@@ -73,9 +73,11 @@ cdef class Grouping(Spans):
         cdef int64_t i, band, low_bits = (1 << self.shift) - 1
         for band in range(self.n_bands):
             places[band] += self.band_starts[band]
+            prefetch(self.dealt + places[band])
         for i in range(first, stop):
             band = self.keys[i] >> self.shift
             self.dealt[places[band]] = (self.keys[i] & low_bits) << ITEM_BITS | i
+            prefetch(self.dealt + places[band] + 8)
             places[band] += 1
         return 0
 

@@ -12,7 +12,7 @@ import numpy as np
 cimport cython
 cimport numpy as cnp
 from libc.stdint cimport int64_t
-from libc.string cimport memcpy, memmove
+from libc.string cimport memcpy, memmove, memset
 
 from nnkit._core.kdtree.build cimport (
     DESCENTS, LEAF, MAX_DEPTH, PILE, UNSPLIT, Node, Tree, TreeView, descend, fit_box, merge_boxes,
@@ -29,20 +29,42 @@ cdef enum:
     # A rebuild that starts above this depth ends within MAX_DEPTH.
     DEEPEST_REBUILD = MAX_DEPTH - 48
     FEW_LEAVING = 16
-    # How many edits ahead a leaf is prefetched.
-    LOOKAHEAD = 12
-    # Subtrees at this depth are edited in parallel, and this many points descend in one task.
-    PART_DEPTH = 5
-    ROUTED_POINTS = 16 * DESCENTS
+    # How many points ahead a leaf is prefetched.
+    LOOKAHEAD = 8
+    # The subtrees at this depth, and any leaves above it, are parts: a task plans or edits one.
+    PART_DEPTH = 8
+    N_PARTS = 1 << PART_DEPTH
+    # Points that are located in one task, and subtrees that are gathered in one.
+    TASK_POINTS = 4 * DESCENTS
+    TASK_SUBTREES = 4
+    # Values of `Upkeep.built` that are not nodes.
+    KEPT = -1
+    WORN = -2
+
+
+cdef enum Stage:
+    LOCATING
+    PLANNING
+    GATHERING
+    COMMITTING
 
 
 cdef struct Upkeep:
     int64_t parent
     int64_t credit  # points that may still arrive: at a leaf, its free slots
     int64_t least  # points that must remain
+    int64_t part  # the turns from the root down to PART_DEPTH, as bits
     int64_t stamp  # the last update to reach this node, which set the fields below
     int64_t n_moving  # points that arrive or leave
     int64_t first  # at a leaf, the first of them in the batch; or -1
+    int64_t built  # the node that will replace it
+
+
+cdef struct Part:
+    int64_t root
+    int64_t first, stop  # its places in the update's `order`, and its room in `worn`
+    int64_t n_worn
+    bint too_deep
 
 
 cdef class Ledger(Arena):
@@ -60,13 +82,15 @@ cdef class Ledger(Arena):
         self.leaf_array = np.zeros(0, dtype=np.int64)
         self.make_room(tree.view.nodes[0].count)
         with nogil:
-            self.adopt(0, -1)
+            self.adopt(0, -1, 0)
 
     cdef int make_room(self, Py_ssize_t n_rows) except -1:
-        self.upkeep_array = with_room(self.upkeep_array, self.tree.n_nodes)
-        self.hold_array(&self.upkeep, self.upkeep_array)
-        self.leaf_array = with_room(self.leaf_array, n_rows)
-        self.hold_array(&self.leaves, self.leaf_array)
+        if self.tree.n_nodes > len(self.upkeep_array):
+            self.upkeep_array = with_room(self.upkeep_array, len(self.tree.nodes))
+            self.hold_array(&self.upkeep, self.upkeep_array)
+        if n_rows > len(self.leaf_array):
+            self.leaf_array = with_room(self.leaf_array, n_rows + n_rows // 2)
+            self.hold_array(&self.leaves, self.leaf_array)
         return 0
 
     def slots_of(self, const int64_t[::1] rows):
@@ -87,16 +111,16 @@ cdef class Ledger(Arena):
                 slots[i] = leaf.link + s
         return slots.base
 
-    cdef void adopt(self, Py_ssize_t at, Py_ssize_t parent) noexcept nogil:
+    cdef void adopt(self, Py_ssize_t at, Py_ssize_t parent, int64_t part) noexcept nogil:
         """Enter a newly built subtree."""
         cdef const Node* node = self.tree.view.nodes + at
         cdef Py_ssize_t slot
         if node.axis >= 0:
-            self.upkeep[at] = Upkeep(parent, node.count, node.count // 2, 0, 0, -1)
-            self.adopt(node.link, at)
-            self.adopt(node.link + 1, at)
+            self.upkeep[at] = Upkeep(parent, node.count, node.count // 2, part, 0, 0, -1, KEPT)
+            self.adopt(node.link, at, part)
+            self.adopt(node.link + 1, at, part | N_PARTS >> 1 >> min(node.depth, PART_DEPTH))
         else:
-            self.upkeep[at] = Upkeep(parent, 0, 0, 0, 0, -1)
+            self.upkeep[at] = Upkeep(parent, 0, 0, part, 0, 0, -1, KEPT)
             for slot in range(node.link, node.link + node.count):
                 self.leaves[self.tree.view.rows[slot]] = at
 
@@ -104,6 +128,8 @@ cdef class Ledger(Arena):
 @cython.final
 cdef class Update(Job):
     """Inserts (m, d) `points` as these ascending (m,) `rows` or, with no points, deletes them.
+
+    Threads plan and edit the parts, and one thread then does the same for the nodes above them.
 
     A `deferred` delete is committed after an insert that has been planned but not yet committed. So
     it is worked out only then, and rebuilds nothing, which could fail. Later updates do that.
@@ -113,53 +139,70 @@ cdef class Update(Job):
     cdef TreeView* tree
     cdef Matrix points
     cdef bint inserting, deferred
-    cdef const int64_t[::1] rows
-    cdef int64_t[::1] following  # the next of the batch in the same leaf; or -1
-    cdef int64_t[::1] edited, rebuilt, spare_slots  # nodes: children come before their parents
-    cdef Py_ssize_t n_edited, n_rebuilt, first_built
-    cdef Py_ssize_t[(1 << PART_DEPTH) + 1] part_ends  # in `edited`, after a 0
-    cdef int64_t[1 << PART_DEPTH] crown  # the edited nodes above the parts
-    cdef Py_ssize_t n_parts, n_crown
-    cdef int n_workers
-    cdef bint committing
+    cdef const int64_t* rows
+    cdef Py_ssize_t m
+    cdef int64_t* homes  # of each point of the batch: its leaf
+    cdef int64_t* following  # the next of the batch in the same leaf; or -1
+    cdef int64_t* order  # the batch, part by part
+    cdef int64_t* worn  # the nodes to rebuild
+    cdef int64_t* spare_slots  # of each of those
+    cdef Part* parts  # those that the batch reaches, from left to right
+    cdef Py_ssize_t n_parts, next_part, n_worn, first_built
+    cdef Stage stage
     cdef Team team
+    cdef int n_workers
 
-    def __init__(self, Ledger ledger, cnp.ndarray points, const int64_t[::1] rows, Team team,
+    def __init__(self, Ledger ledger, cnp.ndarray points, cnp.ndarray rows, Team team,
                  bint deferred=False):
-        self.ledger, self.tree, self.rows = ledger, &ledger.tree.view, rows
+        cdef Py_ssize_t m = len(rows)
+        self.ledger, self.tree, self.m = ledger, &ledger.tree.view, m
+        self.hold_array(&self.rows, rows)
         self.inserting, self.deferred = points is not None, deferred
         if self.inserting:
             self.hold_matrix(&self.points, points)
-        self.following, self.rebuilt, self.spare_slots = np.empty((3, len(rows)), dtype=np.int64)
-        self.team, self.n_workers = team, team.workers(200.0 * len(rows))
+        self.homes = <int64_t*>self.allocate(5 * m * sizeof(int64_t))
+        self.following, self.order = self.homes + m, self.homes + 2 * m
+        self.worn, self.spare_slots = self.homes + 3 * m, self.homes + 4 * m
+        self.parts = <Part*>self.allocate(min(m, N_PARTS) * sizeof(Part))
+        self.team, self.n_workers = team, team.workers(200.0 * m)
         if deferred:
-            self.edited = np.empty(min(ledger.tree.n_nodes, (MAX_DEPTH + 1) * len(rows)), np.int64)
             return
-        ledger.n_updates += 1
-        if self.inserting:
-            team.run(self, ceil_div(len(rows), ROUTED_POINTS), self.n_workers)
-        with nogil:
-            self.n_edited = self.route()
-        self.edited, self.n_edited = np.empty(self.n_edited, dtype=np.int64), 0
-        with nogil:
-            self.plan(0)
-        if self.n_rebuilt:
-            self.rebuild(team)
-        ledger.make_room(rows[len(rows) - 1] + 1)
+        team.run(self, ceil_div(m, TASK_POINTS), self.n_workers)
+        self.share_out()
+        team.run(self, self.n_parts, self.n_workers)
+        self.plan_above(0)
+        if self.n_worn:
+            self.rebuild()
+        ledger.make_room(self.rows[m - 1] + 1)
+
+    def commit(self):
+        """Make the update visible."""
+        if self.deferred:
+            self.team.run_whole(self, ceil_div(self.m, TASK_POINTS), self.n_workers)
+            self.share_out()
+            self.team.run_whole(self, self.n_parts, self.n_workers)
+            self.plan_above(0)
+        self.stage = COMMITTING
+        self.team.run_whole(self, self.n_parts, self.n_workers)
+        self.settle(0, PART_DEPTH)
 
     cdef bint step(self, int worker, Py_ssize_t task, Py_ssize_t step) noexcept nogil:
-        """Find some points' leaves or, once committing, edit a part."""
-        cdef Py_ssize_t i = task * ROUTED_POINTS, stop = min(i + ROUTED_POINTS, self.rows.shape[0])
-        if self.committing:
-            stop = self.part_ends[task + 1]
-            for i in range(self.part_ends[task], stop):
-                self.fetch(self.edited[min(i + LOOKAHEAD, stop - 1)])
-                self.edit(self.edited[i])
-            return False
-        while i < stop:
-            descend(self.tree, &self.points, i, min(stop - i, DESCENTS), &self.following[i], NULL)
-            i += DESCENTS
+        cdef Py_ssize_t i
+        if self.stage == LOCATING:
+            self.locate(task * TASK_POINTS, min((task + 1) * TASK_POINTS, self.m))
+        elif self.stage == PLANNING:
+            self.route(self.parts + task)
+            self.parts[task].too_deep = self.plan(self.parts[task].root, self.parts + task)
+        elif self.stage == GATHERING:
+            for i in range(task * TASK_SUBTREES, min((task + 1) * TASK_SUBTREES, self.n_worn)):
+                self.gather(self.worn[i], self.tree.nodes[self.first_built + i].link)
+        else:
+            self.edit_leaves(self.parts + task)
+            self.settle(self.parts[task].root, MAX_DEPTH + 1)
         return False
+
+    cdef inline bint is_part(self, Py_ssize_t at) noexcept nogil:
+        return self.tree.nodes[at].axis < 0 or self.tree.nodes[at].depth == PART_DEPTH
 
     cdef inline bint reaches(self, Py_ssize_t at) noexcept nogil:
         return self.ledger.upkeep[at].stamp == self.ledger.n_updates
@@ -168,57 +211,112 @@ cdef class Update(Job):
         cdef Py_ssize_t n_moving = self.ledger.upkeep[at].n_moving
         return self.tree.nodes[at].count + (n_moving if self.inserting else -n_moving)
 
-    cdef Py_ssize_t route(self) noexcept nogil:
-        """Link the batch into a list for each leaf, and stamp those leaves and their ancestors.
+    cdef void locate(self, Py_ssize_t first, Py_ssize_t stop) noexcept nogil:
+        """Find some points' leaves, and leave their parts' numbers in `following`."""
+        cdef Py_ssize_t i = first
+        if self.inserting:
+            while i < stop:
+                descend(self.tree, &self.points, i, min(stop - i, DESCENTS), self.homes + i, NULL)
+                i += DESCENTS
+        else:
+            for i in range(first, stop):
+                self.homes[i] = self.ledger.leaves[self.rows[i]]
+        for i in range(first, stop):
+            self.following[i] = self.ledger.upkeep[self.homes[i]].part
 
-        Return the number of nodes stamped.
-        """
+    cdef void share_out(self) noexcept:
+        """Sort the batch by part, keeping its order."""
+        cdef int64_t[N_PARTS] places
+        cdef Py_ssize_t i, first = 0
+        memset(places, 0, sizeof(places))
+        for i in range(self.m):
+            places[self.following[i]] += 1
+        for i in range(N_PARTS):
+            if places[i]:
+                self.parts[self.n_parts] = Part(0, first, first + places[i], 0, False)
+                self.n_parts += 1
+                places[i], first = first, first + places[i]
+        for i in range(self.m):
+            self.order[places[self.following[i]]] = i
+            places[self.following[i]] += 1
+        self.ledger.n_updates += 1
+        self.stage = PLANNING
+
+    cdef inline void stamp(self, Py_ssize_t at) noexcept nogil:
+        cdef Upkeep* upkeep = self.ledger.upkeep + at
+        upkeep.stamp, upkeep.n_moving, upkeep.first = self.ledger.n_updates, 0, -1
+        upkeep.built = KEPT
+
+    cdef void route(self, Part* part) noexcept nogil:
+        """Link a part's points into a list for each leaf, and stamp the nodes that they reach."""
         cdef Upkeep* upkeep = self.ledger.upkeep
-        cdef int64_t* leaves = &self.following[0]
-        cdef Py_ssize_t i, at, leaf, m = self.rows.shape[0], n_reached = 0
-        for i in range(0 if self.inserting else m):
-            leaves[i] = self.ledger.leaves[self.rows[i]]
-        for i in range(m - 1, -1, -1):
-            prefetch(upkeep + leaves[max(i - LOOKAHEAD, 0)])
-            prefetch(upkeep + max(upkeep[leaves[max(i - LOOKAHEAD // 2, 0)]].parent, 0))
-            at = leaf = leaves[i]
-            while at >= 0 and not self.reaches(at):
-                upkeep[at].stamp = self.ledger.n_updates
-                upkeep[at].n_moving, upkeep[at].first = 0, -1
-                at, n_reached = upkeep[at].parent, n_reached + 1
+        cdef Py_ssize_t place, i, at, leaf
+        for place in range(part.first, min(part.stop, part.first + 8 * LOOKAHEAD)):
+            leaf = self.homes[self.order[place]]
+            prefetch(self.tree.nodes + leaf)
+            prefetch(upkeep + max(upkeep[leaf].parent, 0))
+        for place in range(part.stop - 1, part.first - 1, -1):
+            i = self.order[place]
+            at = leaf = self.homes[i]
+            while not self.reaches(at):
+                self.stamp(at)
+                if self.tree.nodes[at].depth <= PART_DEPTH:
+                    part.root = at
+                else:
+                    at = upkeep[at].parent
             upkeep[leaf].n_moving += 1
             self.following[i], upkeep[leaf].first = upkeep[leaf].first, i
-        return n_reached
 
-    cdef bint plan(self, Py_ssize_t at) noexcept nogil:
-        """List the work below a node. Return whether some rebuild there starts too deep."""
+    cdef inline bint is_worn(self, Py_ssize_t at) noexcept nogil:
+        cdef const Upkeep* upkeep = self.ledger.upkeep + at
+        if not self.inserting:
+            return self.new_count(at) < upkeep.least and not self.deferred
+        return (upkeep.n_moving > upkeep.credit
+                or self.tree.nodes[at].axis == PILE and not self.joins_pile(at))
+
+    cdef bint plan(self, Py_ssize_t at, Part* part) noexcept nogil:
+        """List the highest worn nodes from one down. Return whether any of them is too deep."""
         cdef const Node* node = self.tree.nodes + at
         cdef Upkeep* upkeep = self.ledger.upkeep + at
-        cdef Py_ssize_t child, n_edited = self.n_edited, n_rebuilt = self.n_rebuilt
-        cdef Py_ssize_t n_parts = self.n_parts, n_crown = self.n_crown
-        cdef bint worn, too_deep = False
-        if node.axis >= 0:
-            prefetch(self.tree.nodes + node.link)
-            for child in range(node.link, node.link + 2):
-                if self.reaches(child):
-                    too_deep |= self.plan(child)
-                    upkeep.n_moving += self.ledger.upkeep[child].n_moving
-        if self.inserting:
-            worn = upkeep.n_moving > upkeep.credit or node.axis == PILE and not self.joins_pile(at)
-        else:
-            worn = self.new_count(at) < upkeep.least and not self.deferred
-        if worn or (too_deep and at == 0):
-            self.rebuilt[n_rebuilt], self.n_edited, self.n_rebuilt = at, n_edited, n_rebuilt + 1
-            self.n_parts, self.n_crown = n_parts, n_crown
-            return node.depth > DEEPEST_REBUILD
-        if node.depth < PART_DEPTH:
-            self.crown[self.n_crown], self.n_crown = at, self.n_crown + 1
-        else:
-            self.edited[self.n_edited], self.n_edited = at, self.n_edited + 1
-        if node.depth == PART_DEPTH:
-            self.n_parts += 1
-            self.part_ends[self.n_parts] = self.n_edited
+        cdef Py_ssize_t child, n_worn = part.n_worn
+        cdef bint too_deep = False
+        for child in range(node.link, node.link + 2 * (node.axis >= 0)):
+            if self.reaches(child):
+                too_deep |= self.plan(child, part)
+                upkeep.n_moving += self.ledger.upkeep[child].n_moving
+        if not self.is_worn(at):
+            return too_deep
+        upkeep.built = WORN
+        self.worn[part.first + n_worn], part.n_worn = at, n_worn + 1
+        return node.depth > DEEPEST_REBUILD
+
+    cdef bint plan_above(self, Py_ssize_t at) noexcept nogil:
+        """Do the same for the nodes above the parts, joining their lists into one."""
+        cdef const Node* node = self.tree.nodes + at
+        cdef const Part* part = self.parts + self.next_part
+        cdef Upkeep* upkeep = self.ledger.upkeep + at
+        cdef Py_ssize_t child, n_worn = self.n_worn
+        cdef bint too_deep = False
+        if self.is_part(at):
+            memmove(self.worn + n_worn, self.worn + part.first, part.n_worn * sizeof(int64_t))
+            self.n_worn, self.next_part = n_worn + part.n_worn, self.next_part + 1
+            return part.too_deep
+        self.stamp(at)
+        for child in range(node.link, node.link + 2):
+            if self.holds_next_part(child):
+                too_deep |= self.plan_above(child)
+                upkeep.n_moving += self.ledger.upkeep[child].n_moving
+        if self.is_worn(at) or (too_deep and at == 0):
+            self.worn[n_worn], self.n_worn = at, n_worn + 1
+            return False
         return too_deep
+
+    cdef inline bint holds_next_part(self, Py_ssize_t at) noexcept nogil:
+        cdef const Upkeep* upkeep = self.ledger.upkeep
+        return self.next_part < self.n_parts and (
+            upkeep[self.parts[self.next_part].root].part
+            < upkeep[at].part + (N_PARTS >> self.tree.nodes[at].depth)
+        )
 
     cdef bint joins_pile(self, Py_ssize_t at) noexcept nogil:
         cdef Py_ssize_t j, i = self.ledger.upkeep[at].first, d = self.points.d
@@ -229,24 +327,27 @@ cdef class Update(Job):
             i = self.following[i]
         return True
 
-    cdef int rebuild(self, Team team) except -1:
-        """Build a detached subtree for each node in `rebuilt`."""
+    cdef int rebuild(self) except -1:
+        """Build a detached subtree for each node in `worn`."""
         cdef Tree tree = self.ledger.tree
-        cdef Py_ssize_t i, at, count, room, slot
-        self.first_built = tree.add_nodes(self.n_rebuilt + self.n_rebuilt % 2)
-        for i in range(self.n_rebuilt):
-            at = self.rebuilt[i]
+        cdef Py_ssize_t i, at, count, room, first = self.tree.points.n, slot = first
+        self.first_built = tree.add_nodes(self.n_worn + self.n_worn % 2)
+        for i in range(self.n_worn):
+            at = self.worn[i]
             room = count = self.new_count(at)
             if count <= tree.leaf_size:
                 room = min(2 * count + 8, tree.leaf_size)
             elif self.tree.nodes[at].axis == PILE:
                 room += count // 2
-            self.spare_slots[i] = room - count
-            slot = tree.add_slots(max(room, self.tree.nodes[at].count), team)  # copied, then thinned
+            self.spare_slots[i], self.ledger.upkeep[at].built = room - count, self.first_built + i
             self.tree.nodes[self.first_built + i] = Node(0, slot, count, UNSPLIT,
                                                          self.tree.nodes[at].depth)
-            self.gather(at, slot)
-        tree.split(self.first_built, self.new_count(0), team)
+            slot += max(room, self.tree.nodes[at].count)  # copied, then thinned
+        tree.add_slots(slot - first, self.team)
+        self.stage = GATHERING
+        self.team.run(self, ceil_div(self.n_worn, TASK_SUBTREES),
+                      self.team.workers(2.0 * (slot - first) * (self.tree.points.d + 1)))
+        tree.split(self.first_built, self.new_count(0), self.team)
         for at in range(self.first_built, tree.n_nodes):
             if self.tree.nodes[at].axis == PILE:
                 slot = self.tree.nodes[at].link
@@ -283,30 +384,45 @@ cdef class Update(Job):
             i, slot = self.following[i], slot + 1
         return slot
 
-    def commit(self):
-        """Make the update visible."""
-        cdef Py_ssize_t i, j, at, built, width = 2 * self.tree.points.d
-        if self.deferred:
-            self.ledger.n_updates += 1
-            self.route()
-            self.plan(0)
-        for i in range(self.n_rebuilt):
-            at, built = self.rebuilt[i], self.first_built + i
-            self.tree.nodes[at] = self.tree.nodes[built]
-            for j in range(width):
-                self.tree.boxes[width * at + j] = self.tree.boxes[width * built + j]
-            self.ledger.adopt(at, self.ledger.upkeep[at].parent)
-            if self.tree.nodes[at].axis < 0:
-                self.ledger.upkeep[at].credit = self.spare_slots[i]
-        self.committing = True
-        self.team.run_whole(self, self.n_parts, self.n_workers)
-        for i in range(self.n_crown):
-            self.edit(self.crown[i])
+    cdef void edit_leaves(self, const Part* part) noexcept nogil:
+        """Edit the leaves that are not worn. That does no harm in a subtree that is."""
+        cdef Py_ssize_t place, i
+        for place in range(part.first - LOOKAHEAD, part.stop):
+            if place + LOOKAHEAD < part.stop:
+                self.fetch(self.homes[self.order[place + LOOKAHEAD]])
+            if place >= part.first:
+                i = self.order[place]
+                if (self.ledger.upkeep[self.homes[i]].first == i
+                        and self.ledger.upkeep[self.homes[i]].built == KEPT):
+                    self.edit(self.homes[i])
+
+    cdef void settle(self, Py_ssize_t at, int depth) noexcept nogil:
+        """Put rebuilt subtrees in place and refit the other inner nodes, down to a depth."""
+        cdef Node* node = self.tree.nodes + at
+        cdef Upkeep* upkeep = self.ledger.upkeep + at
+        cdef Py_ssize_t built = upkeep.built, width = 2 * self.tree.points.d
+        if not self.reaches(at) or node.depth >= depth:
+            return
+        if built >= 0:
+            node[0] = self.tree.nodes[built]
+            memcpy(self.tree.boxes + width * at, self.tree.boxes + width * built,
+                   width * sizeof(double))
+            self.ledger.adopt(at, upkeep.parent, upkeep.part)
+            if node.axis < 0:
+                upkeep.credit = self.spare_slots[built - self.first_built]
+        elif node.axis >= 0:
+            self.settle(node.link, depth)
+            self.settle(node.link + 1, depth)
+            merge_boxes(self.tree, at)
+            node.count = self.new_count(at)
+            upkeep.credit -= upkeep.n_moving * self.inserting
 
     cdef inline void fetch(self, Py_ssize_t at) noexcept nogil:
         cdef const Node* node = self.tree.nodes + at
         cdef Py_ssize_t j, last = node.link + node.count - (not self.inserting)
         prefetch(self.tree.boxes + 2 * self.tree.points.d * at)
+        prefetch(self.tree.boxes + 2 * self.tree.points.d * (at ^ 1))
+        prefetch(self.ledger.upkeep + (at ^ 1))
         if node.axis == LEAF:
             prefetch(self.tree.rows + last)
             for j in range(min(self.tree.points.d, 8)):
@@ -320,9 +436,7 @@ cdef class Update(Job):
         cdef Py_ssize_t j, slot, d = self.tree.points.d, end = node.link + node.count
         cdef double* box = self.tree.boxes + 2 * d * at
         cdef bint shrinks = False
-        if node.axis >= 0:
-            merge_boxes(self.tree, at)
-        elif self.inserting:
+        if self.inserting:
             for slot in range(end, self.copy_arriving(at, end)):
                 self.ledger.leaves[self.tree.rows[slot]] = at
                 for j in range(d):
@@ -354,7 +468,7 @@ cdef class Update(Job):
                 while rows[slot] != row:
                     slot += 1
             else:  # one pass finds them all
-                while rows[slot] != self.rows[find(&self.rows[0], len(self.rows), rows[slot])]:
+                while rows[slot] != self.rows[find(self.rows, self.m, rows[slot])]:
                     slot += 1
             for j in range(points.d):
                 shrinks |= not box[j] < value(&points, slot, j) < box[points.d + j]
