@@ -1,8 +1,8 @@
 from libc.math cimport INFINITY
 from libc.stdint cimport int32_t, int64_t
 
-from nnkit._core.runtime.matrix cimport address, value
-from nnkit._core.runtime.team cimport Arena, Team, tiles
+from nnkit._core.runtime.matrix cimport address, item_size, value
+from nnkit._core.runtime.team cimport Arena, Team, prefetch, tiles
 from nnkit._core.runtime.tiles cimport Matrix
 
 cdef enum:
@@ -66,6 +66,23 @@ cdef inline void merge_boxes(const TreeView* tree, Py_ssize_t node) noexcept nog
     for j in range(d):
         box[j] = min(left[j], left[2 * d + j])
         box[d + j] = max(left[d + j], left[3 * d + j])
+
+
+cdef inline void fetch_children(const TreeView* tree, const Node* node) noexcept nogil:
+    cdef const double* boxes = tree.boxes + 2 * tree.points.d * node.link
+    prefetch(tree.nodes + node.link)
+    prefetch(boxes)
+    prefetch(boxes + 4 * tree.points.d - 1)
+
+
+cdef inline void fetch_leaf(const TreeView* tree, const Node* leaf) noexcept nogil:
+    """Prefetch a leaf's rows and points, or the first of them."""
+    cdef Py_ssize_t size = item_size(tree.points.single), n = min(leaf.count, 128), j, line
+    for j in range(min(tree.points.d, 8)):
+        for line in range((n * size + 95) >> 6):
+            prefetch(<char*>address(&tree.points, leaf.link, j) + 64 * line)
+    for line in range((n + 11) >> 3):
+        prefetch(tree.rows + leaf.link + 8 * line)
 
 
 cdef inline void descend_as(bint single, const Node* nodes, Matrix points, Py_ssize_t first,

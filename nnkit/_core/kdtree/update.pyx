@@ -15,7 +15,8 @@ from libc.stdint cimport int64_t
 from libc.string cimport memcpy, memmove, memset
 
 from nnkit._core.kdtree.build cimport (
-    DESCENTS, LEAF, MAX_DEPTH, PILE, UNSPLIT, Node, Tree, TreeView, descend, fit_box, merge_boxes,
+    DESCENTS, LEAF, MAX_DEPTH, PILE, UNSPLIT, Node, Tree, TreeView, descend, fetch_children,
+    fit_box, merge_boxes,
 )
 from nnkit._core.runtime.matrix cimport address, assign, item_size, value
 from nnkit._core.runtime.team cimport Arena, Job, Team, ceil_div, prefetch
@@ -31,6 +32,9 @@ cdef enum:
     FEW_LEAVING = 16
     # How many points ahead a leaf is prefetched.
     LOOKAHEAD = 8
+    # Levels above a leaf that are prefetched; in planning, only if a part has few points.
+    FETCHED_LEVELS = 3
+    FETCHED_POINTS = 256
     # The subtrees at this depth, and any leaves above it, are parts: a task plans or edits one.
     PART_DEPTH = 8
     N_PARTS = 1 << PART_DEPTH
@@ -250,11 +254,15 @@ cdef class Update(Job):
     cdef void route(self, Part* part) noexcept nogil:
         """Link a part's points into a list for each leaf, and stamp the nodes that they reach."""
         cdef Upkeep* upkeep = self.ledger.upkeep
-        cdef Py_ssize_t place, i, at, leaf
-        for place in range(part.first, min(part.stop, part.first + 8 * LOOKAHEAD)):
-            leaf = self.homes[self.order[place]]
-            prefetch(self.tree.nodes + leaf)
-            prefetch(upkeep + max(upkeep[leaf].parent, 0))
+        cdef Py_ssize_t place, height, i, at, leaf
+        for height in range(FETCHED_LEVELS if part.stop - part.first < FETCHED_POINTS else 0):
+            for place in range(part.first, part.stop):
+                at = self.homes[self.order[place]]
+                for _ in range(height):
+                    at = max(upkeep[at].parent, 0)
+                prefetch(self.tree.nodes + at)
+                prefetch(upkeep + at)
+                prefetch(upkeep + (at ^ 1))
         for place in range(part.stop - 1, part.first - 1, -1):
             i = self.order[place]
             at = leaf = self.homes[i]
@@ -420,9 +428,11 @@ cdef class Update(Job):
     cdef inline void fetch(self, Py_ssize_t at) noexcept nogil:
         cdef const Node* node = self.tree.nodes + at
         cdef Py_ssize_t j, last = node.link + node.count - (not self.inserting)
-        prefetch(self.tree.boxes + 2 * self.tree.points.d * at)
-        prefetch(self.tree.boxes + 2 * self.tree.points.d * (at ^ 1))
-        prefetch(self.ledger.upkeep + (at ^ 1))
+        cdef Py_ssize_t above = at
+        for _ in range(FETCHED_LEVELS):
+            prefetch(self.ledger.upkeep + (above ^ 1))
+            above = max(self.ledger.upkeep[above].parent, 0)
+            fetch_children(self.tree, self.tree.nodes + above)
         if node.axis == LEAF:
             prefetch(self.tree.rows + last)
             for j in range(min(self.tree.points.d, 8)):

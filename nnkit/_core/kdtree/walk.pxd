@@ -12,7 +12,7 @@ from libc.math cimport pow
 from libc.stdint cimport int32_t, int64_t, uint32_t
 from libc.string cimport memset
 
-from nnkit._core.kdtree.build cimport MAX_DEPTH, Node, TreeView
+from nnkit._core.kdtree.build cimport MAX_DEPTH, Node, TreeView, fetch_children
 from nnkit._core.runtime.matrix cimport value
 from nnkit._core.runtime.team cimport tiles
 from nnkit._core.runtime.tiles cimport MINKOWSKI, PACKET, Matrix, Norm, Packet, Sides
@@ -96,6 +96,8 @@ cdef inline const Node* next_node(Walk* walk, uint32_t* visitors) noexcept nogil
             lanes = tiles.touch_plane(packet, postponed[n].axis, postponed[n].split, lanes)
         while lanes:
             node, box = walk.tree.nodes + at, walk.tree.boxes + 2 * packet.d * at
+            if node.axis >= 0:
+                fetch_children(&walk.tree, node)
             if walk.narrow != NULL:
                 lanes = walk.narrow(walk, at, lanes)
             lanes = tiles.touch_box(packet, box, lanes)
