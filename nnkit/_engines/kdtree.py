@@ -11,6 +11,7 @@ from nnkit._core.kdtree.build import Tree
 from nnkit._core.kdtree.nearest import nearest
 from nnkit._core.kdtree.pairs import near_pairs, suits_pairs
 from nnkit._core.kdtree.points import live_slots, points_by_row
+from nnkit._core.kdtree.single import few_count, few_hits
 from nnkit._core.kdtree.update import Ledger, Update
 from nnkit._core.kdtree.within import within
 from nnkit._core.runtime.arrays import take
@@ -85,6 +86,9 @@ class TreeEngine(Engine):
         slots = self._kept_ledger().slots_of(np.ascontiguousarray(rows, np.int64))
         return np.ascontiguousarray(self.tree.points[slots])
 
+    def spaced_points(self, step: int) -> Floats:
+        return np.ascontiguousarray(self._own_points()[0][::step])
+
     def viewed(self, metric: Metric, team: Team) -> TreeEngine:
         """Return this tree, for searches by another metric of the same points, on other threads."""
         view = copy.copy(self)
@@ -145,6 +149,16 @@ class TreeEngine(Engine):
         if queries is None:
             queries, query_rows = self._own_points()
         within(self.tree, distance, queries, query_rows, allowed, radii, hits, self.team, verbose)
+
+    def few_within(self, point: object, r: object) -> tuple[Ids, Doubles, Ids] | None:
+        return few_hits(self.tree, self.metric.distance, point, r) if self._is_plain() else None
+
+    def count_few(self, point: object, r: object) -> Ids | None:
+        return few_count(self.tree, self.metric.distance, point, r) if self._is_plain() else None
+
+    def _is_plain(self) -> bool:
+        """Say whether a query in range needs no embedding, and no check against the points."""
+        return self.metric.embedding is None and self.columns.magnitude > 0
 
     def _plan_update(self, rows: Ids, values: Values | None, magnitude: float) -> Steps | None:
         if self.tree.n_slots > _MOST_SLOTS * (self.n_rows + (0 if values is None else len(values))):

@@ -82,6 +82,10 @@ class Engine(ABC):
         """Return every row's point, perhaps as a view. A deleted row's means nothing."""
         return self.points_at(slice(None))
 
+    def spaced_points(self, step: int) -> Floats:
+        """Return one in every `step` of the live points."""
+        return self.points_at(self.live_rows()[::step])
+
     def live_rows(self) -> Ids:
         """Return the numbers of the live rows."""
         return np.arange(self.n_rows, dtype=np.int64)[self.live()]
@@ -143,6 +147,17 @@ class Engine(ABC):
     ) -> None:
         """Give `hits` the rows within each query's radius. Neither side is empty."""
 
+    def few_within(self, point: object, r: object) -> tuple[Ids, Doubles, Ids] | None:
+        """Return the parts of `RadiusNeighbors`, if these are one plain point and a small radius.
+
+        Neither has been validated. None leaves the search to `collect`.
+        """
+        return None
+
+    def count_few(self, point: object, r: object) -> Ids | None:
+        """Do the same for the (1,) count."""
+        return None
+
     def plan_insert(self, values: Values, magnitude: float) -> tuple[Self, Steps]:
         """Do as `plan_upsert` does, deleting nothing."""
         return self.plan_upsert(np.empty(0, np.int64), values, magnitude)
@@ -176,13 +191,17 @@ class Engine(ABC):
             alive = with_room(alive, n_rows)
             alive[self.n_rows : n_rows] = True
             steps.append(partial(alive.__setitem__, rows, False))
-        columns = self.columns._replace(magnitude=magnitude)
+        columns = self.columns
+        if magnitude != columns.magnitude:
+            columns = columns._replace(magnitude=magnitude)
         return self, [*steps, self._step(columns=columns, size=size, n_rows=n_rows, alive=alive)]
 
     def _to_hold(self, values: Values) -> Values:
         """Return new rows in the engine's form: in its dtype, or the next that changes no value."""
         if self.is_embedded:
             return self.metric.points(values, "X", self.team)
+        if values.dtype == self.dtype:
+            return values
         for dtype in (self.dtype, np.promote_types(self.dtype, np.float32)):
             with np.errstate(all="ignore"):
                 held = values.astype(dtype, copy=False)

@@ -10,10 +10,10 @@ from nnkit._core.metric.embed import embed
 from nnkit._core.runtime.arrays import take
 from nnkit._core.runtime.team import Team
 from nnkit._metrics.gower import with_ranges
-from nnkit._metrics.metric import Metric, check_place_order, widened
+from nnkit._metrics.metric import Metric, check_place_order, metric_for, widened
 from nnkit._metrics.parameters import given_params
 from nnkit._metrics.table import cells_of
-from nnkit._validation import Bits, check_companion, check_table, check_team
+from nnkit._validation import Bits, check_companion, check_latitude_first, check_table, check_team
 
 if TYPE_CHECKING:
     from collections.abc import Iterator
@@ -92,10 +92,11 @@ def check_dataset(
     )
     if columns.cells == "mixed":
         params = with_ranges(given_params(params), [table])
-    rule = Metric(metric, p, columns.width, params, (values, team))
+    rule = metric_for(metric, p, columns.width, params, (values, team))
     if rule.takes_gaps:
         columns = columns._replace(categorical=rule.categorical)
-    check_place_order(rule.name, X, name)
+    if rule.pole:
+        check_latitude_first(X, name)
     rule.check(values, name)
     return Dataset(team, rule, values, columns, is_copy)
 

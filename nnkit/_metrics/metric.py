@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -230,7 +231,7 @@ class Metric:
         """Return the metric that a `state` describes."""
         params = {name: state.get(_STORED_PARAM + name) for name in PARAMETERS}
         params, is_packed = state.get("metric_keywords", params), "packed" in state
-        return Metric(state["metric"], state["p"], state["n_features"], params, None, is_packed)
+        return metric_for(state["metric"], state["p"], state["n_features"], params, None, is_packed)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Metric.restore, (self.state(),)  # for Dask's tasks
@@ -315,3 +316,28 @@ class Metric:
         x, y, z = points.T
         places = np.column_stack([np.arctan2(z, np.hypot(x, y)), np.arctan2(y, x)])
         return np.degrees(places) if self.embedding.kernel == "degrees" else places
+
+
+# The names of the metrics that derive nothing from the rows.
+_FIXED_NAMES = frozenset(
+    name
+    for name, main in MAIN_NAMES.items()
+    if not any(PARAMETERS[x].default for x in METRICS[main].parameters)
+)
+_shared_metric = lru_cache(maxsize=64)(Metric)
+
+
+def metric_for(
+    metric: Any,
+    p: Any,
+    n_features: int,
+    params: MetricParams = None,
+    source: Source = None,
+    is_packed: bool = False,
+) -> Metric:
+    """Return a `Metric`. None ever changes, so calls share those that have no parameters."""
+    is_plain = type(metric) is str and metric in _FIXED_NAMES and type(p) in (int, float)
+    if not is_plain or (params is not None and given_params(params)):
+        return Metric(metric, p, n_features, params, source, is_packed)
+    is_packed = is_packed or (source is not None and isinstance(source[0], Bits))
+    return _shared_metric(metric, p, n_features, None, None, is_packed)

@@ -97,7 +97,7 @@ def given_params(
     params: MetricParams, name: str = "metric_params", *, keeps_none: bool = False
 ) -> dict[str, Any]:
     """Return the entries of `metric_params`: by default, only those that are not None."""
-    if not isinstance(params, Mapping | None):
+    if not (params is None or type(params) is dict or isinstance(params, Mapping)):
         raise ValueError(f"{name} must be a dict, not {params!r}.")
     return {key: x for key, x in (params or {}).items() if keeps_none or x is not None}
 

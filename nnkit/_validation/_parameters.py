@@ -106,8 +106,8 @@ def check_team(n_jobs: Any, name: str = "n_jobs") -> Team:
 
 def check_radii(r: Any, n_queries: int, least: float = 0) -> Doubles:
     """Validate a radius for all queries or one for each, and return one for each."""
-    if n_queries == 1 and isinstance(r, float) and r >= least:  # the rest costs more than a search
-        return np.array([r])
+    if isinstance(r, float) and r >= least:  # the rest costs more than a small search
+        return np.ndarray(n_queries, np.float64, np.array([r]), 0, (0,))
     radii = np.array(as_floats(r, "r")[0], dtype=np.float64)
     if radii.shape not in ((), (n_queries,)):
         raise ValueError(

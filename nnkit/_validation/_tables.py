@@ -86,8 +86,9 @@ def check_table(
         values = values[None]
     _check_shape(values, name)
     magnitude = check_magnitude(values, name, team, gaps=gaps)
-    columns = Columns(values.shape[1], column_names(data), magnitude, False, cells, categorical)
-    return Table(values, columns._replace(were_bits=isinstance(data, Bits)), is_copy)
+    names, were_bits = None if data is values else column_names(data), isinstance(data, Bits)
+    columns = Columns(values.shape[1], names, magnitude, False, cells, categorical, were_bits)
+    return Table(values, columns, is_copy)
 
 
 def magnitude_of(values: Values, team: Team, gaps: bool = False) -> float:

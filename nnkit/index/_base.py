@@ -13,7 +13,7 @@ import numpy as np
 from nnkit._core.runtime.lock import SharedLock
 from nnkit._engines import radius
 from nnkit._engines.restoring import restore_engine
-from nnkit._engines.results import check_k
+from nnkit._engines.results import RadiusNeighbors, check_k
 from nnkit._metrics.dataset import check_queries, check_rows
 from nnkit._names import public
 from nnkit._pickling import check_version, with_version
@@ -39,7 +39,7 @@ if TYPE_CHECKING:
 
     from nnkit._core.runtime.types import Floats, Ids, Steps, Values
     from nnkit._engines.protocol import Engine, State
-    from nnkit._engines.results import Neighbors, RadiusNeighbors
+    from nnkit._engines.results import Neighbors
     from nnkit._validation import IdCollection
 
 # `iter_nearest` fetches this many neighbours, and then this many times more whenever they run out.
@@ -297,6 +297,9 @@ class Index:
         if Q is None:
             raise TypeError("Q must be points. For the indexed points themselves, use query_pairs.")
         with self._lock:
+            if where is None and not self._verbose and (few := self._engine.few_within(Q, r)):
+                self._ids.name(few[2])
+                return RadiusNeighbors(*few)
             queries = self._check_points(Q, "Q")[0]
             radii = check_radii(r, len(queries), self._engine.metric.least)
             allowed = None if where is None else self._ids.allowed_rows(where, self._engine)
@@ -318,6 +321,8 @@ class Index:
         ndarray of int64, shape (m,)
         """
         with self._lock:
+            if not self._verbose and (count := self._engine.count_few(Q, r)) is not None:
+                return count
             queries = self._check_points(Q, "Q")[0]
             radii = check_radii(r, len(queries), self._engine.metric.least)
             return radius.count_within(self._engine, queries, radii, self._verbose)

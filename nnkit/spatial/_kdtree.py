@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from nnkit._core.kdtree.single import few_within
+from nnkit._core.kdtree.single import few_rows
 from nnkit._core.runtime.growth import read_only
 from nnkit._core.runtime.objects import as_dict, as_lists, as_set
 from nnkit._engines import radius
@@ -23,6 +23,7 @@ from nnkit._validation import (
     broadcast_radii,
     check_choice,
     check_count,
+    check_radii,
     check_real,
     check_team,
 )
@@ -229,7 +230,7 @@ class KDTree:
             The rows for a single query, and otherwise an array of such lists; or the counts.
         """
         engine = self._view(p, workers, eps)
-        if (few := few_within(engine.tree, engine.metric.distance, x, r)) is not None:
+        if (few := few_rows(engine.tree, engine.metric.distance, x, r)) is not None:
             return np.intp(len(few)) if return_length else few
         queries, shape = self._check_queries(x)
         radii = broadcast_radii(r, shape, len(queries))
@@ -334,7 +335,7 @@ class KDTree:
         """
         check_choice(output_type, "output_type", (*_SPARSE_TYPES, "dict", "ndarray"))
         theirs = self._partner(other)._view(p)  # noqa: SLF001
-        radii = np.broadcast_to(check_real(max_distance, "max_distance", 0), self.n)
+        radii = check_radii(check_real(max_distance, "max_distance", 0), self.n)
         found = radius.within(theirs, self._points(), radii)
         i, j, v = (
             np.repeat(np.arange(self.n), np.diff(found.offsets)),

@@ -5,26 +5,33 @@ allocated. So a first pass counts, and stashes the hits while they are few. If t
 overflows, the search runs again and writes straight into the output.
 """
 
+cimport cython
 cimport numpy as cnp
 from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint8_t
-from libc.stdlib cimport free, realloc
-from libc.string cimport memcpy, memset
+from libc.stdlib cimport free, malloc
+from libc.string cimport memcpy
 
 from nnkit._core.runtime.order cimport sort_hits
-from nnkit._core.runtime.team cimport Arena, Job, Team, ceil_div, fetch_add, prefetch, tiles
+from nnkit._core.runtime.spans cimport Pass, Spans, lower_to
+from nnkit._core.runtime.team cimport Arena, Job, Team, ceil_div, clamp, fetch_add, prefetch, tiles
 from nnkit._core.runtime.tiles cimport SHORT_IDS, VECTOR_PAD
 
 cnp.import_array()
 
 UNANSWERED = LEFT_TO_SCAN
-# 48 MB, over all threads. More would spare more searches their second pass.
+# 48 MB, which all threads draw on. More would spare more searches their second pass.
 STASHED_WORDS = 12 << 20
 
 cdef enum:
     # The stash has this much more room for each query.
     QUERY_WORDS = 32
+    # A worker's pages grow between these sizes, so that little of the stash is left unfilled.
+    LEAST_PAGE_WORDS = 256
+    MOST_PAGE_WORDS = 1 << 16
     # Hits in a sorting task, on average.
     TASK_HITS = 1 << 14
+    # Hits that all the workers may hold while sorting, beyond a share of the output.
+    SCRATCH_HITS = 1 << 19
     # Stashed runs are fetched this many queries ahead.
     RUNS_AHEAD = 12
 
@@ -44,19 +51,22 @@ cdef class Hits(Arena):
         self.counting, self.by_id, self.pairs = count_only, by_id or pairs, pairs
 
     def __dealloc__(self):
+        cdef Page* page
         cdef int worker
-        for worker in range(self.n_stashes):
-            free(self.stashes[worker].words)
+        for worker in range(self.n_workers):
+            while self.pages[worker] != NULL:
+                page, self.pages[worker] = self.pages[worker], self.pages[worker].earlier
+                free(page)
 
     cdef int open(self, int n_workers) except -1:
         """Get ready for a search on this many threads."""
-        cdef Py_ssize_t most = <Py_ssize_t>STASHED_WORDS + QUERY_WORDS * self.n_queries
-        if self.stashes == NULL:
-            self.stashes = <Stash**>self.allocate(n_workers * sizeof(Stash*))
-            while self.n_stashes < n_workers:
-                self.stashes[self.n_stashes] = <Stash*>self.allocate(sizeof(Stash))
-                self.stashes[self.n_stashes][0] = Stash(NULL, 0, 0, most // n_workers, 0)
-                self.n_stashes += 1
+        if self.pages == NULL:
+            self.room = <int64_t*>self.allocate(sizeof(int64_t))
+            self.room[0] = <Py_ssize_t>STASHED_WORDS + QUERY_WORDS * self.n_queries
+            self.pages = <Page**>self.allocate(n_workers * sizeof(Page*))
+            while self.n_workers < n_workers:
+                self.pages[self.n_workers] = NULL
+                self.n_workers += 1
         return 0
 
     cdef void add_count(self, int64_t query, Py_ssize_t n) noexcept nogil:
@@ -125,14 +135,18 @@ cdef class Hits(Arena):
                 sort_hits(self.distances + at, ids, n)
         self.is_sorted[query] = is_whole
 
-    def sum_counts(self):
+    def sum_counts(self, Team team):
         """After the first pass, return the (n_queries + 1,) offsets of the output, and its size."""
-        cdef Py_ssize_t i
+        cdef Offsets job = Offsets.__new__(Offsets)
         offsets = zeros(self.n_queries + 1)
         self.hold_array(&self.offsets, offsets)
-        for i in range(self.n_queries):
-            self.offsets[i + 1] = self.offsets[i] + self.tally[i]
-            self.longest = max(self.longest, self.tally[i])
+        self.only_runs = <const int32_t**>self.allocate(self.n_queries * (sizeof(int32_t*) + 1))
+        self.is_sorted = <uint8_t*>(self.only_runs + self.n_queries)
+        job.hits = self
+        job.cut(self.n_queries, 4, team)
+        job.each(<Pass>Offsets.count)
+        job.each(<Pass>Offsets.write)
+        self.longest = -job.minus_longest
         return offsets, self.offsets[self.n_queries]
 
     def gather(self, search, cnp.ndarray distances, cnp.ndarray ids, Team team):
@@ -146,15 +160,15 @@ cdef class Hits(Arena):
         cdef int n_workers = team.workers(10.0 * self.offsets[self.n_queries])
         cdef bint overflowed = self.counting
         cdef SortRows rows
-        self.is_sorted = <uint8_t*>self.allocate(self.n_queries)
-        memset(self.is_sorted, 0, self.n_queries)
-        memset(self.tally, 0, self.n_queries * sizeof(int64_t))
         self.counting, self.filling = False, True
         if overflowed:
             search(self)
         else:
-            unstash(self, team, n_workers)
+            unstash(self, team)
         if self.has_pieces:
+            if self.by_id:  # each worker then needs scratch memory for the longest row
+                n_workers = min(n_workers, 2 + (self.offsets[self.n_queries] // 8 + SCRATCH_HITS)
+                                // (self.longest + 1))
             rows = SortRows(self, n_workers)
             team.run(rows, ceil_div(self.n_queries, rows.task_rows), n_workers)
 
@@ -169,15 +183,29 @@ cdef inline Py_ssize_t run_words(Hits hits, Py_ssize_t n) noexcept nogil:
 
 cdef inline int32_t* take_room(Hits hits, int worker, Py_ssize_t n) noexcept nogil:
     """Return a place in the stash for a run of n hits, or NULL if it has overflowed."""
-    cdef Stash* stash = hits.stashes[worker]
+    cdef Page* page = hits.pages[worker]
     cdef Py_ssize_t size = run_words(hits, n)
     if hits.counting:
         return NULL
-    if not reserve(stash, stash.size + size + VECTOR_PAD):
-        hits.counting = True
-        return NULL
-    stash.size += size
-    return stash.words + stash.size - size
+    if page == NULL or page.size + size > page.capacity:
+        page = new_page(hits, page, size)
+        if page == NULL:
+            hits.counting = True
+            return NULL
+        hits.pages[worker] = page
+    page.size += size
+    return <int32_t*>(page + 1) + page.size - size
+
+
+cdef Page* new_page(Hits hits, Page* earlier, Py_ssize_t size) noexcept nogil:
+    cdef Py_ssize_t n_before = 0 if earlier == NULL else earlier.n_before + earlier.capacity
+    cdef Py_ssize_t capacity = max(size, clamp(n_before // 2, LEAST_PAGE_WORDS, MOST_PAGE_WORDS))
+    cdef Page* page = NULL
+    if fetch_add(hits.room, -capacity) >= capacity:
+        page = <Page*>malloc(sizeof(Page) + (capacity + VECTOR_PAD) * sizeof(int32_t))
+    if page != NULL:
+        page[0] = Page(earlier, 0, capacity, n_before)
+    return page
 
 
 cdef inline bint write_run(Hits hits, int64_t query, const double* distances, const int64_t* ids,
@@ -207,74 +235,98 @@ cdef inline Py_ssize_t claim(Hits hits, int64_t query, Py_ssize_t* n) noexcept n
     return at
 
 
-cdef bint reserve(Stash* stash, Py_ssize_t size) noexcept nogil:
-    if size <= stash.capacity:
-        return True
-    cdef Py_ssize_t most = stash.most, capacity = min(2 * size + 64, most)
-    cdef void* words = realloc(stash.words, capacity * sizeof(int32_t)) if size <= most else NULL
-    if words != NULL:
-        stash.words, stash.capacity = <int32_t*>words, capacity
-    return words != NULL
-
-
-cdef class FindRuns(Job):
-    """Notes where each query's only run is, and places the other runs. A task is a stash."""
+@cython.final
+cdef class Offsets(Spans):
+    """Adds up the counts, and clears what the second pass will use."""
 
     cdef Hits hits
-    cdef const int32_t** runs  # of each query, or NULL; or NULL to place every run
+    cdef int64_t minus_longest
 
-    cdef bint step(self, int worker, Py_ssize_t task, Py_ssize_t step) noexcept nogil:
-        cdef Stash* stash = self.hits.stashes[task]
+    cdef Py_ssize_t count(self, Py_ssize_t first, Py_ssize_t stop, Py_ssize_t _) noexcept nogil:
+        cdef int64_t i, total = 0, longest = 0
+        for i in range(first, stop):
+            total, longest = total + self.hits.tally[i], max(longest, self.hits.tally[i])
+        lower_to(&self.minus_longest, -longest)
+        return total
+
+    cdef Py_ssize_t write(self, Py_ssize_t first, Py_ssize_t stop, Py_ssize_t at) noexcept nogil:
+        cdef Py_ssize_t i
+        for i in range(first, stop):
+            at += self.hits.tally[i]
+            self.hits.offsets[i + 1], self.hits.tally[i] = at, 0
+            self.hits.only_runs[i], self.hits.is_sorted[i] = NULL, False
+        return 0
+
+
+@cython.final
+cdef class Unstash(Spans):
+    """Places whole runs by query: it costs less to read out of order than to write so."""
+
+    cdef Hits hits
+    cdef const Page** pages
+    cdef bint is_small  # whether all the output stays in cache, so that any order will do
+
+    cdef Py_ssize_t find(self, Py_ssize_t first, Py_ssize_t stop, Py_ssize_t _) noexcept nogil:
+        """Note where each query's only run is in some pages, and place the other runs."""
         cdef const int64_t* offsets = self.hits.offsets
-        cdef Py_ssize_t at = stash.n_read, stop = min(at + 16 * TASK_HITS, stash.size)
         cdef const int32_t* run
-        while at < stop:
-            run = stash.words + at
-            prefetch(run + 512)
-            prefetch(run + 528)
-            if self.runs != NULL and run[1] == offsets[run[0] + 1] - offsets[run[0]]:
-                self.runs[run[0]] = run
-            else:
-                self.hits.place(run)
-            at += run_words(self.hits, run[1])
-        stash.n_read = at
-        return at < stash.size
+        cdef const int32_t* end
+        cdef Py_ssize_t i
+        for i in range(first, stop):
+            run = <const int32_t*>(self.pages[i] + 1)
+            end = run + self.pages[i].size
+            while run < end:
+                prefetch(run + 512)
+                prefetch(run + 528)
+                if not self.is_small and run[1] == offsets[run[0] + 1] - offsets[run[0]]:
+                    self.hits.only_runs[run[0]] = run
+                else:
+                    self.hits.place(run)
+                run += run_words(self.hits, run[1])
+        return 0
 
-
-cdef class PlaceRuns(Job):
-    """Places those runs by query: it costs less to read out of order than to write so."""
-
-    cdef Hits hits
-    cdef const int32_t** runs
-    cdef Py_ssize_t task_rows
-
-    cdef bint step(self, int worker, Py_ssize_t task, Py_ssize_t step) noexcept nogil:
-        cdef Py_ssize_t row, ahead, line, n = self.hits.n_queries
+    cdef Py_ssize_t place(self, Py_ssize_t first, Py_ssize_t stop, Py_ssize_t _) noexcept nogil:
+        cdef const int32_t** runs = self.hits.only_runs
         cdef const int64_t* offsets = self.hits.offsets
-        for row in range(task * self.task_rows, min((task + 1) * self.task_rows, n)):
-            ahead = min(row + RUNS_AHEAD, n - 1)
-            if self.runs[ahead] != NULL:
+        cdef Py_ssize_t row, ahead, line
+        for row in range(first, stop):
+            ahead = min(row + RUNS_AHEAD, stop - 1)
+            if runs[ahead] != NULL:
                 for line in range(min(2 + (run_words(self.hits, offsets[ahead + 1] - offsets[ahead])
                                            >> 4), 16)):
-                    prefetch(self.runs[ahead] + 16 * line)
-            if self.runs[row] != NULL:
-                self.hits.place(self.runs[row])
-        return False
+                    prefetch(runs[ahead] + 16 * line)
+            if runs[row] != NULL:
+                self.hits.place(runs[row])
+        return 0
 
 
-cdef int unstash(Hits hits, Team team, int n_workers) except -1:
-    cdef Py_ssize_t n = hits.n_queries, total = hits.offsets[n]
-    cdef FindRuns finding = FindRuns.__new__(FindRuns)
-    finding.hits = hits
-    if total <= TASK_HITS:
-        return team.run(finding, hits.n_stashes, n_workers)
-    cdef PlaceRuns placing = PlaceRuns.__new__(PlaceRuns)
-    placing.hits = hits
-    placing.task_rows = ceil_div(n, max(total // (16 * TASK_HITS), 4 * n_workers))
-    placing.runs = finding.runs = <const int32_t**>hits.allocate(n * sizeof(int32_t*))
-    memset(placing.runs, 0, n * sizeof(int32_t*))
-    team.run(finding, hits.n_stashes, n_workers)
-    return team.run(placing, ceil_div(n, placing.task_rows), n_workers)
+cdef Py_ssize_t list_pages(Hits hits, const Page** pages) noexcept:
+    """Count the stash's pages, and list them unless `pages` is NULL."""
+    cdef Py_ssize_t worker, n = 0
+    cdef const Page* page
+    for worker in range(hits.n_workers):
+        page = hits.pages[worker]
+        while page != NULL:
+            if pages != NULL:
+                pages[n] = page
+            page, n = page.earlier, n + 1
+    return n
+
+
+cdef int unstash(Hits hits, Team team) except -1:
+    cdef Py_ssize_t total = hits.offsets[hits.n_queries], n_pages = list_pages(hits, NULL)
+    if total == 0:
+        return 0
+    cdef Unstash job = Unstash.__new__(Unstash)
+    job.hits, job.is_small = hits, total <= TASK_HITS
+    job.pages = <const Page**>job.allocate(n_pages * sizeof(Page*))
+    list_pages(hits, job.pages)
+    job.cut(n_pages, 4.0 * total / n_pages, team)
+    job.each(<Pass>Unstash.find)
+    if not job.is_small:
+        job.cut(hits.n_queries, 10.0 * total / hits.n_queries, team)
+        job.each(<Pass>Unstash.place)
+    return 0
 
 
 cdef class SortRows(Job):

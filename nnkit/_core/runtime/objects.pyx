@@ -16,11 +16,20 @@ cdef extern from "Python.h":
     int PyGC_Enable()
     void PyObject_GC_UnTrack(PyObject*)
 
+    ctypedef struct setentry:
+        pass
+
+    ctypedef struct PySetObject:
+        Py_ssize_t mask
+        setentry* table
+
 cdef enum:
     # Ids share their int objects if each occurs this many times, on average.
     SHARED_USES = 2
     # Shared objects are fetched this many ids ahead.
     AHEAD = 16
+    # So are a set's entries, once it has more than this many.
+    CACHED_ENTRIES = 1 << 15
 
 
 cdef class Numbers(Arena):
@@ -84,8 +93,19 @@ def as_set(cnp.ndarray pairs, Py_ssize_t n):
     """Return (m, 2) pairs of ids below n as a set of tuples."""
     cdef Numbers numbers
     cdef Py_ssize_t i
+    cdef Py_ssize_t m = len(pairs)
+    cdef set found = set()
+    cdef list waiting = [None] * AHEAD  # pairs whose entries in the set are being fetched
+    cdef const PySetObject* view = <PySetObject*><PyObject*>found
     with Numbers(pairs, n) as numbers:
-        return {numbers.pair(i) for i in range(len(pairs))}
+        for i in range(m + AHEAD):
+            if i >= AHEAD:
+                found.add(waiting[i % AHEAD])
+            if i < m:
+                waiting[i % AHEAD] = pair = numbers.pair(i)
+                if view.mask > CACHED_ENTRIES:
+                    prefetch(view.table + (hash(pair) & view.mask))
+    return found
 
 
 def as_dict(cnp.ndarray pairs, const double[::1] values, Py_ssize_t n):
