@@ -163,7 +163,10 @@ class IsolationForest(OutlierMixin, Estimator):
         if n_kept:  # the same seed must not draw the same rows again
             rng = np.random.default_rng([check_seed(rng), n_kept])
         if n_new := n_trees - n_kept:
-            samples = [rng.choice(total, size, replace) for _ in range(n_new)]
+            if size == total and not replace:
+                samples = [np.arange(size)] * n_new
+            else:
+                samples = [rng.choice(total, size, replace, shuffle=False) for _ in range(n_new)]
             samples = samples if counts is None else _rows_at(samples, counts, rng)
             columns = [np.arange(d)] * n_new
             if n_columns < d:
@@ -211,7 +214,8 @@ class IsolationForest(OutlierMixin, Estimator):
             parts.append(
                 grow(values, next(given), next(given), averages, depth, check_seed(rng), team)
             )
-        nodes, lengths, sizes, gaps_right = map(np.concatenate, zip(*parts, strict=True))
+        joined = map(np.concatenate, zip(*parts, strict=True)) if len(parts) > 1 else parts[0]
+        nodes, lengths, sizes, gaps_right = joined
         # Dividing first makes an uncut tree count exactly 1, so that constant data scores 0.5.
         lengths = lengths / averages[size] if size > 1 else np.ones_like(lengths)
         if keep:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from itertools import pairwise
 from numbers import Real
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
@@ -9,6 +10,8 @@ import numpy as np
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 
 from nnkit._core.learners.donors import nearest_donors
+from nnkit._core.learners.fills import donor_means, present_sums
+from nnkit._core.runtime.arrays import marked, take
 from nnkit._engines.brute import BruteEngine
 from nnkit._engines.restoring import restore_engine
 from nnkit._engines.results import Neighbors
@@ -23,7 +26,7 @@ from nnkit._validation import Cells, check_choice, check_count, check_flag, is_g
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, NDArray
 
-    from nnkit._core.runtime.types import Doubles, Floats, Ids, Mask
+    from nnkit._core.runtime.types import Doubles, Floats, Ids
 
 # Donors, and values of the rows that ask for them, that are held at once.
 _BATCH_ENTRIES = 1 << 20
@@ -135,9 +138,8 @@ class KNNImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):
         values, team = self._with_nan(given), self._team()
         metric = Metric(name, 2, columns.width, None, (values, team))
         self._engine = BruteEngine(Dataset(team, metric, values, columns, is_copy))
-        present = ~np.isnan(values)
-        self._n_present = np.count_nonzero(present, axis=0)
-        self._means = values.sum(0, np.float64, where=present) / np.maximum(self._n_present, 1)
+        self._n_present, totals = present_sums(values, team)
+        self._means = totals / np.maximum(self._n_present, 1)
         self.indicator_ = None
         if self.add_indicator:
             from sklearn.impute import MissingIndicator
@@ -171,18 +173,13 @@ class KNNImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):
         """
         values = self._with_nan(self._check_new(X)[0])
         gaps, is_empty = np.isnan(values), self._n_present == 0
-        wanted = gaps & ~is_empty
-        out = self._output(X, values)
-        k = min(check_count(self.n_neighbors, "n_neighbors"), self._engine.n_rows)
-        is_blank = gaps.all(axis=1, keepdims=True)
-        wanted, averaged = wanted & ~is_blank, wanted & is_blank
-        rows = np.flatnonzero(wanted.any(axis=1))
-        loads = np.cumsum(k * np.count_nonzero(wanted[rows], axis=1) + values.shape[1])
-        batches = np.split(rows, 1 + np.flatnonzero(np.diff(loads // _BATCH_ENTRIES)))
+        out, wanted = self._output(X, values), gaps & ~is_empty if is_empty.any() else gaps
+        rows, columns = np.divmod(marked(wanted.ravel(), self._team()), values.shape[1])
         # Nothing is written until all is known, since `out` may be the user's array.
-        fills = [self._fills(values[batch], wanted[batch], k) for batch in batches]
-        out[wanted] = np.concatenate(fills)
-        np.copyto(out, self._means, where=averaged)
+        fills = self._means[columns]
+        asking = np.flatnonzero(~gaps.all(axis=1)[rows])
+        fills[asking] = self._fills(values, rows[asking], columns[asking])
+        out[rows, columns] = fills
         if self.keep_empty_features:
             out[:, is_empty] = 0
         elif is_empty.any():
@@ -200,32 +197,38 @@ class KNNImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):
         in_place = not self.copy and type(X) is np.ndarray and X.flags.writeable
         return X if in_place and X.dtype == values.dtype else values.copy()
 
-    def _fills(self, queries: Floats, wanted: Mask, k: int) -> Doubles:
-        """Return a value for each wanted gap of these rows, in order."""
-        rows, columns = np.nonzero(wanted)
+    def _fills(self, values: Floats, rows: Ids, columns: Ids) -> Doubles:
+        """Return a value for each of these gaps, whose rows ascend."""
+        k = min(check_count(self.n_neighbors, "n_neighbors"), self._engine.n_rows)
         fills: Doubles = self._means[columns]
-        if len(rows) == 0:
-            return fills
-        offsets = np.searchsorted(rows, np.arange(len(queries) + 1))
-        distances, donors = self._donors(queries, offsets, np.array(columns), k)
-        is_served = donors[:, 0] >= 0
-        distances, donors, columns = distances[is_served], donors[is_served], columns[is_served]
-        given = weigh(Neighbors(distances, donors), self.weights)[2]
-        weights = np.where(donors >= 0, 1 if given is None else given.reshape(-1, k), 0.0)
-        values = np.where(donors >= 0, self._engine.points()[donors, columns[:, None]], 0)
-        fills[is_served] = (weights * values).sum(axis=1) / weights.sum(axis=1)
+        offsets = np.flatnonzero(np.diff(rows, prepend=-1, append=-1))  # of each row's gaps
+        loads = k * offsets + values.shape[1] * np.arange(len(offsets))
+        ends = np.flatnonzero(np.diff(loads // _BATCH_ENTRIES, prepend=-1)[:-1])
+        for first, last in pairwise([*ends, len(offsets) - 1]):
+            own, batch = offsets[first : last + 1], slice(offsets[first], offsets[last])
+            queries = take(values, rows[own[:-1]], self._team())
+            found = self._donors(queries, own - own[0], columns[batch], k)
+            is_served = found.indices[:, 0] >= 0
+            served = slice(None) if is_served.all() else is_served
+            found = Neighbors(found.distances[served], found.indices[served])
+            given = weigh(found, self.weights)[2]
+            weights = None if given is None else given.reshape(-1, k)
+            fills[batch][served] = donor_means(
+                self._engine.points(), found.indices, columns[batch][served], weights, self._team()
+            )
         return fills
 
     def _donors(self, queries: Floats, offsets: Ids, columns: Ids, k: int) -> Neighbors:
         """Return each gap's donors. Row i has the gaps from `offsets[i]` to the next."""
         engine, shape = self._engine, (len(columns), k)
-        found = Neighbors(np.full(shape, np.inf), np.full(shape, -1, np.int64))
+        found = Neighbors(np.empty(shape), np.empty(shape, np.int64))
         if not callable(self.metric):
             gaps = offsets, columns, np.minimum(self._n_present[columns], k)
             allowed = engine.contenders(None, k)
             nearest_donors(engine.table, allowed, queries, *gaps, *found, self._team())
             return found
 
+        found.distances[:], found.indices[:] = np.inf, -1
         marker, points = self.missing_values, engine.points()
         shown, asking = (
             np.where(np.isnan(x), np.nan if is_gap(marker) else marker, x)

@@ -4,7 +4,7 @@ import numpy as np
 
 cimport cython
 cimport numpy as cnp
-from libc.math cimport INFINITY, isnan
+from libc.math cimport INFINITY
 from libc.stdint cimport UINT64_MAX, int64_t, uint8_t, uint64_t
 
 from nnkit._core.learners.forest_node cimport IsolationNode, ordered
@@ -93,16 +93,16 @@ cdef class Grow(Job):
         """
         cdef int64_t* columns = tree.columns
         cdef Py_ssize_t i, pick, column = 0, n_left = 0, n_gaps = 0
-        cdef double cut, low = 0, high = 0
+        cdef const double* values = tree.scratch
+        cdef double x, cut, low = 0, high = 0
         cdef bint varies = False, gaps_left = False
         while not varies and n > 1 and n_columns > 0 and depth < self.depth:
             pick = <Py_ssize_t>(uniform(&tree.random) * n_columns)
             column, low, high, n_gaps = columns[pick], INFINITY, -INFINITY, 0
             for i in range(self.read(tree, rows, n, column)):
-                if isnan(tree.scratch[i]):
-                    n_gaps += 1
-                else:
-                    low, high = min(tree.scratch[i], low), max(tree.scratch[i], high)
+                x = values[i]
+                low, high = x if x < low else low, x if x > high else high
+                n_gaps += x != x
             varies = low < high or 0 < n_gaps < n
             if not varies:
                 n_columns -= 1
@@ -118,7 +118,7 @@ cdef class Grow(Job):
             gaps_left = uniform(&tree.random) < 0.5
         for i in range(n):
             rows[i], rows[n_left] = rows[n_left], rows[i]
-            n_left += (tree.scratch[i] <= cut) | (gaps_left and isnan(tree.scratch[i]))
+            n_left += (values[i] <= cut) | (gaps_left & (values[i] != values[i]))
         # Where the sample has no gap, a later one follows most of the rows.
         tree.gaps_right[at] = not gaps_left if n_gaps else 2 * n_left <= n
         cdef Py_ssize_t left = tree.size
@@ -150,5 +150,8 @@ def grow(data, samples, columns, average_lengths, int depth, uint64_t seed, Team
     job.sizes = sizes = np.empty(n_trees, dtype=np.int64)
     job.scratch = np.empty((n_workers, n_samples + 8))
     team.run(job, n_trees, n_workers)
-    used = np.arange(2 * n_samples) < sizes[:, None]
-    return nodes[used], lengths[used], sizes, gaps_right[used].view(bool)
+    nodes, lengths, gaps_right = [
+        np.concatenate([tree[:size] for tree, size in zip(trees, sizes.tolist())])
+        for trees in (nodes.view("V16"), lengths, gaps_right)
+    ]
+    return nodes.view(NODE), lengths, sizes, gaps_right.view(bool)

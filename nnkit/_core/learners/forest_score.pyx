@@ -1,7 +1,7 @@
-"""Scoring rows by an isolation forest, without branches. Both ways give the same bits.
+"""Scoring rows by an isolation forest, without branches. Every way gives the same bits.
 
 Small trees apply every one of their cuts to a block of rows at once, on 16-bit ranks. Larger ones
-are descended, a fixed number of steps for each row.
+are descended, a fixed number of steps for each row. `forest_walk` takes few rows, or wide ones.
 
 A block of rows is held as a lane of keys for each column that is cut. If there are gaps, a column
 has two lanes, in which a gap is the least key and the greatest, and each node reads the one that
@@ -15,18 +15,21 @@ cimport numpy as cnp
 from libc.math cimport exp2, isnan
 from libc.stdint cimport UINT64_MAX, int16_t, int32_t, int64_t, uint32_t, uint64_t
 
-from nnkit._core.learners.forest_node cimport IsolationNode, ordered
+from nnkit._core.learners.forest_node cimport (
+    ABREAST, STEP_TREES, IsolationNode, ordered, within_memory,
+)
 from nnkit._core.runtime.matrix cimport value
 from nnkit._core.runtime.team cimport Job, Team, ceil_div, tiles
 from nnkit._core.runtime.tiles cimport CUT_BLOCK, Cut, Matrix
 from nnkit._core.sparse.rows cimport Csr, CsrRows
 
+from nnkit._core.learners.forest_walk import score_by_walk
+
 cnp.import_array()
 
 cdef enum:
-    # Rows whose loads overlap.
-    ABREAST = 8
-    STEP_TREES = 1024
+    # Preparing a node takes as long as blocks save on this many steps of descent.
+    PREPARING_STEPS = 8
     # Ranking the cuts takes as long as descending with this many rows.
     LEAST_RANKED_ROWS = 4096
 
@@ -284,6 +287,12 @@ def score(data, nodes, lengths, sizes, int depth, gaps_right, Team team, bint ve
     """
     cdef int n_workers = team.workers(0.5 * len(data) * len(sizes) * (depth + 2))
     cdef Score job = None
+    # Reading a value into a block takes as long as blocks save on three steps.
+    n_steps, n_sides = depth * len(sizes), 1 if gaps_right is None else 2
+    if len(data) * (n_steps - 3 * n_sides * data.shape[1]) <= PREPARING_STEPS * len(nodes):
+        return score_by_walk(data, nodes, lengths, sizes, depth, gaps_right, n_workers, team,
+                             verbose)
+    n_workers = within_memory(n_workers, 10 * CUT_BLOCK * n_sides * data.shape[1])
     # A step of descent costs as much as a vector of cuts, and ranking a value as 10 steps.
     ranked_steps = len(nodes) / (tiles.panel_width + 8) + 10 * min(data.shape[1], len(nodes))
     if (len(data) >= LEAST_RANKED_ROWS and 1 < sizes.max() < 1 << 15
@@ -306,6 +315,7 @@ def savings(data, nodes, lengths, sizes, int depth, gaps_right, Team team):
     leaves'.
     """
     cdef int n_workers = team.workers(2.0 * len(data) * len(sizes) * (depth + 2))
+    n_workers = within_memory(n_workers, 24 * CUT_BLOCK * min(data.shape[1], len(nodes)))
     cdef Savings job = Savings(data, nodes, lengths, sizes, gaps_right, n_workers)
     job.prepare(nodes, depth)
     job.saved = np.zeros((n_workers, CUT_BLOCK * len(job.columns) + 16))

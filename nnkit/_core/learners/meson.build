@@ -1,5 +1,5 @@
 folder = 'nnkit/_core/learners'
-foreach name : ['donors', 'forest_grow', 'forest_score', 'votes']
+foreach name : ['donors', 'fills', 'forest_grow', 'forest_score', 'forest_walk', 'votes']
   py.extension_module(name, name + '.pyx', kwargs: kernel, subdir: folder)
   py.install_sources(name + '.pyi', subdir: folder)
 endforeach
