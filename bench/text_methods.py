@@ -99,8 +99,6 @@ _HDBSCANS = {
     "scikit-learn": _hdbscan("sklearn.cluster", *_THREADS),
 }
 _SPECTRAL = {"n_clusters": 10, "affinity": "nearest_neighbors", "random_state": 0}
-# On short texts the default repulsion scores below the peer, and twice as much matches it.
-_UMAP_VARIANTS = [{"random_state": 0, "negative_sample_rate": rate} for rate in (5, 10)]
 
 # fmt: off
 WORKLOADS = [
@@ -128,7 +126,7 @@ WORKLOADS = [
              _judge_cut, 0.98),
     Workload("text_umap", "10,000 of them; cosine, scored by trustworthiness", 2,
              _glosses(10_000, _COSINE),
-             {"nnkit": estimator("nnkit", "UMAP", "fit_transform", *_UMAP_VARIANTS),
+             {"nnkit": estimator("nnkit", "UMAP", "fit_transform", {"random_state": 0}),
               "umap-learn": estimator("umap", "UMAP", "fit_transform")}, judge_map, 0.73),
 ]
 # fmt: on

@@ -30,7 +30,7 @@ kernel = {
   'install': true,
 }
 foreach family : [
-  'brute', 'density', 'ivf', 'kdtree', 'kmeans', 'learners', 'linalg', 'linkage', 'lsh',
+  'brute', 'density', 'graphs', 'ivf', 'kdtree', 'kmeans', 'learners', 'linalg', 'linkage', 'lsh',
   'manifold', 'metric', 'runtime', 'sparse',
 ]
   subdir(family)

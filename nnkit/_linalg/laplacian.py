@@ -3,6 +3,7 @@
 The null vectors are known, one for each component, and are projected out. The rest come from
 Chebyshev-filtered subspace iteration (Zhou and Saad 2007). Where the gaps are too small for that,
 as on curves, the graph usually has small separators, and the Laplacian is factorised instead.
+A dense matrix goes to block Lanczos, which needs no bounds on the spectrum.
 """
 
 from __future__ import annotations
@@ -14,12 +15,15 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy import linalg, sparse
-from scipy.sparse.csgraph import connected_components, reverse_cuthill_mckee
-from scipy.sparse.linalg import LinearOperator, eigsh, splu
+from scipy.sparse.linalg import splu
 from sklearn.exceptions import ConvergenceWarning
 
+from nnkit._core.graphs.walk import breadth_first
+from nnkit._core.graphs.weights import laplacian, row_sums
 from nnkit._core.linalg.products import padded, padded_zeros, product
 from nnkit._core.linalg.sparse_products import SparseProduct
+from nnkit._core.runtime.arrays import put
+from nnkit._linalg.lanczos import Eigensolver, TooSlowError
 from nnkit._linalg.serial import serial_blas
 
 if TYPE_CHECKING:
@@ -35,98 +39,101 @@ _PATIENCE, _MOST_PRODUCTS = 1200, 30_000
 # A graph whose squared bandwidth is below this many times its size factorises about as a plane.
 _PLANAR = 100
 _SHIFT = 1e-10
+# Lanczos's blocks. On a dense matrix itself it takes as long as factorising does with this many
+# products and one more for so many rows, and it resolves eigenvalues down to this share of the top.
+_WIDTH, _LEAST_PRODUCTS, _ROWS_PER_PRODUCT, _LEAST_SHARE = 8, 20, 40, 1e-3
+# It needs up to this many products for each low eigenvalue that there is, over those it wants.
+_CROWDING_PRODUCTS = 5
 
 
 def components_of(weights: Any) -> Ids:
     """Label the connected components of a symmetric matrix, sparse or dense."""
-    if sparse.issparse(weights):
-        return np.asarray(connected_components(weights, connection="strong")[1], np.int64)
-    labels, n_found = np.full(len(weights), -1), 0
-    for start in range(len(weights)):
-        stack = [start] if labels[start] < 0 else []
-        labels[stack], n_found = n_found, n_found + len(stack)
-        while stack:
-            reached = np.flatnonzero((weights[stack.pop()] > 0) & (labels < 0))
-            labels[reached] = n_found - 1
-            stack.extend(reached.tolist())
-    return labels
-
-
-def renumbered(graph: Any, order: Ids) -> Any:
-    """Return a copy of a CSR graph, with its vertices in this order."""
-    graph = graph[order]
-    graph.indices = np.argsort(order).astype(graph.indices.dtype)[graph.indices]
-    graph.has_sorted_indices = False
-    return graph
+    return breadth_first(weights, np.arange(weights.shape[0]))[1]
 
 
 class Laplacian:
-    """The Laplacian of symmetric float64 weights, with a zero diagonal and no isolated vertex.
+    """The Laplacian of symmetric weights, with a zero diagonal and no isolated vertex.
 
-    Dense weights are overwritten. Eigenvectors of the symmetric form are divided by the roots of
-    the degrees, so that in both forms a null vector is constant on its component.
+    Dense weights are float64, and are overwritten. Eigenvectors of the symmetric form are divided
+    by the roots of the degrees, so that in both forms a null vector is constant on its component.
     """
 
     def __init__(self, weights: Any, components: Ids, normalised: bool, team: Team) -> None:
         n, self._team = weights.shape[0], team
         self._order: Ids = np.arange(n)
         if sparse.issparse(weights):  # neighbours are then near in memory
-            self._order = reverse_cuthill_mckee(weights, symmetric_mode=True)
-            weights = renumbered(weights, self._order)
-        degrees = weights.sum(axis=1)
+            # The last vertex that one search reaches is at an end, so the next has short levels.
+            far_first = breadth_first(weights, self._order)[0][::-1].copy()
+            self._order = breadth_first(weights, far_first)[0]
+        degrees = row_sums(weights, team)[self._order]
         self._roots = np.sqrt(degrees) if normalised else np.ones(n)
-        diagonal = np.ones(n) if normalised else degrees
-        self._top = 2 * diagonal.max()  # of the spectrum, by Gershgorin's theorem
-        if sparse.issparse(weights):
-            rows = np.repeat(self._roots, np.diff(weights.indptr))
-            weights.data /= -rows * self._roots[weights.indices]
-            self._matrix = weights + sparse.diags_array(diagonal, format="csr")
-        else:
-            weights /= -self._roots
-            weights /= self._roots[:, None]
-            np.fill_diagonal(weights, diagonal)
-            self._matrix = weights
+        self._diagonal = np.ones(n) if normalised else degrees
+        self._top = 2 * self._diagonal.max()  # of the spectrum, by Gershgorin's theorem
+        self._matrix = laplacian(weights, self._order, 1 / self._roots, self._diagonal, team)
         labels = components[self._order]
         lengths = np.sqrt(np.bincount(labels, self._roots**2))
-        self._null = sparse.csr_array((self._roots / lengths[labels], labels, np.arange(n + 1)))
+        null = sparse.csr_array((self._roots / lengths[labels], labels, np.arange(n + 1)))
+        self._null, self._spread = null.toarray(), SparseProduct(null, team)
 
     def null_vectors(self) -> Floats:
         """Return one for each component."""
-        return self._restored(self._null.toarray())
+        return self._restored(self._null)
 
     def lowest(self, k: int, tol: float, rng: np.random.Generator) -> tuple[Floats, Floats]:
         """Return the k least eigenvalues after the zeros, and their vectors as columns."""
         n = len(self._order)
         if n <= _DIRECT + _DIRECT_PER_VECTOR * k:
-            lifted = self._matrix + 2 * self._top * (self._null @ self._null.T).toarray()
             with serial_blas():
+                lifted = self._matrix + 2 * self._top * (self._null @ self._null.T)
                 values, vectors = (part[..., :k] for part in np.linalg.eigh(lifted))
         elif sparse.issparse(self._matrix):
             values, vectors = self._by_filtering(k, tol, rng)
         else:
-            values, vectors = self._by_factorising(k, rng)
+            values, vectors = self._by_lanczos(k, tol) or self._by_factorising(k, tol)
         return np.maximum(values, 0), self._restored(vectors)
 
     def _restored(self, vectors: Floats) -> Floats:
-        restored = np.empty(vectors.shape)
-        restored[self._order] = vectors / self._roots[:, None]
-        largest = restored[np.abs(restored).argmax(axis=0), np.arange(vectors.shape[1])]
-        return np.asarray(restored * np.sign(largest))
+        vectors = vectors / self._roots[:, None]
+        vectors *= np.copysign(1, vectors[0])
+        return put(np.empty(vectors.shape), self._order, vectors, self._team)
 
-    def _deflated(self, vectors: Floats) -> Floats:
-        return np.asarray(vectors - self._null @ (self._null.T @ vectors))
+    def _deflate(self, block: Floats) -> Floats:
+        """Take the null vectors out of a padded block, in place."""
+        return self._spread.multiply(product(self._null.T, block, self._team), block, -1, 1)
+
+    def _by_lanczos(self, k: int, tol: float) -> tuple[Floats, Floats] | None:
+        """Return None if factorising the dense matrix would be faster."""
+
+        def reflected(block: Floats) -> Floats:
+            image = product(self._matrix, block, self._team)
+            return self._deflate(np.subtract(self._top * block, image, out=image))
+
+        n, squares = len(self._order), np.square(self._diagonal)
+        # The weights' squares add up to their eigenvalues', and so count the large ones.
+        n_low = (np.einsum("ij,ij", self._matrix, self._matrix) - squares.sum()) / squares.mean()
+        if _CROWDING_PRODUCTS * n_low / k > n / _ROWS_PER_PRODUCT:
+            return None
+        most = _LEAST_PRODUCTS + n // _ROWS_PER_PRODUCT
+        try:
+            found = Eigensolver(
+                reflected, n, _WIDTH, self._team, tol * _LEAST_SHARE, most
+            ).greatest(k)
+        except TooSlowError:
+            return None
+        values = self._top - found.values
+        return (values, found.vectors) if values[-1] >= _LEAST_SHARE * self._top else None
 
     @serial_blas()
     def _by_filtering(self, k: int, tol: float, rng: np.random.Generator) -> tuple[Floats, Floats]:
         n, width = len(self._order), 8 * math.ceil((k + max(4, k // 4)) / 8)
         apply = SparseProduct(self._matrix, self._team)
-        block: Floats = rng.random((n, width)) - 0.5
+        block = padded(rng.random((n, width)) - 0.5)
         firsts = np.minimum.reduceat(self._matrix.indices, self._matrix.indptr[:-1])
         planar = np.mean(np.square(np.arange(n) - firsts, dtype=np.float64)) < _PLANAR * n
         n_products, edge, degree = 0, 0.05 * self._top, 20
         while True:
-            block = self._filtered(padded(block), edge, degree)
-            values, block, residual = self._ritz(apply, padded(self._deflated(block)), k)
+            block = self._deflate(self._filtered(apply, block, edge, degree))
+            values, block, residual = self._ritz(apply, block, k)
             n_products += degree
             edge = min(max(values[-1], 1e-12 * self._top), 0.9 * self._top)
             excess = residual / (tol * max(values[-1], 1e-6 * self._top))
@@ -143,17 +150,20 @@ class Laplacian:
             )
             wanted = math.log(4 * excess) / least
             if planar and n_products + min(wanted, 4 * math.log(excess) / most) > _PATIENCE:
-                return self._by_factorising(k, rng)
+                return self._by_factorising(k, tol)
             degree = math.ceil(min(wanted, math.log(_MOST_GAIN) / most, _MOST_DEGREE))
 
-    def _filtered(self, block: Floats, edge: float, degree: int) -> Floats:
+    def _filtered(self, apply: SparseProduct, block: Floats, edge: float, degree: int) -> Floats:
         """Apply the polynomial that is small above `edge`, and grows fastest below it."""
-        shifted = self._matrix.copy()
-        shifted.setdiag(shifted.diagonal() - (self._top + edge) / 2)
-        apply, scale = SparseProduct(shifted, self._team), -2 / (self._top - edge)
+        entries, on_diagonal = self._matrix.data, self._matrix.indptr[:-1]
+        entries[on_diagonal], scale = (
+            self._diagonal - (self._top + edge) / 2,
+            -2 / (self._top - edge),
+        )
         previous, block = block, apply.multiply(block, padded_zeros(block.shape, float), scale)
         for _ in range(degree - 1):
             previous, block = block, apply.multiply(block, previous, 2 * scale, -1)
+        entries[on_diagonal] = self._diagonal
         return block
 
     def _ritz(self, apply: SparseProduct, block: Floats, k: int) -> tuple[Floats, Floats, float]:
@@ -165,12 +175,13 @@ class Laplacian:
         kept = sizes > 1e-14
         white = axes[:, kept] / np.sqrt(sizes[kept]) / lengths[:, None]
         values, turn = np.linalg.eigh(white.T @ product(block.T, image, team) @ white)
-        turn = padded(white @ turn)
-        block, image = product(block, turn, team), product(image, turn[:, :k], team)
-        image -= block[:, :k] * values[:k]
-        return values, block, math.sqrt(np.einsum("ij,ij->j", image, image).max())
+        turn = white @ turn
+        scaled = product(block, padded(turn[:, :k] * values[:k]), team)
+        block = product(block, padded(turn), team)
+        misses = apply.multiply(block[:, :k], scaled, 1, -1)
+        return values, block, math.sqrt(product(misses.T, misses, team).diagonal().max())
 
-    def _by_factorising(self, k: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
+    def _by_factorising(self, k: int, tol: float) -> tuple[Floats, Floats]:
         n, shift, matrix = len(self._order), _SHIFT * self._top, self._matrix
         if sparse.issparse(matrix):
             shifted = (matrix + shift * sparse.eye_array(n)).tocsc()
@@ -180,8 +191,9 @@ class Laplacian:
             matrix[np.diag_indices(n)] += shift
             factor = linalg.cho_factor(matrix.T, overwrite_a=True, check_finite=False)
             solve = partial(linalg.cho_solve, factor, check_finite=False)
-        inverse = LinearOperator(
-            (n, n), lambda x: self._deflated(solve(self._deflated(x))), dtype=np.float64
-        )
-        values, vectors = eigsh(inverse, k, which="LA", v0=rng.random(n) - 0.5, tol=1e-10)
-        return 1 / values[::-1] - shift, vectors[:, ::-1]
+
+        def inverse(block: Floats) -> Floats:
+            return self._deflate(padded(solve(self._deflate(block))))
+
+        found = Eigensolver(inverse, n, _WIDTH, self._team, tol).greatest(k)
+        return 1 / found.values - shift, found.vectors

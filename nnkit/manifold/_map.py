@@ -7,9 +7,11 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
+from nnkit._core.manifold.settle import settled
+from nnkit._core.runtime.arrays import put, take
+from nnkit._core.runtime.sort import stable_order
 from nnkit._estimators.distinct_graph import distinct_graph
 from nnkit._estimators.protocol import DistanceEstimator, all_or_nothing
-from nnkit._linalg.laplacian import renumbered
 from nnkit._metrics.dataset import Dataset, in_batches
 from nnkit._metrics.gaps import require_neighbours
 from nnkit._validation import as_public, check_choice, check_count, check_seed, check_table
@@ -17,6 +19,7 @@ from nnkit.index._auto import knn
 from nnkit.manifold._start import start_of
 
 if TYPE_CHECKING:
+    from nnkit._core.runtime.team import Team
     from nnkit._core.runtime.types import Doubles, Floats, Ids, Seed
     from nnkit._estimators.copies import Distinct
     from nnkit.index._graph import KnnGraph
@@ -24,9 +27,11 @@ if TYPE_CHECKING:
 
 # Rows are ordered in this many strips of the starting map, each about one neighbourhood wide.
 _N_STRIPS = 16
-# A new row tries its nearest few neighbours' places, and settles from the best.
-_PLACES_TRIED, _SETTLING_STEPS = 4, 10
-_BATCH_VALUES = 1 << 18
+# Each run of this many is then ordered by its numbers of edges. Longer runs need less padding, and
+# stay less in the cache. Rows with this many times the usual number go apart, to pad no others.
+_RUN_ROWS, _HUB = 256, 4
+# Neighbours of new rows that are held at once.
+_BATCH_VALUES = 1 << 22
 
 
 class NeighbourMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, DistanceEstimator):
@@ -62,8 +67,8 @@ class NeighbourMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, DistanceEs
     def _symmetric(self, directed: Any, distinct: Distinct, target: Target | None) -> Any:
         raise NotImplementedError
 
-    def _lay_out(self, graph: Any, start: Floats, rng: np.random.Generator) -> Floats:
-        """Return the map."""
+    def _lay_out(self, graph: Any, order: Ids, start: Floats, rng: np.random.Generator) -> Floats:
+        """Return the map. It and `start` have the graph's vertices in this order."""
         raise NotImplementedError
 
     @all_or_nothing
@@ -100,11 +105,10 @@ class NeighbourMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, DistanceEs
             if given is None
             else given[distinct.rows]
         )
-        order = _in_strips(start)
-        links = renumbered(links, order)
-        self.embedding_ = self._lay_out(links, start[order], rng)[
-            np.argsort(order)[distinct.places]
-        ]
+        team = self._team()
+        order = _layout_order(start, np.diff(links.indptr), team)
+        laid = self._lay_out(links, order, take(start, order, team), rng)
+        self.embedding_ = take(put(np.empty_like(laid), order, laid, team), distinct.places, team)
         self._points, self._metric = None, None
         if isinstance(data, Dataset):
             self._points, self._metric = as_public(data.kept()), data.metric
@@ -158,44 +162,31 @@ class NeighbourMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, DistanceEs
             return self._place(*matrix.nearest(self._k, False, self._team()))
         values, metric, queries = self._points, self._metric, self._check_new(X)[0]
         places: list[Floats] = []
-        for Q in in_batches(queries, 16 * _BATCH_VALUES // self._k):
+        for Q in in_batches(queries, _BATCH_VALUES // self._k):
             found = knn(values, Q, k=self._k, n_jobs=self.n_jobs, **metric.options)
             require_neighbours(found.distances, sum(map(len, places)) + np.arange(Q.shape[0]))
             places.append(self._place(*found))
         return np.vstack(places)
 
     def _place(self, distances: Doubles, rows: Ids) -> Floats:
-        places, weights = self.embedding_[rows[:, 0]], self._weights(distances, True)
-        new = np.flatnonzero(distances[:, 0] > 0)
-        for batch in np.array_split(new, len(new) * self._k * places.shape[1] // _BATCH_VALUES + 1):
-            anchors = np.ascontiguousarray(self.embedding_.T[:, rows[batch]], np.float64)
-            places[batch] = _settle(anchors, weights[batch], *self._curve).T
-        return places
+        weights = self._weights(distances, True)
+        places = settled(self.embedding_, rows, weights, *self._curve, self._team())
+        return np.where(
+            distances[:, :1] > 0, places.astype(np.float32), self.embedding_[rows[:, 0]]
+        )
 
 
-def _in_strips(start: Floats) -> Ids:
-    """Return an order in which rows that start close together are close in memory too."""
-    n = len(start)
-    across = np.argsort(start[:, 0], kind="stable")
-    return across[np.lexsort((start[across, :2][:, -1], np.arange(n) * _N_STRIPS // n))]
+def _layout_order(start: Floats, degrees: Ids, team: Team) -> Ids:
+    """Return an order in which consecutive rows start close together, and have as many edges."""
+    places, n = np.arange(len(start)), len(start)
+    across, along = (stable_order(np.array(x, np.float64), team) for x in start.T[:2][[0, -1]])
+    strips = put(np.empty_like(places), across, places * _N_STRIPS // n, team)
+    order = along[stable_order(strips[along], team)]
+    degrees = degrees[order]
+    runs = np.where(degrees > _HUB * degrees.mean(), 0, 1 + places // _RUN_ROWS)
+    return order[stable_order(runs * n - degrees, team)]
 
 
 def scaled_down(wanted: float, n: int, n_distinct: int) -> float:
     """Shrink a neighbourhood that was chosen for n rows, if it would span most distinct ones."""
     return min(wanted, max(wanted * (n_distinct / n), (n_distinct - 1) / 3, 1))
-
-
-def _settle(anchors: Floats, weights: Floats, a: float, b: float) -> Floats:
-    """Minimise sum(w log(1 + a r ** 2b)) by reweighted means. `anchors` is (d, rows, k)."""
-
-    def squares(places: Floats) -> Floats:
-        return np.asarray(sum(np.square(anchors - places[..., None])))
-
-    tried = anchors[..., :_PLACES_TRIED].transpose(2, 0, 1)
-    costs = [(weights * np.log1p(a * squares(places) ** b)).sum(axis=1) for places in tried]
-    places: Floats = anchors[:, np.arange(len(weights)), np.argmin(costs, axis=0)]
-    for _ in range(_SETTLING_STEPS):
-        softened = squares(places) + 0.1 * a ** (-1 / b)  # keeps the pull finite at r = 0
-        pulls = weights / (softened + softened ** (1 - b) / a)
-        places = (anchors * pulls).sum(axis=2) / pulls.sum(axis=1)
-    return places

@@ -50,7 +50,7 @@ def start_of(
     parts = components_of(links) if init == "spectral" or not has_axes else None
     if parts is not None and not parts.any():
         k = min(width, n - 1)
-        laplacian = Laplacian(links.astype(np.float64), parts, True, team)
+        laplacian = Laplacian(links, parts, True, team)
         start[:, :k] = _without_tails(laplacian.lowest(k, _TOLERANCE, rng)[1])
     elif has_axes:  # PCA, which also places the parts of a disconnected graph
         assert isinstance(data, Dataset)

@@ -5,8 +5,9 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
-from scipy import sparse
 
+from nnkit._core.graphs.mirror import symmetrised
+from nnkit._core.graphs.weights import weakened
 from nnkit._estimators.targets import partial_labels
 from nnkit._metrics.dataset import check_dataset
 from nnkit._metrics.parameters import given_params
@@ -17,6 +18,7 @@ from nnkit.metrics._distances import paired_distances
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
+    from nnkit._core.runtime.team import Team
     from nnkit._core.runtime.types import Doubles, Ids
     from nnkit._estimators.copies import Distinct
     from nnkit._metrics.parameters import MetricParams
@@ -54,8 +56,10 @@ class Classes:
             for extreme, found in ((np.fmin, low), (np.fmax, high)):
                 extreme.at(found, distinct.places, np.where(codes < 0, np.nan, codes))
             agreed = np.where(low == high, low, np.nan)
-            total += np.minimum(np.abs(agreed[tails] - agreed[heads]), 1)
-        return total / len(self._codes)
+            gaps = agreed.take(tails)
+            gaps -= agreed.take(heads)
+            total += np.minimum(np.abs(gaps, out=gaps), 1, out=gaps)
+        return np.divide(total, len(self._codes), out=total)
 
 
 class Numbers:
@@ -125,25 +129,14 @@ def _has_fractions(columns: NDArray[Any]) -> bool:
     return columns.dtype.kind == "f" and bool((np.floor(columns) < columns).any())
 
 
-def supervised(links: Any, distinct: Distinct, target: Target, weight: float) -> Any:
+def supervised(links: Any, distinct: Distinct, target: Target, weight: float, team: Team) -> Any:
     """Weaken a symmetric graph's edges between unlike rows, and restore each row's strongest."""
     tails = np.repeat(np.arange(links.shape[0]), np.diff(links.indptr))
     unlike = _UNLIKE / max(1 - weight, _UNLIKE / _MOST_UNLIKE)
-    penalties = np.nan_to_num(
-        unlike * target.differences(distinct, tails, links.indices), nan=_UNKNOWN
-    )
-    # In logarithms, so that a row with only unlike neighbours keeps them at any weight.
-    logs = np.log(np.maximum(links.data, np.finfo(np.float32).tiny)) - penalties
-    strongest = np.full(links.shape[0], -np.inf)
-    np.maximum.at(strongest, tails, logs)
-    weights = np.exp(logs - strongest[tails]).astype(np.float32)
-    weights[weights < np.finfo(np.float32).eps] = 0
-    directed = sparse.csr_array((weights, links.indices, links.indptr), links.shape)
-    return fuzzy_union(directed, 1)
+    differences = target.differences(distinct, tails, links.indices)
+    return fuzzy_union(weakened(links, differences, unlike, _UNKNOWN, team), 1, team)
 
 
-def fuzzy_union(directed: Any, mix_ratio: float) -> Any:
+def fuzzy_union(directed: Any, mix_ratio: float, team: Team) -> Any:
     """Blend the fuzzy union (1) and intersection (0) of a graph and its mirror image."""
-    directed.sort_indices()  # SciPy combines sorted rows faster, and leaves them sorted
-    mirrored, mix = directed.T.tocsr(), np.float32(mix_ratio)
-    return mix * (directed + mirrored) + (1 - 2 * mix) * directed.multiply(mirrored)
+    return symmetrised(directed, mix_ratio, 1 - 2 * mix_ratio, team)

@@ -6,8 +6,9 @@ import math
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from scipy.special import xlogy
 
+from nnkit._core.graphs.mirror import symmetrised
+from nnkit._core.graphs.weights import row_entropies
 from nnkit._core.manifold.bandwidths import calibrate
 from nnkit._core.manifold.layout import TsneLayout
 from nnkit._core.manifold.repulsion import Repulsion
@@ -17,7 +18,7 @@ from nnkit._validation import check_choice, check_count, check_positive, check_r
 from nnkit.manifold._map import NeighbourMap, scaled_down
 
 if TYPE_CHECKING:
-    from nnkit._core.runtime.types import Doubles, Floats, Seed
+    from nnkit._core.runtime.types import Doubles, Floats, Ids, Seed
     from nnkit._estimators.copies import Distinct
     from nnkit._metrics.own import MetricLike
     from nnkit._metrics.parameters import MetricParams
@@ -29,7 +30,6 @@ _START_SPREAD = 1e-4
 _EXACT_ROWS = 1500
 # A new row follows fewer neighbours than the fit did, so that it lands among the nearest.
 _NEW_PERPLEXITY = 5
-_BATCH_VALUES = 1 << 20
 
 
 @public
@@ -148,14 +148,12 @@ class TSNE(NeighbourMap):
         return calibrate(distances, None, perplexity, self._team())
 
     def _symmetric(self, directed: Any, distinct: Distinct, target: object) -> Any:
-        joint = directed + directed.T
-        joint.data /= 2 * directed.shape[0]
-        return joint
+        return symmetrised(directed, 0.5 / directed.shape[0], 0, self._team())
 
-    def _lay_out(self, graph: Any, start: Floats, rng: np.random.Generator) -> Floats:
+    def _lay_out(self, graph: Any, order: Ids, start: Floats, rng: np.random.Generator) -> Floats:
         n, team = len(start), self._team()
         start = start * (_START_SPREAD if isinstance(self.init, str) else 1)
-        layout = TsneLayout(graph, start.astype(np.float32, order="C"), team)
+        layout = TsneLayout(graph, order, start.astype(np.float32, order="C"), team)
         exact = self.method == "exact" or n <= _EXACT_ROWS
         repulsion = Repulsion(0 if exact else self.angle, team)
 
@@ -179,8 +177,7 @@ class TSNE(NeighbourMap):
                 if stalled or measured[1] <= self.min_grad_norm:
                     break
 
-        parts = np.array_split(graph.data, graph.nnz // _BATCH_VALUES + 1)
-        entropy = -sum(float(xlogy(p, p).sum(dtype=np.float64)) for p in parts)
+        entropy = float(row_entropies(graph, team).sum())
         self.n_iter_, self.kl_divergence_ = step, max(move(1, 0, 0, True)[0] - entropy, 0)
         return layout.positions
 
@@ -190,7 +187,8 @@ def _keep_from_collapsing(layout: TsneLayout) -> None:
 
     In so small a map the forces are linear in the positions, so rescaling changes only its size.
     """
-    layout.positions[:] -= layout.positions.mean(axis=0, dtype=np.float64)
+    for column in layout.positions.T:
+        column -= column.mean(dtype=np.float64)
     spread = float(layout.positions.std(dtype=np.float64))
     if 1e-30 < spread < _START_SPREAD / 2:
         for array in (layout.positions, layout.velocities):

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import math
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy.optimize import least_squares
 
+from nnkit._core.graphs.weights import row_sums
 from nnkit._core.manifold.bandwidths import calibrate
 from nnkit._core.manifold.layout import UmapLayout
 from nnkit._names import public
@@ -23,7 +25,7 @@ from nnkit.manifold._map import NeighbourMap, scaled_down
 from nnkit.manifold._target import Target, check_target, fuzzy_union, supervised
 
 if TYPE_CHECKING:
-    from nnkit._core.runtime.types import Doubles, Floats, Seed
+    from nnkit._core.runtime.types import Doubles, Floats, Ids, Seed
     from nnkit._estimators.copies import Distinct
     from nnkit._metrics.own import MetricLike
     from nnkit._metrics.parameters import MetricParams
@@ -34,6 +36,9 @@ _START_SPREAD = 3
 # Each point is repelled by consecutive points of a shuffled order. Reshuffling after this many
 # epochs keeps the same points from always being sampled together.
 _SHUFFLED_EVERY = 50
+# A map is crowded if, after this share of the epochs, random pairs are more similar than this.
+_SETTLED_SHARE, _CROWDED, _SAMPLE_PAIRS = 0.2, 0.05, 4096
+_MOST_AUTO_STRENGTH = 2
 
 
 @public
@@ -64,7 +69,9 @@ class UMAP(NeighbourMap):
         From an edge needing both its ends to list it (0), to either (1).
     local_connectivity : float, default 1
         The neighbours that have full weight, besides copies.
-    repulsion_strength : float, default 1
+    repulsion_strength : float or "auto", default "auto"
+        ``"auto"`` is 1, and rises to at most 2 if the map stays crowded, as those of short texts
+        do. That keeps more of the true neighbours near.
     negative_sample_rate : int, default 5
         Repulsion is in proportion to the product of these two.
     target_metric : str or None, default "auto"
@@ -123,7 +130,7 @@ class UMAP(NeighbourMap):
         init: Any = "spectral",
         set_op_mix_ratio: float = 1.0,
         local_connectivity: float = 1.0,
-        repulsion_strength: float = 1.0,
+        repulsion_strength: float | str = "auto",
         negative_sample_rate: int = 5,
         target_metric: str | None = "auto",
         target_metric_kwds: MetricParams = None,
@@ -166,7 +173,8 @@ class UMAP(NeighbourMap):
             check_count(self.n_epochs, "n_epochs")
         check_positive(self.learning_rate, "learning_rate", most=1e3)
         check_real(self.local_connectivity, "local_connectivity", 0)
-        check_real(self.repulsion_strength, "repulsion_strength", 0)
+        if self.repulsion_strength != "auto":
+            check_real(self.repulsion_strength, "repulsion_strength", 0)
         check_real(self.negative_sample_rate, "negative_sample_rate", 0)
         check_flag(self.low_memory, "low_memory")
         check_real(self.transform_seed, "transform_seed", 0)
@@ -200,38 +208,51 @@ class UMAP(NeighbourMap):
         return check_target(y, n, self.target_metric, self.target_metric_kwds, self.n_jobs)
 
     def _symmetric(self, directed: Any, distinct: Distinct, target: Target | None) -> Any:
-        links = fuzzy_union(directed, self.set_op_mix_ratio)
+        links = fuzzy_union(directed, self.set_op_mix_ratio, self._team())
         if target is not None:
-            links = supervised(links, distinct, target, self.target_weight)
+            links = supervised(links, distinct, target, self.target_weight, self._team())
         self.graph_ = distinct.full_graph(links)
         return links
 
-    def _lay_out(self, graph: Any, start: Floats, rng: np.random.Generator) -> Floats:
+    def _lay_out(self, graph: Any, order: Ids, start: Floats, rng: np.random.Generator) -> Floats:
         start = start * (_START_SPREAD if isinstance(self.init, str) else 1 / self._unit)
         # In umap-learn an edge is sampled from both ends, and each sample pulls both.
         # Attraction there is thus twice as strong, so repulsion is halved here to match.
-        push = min(self.repulsion_strength * self.negative_sample_rate / 2, 1e6)
+        is_auto, team = self.repulsion_strength == "auto", self._team()
+        strength = 1 if is_auto else float(self.repulsion_strength)
+        push = min(strength * self.negative_sample_rate / 2, 1e6)
+        strengths = (push * row_sums(graph, team)[order]).astype(np.float32)
         a, b = self._curve
-        layout = UmapLayout(
-            graph,
-            start.astype(np.float32, order="C"),
-            a * self._unit ** (2 * b),
-            b,
-            (push * graph.sum(axis=1)).astype(np.float32),
-            self._team(),
-        )
+        curve = a * self._unit ** (2 * b), b
+        positions = start.astype(np.float32, order="C")
+        layout = UmapLayout(graph, order, positions, *curve, strengths, team)
         usual = _EPOCHS if len(start) <= _LARGE_ROWS else _LARGE_EPOCHS
         n_epochs = usual if self.n_epochs is None else self.n_epochs
         seed = int(rng.integers(2**62))
         for epoch in counted(range(n_epochs), self.verbose, "UMAP"):
             if epoch % _SHUFFLED_EVERY == 0:
-                order = rng.permutation(len(start))
+                shuffled = rng.permutation(len(start))
+            if is_auto and epoch == math.ceil(_SETTLED_SHARE * n_epochs):
+                strengths *= _auto_strength(layout.positions, *curve, rng)
             unbiased = math.sqrt(1 - 0.9 ** (epoch + 1)) / (1 - 0.5 ** (epoch + 1))
-            rate = self.learning_rate * (1 - epoch / n_epochs) * unbiased
-            layout.move(order, seed + epoch, rate)
+            rate = self.learning_rate * math.cos(math.pi / 2 * epoch / n_epochs) ** 2 * unbiased
+            layout.move(shuffled, seed + epoch, rate)
         return np.asarray(layout.positions * np.float32(self._unit))
 
 
+def _auto_strength(positions: Floats, a: float, b: float, rng: np.random.Generator) -> float:
+    """Return how much more repulsion a map needs.
+
+    Where neighbours' own neighbours lie in all directions, the edges draw all points into one ball.
+    """
+    ends = positions[rng.integers(len(positions), size=(2, _SAMPLE_PAIRS))]
+    squares = np.square(ends[0] - ends[1]).sum(axis=1, dtype=np.float64)
+    crowding = np.mean(1 / (1 + a * squares**b)) / _CROWDED
+    # Crowding falls about as fast as repulsion rises. A lower power leaves the rate its effect.
+    return float(np.clip(crowding**0.75, 1, _MOST_AUTO_STRENGTH))
+
+
+@lru_cache
 def _fit_curve(min_dist: float) -> tuple[float, float]:
     """Return the a and b whose curve is nearest to 1 up to `min_dist`, and exponential beyond."""
     r = np.linspace(0, 3, 300)[1:]

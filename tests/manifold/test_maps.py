@@ -110,3 +110,14 @@ def test_large_data_is_searched_approximately(monkeypatch):
     assert accuracy(model.fit_transform(X), np.tile(CLASSES, 8)) > 0.97
     approximate = model.graph_
     assert 0 < abs(model.fit(X, graph=knn_graph(X, 14)).graph_ - approximate).mean() < 1e-4
+
+
+def test_umap_repels_harder_only_in_a_crowded_map():
+    def maps(X):
+        return (UMAP(random_state=0, repulsion_strength=s).fit_transform(X) for s in ("auto", 1))
+
+    X = np.random.default_rng(0).normal(size=(1000, 10))
+    auto, plain = (trustworthiness(X, Y) for Y in maps(X))
+    assert auto > plain + 0.02
+    auto, plain = (Y.std() for Y in maps(blobs(40, n=1000, d=10, spread=0.01)[0]))
+    assert_allclose(auto, plain, 0.05)

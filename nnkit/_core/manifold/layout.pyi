@@ -7,7 +7,7 @@ class TsneLayout:
     positions: Floats
     velocities: Floats
     pushes: Floats
-    def __init__(self, graph: Any, positions: Floats, team: Team) -> None: ...
+    def __init__(self, graph: Any, order: Ids, positions: Floats, team: Team) -> None: ...
     def move(
         self, exaggeration: float, normaliser: float, rate: float, momentum: float, measures: bool
     ) -> Any: ...
@@ -15,6 +15,13 @@ class TsneLayout:
 class UmapLayout:
     positions: Floats
     def __init__(
-        self, graph: Any, positions: Floats, a: float, b: float, strengths: Floats, team: Team
+        self,
+        graph: Any,
+        order: Ids,
+        positions: Floats,
+        a: float,
+        b: float,
+        strengths: Floats,
+        team: Team,
     ) -> None: ...
-    def move(self, order: Ids, seed: int, rate: float) -> None: ...
+    def move(self, shuffled: Ids, seed: int, rate: float) -> None: ...

@@ -11,11 +11,15 @@ from libc.float cimport FLT_MIN
 from libc.math cimport copysignf, fabsf, sqrt, sqrtf
 from libc.stdint cimport int64_t, uint64_t
 
+from nnkit._core.graphs.edges cimport EdgeSpans, Graph, set_edge, weight_of
 from nnkit._core.runtime.random cimport next_bits, stream
+from nnkit._core.runtime.spans cimport Pass, Spans
 from nnkit._core.runtime.team cimport Job, Team, ceil_div, tiles
 from nnkit._core.runtime.tiles cimport (
-    N_SAMPLES, SAMPLE_GROUP, SAMPLE_STRIDE, VECTOR_PAD, Curve, Matrix, SparseRows,
+    N_SAMPLES, SAMPLE_GROUP, SAMPLE_STRIDE, Curve, Matrix, SparseRows,
 )
+
+from nnkit._core.runtime.arrays import put, ramp
 
 cnp.import_array()
 
@@ -28,8 +32,51 @@ cdef enum:
 cdef float LONGEST_STEP = 5
 
 
+@cython.final
+cdef class Interleave(EdgeSpans):
+    """Renumbers a graph, and lays out each group of points' first edges, then second, and so on.
+
+    A point that runs out gets edges of weight 0.
+    """
+
+    cdef const int64_t[::1] order, numbers
+
+    cdef Py_ssize_t count(self, Py_ssize_t first, Py_ssize_t stop, Py_ssize_t _) noexcept nogil:
+        cdef Py_ssize_t group
+        cdef int64_t n = 0
+        for group in range(first, stop):
+            n += SAMPLE_GROUP * self.longest(group)
+        return n
+
+    cdef int64_t longest(self, Py_ssize_t group) noexcept nogil:
+        cdef const int64_t* offsets = self.graph.offsets
+        cdef int64_t i, most = 0
+        for i in range(group * SAMPLE_GROUP, min((group + 1) * SAMPLE_GROUP, self.n)):
+            most = max(most, offsets[self.order[i] + 1] - offsets[self.order[i]])
+        return most
+
+    cdef Py_ssize_t write(self, Py_ssize_t first, Py_ssize_t stop, Py_ssize_t at) noexcept nogil:
+        cdef Graph graph = self.graph, out = self.out
+        cdef int64_t group, i, edge, place, end
+        for group in range(first, stop):
+            out.offsets[group + 1] = end = at + SAMPLE_GROUP * self.longest(group)
+            for place in range(at, end):
+                set_edge(&out, place, 0, 0)
+            for i in range(group * SAMPLE_GROUP, min((group + 1) * SAMPLE_GROUP, self.n)):
+                place = at + i % SAMPLE_GROUP
+                for edge in range(graph.offsets[self.order[i]], graph.offsets[self.order[i] + 1]):
+                    set_edge(&out, place, self.numbers[graph.heads[edge]], weight_of(&graph, edge))
+                    place += SAMPLE_GROUP
+            at = end
+        return 0
+
+
 cdef class Layout(Job):
-    """Takes over (n, d) float32 `positions`, which an (n, n) CSR `graph` pulls together."""
+    """Takes over (n, d) float32 `positions`, which an (n, n) CSR `graph` pulls together.
+
+    The points are the graph's vertices in an (n,) `order`. A run of them is as slow as if each had
+    the most edges of any.
+    """
 
     cdef readonly object positions
     cdef object following
@@ -40,16 +87,20 @@ cdef class Layout(Job):
     cdef int n_workers
     cdef Team team
 
-    def __init__(self, graph, positions, Team team):
-        padding = np.zeros(VECTOR_PAD, np.int32)
-        columns = np.concatenate([graph.indices, padding], dtype=np.int32)
-        values = np.concatenate([graph.data, padding], dtype=np.float32)
-        self.hold_array(&self.graph.offsets, np.ascontiguousarray(graph.indptr, np.int64))
-        self.hold_array(&self.graph.columns, columns)
-        self.hold_array(&self.graph.values, values)
+    def __init__(self, graph, order, positions, Team team):
+        cdef Interleave edges = Interleave()
+        cdef Py_ssize_t n = len(order)
+        edges.start(graph, 4, team)
+        edges.cut(ceil_div(n, SAMPLE_GROUP), 4.0 * SAMPLE_GROUP * graph.size / n, team)
+        edges.order, edges.numbers = order, put(np.empty_like(order), order, ramp(n, team), team)
+        edges.make_room(edges.each(<Pass>Interleave.count), np.float32)
+        edges.each(<Pass>Interleave.write)
+        self.hold_array(&self.graph.offsets, edges.out_offsets)
+        self.hold_array(&self.graph.columns, edges.out_heads)
+        self.hold_array(&self.graph.values, edges.out_weights)
         self.positions, self.following, self.team = positions, np.empty_like(positions), team
-        self.n_workers = team.workers(30 * positions.size + len(values))
-        cdef Py_ssize_t n_bytes = (TASK_ROWS + 32) * positions.shape[1] * sizeof(float)
+        self.n_workers = team.workers(15 * positions.size + graph.size)
+        cdef Py_ssize_t n_bytes = (TASK_ROWS + 96) * positions.shape[1] * sizeof(float)
         cdef int worker
         self.scratch = <float**>self.allocate(self.n_workers * sizeof(float*))
         for worker in range(self.n_workers):
@@ -81,8 +132,8 @@ cdef class TsneLayout(Layout):
     cdef float pull, push, rate, momentum
     cdef bint measures
 
-    def __init__(self, graph, positions, Team team):
-        super().__init__(graph, positions, team)
+    def __init__(self, graph, order, positions, Team team):
+        super().__init__(graph, order, positions, team)
         self.velocities, self.pushes = np.zeros_like(positions), np.zeros_like(positions)
         self.speeds, self.repulsion = self.velocities.ravel(), self.pushes.ravel()
         self.gains = np.ones(positions.size, dtype=np.float32)
@@ -134,43 +185,56 @@ cdef class TsneLayout(Layout):
 
 
 @cython.final
+cdef class Shuffle(Spans):
+    """Copies a map by column in some order, and goes round that until the copy is full."""
+
+    cdef const int64_t[::1] order
+    cdef Matrix map
+    cdef float[:, ::1] copy
+
+    cdef Py_ssize_t write(self, Py_ssize_t first, Py_ssize_t stop, Py_ssize_t _) noexcept nogil:
+        cdef const float* positions = <float*>self.map.data
+        cdef Py_ssize_t i, j, n = self.map.n, d = self.map.d
+        for j in range(d):
+            for i in range(first, stop):
+                self.copy[j, i] = positions[self.order[i if i < n else i % n] * d + j]
+        return 0
+
+
+@cython.final
 cdef class UmapLayout(Layout):
     """Descends by Adam (Kingma and Ba 2015). Every edge pulls, and a few random points push.
 
-    `graph` is (n, n), `positions` is (n, d) and `strengths` is (n,). The pushing points come from a
-    run of a shuffled copy of the map, so they need no gathering.
+    `graph` is (n, n), `positions` is (n, d) and the borrowed `strengths` are (n,). The pushing
+    points come from a run of a shuffled copy of the map, so they need no gathering.
     """
 
     cdef Curve curve
     cdef const float[::1] strengths  # of each point's repulsion
     cdef float[::1] means, squares
-    cdef float[:, ::1] shuffled
+    cdef Shuffle shuffle
     cdef uint64_t seed
     cdef float rate
 
-    def __init__(self, graph, positions, double a, double b, strengths, Team team):
-        super().__init__(graph, positions, team)
+    def __init__(self, graph, order, positions, double a, double b, strengths, Team team):
+        super().__init__(graph, order, positions, team)
         self.curve, self.strengths = Curve(a, b), strengths
         self.means, self.squares = np.zeros((2, positions.size), dtype=np.float32)
-        self.shuffled = np.empty((positions.shape[1], len(positions) + SAMPLE_RUN), np.float32)
+        self.shuffle = Shuffle()
+        self.shuffle.copy = np.empty((positions.shape[1], len(positions) + SAMPLE_RUN), np.float32)
+        self.shuffle.cut(len(positions) + SAMPLE_RUN, 2 * positions.shape[1], team)
 
-    def move(self, const int64_t[::1] order, uint64_t seed, double rate):
-        """Take a step, with the points shuffled into this (n,) order."""
-        cdef const float[:, ::1] positions = self.positions
-        cdef Py_ssize_t i, j, n = len(positions)
-        self.seed, self.rate = seed, rate
-        with nogil:
-            for j in range(positions.shape[1]):
-                for i in range(n):
-                    self.shuffled[j, i] = positions[order[i], j]
-                for i in range(SAMPLE_RUN):
-                    self.shuffled[j, n + i] = self.shuffled[j, i]
+    def move(self, const int64_t[::1] shuffled, uint64_t seed, double rate):
+        """Take a step, with the points `shuffled` into this (n,) order."""
+        self.seed, self.rate, self.shuffle.order = seed, rate, shuffled
+        self.shuffle.hold_matrix(&self.shuffle.map, self.positions)
+        self.shuffle.each(<Pass>Shuffle.write)
         self.advance()
 
     cdef bint step(self, int worker, Py_ssize_t task, Py_ssize_t step) noexcept nogil:
         cdef Py_ssize_t i, at, n = self.map.n, d = self.map.d, first = task * TASK_ROWS
         cdef Py_ssize_t stop = min(first + TASK_ROWS, n)
-        cdef Matrix others = Matrix(&self.shuffled[0, 0], n, d, 1, self.shuffled.shape[1], True)
+        cdef Matrix others = Matrix(&self.shuffle.copy[0, 0], n, d, 1, n + SAMPLE_RUN, True)
         cdef const float* positions = <float*>self.map.data
         cdef float* forces = self.scratch[worker]
         cdef uint64_t state = stream(self.seed, task)

@@ -1,5 +1,5 @@
 folder = 'nnkit/_core/manifold'
-foreach name : ['bandwidths', 'layout', 'repulsion']
+foreach name : ['bandwidths', 'layout', 'repulsion', 'settle']
   py.extension_module(name, name + '.pyx', kwargs: kernel, subdir: folder)
   py.install_sources(name + '.pyi', subdir: folder)
 endforeach

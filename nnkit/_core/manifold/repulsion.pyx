@@ -11,6 +11,7 @@ from libc.float cimport FLT_MAX
 from libc.stdint cimport int32_t, int64_t
 
 from nnkit._core.kdtree.build cimport Node, Tree
+from nnkit._core.runtime.spans cimport Pass, Spans
 from nnkit._core.runtime.team cimport Job, Team, ceil_div, tiles
 from nnkit._core.runtime.tiles cimport BODY_GROUP, Body, Matrix
 
@@ -34,101 +35,131 @@ cdef struct Cell:
 
 
 @cython.final
-cdef class Repulsion(Job):
-    """For maps of up to three dimensions. A cell that subtends less than `angle` is one body."""
+cdef class Cells(Spans):
+    """A tree of the points as they once lay, with a cell for each node and a body for each slot."""
 
     cdef Tree tree
     cdef Cell* cells
-    cdef Body* bodies  # of each slot
-    cdef int64_t[::1] leaves
+    cdef Body* bodies
+    cdef int64_t[::1] leaves, parents  # the latter come after their children
+    cdef const float[:, ::1] map
+    cdef double opening
+
+    def __init__(self, positions, double angle, Team team):
+        cdef Py_ssize_t n = len(positions)
+        self.tree = Tree(positions, None, BODY_GROUP, True, team)
+        self.hold_array(&self.cells, np.zeros(self.tree.n_nodes * sizeof(Cell), dtype=np.int8))
+        self.hold_array(&self.bodies, np.zeros((n, 4), dtype=np.float32))
+        self.leaves, self.parents = np.empty((2, self.tree.n_nodes), dtype=np.int64)
+        cdef Py_ssize_t[2] counts = [0, 0]
+        self.list_nodes(0, counts)
+        self.leaves, self.parents = self.leaves[:counts[0]], self.parents[:counts[1]]
+        self.opening = angle * angle
+        self.cut(counts[0], 5.0 * positions.size / counts[0], team)
+
+    cdef void list_nodes(self, Py_ssize_t at, Py_ssize_t* counts) noexcept:
+        cdef const Node* node = self.tree.view.nodes + at
+        cdef Cell* cell = self.cells + at
+        cell.is_leaf, cell.link, cell.count = node.axis < 0, node.link, node.count
+        cell.body.mass = node.count
+        if cell.is_leaf:
+            self.leaves[counts[0]], counts[0] = at, counts[0] + 1
+        else:
+            self.list_nodes(node.link, counts)
+            self.list_nodes(node.link + 1, counts)
+            self.parents[counts[1]], counts[1] = at, counts[1] + 1
+
+    cdef double fit(self, positions) except -1:
+        """Fit the cells, and return about how many leaves a point in the map has to open."""
+        cdef Py_ssize_t i
+        cdef double total = 0
+        self.map = positions
+        self.each(<Pass>Cells.fit_leaves)
+        for i in range(self.parents.shape[0]):
+            self.fit_parent(self.cells + self.parents[i])
+        for i in range(self.leaves.shape[0]):
+            total += max(self.cells[self.leaves[i]].reach - SMOOTH_SQUARE, 0)
+        return total / (self.cells[0].reach + SMOOTH_SQUARE)
+
+    cdef Py_ssize_t fit_leaves(self, Py_ssize_t first, Py_ssize_t stop,
+                               Py_ssize_t _) noexcept nogil:
+        cdef const Matrix* points = &self.tree.view.points
+        cdef Py_ssize_t i, j, slot
+        cdef Cell* cell
+        cdef float x, low, high
+        cdef double total
+        for i in range(first, stop):
+            cell = self.cells + self.leaves[i]
+            for j in range(points.d):
+                low, high, total = FLT_MAX, -FLT_MAX, 0
+                for slot in range(cell.link, cell.link + cell.count):
+                    x = self.map[self.tree.view.rows[slot], j]
+                    (<float*>points.data)[j * points.column_step + slot] = x
+                    self.bodies[slot].place[j], self.bodies[slot].mass = x, 1
+                    low, high, total = min(low, x), max(high, x), total + x
+                cell.low[j], cell.high[j], cell.body.place[j] = low, high, total / cell.count
+            self.set_reach(cell)
+        return 0
+
+    cdef inline void fit_parent(self, Cell* cell) noexcept nogil:
+        cdef const Cell* left = self.cells + cell.link
+        cdef double share = <double>left.count / cell.count
+        cdef Py_ssize_t j
+        for j in range(3):
+            cell.low[j] = min(left.low[j], left[1].low[j])
+            cell.high[j] = max(left.high[j], left[1].high[j])
+            cell.body.place[j] = share * left.body.place[j] + (1 - share) * left[1].body.place[j]
+        self.set_reach(cell)
+
+    cdef inline void set_reach(self, Cell* cell) noexcept nogil:
+        cdef float side = 0
+        cdef Py_ssize_t j, d = self.tree.view.points.d
+        for j in range(3):
+            side += (cell.high[j] - cell.low[j]) * (cell.high[j] - cell.low[j])
+        # The mean squared side, limited so that a large cell is never one body to a point in it.
+        cell.reach = min(side / min(d * self.opening, 0.99), FLT_MAX) if side > 0 else 0
+
+
+@cython.final
+cdef class Repulsion(Job):
+    """For maps of up to three dimensions. A cell that subtends less than `angle` is one body."""
+
+    cdef Cells fitted
     cdef int32_t[:, ::1] queues  # of each worker
     cdef double[::1] totals  # of each task
-    cdef const float[:, ::1] map
     cdef float[:, ::1] forces
-    cdef Py_ssize_t n_leaves
-    cdef double opening, fresh_cover, excess
+    cdef double angle, fresh_cover, excess
     cdef Team team
 
     def __init__(self, double angle, Team team):
-        self.opening, self.team = angle * angle, team
+        self.angle, self.team = angle, team
 
     def evaluate(self, positions, forces):
         """Set `forces` to each point's sum of w² (y - y'), and return the sum of all pairs' w.
 
         `positions` and `forces` are (n, d) float32, and w is 1 / (1 + |y - y'|²).
         """
-        self.map, self.forces = positions, forces
-        if self.tree is not None:
-            self.excess += max(self.cover() - self.fresh_cover, 0)
-        if self.tree is None or self.excess > BUILD_COVER:
-            self.rebuild(positions)
-            self.fresh_cover, self.excess = self.cover(), 0
-        self.totals = totals = np.zeros(ceil_div(self.n_leaves, TASK_LEAVES))
+        cdef Py_ssize_t n = len(positions)
+        if self.fitted is not None:
+            self.excess += max(self.fitted.fit(positions) - self.fresh_cover, 0)
+        if self.fitted is None or self.excess > BUILD_COVER:
+            self.fitted = Cells(positions, self.angle, self.team)
+            self.fresh_cover, self.excess = self.fitted.fit(positions), 0
+            n_workers = self.team.workers(0.1 * n * min(n, 1000))
+            self.queues = np.empty((n_workers, self.fitted.tree.n_nodes + 2), dtype=np.int32)
+        self.totals = totals = np.zeros(ceil_div(len(self.fitted.leaves), TASK_LEAVES))
+        self.forces = forces
         self.team.run(self, len(totals), len(self.queues))
         return totals.sum()
 
-    cdef int rebuild(self, positions) except -1:
-        cdef Py_ssize_t n = len(positions)
-        self.tree = Tree(np.asarray(positions, np.float32), None, BODY_GROUP, True, self.team)
-        self.hold_array(&self.cells, np.zeros(self.tree.n_nodes * sizeof(Cell), dtype=np.int8))
-        self.hold_array(&self.bodies, np.zeros((n, 4), dtype=np.float32))
-        self.leaves = np.empty(self.tree.n_nodes, dtype=np.int64)
-        n_workers = self.team.workers(0.1 * n * min(n, 1000))
-        self.queues = np.empty((n_workers, self.tree.n_nodes + 2), dtype=np.int32)
-        return 0
-
-    cdef double cover(self) noexcept:
-        """Fit the cells, and return about how many leaves a point in the map has to open."""
-        cdef Py_ssize_t i
-        cdef double total = 0
-        self.n_leaves = 0
-        with nogil:
-            self.fit(0)
-            for i in range(self.n_leaves):
-                total += max(self.cells[self.leaves[i]].reach - SMOOTH_SQUARE, 0)
-        return total / (self.cells[0].reach + SMOOTH_SQUARE)
-
-    cdef void fit(self, Py_ssize_t at) noexcept nogil:
-        cdef const Node* node = self.tree.view.nodes + at
-        cdef Cell* cell = self.cells + at
-        cdef const Cell* left = self.cells + node.link
-        cdef const Matrix* points = &self.tree.view.points
-        cdef Py_ssize_t j, slot
-        cdef float x, low, high, side = 0
-        cdef double total
-        cell.is_leaf, cell.link, cell.count = node.axis < 0, node.link, node.count
-        cell.body.mass = node.count
-        if cell.is_leaf:
-            self.leaves[self.n_leaves], self.n_leaves = at, self.n_leaves + 1
-        else:
-            self.fit(node.link)
-            self.fit(node.link + 1)
-        for j in range(points.d):
-            if cell.is_leaf:
-                low = high = self.map[self.tree.view.rows[node.link], j]
-                total = 0
-                for slot in range(node.link, node.link + node.count):
-                    x = self.map[self.tree.view.rows[slot], j]
-                    (<float*>points.data)[j * points.column_step + slot] = x
-                    self.bodies[slot].place[j], self.bodies[slot].mass = x, 1
-                    low, high, total = min(low, x), max(high, x), total + x
-            else:
-                low, high = min(left.low[j], left[1].low[j]), max(left.high[j], left[1].high[j])
-                total = (<double>left.body.place[j] * left.count
-                         + <double>left[1].body.place[j] * left[1].count)
-            cell.low[j], cell.high[j], cell.body.place[j] = low, high, total / node.count
-            side += (high - low) * (high - low)
-        # The mean squared side, limited so that a large cell is never one body to a point in it.
-        cell.reach = min(side / min(points.d * self.opening, 0.99), FLT_MAX) if side > 0 else 0
-
     cdef bint step(self, int worker, Py_ssize_t task, Py_ssize_t step) noexcept nogil:
         cdef Py_ssize_t place = task * TASK_LEAVES + step
-        cdef const Cell* leaf = self.cells + self.leaves[place]
+        cdef const Cell* leaf = self.fitted.cells + self.fitted.leaves[place]
         cdef Py_ssize_t group
         for group in range(ceil_div(leaf.count, BODY_GROUP)):
             self.totals[task] += self.push(worker, leaf, leaf.link + group * BODY_GROUP,
                                            min(BODY_GROUP, leaf.count - group * BODY_GROUP))
-        return step + 1 < TASK_LEAVES and place + 1 < self.n_leaves
+        return step + 1 < TASK_LEAVES and place + 1 < self.fitted.leaves.shape[0]
 
     cdef double push(self, int worker, const Cell* leaf, Py_ssize_t first,
                      Py_ssize_t n) noexcept nogil:
@@ -141,7 +172,10 @@ cdef class Repulsion(Job):
         cdef int32_t[LIST_LENGTH] opened
         cdef int32_t[LIST_LENGTH] fates  # 0 is one body, 1 is split, and 2 is an opened leaf
         cdef float[4 * BODY_GROUP] sums
-        cdef const Matrix* points = &self.tree.view.points
+        cdef const Matrix* points = &self.fitted.tree.view.points
+        cdef const int64_t* rows = self.fitted.tree.view.rows
+        cdef const Cell* cells = self.fitted.cells
+        cdef const Body* bodies = self.fitted.bodies
         cdef Py_ssize_t i, j, length, n_opened, size, head = 0, tail = 1
         cdef const Cell* cell
         cdef float gap, square
@@ -153,7 +187,7 @@ cdef class Repulsion(Job):
         while head < tail:
             size, length, n_opened = min(tail - head, LIST_LENGTH), 0, 0
             for i in range(size):
-                cell, square = self.cells + queue[head + i], SMOOTH_SQUARE
+                cell, square = cells + queue[head + i], SMOOTH_SQUARE
                 for j in range(3):
                     gap = min(max(cell.body.place[j], leaf.low[j]), leaf.high[j])
                     gap -= cell.body.place[j]
@@ -161,18 +195,18 @@ cdef class Repulsion(Job):
                 fates[i] = (square <= cell.reach) << cell.is_leaf
             for i in range(size):
                 at, fate = queue[head + i], fates[i]
-                cell = self.cells + at
+                cell = cells + at
                 listed[length], opened[n_opened] = cell.body, at
                 queue[tail], queue[tail + 1] = cell.link, cell.link + 1
                 length, n_opened = length + (fate == 0), n_opened + (fate >> 1)
                 tail += 2 * (fate & 1)
             head += size
             for i in range(n_opened):
-                cell = self.cells + opened[i]
-                tiles.repel(points, first, n, self.bodies + cell.link, cell.count, False, sums)
+                cell = cells + opened[i]
+                tiles.repel(points, first, n, bodies + cell.link, cell.count, False, sums)
             tiles.repel(points, first, n, listed, length, head == tail, sums)
         for i in range(n):
             total += sums[3 * BODY_GROUP + i]
             for j in range(self.forces.shape[1]):
-                self.forces[self.tree.view.rows[first + i], j] = sums[j * BODY_GROUP + i]
+                self.forces[rows[first + i], j] = sums[j * BODY_GROUP + i]
         return total

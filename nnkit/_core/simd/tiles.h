@@ -538,9 +538,9 @@ typedef struct {
                           const Matrix *left, const Matrix *right, void *out);
 
     /* forces.c */
-    /* The pull of some rows' edges, which are padded: UMAP's or, with no curve, t-SNE's in
-     * up to three dimensions. Returns the latter's sum of weight * log(1 + r^2), if asked to.
-     * `scratch` holds 32 floats for each dimension, and is aligned. */
+    /* UMAP's pull or, with no curve, t-SNE's in up to three dimensions, and if asked its sum of
+     * weight * log(1 + r^2). A row of `graph` interleaves the edges of SAMPLE_GROUP points, and
+     * `forces` is written for whole groups. `scratch` is aligned: 96 floats for each dimension. */
     double (*attract)(const Curve *curve, const SparseRows *graph, ptrdiff_t first, ptrdiff_t stop,
                       const Matrix *map, int with_loss, float *forces, float *scratch);
     /* For up to BODY_GROUP points stored by column, adds t-SNE's pushes to the first rows of `out`,

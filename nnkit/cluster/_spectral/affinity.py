@@ -7,11 +7,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy import sparse
 
+from nnkit._core.graphs.mirror import mean_with_transpose, to_gaussians
+from nnkit._core.graphs.weights import pruned, row_peaks
 from nnkit._core.runtime.limits import require_memory
 from nnkit._estimators.distinct_graph import DistinctGraph, distinct_graph
 from nnkit.metrics._distances import fill_distances
 
 if TYPE_CHECKING:
+    from nnkit._core.runtime.team import Team
     from nnkit._core.runtime.types import Doubles
     from nnkit._metrics.dataset import Dataset
 
@@ -24,7 +27,7 @@ _SCALE_NEIGHBOURS = 5
 _LEAST_SCALE_SHARE = 0.25
 
 
-def from_neighbours(graph: DistinctGraph, locally_scaled: bool) -> Any:
+def from_neighbours(graph: DistinctGraph, locally_scaled: bool, team: Team) -> Any:
     """Return the mean of the weights that two distinct rows give each other.
 
     A row gives each neighbour 1 or, if `locally_scaled`, exp(-d² / (s s')) for the two rows'
@@ -40,9 +43,8 @@ def from_neighbours(graph: DistinctGraph, locally_scaled: bool) -> Any:
             np.exp(-(distances / scales) * (distances / theirs), out=weights, where=distances > 0)
     if graph.distinct.has_copies:
         weights *= np.minimum(counts[:, None], counts[graph.indices])
-    half = graph.weighted(weights / 2)
-    half.sort_indices()
-    return half + half.T + sparse.eye_array(len(counts), format="csr")
+    mean = mean_with_transpose(graph.weighted(weights), team)
+    return mean + sparse.eye_array(len(counts), format="csr")
 
 
 def gaussian(dataset: Dataset, gamma: float | None, k: int) -> tuple[Doubles, float]:
@@ -56,28 +58,15 @@ def gaussian(dataset: Dataset, gamma: float | None, k: int) -> tuple[Doubles, fl
         gamma = float(np.median(reaches)) ** -2 if len(reaches) else 1.0
     matrix, points = np.empty((n, n)), dataset.by_row(borrow=True)
     fill_distances(dataset.metric, points, points, dataset.columns.magnitude, matrix, dataset.team)
-    with np.errstate(over="ignore", under="ignore"):
-        matrix *= np.sqrt(gamma)
-        np.exp(np.negative(np.square(matrix, out=matrix), out=matrix), out=matrix)
-    return matrix, gamma
+    return to_gaussians(matrix, np.sqrt(gamma), dataset.team), gamma
 
 
-def edges_of(affinity: Any) -> tuple[Any, float]:
+def edges_of(affinity: Any, team: Team) -> tuple[Any, float]:
     """Return the weights divided by the greatest of them, and that divisor.
 
     The weights are a float64 copy, with the diagonal and negligible entries removed.
     """
-    if sparse.issparse(affinity):
-        weights = (affinity - sparse.diags_array(affinity.diagonal())).tocsr().astype(np.float64)
-        entries = weights.data
-    else:
-        weights = entries = np.array(affinity, np.float64)
-        np.fill_diagonal(weights, 0)
-    greatest = float(entries.max(initial=0)) or 1
-    entries /= greatest
-    peaks = weights.max(axis=1)
-    peaks = peaks.data if sparse.issparse(peaks) else peaks
-    entries[entries < _FAINT * np.median(peaks[peaks > 0] if peaks.any() else 1)] = 0
-    if sparse.issparse(weights):
-        weights.eliminate_zeros()
-    return weights, greatest
+    peaks = row_peaks(affinity, team)
+    peaks = peaks[peaks > 0] if peaks.any() else np.ones(1)
+    greatest = float(peaks.max())
+    return pruned(affinity, _FAINT * float(np.median(peaks)), greatest, team), greatest

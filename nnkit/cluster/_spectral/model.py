@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from sklearn.base import ClusterMixin
 
+from nnkit._core.graphs.mirror import mean_with_transpose
 from nnkit._core.linkage.dendrogram import by_first_row
 from nnkit._estimators.copies import Distinct
 from nnkit._estimators.distinct_graph import distinct_graph
@@ -174,7 +175,7 @@ class SpectralClustering(ClusterMixin, DistanceEstimator):
         data = self._check_data(X, max(k, width, 2))
         distinct, affinities = self._affinities(data, graph)
         self.affinity_matrix_ = configured(distinct.full_graph(affinities))
-        weights, unit = edges_of(affinities)
+        weights, unit = edges_of(affinities, self._team())
         parts = components_of(weights)
         sizes, linked = np.bincount(parts, distinct.counts), np.bincount(parts)[parts] > 1
         # A row with no edge is an outlier and gets no cluster of its own, unless it has many
@@ -187,10 +188,11 @@ class SpectralClustering(ClusterMixin, DistanceEstimator):
         labels, self.eigenvalues_ = parts.copy(), np.zeros(min(width + 1, len(parts)))
         if (n_parts <= width or n_parts < k) and linked.any():
             rng = np.random.default_rng(check_seed(self.random_state))
-            names, numbers = np.unique(parts[linked], return_inverse=True)
+            is_linked = np.bincount(parts) > 1
+            numbers, n_linked = (np.cumsum(is_linked) - 1)[parts[linked]], int(is_linked.sum())
             weights = weights if linked.all() else weights[np.ix_(linked, linked)]
             laplacian = Laplacian(weights, numbers, self.laplacian == "symmetric", self._team())
-            n_more = min(width + 1 - n_parts, len(numbers) - len(names))
+            n_more = min(width + 1 - n_parts, len(numbers) - n_linked)
             values, vectors = laplacian.lowest(max(n_more, 1), tol, rng)
             values *= 1 if self.laplacian == "symmetric" else unit
             self.eigenvalues_ = np.append(np.zeros(n_parts), values)[: width + 1]
@@ -198,7 +200,7 @@ class SpectralClustering(ClusterMixin, DistanceEstimator):
                 labels = np.arange(len(parts))
             elif n_parts < k:
                 used = [laplacian.null_vectors(), vectors[:, : max(width - n_parts, 0)]]
-                found = self._assign(np.hstack(used), k - n_parts + len(names), rng)
+                found = self._assign(np.hstack(used), k - n_parts + n_linked, rng)
                 labels[linked] = len(sizes) + found
         if not inside.all():
             labels[~inside] = _adopted(data, distinct, parts, inside, labels)
@@ -236,12 +238,11 @@ class SpectralClustering(ClusterMixin, DistanceEstimator):
             # lists are shortened.
             m = len(found.indices)
             found = found.first(max(m // self.n_clusters, -(-min(k, n) * m // n), 2) - 1)
-            return found.distinct, from_neighbours(found, affinity == "auto")
+            return found.distinct, from_neighbours(found, affinity == "auto", self._team())
         if graph is not None:
             raise ValueError("graph needs affinity='nearest_neighbors', or 'auto' with no gamma.")
         if affinity == "precomputed":
-            matrix = data.matrix() / 2
-            matrix = matrix + matrix.T
+            matrix = mean_with_transpose(data.matrix(), self._team())
         elif isinstance(data, Dataset):
             matrix, self.gamma_ = gaussian(data, gamma, k)
         else:

@@ -37,7 +37,7 @@ def test_tsne_forces_are_the_exact_sums(seed, kind, n, d, scale):
     Y = (scale * KINDS[kind](rng, (n, d))).astype(np.float32)
     P, (gaps, w) = rng.random((n, n)) * (rng.random((n, n)) < 0.9), gaps_and_similarities(Y)
     np.fill_diagonal(P, 0)
-    layout = TsneLayout(sparse.csr_array(P), Y.copy(), Team())
+    layout = TsneLayout(sparse.csr_array(P), np.arange(n), Y.copy(), Team())
     assert_allclose(Repulsion(0, Team()).evaluate(Y, layout.pushes), w.sum(), 1e-3)
     assert_near(layout.pushes, np.einsum("ij,ijk->ik", w**2, gaps), 2e-3)
     loss, _ = layout.move(1, np.inf, 1e-6, 0, True)
@@ -69,7 +69,7 @@ def test_umap_moves_with_its_gradient(d):
     # Adam's first step shows only a force's sign. These strengths make the sum turn it.
     balance = np.abs(np.einsum("ij,ij->i", W, pulls[..., 0]) / pushes[:, 0])
     for strengths in np.float32([0.99 * balance, 1.01 * balance]):
-        layout = UmapLayout(sparse.csr_array(W), Y.copy(), a, b, strengths, Team())
+        layout = UmapLayout(sparse.csr_array(W), np.arange(32), Y.copy(), a, b, strengths, Team())
         layout.move(np.arange(32), 0, 1)
         expected = np.einsum("ij,ijk->ik", W, pulls) + strengths[:, None] * pushes
         assert (np.sign(layout.positions - Y) == np.sign(expected)).all()

@@ -1,0 +1,1 @@
+"""Weighted graphs: their transposes, components and Laplacians."""
