@@ -1,4 +1,5 @@
 import os
+from importlib import import_module
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -32,3 +33,10 @@ settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
 def _close_figures():
     yield
     pyplot.close("all")
+
+
+@pytest.fixture(params=["by matrix if few", "by centres"])
+def either_linkage(request, monkeypatch):
+    """Run a test again with Ward, centroid and median linkage held to their paths for many rows."""
+    if request.param == "by centres":
+        monkeypatch.setattr(import_module("nnkit.cluster._hierarchy.linkage"), "_MATRIX_ROWS", 0)

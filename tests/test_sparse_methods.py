@@ -101,7 +101,8 @@ def test_single_linkage(case):
     assert_array_equal(cophenet(found), cophenet(expected))
 
 
-@settings(max_examples=60)
+@pytest.mark.usefixtures("either_linkage")
+@settings(max_examples=45)
 @given(
     cases((3, 12, 70, 300), ["normal", "single"], ["euclidean"]),
     st.sampled_from(["complete", "average", "weighted", "ward", "centroid", "median"]),
@@ -117,6 +118,7 @@ def test_other_linkages_are_scipys(case, method, offset):
 
 
 @pytest.mark.parametrize("method", ["ward", "centroid", "median"])
+@pytest.mark.usefixtures("either_linkage")
 def test_tied_centres_merge_as_dense_ones_on_any_threads(method):
     X = table(np.random.default_rng(0), 700, 200, "counts", 0.03)
     for n_jobs in (1, 3):

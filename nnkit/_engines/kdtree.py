@@ -14,7 +14,7 @@ from nnkit._core.kdtree.points import live_slots, points_by_row
 from nnkit._core.kdtree.single import few_count, few_hits
 from nnkit._core.kdtree.update import Ledger, Update
 from nnkit._core.kdtree.within import within
-from nnkit._core.runtime.arrays import take
+from nnkit._core.runtime.arrays import put, ramp, take
 from nnkit._core.runtime.growth import with_room
 from nnkit._engines.protocol import Engine
 from nnkit._validation import check_choice, check_count
@@ -201,8 +201,9 @@ class SlotTree(TreeEngine):
         if leaf_size is None and dataset.metric.n_coordinates <= 4:
             leaf_size = _NARROW_LEAF_SIZE
         super().__init__(dataset, leaf_size, one_off=True)
-        self.order = self.tree.rows.copy()
-        self.tree.rows[:] = np.arange(self.n_rows)
+        slots = ramp(self.n_rows, self.team)
+        self.order = take(self.tree.rows, slots, self.team)
+        put(self.tree.rows, slots, slots, self.team)
 
     def points(self) -> Floats:
         return self.tree.points

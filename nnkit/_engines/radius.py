@@ -100,7 +100,9 @@ def _require_hits(total: int, what: str) -> None:
         require_memory(HIT_BYTES * total, f"The {total:,} {what} within r", advice)
 
 
-def _first_pass(search: Callable[[Hits], None], hits: Hits, team: Team, what: str) -> tuple[Ids, int]:
+def _first_pass(
+    search: Callable[[Hits], None], hits: Hits, team: Team, what: str
+) -> tuple[Ids, int]:
     """Count a radius search's hits, and return the offsets and size of an output that will fit."""
     search(hits)
     offsets, total = hits.sum_counts(team)

@@ -87,13 +87,15 @@ class Distinct(NamedTuple):
         self, ends: Ids, heights: Doubles, own: Doubles, team: Team = _ONE_THREAD
     ) -> tuple[Ids, Doubles]:
         """Turn edges between distinct rows into a tree of all rows. Copies join at `own` height."""
+        if not self.has_copies:
+            return take(self.rows, ends.ravel(), team).reshape(ends.shape), heights
         copies = marked(put(np.ones(len(self.places), np.bool), self.rows, False, team), team)
         places, m = take(self.places, copies, team), len(copies)
         all_ends = np.empty((m + len(ends), 2), np.int64)
         take(self.rows, places, team, all_ends[:m, 0])
         all_ends[:m, 1] = copies
         take(self.rows, ends.ravel(), team, all_ends[m:].ravel())
-        return all_ends, np.append(take(own, places, team), heights) if m else heights
+        return all_ends, np.append(take(own, places, team), heights)
 
     def full_graph(self, graph: Any) -> Any:
         """Turn a sparse graph of distinct rows into one of all, each copy tied to its first."""

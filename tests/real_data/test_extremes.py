@@ -24,6 +24,7 @@ def filled(fill, X=BLOBS):
 @each_fill
 @pytest.mark.parametrize("method", ["ward", "centroid", "median"])
 @pytest.mark.parametrize("d", [2, 40])
+@pytest.mark.usefixtures("either_linkage")
 def test_linkages_of_centres(fill, method, d):
     X = blobs(4, n=400, d=d)[0]
     heights = nnkit.linkage(filled(fill, X), method)[:, 2]

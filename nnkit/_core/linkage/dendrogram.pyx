@@ -148,6 +148,26 @@ def by_first_row(const int64_t[::1] names, Py_ssize_t n_names, Team team):
     return job.numbers.base
 
 
+def find_faults(const double[:, ::1] Z):
+    """Check an (m, 4) Z from outside.
+
+    Return whether it merges each node exactly once, and the first row that merges one before it is
+    made or has no valid height, or else -1.
+    """
+    cdef Py_ssize_t i, side, wrong = -1, m = len(Z)
+    cdef uint8_t[::1] seen = np.zeros(2 * m, np.uint8)
+    cdef double node
+    for i in range(m - 1, -1, -1):
+        for side in range(2):
+            node = Z[i, side]
+            if not 0 <= node < 2 * m or <Py_ssize_t>node != node or seen[<Py_ssize_t>node]:
+                return False, -1
+            seen[<Py_ssize_t>node] = True
+            if node > m + i or not Z[i, 2] >= 0:
+                wrong = i
+    return True, wrong
+
+
 def peaks(const double[:, ::1] Z):
     """Return the (n - 1,) greatest heights within each merge's subtree, for an (n - 1, 4) Z."""
     cdef Py_ssize_t i, side, n = len(Z) + 1

@@ -1,7 +1,8 @@
 """The order of merges in agglomerative clustering (Murtagh 1983; Müllner 2011).
 
 A subclass says which cluster is nearest to another, and how two become one. The merged cluster
-keeps the number of the larger.
+keeps the number of the larger. Merges are only recorded at first, and the subclass absorbs them
+before its next search. No two of those share a cluster.
 """
 
 import numpy as np
@@ -10,91 +11,162 @@ from libc.stdint cimport INT64_MAX, int64_t
 
 from nnkit._core.runtime.matrix cimport assign, value
 from nnkit._core.runtime.order cimport sift_down
-from nnkit._core.runtime.team cimport Arena, Team
+from nnkit._core.runtime.spans cimport Pass, Spans
+from nnkit._core.runtime.team cimport Team
 
 cdef enum:
     # Rounds go on while a merge costs, on average, at most this many searches. Passing over
     # IDLE_CLUSTERS counts as one.
     SEARCHES_PER_MERGE = 16
     IDLE_CLUSTERS = 64
+    # What a round's passes take for each live cluster, searches apart.
+    ROUND_NANOSECONDS = 40
 
-# The share of its centres that must remain in a search structure, before it is built again.
-cdef double LEAST_LIVE = 0.6
 
-
-cdef class Clusters(Arena):
+cdef class Clusters(Spans):
     """Clusters of these (n,) sizes, which end as one.
 
     The (n - 1, 2) `ends` and the (n - 1,) `costs` list the merges.
     """
 
-    def __init__(self, sizes):
-        self.n, self.sizes = len(sizes), np.array(sizes, dtype=np.float64)
-        self.merged = self.ends = np.empty((self.n - 1, 2), dtype=np.int64)
-        self.merge_costs = self.costs = np.empty(self.n - 1)
-        self.gaps, self.reached = np.zeros((2, self.n))
-        self.nearest, self.changed = np.zeros((2, self.n), dtype=np.int64)
-        self.searched = np.full(self.n, -1, dtype=np.int64)
+    def __init__(self, sizes, Team team):
+        self.n = self.n_live = n = len(sizes)
+        self.merged = self.ends = np.empty((n - 1, 2), dtype=np.int64)
+        self.merge_costs = self.costs = np.empty(n - 1)
+        self.sizes, self.gaps, self.reached = np.empty(n), np.empty(n), np.empty(n)
+        self.nearest, self.changed, self.searched, self.live = [
+            np.empty(n, np.int64) for _ in range(4)
+        ]
+        self.first_sizes = sizes
+        self.cut(n, 20, team)
+        self.each(<Pass>Clusters.start)
+
+    cdef Py_ssize_t start(self, Py_ssize_t first, Py_ssize_t stop, Py_ssize_t _) noexcept nogil:
+        cdef Py_ssize_t a
+        for a in range(first, stop):
+            self.sizes[a], self.gaps[a], self.reached[a] = self.first_sizes[a], 0, 0
+            self.nearest[a], self.changed[a], self.searched[a], self.live[a] = 0, 0, -1, a
+        return 0
 
     cdef int search(self, const int64_t* clusters, Py_ssize_t n) except -1:
         """Set `nearest` and `gaps` for these clusters."""
         raise NotImplementedError
 
     cdef int absorb(self, int64_t a, int64_t b) except -1:
-        """Make a into the union of a and b. `sizes` and `n_merged` are still as before."""
+        """Make a into the union of a and b, whose size it has already."""
         raise NotImplementedError
 
-    cdef int look(self, const int64_t* clusters, Py_ssize_t n) except -1:
-        cdef Py_ssize_t i
-        for i in range(n):
-            self.searched[clusters[i]] = self.n_merged
-        return self.search(clusters, n)
+    cdef int absorb_all(self) except -1:
+        while self.n_absorbed < self.n_merged:
+            self.absorb(self.merged[self.n_absorbed, 0], self.merged[self.n_absorbed, 1])
+            self.n_absorbed += 1
+        return 0
 
-    cdef bint knows_nearest(self, int64_t a) noexcept:
+    cdef int look(self, int64_t a) except -1:
+        self.absorb_all()
+        self.searched[a] = self.n_merged
+        return self.search(&a, 1)
+
+    cdef bint knows_nearest(self, int64_t a) noexcept nogil:
         return max(self.changed[a], self.changed[self.nearest[a]]) <= self.searched[a]
 
-    cdef int64_t merge(self, int64_t a, int64_t b, double cost) except -1:
+    cdef int64_t record(self, Py_ssize_t time, int64_t a, int64_t b, double cost) noexcept nogil:
         if self.sizes[b] > self.sizes[a]:
             a, b = b, a
-        self.absorb(a, b)
-        self.merged[self.n_merged, 0], self.merged[self.n_merged, 1] = a, b
-        self.merge_costs[self.n_merged] = self.reached[a] = cost
-        self.n_merged += 1
+        self.merged[time, 0], self.merged[time, 1] = a, b
+        self.merge_costs[time] = self.reached[a] = cost
         self.sizes[a] += self.sizes[b]
-        self.changed[a], self.changed[b] = self.n_merged, INT64_MAX
+        self.changed[a], self.changed[b] = time + 1, INT64_MAX
         return a
+
+    cdef int64_t merge(self, int64_t a, int64_t b, double cost) noexcept:
+        self.n_merged += 1
+        return self.record(self.n_merged - 1, a, b, cost)
+
+    cdef double monotone(self, int64_t a, int64_t b) noexcept nogil:
+        """Return a merge's cost, which rounding must not sort ahead of those of its parts."""
+        return max(min(self.gaps[a], self.gaps[b]), self.reached[a], self.reached[b])
 
     def merge_mutual(self):
         """Merge clusters that are each other's nearest, to be sorted by cost afterwards.
 
         That is right if no union is nearer to a third cluster than both its parts were.
         """
-        cdef int64_t[::1] live = np.arange(self.n, dtype=np.int64), listed = np.array(live)
-        cdef Py_ssize_t i, a, b, n_live = self.n, n_listed = self.n, effort = 0
-        cdef const int64_t* nearest = &self.nearest[0]
-        cdef const int64_t* changed = &self.changed[0]
-        cdef const double* gaps = &self.gaps[0]
-        while n_live > 1 and effort <= SEARCHES_PER_MERGE * self.n_merged + 2 * self.n:
-            effort += n_listed + n_live // IDLE_CLUSTERS
-            self.look(&listed[0], n_listed)
-            n_listed = 0
-            for i in range(n_live):  # those that may merge, but for the second of a mutual pair
-                a = listed[n_listed] = live[i]
-                b = nearest[a]
-                n_listed += (gaps[a] <= gaps[b]) & ((nearest[b] != a) | (a < b)
-                                                    | (gaps[a] < gaps[b]))
-            for i in range(n_listed):
-                a, b = listed[i], nearest[listed[i]]
-                if self.knows_nearest(a):
-                    # Rounding must not sort a merge ahead of those that made its parts.
-                    self.merge(a, b, max(gaps[a], self.reached[a], self.reached[b]))
-            b, n_live, n_listed = n_live, 0, 0
-            for i in range(b):  # those that must search again
-                a = live[n_live] = listed[n_listed] = live[i]
-                n_live += changed[a] != INT64_MAX
-                n_listed += ((changed[a] != INT64_MAX)
-                             & (max(changed[a], changed[nearest[a]]) > self.searched[a]))
+        cdef Py_ssize_t i, a, n_stale, n_pairs, effort = 0
+        self.chosen, self.is_chosen = np.empty(self.n, np.int64), np.empty(self.n, np.uint8)
+        while self.n_live > 1 and effort <= SEARCHES_PER_MERGE * self.n_merged + 2 * self.n:
+            self.absorb_all()
+            n_stale = self.choose(<Pass>Clusters.are_stale)
+            self.search(&self.chosen[0], n_stale)
+            effort, self.has_ties = effort + n_stale + self.n_live // IDLE_CLUSTERS, False
+            self.cut(self.n_live, ROUND_NANOSECONDS, self.team)
+            n_pairs = self.each(<Pass>Clusters.are_mutual)
+            self.each(<Pass>Clusters.pair_off)
+            self.n_merged += n_pairs
+            for i in range(self.n_live if self.has_ties else 0):
+                a = self.live[i]
+                if self.gaps[a] <= self.gaps[self.nearest[a]] and self.knows_nearest(a):
+                    self.merge(a, self.nearest[a], self.monotone(a, self.nearest[a]))
+            self.n_live = self.choose(<Pass>Clusters.are_live)
+            self.live, self.chosen = self.chosen, self.live
         self.follow_chains()
+
+    cdef Py_ssize_t choose(self, Pass test) except -1:
+        """List the live clusters that pass a test in `chosen`, and return how many there are."""
+        self.cut(self.n_live, ROUND_NANOSECONDS, self.team)
+        cdef Py_ssize_t n = self.each(test)
+        self.each(<Pass>Clusters.gather)
+        return n
+
+    cdef Py_ssize_t gather(self, Py_ssize_t first, Py_ssize_t stop, Py_ssize_t at) noexcept nogil:
+        cdef Py_ssize_t i
+        while stop > first and not self.is_chosen[stop - 1]:  # or it would write in the next span
+            stop -= 1
+        for i in range(first, stop):
+            self.chosen[at] = self.live[i]
+            at += self.is_chosen[i]
+        return 0
+
+    cdef Py_ssize_t are_live(self, Py_ssize_t first, Py_ssize_t stop, Py_ssize_t _) noexcept nogil:
+        cdef Py_ssize_t i, n = 0
+        for i in range(first, stop):
+            self.is_chosen[i] = self.changed[self.live[i]] != INT64_MAX
+            n += self.is_chosen[i]
+        return n
+
+    cdef Py_ssize_t are_stale(self, Py_ssize_t first, Py_ssize_t stop, Py_ssize_t _) noexcept nogil:
+        """Choose those that must search, and note that they are about to."""
+        cdef Py_ssize_t i, n = 0
+        for i in range(first, stop):
+            self.is_chosen[i] = not self.knows_nearest(self.live[i])
+            self.searched[self.live[i]] = max(self.searched[self.live[i]],
+                                              self.n_merged * self.is_chosen[i])
+            n += self.is_chosen[i]
+        return n
+
+    cdef Py_ssize_t are_mutual(self, Py_ssize_t first, Py_ssize_t stop,
+                               Py_ssize_t _) noexcept nogil:
+        """Choose the first of each pair. Note if any cluster's nearest has another as near."""
+        cdef Py_ssize_t i, a, b, n = 0
+        cdef bint has_ties = False
+        for i in range(first, stop):
+            a = self.live[i]
+            b = self.nearest[a]
+            self.is_chosen[i] = (self.nearest[b] == a) & (a < b)
+            has_ties |= (self.nearest[b] != a) & (self.gaps[a] <= self.gaps[b])
+            n += self.is_chosen[i]
+        if has_ties:
+            self.has_ties = True
+        return n
+
+    cdef Py_ssize_t pair_off(self, Py_ssize_t first, Py_ssize_t stop, Py_ssize_t at) noexcept nogil:
+        cdef Py_ssize_t i, a, b
+        for i in range(first, stop):
+            if self.is_chosen[i]:
+                a, b = self.live[i], self.nearest[self.live[i]]
+                self.record(self.n_merged + at, a, b, self.monotone(a, b))
+                at += 1
+        return 0
 
     cdef int follow_chains(self) except -1:
         """Go from nearest to nearest until two are mutual: three searches a merge on any data."""
@@ -111,9 +183,9 @@ cdef class Clusters(Arena):
                 length -= 1
                 continue
             if not self.knows_nearest(a):
-                self.look(&a, 1)
+                self.look(a)
             if self.nearest[b] == a and self.knows_nearest(b) and self.gaps[b] <= self.gaps[a]:
-                self.merge(a, b, max(self.gaps[b], self.reached[a], self.reached[b]))
+                self.merge(a, b, self.monotone(a, b))
                 length -= 2
             else:
                 if length == len(chain):  # only rounding can repeat a cluster
@@ -132,8 +204,9 @@ cdef class Clusters(Arena):
         cdef double[::1] keys = np.empty(self.n)  # negated, since the heap puts the greatest on top
         cdef Py_ssize_t i, n = self.n
         cdef int64_t a
+        self.searched[:] = 0
         if n > 1:
-            self.look(&heap[0], n)
+            self.search(&heap[0], n)
         for i in range(n - 1, -1, -1):
             sift_down(&keys[0], &heap[0], n, i, -self.gaps[i], i)
         cdef int64_t[::1] owners = np.arange(self.n, dtype=np.int64)  # the cluster of each entry
@@ -148,7 +221,7 @@ cdef class Clusters(Arena):
                 a = owners[heap[0]] = self.merge(a, self.nearest[a], self.gaps[a])
                 entries[a] = heap[0]
             if self.n_merged < self.n - 1:
-                self.look(&a, 1)
+                self.look(a)
                 sift_down(&keys[0], &heap[0], n, 0, -self.gaps[a], heap[0])
 
 
@@ -160,21 +233,22 @@ cdef class CentreClusters(Clusters):
     """
 
     def __init__(self, sizes, str method, Team team):
-        super().__init__(sizes)
-        self.ward, self.median, self.team = method == "ward", method == "median", team
+        super().__init__(sizes, team)
+        self.ward, self.median = method == "ward", method == "median"
         self.slots = np.empty(self.n, dtype=np.int64)
 
     cdef double lightness_of(self, double size) noexcept nogil:
         return 1 / size if self.ward else 1
 
-    cdef double move_centre(self, int64_t a, int64_t b, double size) noexcept nogil:
-        """Put the centre of a union of this size in a's slot, and return its lightness."""
+    cdef double move_centre(self, int64_t a, int64_t b) noexcept nogil:
+        """Put the union's centre in a's slot, and return its lightness."""
         cdef Py_ssize_t j, slot = self.slots[a], other = self.slots[b]
-        cdef double x, share = 0.5 if self.median else self.sizes[b] / size
+        cdef double x, share = 0.5 if self.median else self.sizes[b] / self.sizes[a]
         for j in range(self.centres.d):
             x = value(&self.centres, slot, j)
             assign(&self.centres, slot, j, x + share * (value(&self.centres, other, j) - x))
-        return self.lightness_of(size)
+        return self.lightness_of(self.sizes[a])
 
-    cdef bint is_worn(self) noexcept:
-        return self.n - self.n_merged < LEAST_LIVE * self.centres.n
+    cdef bint is_worn(self, double least_live) noexcept:
+        """Say whether less than this share of the listed centres remain."""
+        return self.n - self.n_merged < least_live * self.centres.n

@@ -44,7 +44,7 @@ cdef class GraphClusters(CentreClusters):
 
     def __init__(self, Py_ssize_t n, const int64_t[:, ::1] edges, cnp.ndarray values, str method,
                  Team team):
-        super().__init__(np.ones(n), method, team)
+        super().__init__(np.ones(n, np.int64), method, team)
         self.of_centres, self.slots = cnp.PyArray_NDIM(values) == 2, np.arange(n, dtype=np.int64)
         self.complete, self.by_size = method == "complete", method == "average"
         if self.of_centres:
@@ -99,11 +99,11 @@ cdef class GraphClusters(CentreClusters):
             arc = self.arcs[arc].next
 
     cdef int absorb(self, int64_t a, int64_t b) except -1:
-        cdef double share = self.sizes[a] / (self.sizes[a] + self.sizes[b]) if self.by_size else 0.5
+        cdef double share = (self.sizes[a] - self.sizes[b]) / self.sizes[a] if self.by_size else 0.5
         cdef int64_t arc, edge, other, following = self.lists[b]
         cdef double x, y
         if self.of_centres:
-            self.move_centre(a, b, self.sizes[a] + self.sizes[b])
+            self.move_centre(a, b)
         self.mark(a, True)
         while following != NONE:
             arc = following

@@ -3,4 +3,6 @@ from nnkit._core.runtime.team import Team
 from nnkit._core.runtime.types import Floats, Ids
 
 class MatrixClusters(Clusters):
-    def __init__(self, distances: Floats, sizes: Ids, method: str, team: Team) -> None: ...
+    def __init__(
+        self, distances: Floats, scale: float, sizes: Ids, method: str, team: Team
+    ) -> None: ...

@@ -20,6 +20,9 @@ from nnkit._core.runtime.tiles cimport VECTOR_PAD, Survivor
 from nnkit._core.brute.screen import choose_frame
 from nnkit._core.runtime.arrays import take
 
+# The share of the coded centres that must remain, before they are coded again.
+cdef double LEAST_LIVE = 0.6
+
 cdef enum:
     # Survivors that may wait to be evaluated. Most are overtaken first.
     WAITING = 14
@@ -156,7 +159,7 @@ cdef class ScanClusters(CentreClusters):
 
     cdef int search(self, const int64_t* clusters, Py_ssize_t n) except -1:
         cdef Py_ssize_t first = 0, batch = BATCH_VALUES // (self.centres.d + 32) + 1
-        if self.is_worn():
+        if self.is_worn(LEAST_LIVE):
             slots = np.flatnonzero(np.asarray(self.clusters) >= 0)
             self.adopt(self.table.points, slots, np.take(self.clusters, slots))
         while first < n:
@@ -187,7 +190,7 @@ cdef class ScanClusters(CentreClusters):
 
     cdef int absorb(self, int64_t a, int64_t b) except -1:
         cdef Py_ssize_t slot = self.slots[a], gone = self.slots[b]
-        self.lightness[slot] = self.move_centre(a, b, self.sizes[a] + self.sizes[b])
+        self.lightness[slot] = self.move_centre(a, b)
         tiles.quantise(&self.table.screen.frame, &self.centres, slot, &self.table.screen.codes,
                        slot, &self.scratch[0])
         self.live[gone >> 6] &= ~(1ULL << (gone & 63))

@@ -243,7 +243,7 @@ cdef class SparseClusters(CentreClusters):
                              min(self.team.workers(2.0 * n * n_live), len(self.table.dots)))
 
     cdef int absorb(self, int64_t a, int64_t b) except -1:
-        cdef double size = self.sizes[a] + self.sizes[b]
+        cdef double size = self.sizes[a]
         self.heirs[b] = a
         if self.ward:
             self.runners[a].lowers[N_KEPT] = -INFINITY

@@ -1,7 +1,7 @@
 """Ward, centroid and median linkage, on a KD-tree of the clusters' centres.
 
-Costs are as `CentreClusters` defines them. Merges wait for the next search. Each merged centre then
-moves within its leaf, and the boxes above are fitted again.
+Costs are as `CentreClusters` defines them. A merged centre stays in its leaf, and the boxes above
+are fitted again before the next search.
 """
 
 import numpy as np
@@ -22,6 +22,9 @@ from nnkit._core.runtime.team cimport Team, lowest_bit, tiles
 from nnkit._core.runtime.tiles cimport LEAF_RUN, PACKET
 
 from nnkit._core.runtime.arrays import marked, take
+
+# The share of a tree's centres that must remain, before it is built again.
+cdef double LEAST_LIVE = 0.35
 
 
 cdef struct Seekers:
@@ -58,9 +61,12 @@ cdef class CheapestInTree(TreeSearch):
     cdef Py_ssize_t visit(self, Worker* worker, const Node* leaf, uint32_t lanes) noexcept nogil:
         cdef Seekers* seekers = <Seekers*>worker.walk.context
         cdef const int64_t* rows = self.tree.rows
-        cdef Py_ssize_t i, first, stop = leaf.link + leaf.count, n_read = 0
+        cdef Py_ssize_t i, n, first, stop = leaf.link + leaf.count, n_read = 0
         cdef const Lane* lane
-        cdef double cost, best, own
+        cdef double* keys
+        cdef const int64_t* slots
+        cdef double[2] penalties = [0, INFINITY]  # for another cluster, and for itself
+        cdef double least, best, own
         cdef int64_t nearest
         cdef int index
         while lanes:
@@ -68,12 +74,16 @@ cdef class CheapestInTree(TreeSearch):
             lane, first, own = worker.lanes + index, leaf.link, seekers.lightness[index]
             best, nearest = seekers.costs[index], seekers.nearest[index]
             while first < stop:
-                for i in range(scan(&self.metric, worker, index, first,
-                                    min(stop - first, LEAF_RUN), 0)):
-                    cost = lane.keys[i] / (own + self.lightness[lane.slots[i]])
-                    if is_better(cost, rows[lane.slots[i]], best, nearest, rows[lane.row]):
-                        if lane.slots[i] != lane.row:
-                            best, nearest = cost, rows[lane.slots[i]]
+                n = scan(&self.metric, worker, index, first, min(stop - first, LEAF_RUN), 0)
+                keys, slots, least = lane.keys, lane.slots, best
+                for i in range(n):  # with no branch, since the first leaf's are hard to predict
+                    keys[i] = (keys[i] / (own + self.lightness[slots[i]])
+                               + penalties[slots[i] == lane.row])
+                    least = min(least, keys[i])
+                for i in range(n if least < INFINITY else 0):
+                    if keys[i] == least and is_better(least, rows[slots[i]], best, nearest,
+                                                      rows[lane.row]):
+                        best, nearest = least, rows[slots[i]]
                 first += LEAF_RUN
             if best < INFINITY:
                 seekers.costs[index], seekers.nearest[index] = best, nearest
@@ -93,27 +103,13 @@ cdef class CheapestInTree(TreeSearch):
 
 @cython.final
 cdef class Refitting(Upward):
-    """Brings a tree up to date with the merges since the last search, which share no cluster."""
+    """Drops the slots whose row is -1 from stale leaves, and fits the stale nodes again."""
 
-    cdef CentreClusters clusters
-    cdef Py_ssize_t n_applied
+    cdef int64_t[::1] slots, leaves  # of each cluster
     cdef double[::1] lightness  # of each slot
     cdef double[::1] lightest  # of each node; 0 if it is empty
     cdef int64_t[::1] parents  # of each node
-    cdef int64_t[::1] leaves  # of each cluster
     cdef bint is_new
-
-    cdef Py_ssize_t apply(self, Py_ssize_t first, Py_ssize_t stop, Py_ssize_t _) noexcept nogil:
-        cdef Py_ssize_t i, a, b
-        for i in range(self.n_applied + first, self.n_applied + stop):
-            a, b = self.clusters.merged[i, 0], self.clusters.merged[i, 1]
-            self.lightness[self.clusters.slots[a]] = self.clusters.move_centre(
-                a, b, self.clusters.sizes[a]
-            )
-            self.tree.rows[self.clusters.slots[b]] = -1
-            self.mark(self.leaves[a])
-            self.mark(self.leaves[b])
-        return 0
 
     cdef inline void mark(self, Py_ssize_t at) noexcept nogil:
         while not self.stale[at]:  # whichever thread marks a node goes on to its parent
@@ -122,19 +118,17 @@ cdef class Refitting(Upward):
     cdef void leaf(self, Py_ssize_t at) noexcept nogil:
         cdef const TreeView* tree = &self.tree
         cdef Node* leaf = tree.nodes + at
-        cdef Py_ssize_t j, slot, cluster, last = leaf.link + leaf.count - 1
+        cdef Py_ssize_t j, slot, last = leaf.link + leaf.count - 1
         cdef double least
         for slot in range(last, leaf.link - 1, -1):
-            cluster = tree.rows[slot]
             if self.is_new:
-                self.clusters.slots[cluster], self.leaves[cluster] = slot, at
-                self.lightness[slot] = self.clusters.lightness_of(self.clusters.sizes[cluster])
-            elif cluster < 0:
+                self.leaves[tree.rows[slot]] = at
+            elif tree.rows[slot] < 0:
                 if slot < last:
                     for j in range(tree.points.d):
                         assign(&tree.points, slot, j, value(&tree.points, last, j))
                     self.lightness[slot], tree.rows[slot] = self.lightness[last], tree.rows[last]
-                    self.clusters.slots[tree.rows[slot]], tree.rows[last] = slot, -1
+                    self.slots[tree.rows[slot]], tree.rows[last] = slot, -1
                 last -= 1
         leaf.count, self.lightest[at] = last + 1 - leaf.link, 0
         for j in range(0 if self.is_new else tree.points.d):
@@ -156,12 +150,13 @@ cdef class TreeClusters(CentreClusters):
     cdef Tree tree
     cdef CheapestInTree job
     cdef Refitting refitting
-    cdef int64_t[::1] listed  # slots
+    cdef const int64_t* seeking
+    cdef int64_t[::1] listed  # their slots
 
     def __init__(self, Tree tree, sizes, str method, Team team):
         super().__init__(sizes, method, team)
         self.refitting, self.listed = Refitting(), np.empty(self.n, dtype=np.int64)
-        self.refitting.leaves = np.empty(self.n, dtype=np.int64)
+        self.refitting.slots, self.refitting.leaves = self.slots, np.empty(self.n, dtype=np.int64)
         self.adopt(tree)
 
     cdef int adopt(self, Tree tree) except -1:
@@ -172,14 +167,17 @@ cdef class TreeClusters(CentreClusters):
         self.tree, self.job, self.centres = tree, job, tree.view.points
         job.prepare_own(tree, squared_euclidean(tree.view.points.d), 1, LEAF_RUN,
                         self.team)
+        job.query_nanoseconds *= 3  # few of a packet's queries share a leaf
         job.nearest, job.gaps = self.nearest, self.gaps
         job.lightness = refitting.lightness = np.empty(len(tree.rows))
         refitting.lightest = lightest = np.empty(tree.n_nodes)
         job.hold_array(&job.lightest, lightest)
         refitting.parents = np.zeros(tree.n_nodes, dtype=np.int64)
         refitting.hold_array(&refitting.stale, np.ones(tree.n_nodes, dtype=np.uint8))
+        self.cut(len(tree.rows), 20, self.team)
+        self.each(<Pass>TreeClusters.enter)
         refitting.is_new = True
-        self.catch_up(8.0 * len(tree.rows))
+        refitting.climb(tree, 10.0 * len(tree.rows), self.team)
         refitting.is_new = False
         for worker in range(job.n_workers):
             seekers = <Seekers*>job.allocate(sizeof(Seekers))
@@ -187,33 +185,49 @@ cdef class TreeClusters(CentreClusters):
             job.workers[worker].walk.narrow, job.workers[worker].walk.context = set_bounds, seekers
         return 0
 
-    cdef int catch_up(self, double nanoseconds) except -1:
-        """Apply the merges that wait, and fit the stale nodes, which takes about this long."""
-        cdef Refitting refitting = self.refitting
-        cdef Py_ssize_t n = self.n_merged - refitting.n_applied
-        refitting.clusters = self  # only for now, so that no cycle delays freeing them
-        try:
-            refitting.cut(n, nanoseconds / max(n, 1), self.team)
-            refitting.each(<Pass>Refitting.apply)
-            refitting.n_applied = self.n_merged
-            return refitting.climb(self.tree, nanoseconds, self.team)
-        finally:
-            refitting.clusters = None
+    cdef Py_ssize_t enter(self, Py_ssize_t first, Py_ssize_t stop, Py_ssize_t _) noexcept nogil:
+        cdef Py_ssize_t slot
+        for slot in range(first, stop):
+            self.slots[self.tree.view.rows[slot]] = slot
+            self.job.lightness[slot] = self.lightness_of(self.sizes[self.tree.view.rows[slot]])
+        return 0
+
+    cdef int absorb_all(self) except -1:
+        cdef Py_ssize_t n = self.n_merged - self.n_absorbed
+        cdef double nanoseconds = 200 + 20 * self.centres.d
+        self.cut(n, nanoseconds, self.team)
+        self.each(<Pass>TreeClusters.move)
+        self.n_absorbed = self.n_merged
+        if self.is_worn(LEAST_LIVE):
+            return self.rebuild()
+        return self.refitting.climb(self.tree, n * nanoseconds, self.team)
+
+    cdef Py_ssize_t move(self, Py_ssize_t first, Py_ssize_t stop, Py_ssize_t _) noexcept nogil:
+        cdef Py_ssize_t i, a, b
+        for i in range(self.n_absorbed + first, self.n_absorbed + stop):
+            a, b = self.merged[i, 0], self.merged[i, 1]
+            self.job.lightness[self.slots[a]] = self.move_centre(a, b)
+            self.tree.view.rows[self.slots[b]] = -1
+            self.refitting.mark(self.refitting.leaves[a])
+            self.refitting.mark(self.refitting.leaves[b])
+        return 0
 
     cdef int search(self, const int64_t* clusters, Py_ssize_t n) except -1:
-        cdef Py_ssize_t i
-        self.catch_up((self.n_merged - self.refitting.n_applied) * (60.0 + 20 * self.centres.d))
-        if self.is_worn():
-            self.rebuild()
-        for i in range(n):  # clusters are numbered in the first tree's order, so runs are compact
-            self.listed[i] = self.slots[clusters[i]]
+        # Clusters are numbered in the first tree's order, so a run of them is compact in any tree.
+        self.seeking = clusters
+        self.cut(n, 20, self.team)
+        self.each(<Pass>TreeClusters.find_slots)
         return self.job.run_listed(&self.listed[0], n, self.team)
+
+    cdef Py_ssize_t find_slots(self, Py_ssize_t first, Py_ssize_t stop,
+                               Py_ssize_t _) noexcept nogil:
+        cdef Py_ssize_t i
+        for i in range(first, stop):
+            self.listed[i] = self.slots[self.seeking[i]]
+        return 0
 
     cdef int rebuild(self) except -1:
         live = marked(self.tree.rows >= 0, self.team)
         points = take(self.tree.points, live, self.team)
         rows = take(self.tree.rows, live, self.team)
         return self.adopt(Tree(points, rows, self.tree.leaf_size, True, self.team))
-
-    cdef int absorb(self, int64_t a, int64_t b) except -1:
-        return 0

@@ -62,7 +62,7 @@ cdef int move_rows(source, target, places, bint gathers, Team team) except -1:
         source, target = source[:, :, None], target[:, :, None]
     job.source, job.target = source.view(np.uint8), target.view(np.uint8)
     job.places, job.gathers = places, gathers
-    job.cut(len(places), job.source.shape[1] * (2 + 0.2 * job.source.shape[2]), team)
+    job.cut(len(places), job.source.shape[1] * (3 + 0.25 * job.source.shape[2]), team)
     return job.each(<Pass>Moves.move)
 
 
@@ -134,7 +134,7 @@ def ramp(Py_ssize_t n, Team team, int64_t start=0, int64_t rise=1):
     cdef Ramp job = Ramp()
     job.out = out = np.empty(n, np.int64)
     job.start, job.rise = start, rise
-    job.cut(n, 2, team)
+    job.cut(n, 4, team)  # new memory's page faults cost the most
     job.each(<Pass>Ramp.write)
     return out
 

@@ -33,6 +33,8 @@ if TYPE_CHECKING:
 _LEAF_SIZE = 32
 # Rows and iterations that find a direction along which the points are spread.
 _AXIS_SAMPLE, _AXIS_ITERATIONS = 256, 6
+# Sampling more than one row in this many would cost more than it saves.
+_AXIS_STRIDE = 16
 
 
 class IntegerWeights(NamedTuple):
@@ -112,17 +114,18 @@ def by_scan(
 def by_postings(
     dataset: Dataset, eps: float, counted: IntegerWeights, verbose: bool
 ) -> tuple[Mask, Ids]:
-    """Cluster sparse rows. They are sorted by their coordinates, which settles a border's ties."""
+    """Cluster sparse rows. Cores are sorted by their coordinates, which settles a border's ties."""
     points, team = dataset.by_row(borrow=True), dataset.team
     distinct = Distinct.of(points, team)
-    distinct = distinct.reordered(coordinate_order(points[distinct.rows]))
-    points, weights = points[distinct.rows], counted.of_distinct(distinct)
-    engine = SparseEngine(dataset.with_points(points))
+    if distinct.has_copies:
+        points = points[distinct.rows]
+    engine, weights = SparseEngine(dataset.with_points(points)), counted.of_distinct(distinct)
     cores = dbscan_sparse.find_cores(engine.postings, eps, weights, counted.needed, team, verbose)
-    names = np.full(len(cores), -1)
-    if cores.any():
-        engine = SparseEngine(dataset.with_points(points[cores]))
-        names[cores] = roots = dbscan_sparse.link_cores(engine.postings, eps, team, verbose)
+    names, rows = np.full(len(cores), -1), np.flatnonzero(cores)
+    if len(rows):
+        rows = rows[coordinate_order(points[rows])]
+        engine = SparseEngine(dataset.with_points(points[rows]))
+        names[rows] = roots = dbscan_sparse.link_cores(engine.postings, eps, team, verbose)
         names[~cores] = np.append(roots, -1)[engine.nearest(points[~cores], 1, eps).indices[:, 0]]
     return cores[distinct.places], names[distinct.places]
 
@@ -131,7 +134,7 @@ def _project(points: Floats, dataset: Dataset, eps: float) -> tuple[Doubles, flo
     """Return the points' places along a line, and how far apart neighbours can be on it."""
     if dataset.metric.power is None:  # a projection gives no lower bound on this metric
         return np.arange(len(points), dtype=np.float64), math.inf
-    sample = points[:: len(points) // _AXIS_SAMPLE + 1].astype(np.float64)
+    sample = points[:: max(len(points) // _AXIS_SAMPLE + 1, _AXIS_STRIDE)].astype(np.float64)
     sample -= sample.mean(axis=0)
     sample /= np.abs(sample).max() or 1
     d = points.shape[1]

@@ -186,9 +186,8 @@ class DBSCAN(ClusterMixin, DistanceEstimator):
             is_core = np.isin(np.arange(len(self.labels_)), cores)
             nearest = nearest_cores(self._check_new_distances(X), self._eps, is_core, self._team())
         else:
-            nearest = np.append(cores, -1)[
-                self._training.nearest(self._check_new(X)[0], self._eps)[1]
-            ]
+            nearest = self._training.nearest(self._check_new(X)[0], self._eps)[1]
+            nearest[nearest >= 0] = cores[nearest[nearest >= 0]]
         return np.where(nearest >= 0, self.labels_[nearest], -1)
 
 

@@ -9,7 +9,6 @@ import numpy as np
 from sklearn.base import ClusterMixin
 
 from nnkit._core.linkage.dendrogram import by_first_row, cut
-from nnkit._core.runtime.copies import reach_of
 from nnkit._core.runtime.limits import require_memory
 from nnkit._estimators.protocol import DistanceEstimator, all_or_nothing
 from nnkit._metrics.dataset import Dataset, in_batches
@@ -306,22 +305,12 @@ class HDBSCAN(ClusterMixin, DistanceEstimator):
             lengths, nearest = found.distances[:, 0], found.indices[:, 0]
             cores = found.distances[:, -1] * (k > 0)
         else:
-            queries, counts = self._check_new(X)[0], training.distinct.counts
-            lengths, nearest = training.nearest(queries, math.inf)
-            batches = in_batches(queries, _BATCH_ENTRIES // max(k, 1))
-            searches = (training.index.query(Q, min(max(k, 1), len(counts))) for Q in batches)
-            team = self._team()
-            cores = np.concatenate(
-                [
-                    reach_of(far, rows, counts, np.zeros(len(rows), np.int64), k, team)
-                    for far, rows in searches
-                ]
-            )
-        reach = np.maximum.reduce([lengths / self._alpha, cores, self._cores[nearest]])
+            queries = self._check_new(X)[0]
+            lengths, nearest, cores = training.surroundings(queries, k, self._team())
+        reach = np.maximum(np.maximum(lengths / self._alpha, cores), self._cores[nearest])
         labels = self.labels_[nearest]
-        labels = np.where(
-            (reach <= np.append(self._limits, 0)[labels]) & (reach < np.inf), labels, -1
-        )
+        if len(self._limits):
+            labels[~((reach <= self._limits[labels]) & (reach < np.inf))] = -1
         heights = np.maximum(reach, self._selection.tree.exits[nearest])
         return _Joins(queries, nearest, heights, labels)
 

@@ -51,17 +51,18 @@ class Piles:
 
     def __init__(self, spanning: Spanning, data: Dataset | Precomputed, team: Team) -> None:
         Z, heights, leaders = spanning.Z, spanning.Z[:, 2], spanning.leaders
-        n_zeros = np.searchsorted(heights, 0, "right")
+        n_zeros = int(np.searchsorted(heights, 0, "right"))
         least = heights[n_zeros] if n_zeros < len(Z) else np.inf
         if least <= (limit := noise_limit(data, least)):
             is_top = (heights <= limit) & (_above(Z) > _CLEARANCE * heights)
             Z = _with_heights(Z, np.where(_with_descendants(Z, is_top), 0, heights))
-        self._Z, self._data, self._team = Z, data, team
-        if not (at_zero := Z[:, 2] == 0).any():
+            n_zeros = np.count_nonzero(Z[:, 2] == 0)
+        self._Z, self._data, self._team, self._has_zeros = Z, data, team, n_zeros > 0
+        if not self._has_zeros:
             self._leaders = leaders
             return
         self._leaders = np.arange(len(leaders))
-        ends = first_rows(Z)[Z[at_zero, :2].astype(np.int64)]
+        ends = first_rows(Z)[Z[Z[:, 2] == 0, :2].astype(np.int64)]
         join_edges(
             self._leaders, np.append(ends[:, 0], self._leaders), np.append(ends[:, 1], leaders)
         )
@@ -104,6 +105,8 @@ class Piles:
 
         Return None if there is no such pile, or if no two distinct rows are joined.
         """
+        if not self._has_zeros:
+            return None
         is_pile = (self._Z[:, 2] == 0) & (self._Z[:, 3] >= max(size, _LEAST_PILE))
         return subtree_sums(self._Z, is_pile) > 0 if is_pile.any() and self._far < np.inf else None
 

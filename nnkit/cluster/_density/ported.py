@@ -5,7 +5,6 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from sklearn.utils.validation import check_is_fitted
 
 from nnkit.cluster._density.hdbscan import HDBSCAN
 from nnkit.cluster._density.soft import soft_memberships
@@ -20,7 +19,7 @@ def _check_clusterer(clusterer: object) -> None:
         raise TypeError(
             f"clusterer must be nnkit's HDBSCAN, not {kind.__module__}.{kind.__name__}."
         )
-    check_is_fitted(clusterer)
+    clusterer._check_fitted()
 
 
 def approximate_predict(clusterer: HDBSCAN, points_to_predict: Any) -> tuple[Ids, Doubles]:

@@ -42,9 +42,13 @@ class Selection:
         """Each node's least height above 0. One that is only a pile is at its peak from birth."""
         return np.minimum(self._lowest, np.nextafter(self.tree.births, 0))
 
+    @cached_property
+    def _label_peaks(self) -> Doubles:
+        return self.peaks[self.tree.selected]
+
     def strengths(self, labels: Ids, heights: Doubles) -> Doubles:
         """Return how near its cluster's peak each row is that hangs at these heights."""
-        return shares_of_peak(self.peaks[self.tree.selected], labels, heights, Team(1))
+        return shares_of_peak(self._label_peaks, labels, heights, Team(1))
 
     def persistence(self) -> Doubles:
         """Return each cluster's stability per row, as a share of the greatest finite density."""

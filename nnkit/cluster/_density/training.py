@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import math
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from nnkit._core.runtime.copies import reach_of
 from nnkit._core.runtime.team import Team
 from nnkit._estimators.copies import Distinct, coordinate_order
+from nnkit._metrics.dataset import in_batches
 from nnkit._metrics.metric import Metric
 from nnkit._validation import as_public, as_sparse, is_sparse
 from nnkit.index._auto import build_index
@@ -106,3 +109,18 @@ class TrainingIndex:
             queries,
         )
         return distances, self._rows_or_none[found]
+
+    def surroundings(self, queries: Floats, k: int, team: Team) -> tuple[Doubles, Ids, Doubles]:
+        """Do as `nearest` does, and add the distance within which each query has k rows."""
+        counts, parts = self.distinct.counts, []
+        width = min(max(k, 2), len(counts))
+        for batch in in_batches(queries, _BATCH_NEIGHBOURS // width):
+            distances, found = self.index.query(batch, width)
+            reach = reach_of(distances, found, counts, np.zeros(len(found), np.int64), k, team)
+            rows = self._rows_or_none[found[:, 0]]
+            tied = np.flatnonzero(distances[:, 0] == distances[:, min(1, width - 1)])
+            if len(tied) and not is_sparse(self.values):
+                rows[tied] = self.nearest(batch[tied], math.inf)[1]
+            parts.append((distances[:, 0].copy(), rows, reach))
+        lengths, rows, reach = map(np.concatenate, zip(*parts, strict=True))
+        return lengths, rows, reach

@@ -152,6 +152,8 @@ class AgglomerativeClustering(ClusterMixin, DistanceEstimator):
 
 def _makes_matrices(metric: Any, params: MetricParams) -> bool:
     """Say whether a metric needs one argument, the table, as scikit-learn's does here."""
+    if not callable(metric):
+        return False
     try:
         call = inspect.signature(metric).bind(None, **params or {})
     except (TypeError, ValueError):

@@ -39,7 +39,7 @@ def merge_connected(
     if method in OF_CENTRES:
         if not isinstance(data, Dataset):
             raise ValueError(f"{method.title()} linkage with connectivity needs the points.")
-        centres, exponent = as_centres(data, method)
+        centres, scale = as_centres(data, method)
     edges, parts = _edges_of(connectivity, n), np.arange(n)
     join_edges(parts, *np.ascontiguousarray(edges.T))
     if (n_parts := len(np.unique(parts))) > 1:
@@ -53,9 +53,7 @@ def merge_connected(
     if method in OF_CENTRES:
         clusters = GraphClusters(n, edges, centres, method, team)
         clusters.merge_cheapest()
-        return from_edges(
-            n, clusters.ends, np.ldexp(np.sqrt(2 * clusters.costs), exponent), team
-        ), n_parts
+        return from_edges(n, clusters.ends, np.sqrt(2 * clusters.costs) / scale, team), n_parts
     if isinstance(data, Dataset):
         require_every_pair(data.metric, data.values, team, "Linkage")
         lengths = edge_lengths(data.values, edges[:, 0], edges[:, 1], data.metric)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from nnkit._core.linkage.dendrogram import by_first_row, cut, from_edges, peaks
+from nnkit._core.linkage.dendrogram import by_first_row, cut, find_faults, from_edges, peaks
 from nnkit._core.linkage.leaf_order import leaf_starts, reorder
 from nnkit._core.linkage.merging_matrix import MatrixClusters
 from nnkit._core.linkage.merging_scan import ScanClusters
@@ -47,6 +47,10 @@ OF_CENTRES = ("ward", "centroid", "median")
 # A union may be nearer to a third cluster than its parts were to each other.
 _INVERTING = ("centroid", "median")
 METHODS = ("single", "complete", "average", "weighted", *OF_CENTRES)
+# Up to this many rows, a matrix takes at most 32 MB. It is faster than searches among centres for
+# few rows, and for so many more with each column: most where each merge needs its own search.
+_MATRIX_ROWS, _FEW_ROWS = 2048, 200
+_ROWS_PER_COLUMN = {"ward": 8, "centroid": 32, "median": 32}
 
 
 def linkage(
@@ -142,23 +146,43 @@ def merge_all(data: Dataset | Precomputed | Condensed, method: str, team: Team) 
         require_every_pair(data.metric, data.values, team, "Linkage")
     if method == "single":
         return _single(data, team)
-    distinct = Distinct.led_by(np.arange(n))
-    if isinstance(data, Dataset):
-        if method in OF_CENTRES:
+    if isinstance(data, Dataset) and method in OF_CENTRES:
+        _require_euclidean(data, method)
+        if not _suits_matrix(data, method):
             return _of_centres(data, method)
+    return _by_matrix(data, method, team)
+
+
+def _suits_matrix(dataset: Dataset, method: str) -> bool:
+    n, d = dataset.values.shape
+    if n <= d and not (dataset.columns.is_sparse or dataset.metric.allows_screen):
+        return True  # the matrix is smaller than the centres
+    return bool(n <= min(_MATRIX_ROWS, _FEW_ROWS + _ROWS_PER_COLUMN[method] * d))
+
+
+def _by_matrix(data: Dataset | Precomputed | Condensed, method: str, team: Team) -> Doubles:
+    n, scale = data.n_rows, 1.0
+    if isinstance(data, Dataset):
         points = data.by_row(borrow=True)
         distinct = Distinct.under(data.metric, points, team)
-        data = data.with_points(points[distinct.rows])
-
+        if distinct.has_copies:
+            points = take_rows(points, distinct.rows, team)
+        data = data.with_points(points)
+        scale = _unit_scale(data.metric.extent(data.columns.magnitude))
+    else:
+        distinct = Distinct.led_by(np.arange(n))
     distances = square_matrix(data, team, f"{method} linkage")
-    if method in OF_CENTRES:
-        distances *= distances
-    clusters = MatrixClusters(distances, distinct.counts, method, team)
+    clusters = MatrixClusters(distances, scale, distinct.counts, method, team)
     _merge(clusters, method)
     heights = clusters.costs
     if method in OF_CENTRES:
-        heights = np.sqrt((1 + (method == "ward")) * heights)
+        heights = np.sqrt((1 + (method == "ward")) * heights) / scale
     return _tree(n, *distinct.with_copies(clusters.ends, heights, np.zeros(n), team), method, team)
+
+
+def _unit_scale(magnitude: float) -> float:
+    """Return a power of 2 that brings a magnitude near 1, so that squares cannot overflow."""
+    return math.ldexp(1, min(-math.frexp(magnitude)[1], 1023))
 
 
 def _merge(clusters: Clusters, method: str) -> None:
@@ -187,27 +211,29 @@ def _single(data: Dataset | Precomputed | Condensed, team: Team) -> Doubles:
     return Z
 
 
-def as_centres(dataset: Dataset, method: str) -> tuple[Any, int]:
-    """Return a float64 copy of Euclidean points, and the power of 2 that they were divided by.
-
-    They are shifted towards the origin, so that centres lose few digits to rounding, and scaled to
-    a magnitude near 1, so that squared distances cannot overflow.
-    """
+def _require_euclidean(dataset: Dataset, method: str) -> None:
     dataset.metric.require_open(f"{method.title()} linkage", "single or average linkage")
     if not dataset.metric.record.is_norm or dataset.metric.power != 2:
         raise ValueError(
             f"{method.title()} linkage needs metric='euclidean', or a weighted form of it. "
             "'average' and 'complete' linkage take any metric."
         )
-    points = from_safe_origin(dataset.by_row(borrow=True))
+
+
+def as_centres(dataset: Dataset, method: str) -> tuple[Any, float]:
+    """Return a float64 copy of Euclidean points, and the `_unit_scale` that it was multiplied by.
+
+    They are shifted towards the origin first, so that centres lose few digits to rounding.
+    """
+    _require_euclidean(dataset, method)
+    points = from_safe_origin(dataset.by_row(borrow=True), dataset.team)
     values = points.data if dataset.columns.is_sparse else points
-    exponent = math.frexp(max(points.max(), -points.min()))[1]
-    np.ldexp(values, -exponent, out=values)
-    return points, exponent
+    values *= (scale := _unit_scale(max(points.max(), -points.min())))
+    return points, scale
 
 
 def _of_centres(dataset: Dataset, method: str) -> Doubles:
-    (points, exponent), n = as_centres(dataset, method), dataset.n_rows
+    (points, scale), n = as_centres(dataset, method), dataset.n_rows
     distinct = Distinct.of(points, dataset.team)
     if len(distinct.rows) < n:
         points = take_rows(points, distinct.rows, dataset.team)
@@ -224,7 +250,7 @@ def _of_centres(dataset: Dataset, method: str) -> Doubles:
         clusters = ScanClusters(points, distinct.counts, method, team)
     del points, centres
     _merge(clusters, method)
-    heights = np.ldexp(np.sqrt(2 * clusters.costs), exponent)
+    heights = np.sqrt(2 * clusters.costs) / scale
     edges = distinct.with_copies(clusters.ends, heights, np.zeros(n), team)
     del clusters
     return _tree(n, *edges, method, team)
@@ -278,13 +304,12 @@ def check_linkage(Z: ArrayLike) -> Doubles:
     merges = np.ascontiguousarray(as_floats(Z, "Z")[0], np.float64)
     if merges.ndim != 2 or merges.shape[1] != 4:
         raise ValueError(f"Z must be a linkage matrix of shape (n - 1, 4), not {merges.shape}.")
-    m, children = len(merges), merges[:, :2]
-    if not np.array_equal(np.sort(children, axis=None), np.arange(2 * m)):
+    m, (is_each_once, wrong) = len(merges), find_faults(merges)
+    if not is_each_once:
         raise ValueError(f"Z must merge each of the clusters 0 to {2 * m - 1} exactly once.")
-    wrong = (children.max(axis=1) > m + np.arange(m)) | ~(merges[:, 2] >= 0)
-    if wrong.any():
+    if wrong >= 0:
         raise ValueError(
-            f"Row {np.argmax(wrong)} of Z merges a cluster before it is made, or has a distance "
+            f"Row {wrong} of Z merges a cluster before it is made, or has a distance "
             "that is negative or NaN."
         )
     return merges

@@ -1,11 +1,12 @@
 import numpy as np
 import oracle
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from models import same_partition
 from numpy.testing import assert_allclose, assert_array_equal
 from samples import KINDS, blobs, col
+from scipy import ndimage
 from scipy.cluster import hierarchy
 from sklearn import cluster as peer
 
@@ -28,6 +29,8 @@ def merged_distances(method, x, y, gap, m, n, sizes):
     return np.sqrt(np.maximum(squares, 0))
 
 
+@pytest.mark.usefixtures("either_linkage")
+@settings(max_examples=settings().max_examples * 2 // 3)
 @given(
     st.integers(0, 2**32),
     st.sampled_from(METHODS),
@@ -56,13 +59,26 @@ def test_equals_scipy_without_ties(method, data):
     rng = np.random.default_rng(0)
     X = {
         "plane": blobs(5, n=2500)[0],
-        "wide": rng.normal(size=(1200, 40)).astype(np.float32),
+        "wide": rng.normal(size=(1200, 30)).astype(np.float32),
         "widening gaps": 1.01 ** np.arange(1500)[:, None],
         "offset": rng.normal(size=(300, 3)) + 1.7e9,
     }[data]
     Z = linkage(X, method, n_jobs=3)
     assert_allclose(Z, hierarchy.linkage(X, method), 1e-9)
     assert_array_equal(Z, linkage(X, method, n_jobs=1))
+
+
+@pytest.mark.parametrize("method", ["single", "ward"])
+def test_many_ties_merge_alike_on_any_threads(method):
+    X = np.random.default_rng(0).integers(150, size=(20_000, 2))
+    Z = linkage(X, method, n_jobs=5)
+    assert_array_equal(Z, linkage(X, method, n_jobs=1))
+    if method == "ward":  # each merge adds half its squared height to the sum of squares
+        assert_allclose(np.square(Z[:, 2]).sum() / 2, len(X) * X.var(axis=0).sum())
+    else:
+        image = np.zeros((150, 150), bool)
+        image[tuple(X.T)] = True
+        assert same_partition(cut_tree(Z, distance=1), ndimage.label(image)[0][tuple(X.T)])
 
 
 @pytest.mark.parametrize("method", METHODS[:4])
@@ -100,6 +116,7 @@ def test_the_estimator_agrees_with_scikit_learn(method, stop):
     assert_array_equal(model.children_, np.sort(expected.children_))
 
 
+@pytest.mark.usefixtures("either_linkage")
 def test_known_answers():
     inverted = linkage([[0, 0], [2, 0], [1, 1.8]], "centroid")
     assert cut_tree(inverted, n_clusters=2).tolist() == [0, 0, 1]
@@ -130,6 +147,9 @@ def test_a_matrix_that_would_not_fit_is_refused():
         (lambda: cut_tree([[0, 1, 1, 2]]), "exactly one"),
         (lambda: cut_tree([[0, 1, 1, 2]], n_clusters=3), "at most 2"),
         (lambda: cut_tree([[0, 7, 1, 2]], n_clusters=1), "exactly once"),
+        (lambda: cut_tree([[0, 0.5, 1, 2]], n_clusters=1), "exactly once"),
+        (lambda: cut_tree([[1, 1, 1, 2]], n_clusters=1), "exactly once"),
+        (lambda: cut_tree([[0, 1, np.nan, 2]], n_clusters=1), "Row 0 .* NaN"),
         (lambda: cut_tree([[0, 3, 1, 2], [1, 2, 1, 3]], n_clusters=1), "before it is made"),
     ],
 )
