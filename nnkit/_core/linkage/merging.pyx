@@ -21,6 +21,9 @@ cdef enum:
     IDLE_CLUSTERS = 64
     # What a round's passes take for each live cluster, searches apart.
     ROUND_NANOSECONDS = 40
+    # Marks for the first of a mutual pair, and for a cluster whose nearest has another as near.
+    MUTUAL = 1
+    TIED = 2
 
 
 cdef class Clusters(Spans):
@@ -105,7 +108,7 @@ cdef class Clusters(Spans):
             self.n_merged += n_pairs
             for i in range(self.n_live if self.has_ties else 0):
                 a = self.live[i]
-                if self.gaps[a] <= self.gaps[self.nearest[a]] and self.knows_nearest(a):
+                if self.is_chosen[i] == TIED and self.knows_nearest(a):
                     self.merge(a, self.nearest[a], self.monotone(a, self.nearest[a]))
             self.n_live = self.choose(<Pass>Clusters.are_live)
             self.live, self.chosen = self.chosen, self.live
@@ -146,15 +149,16 @@ cdef class Clusters(Spans):
 
     cdef Py_ssize_t are_mutual(self, Py_ssize_t first, Py_ssize_t stop,
                                Py_ssize_t _) noexcept nogil:
-        """Choose the first of each pair. Note if any cluster's nearest has another as near."""
+        """Mark clusters as MUTUAL or TIED, and count the first kind."""
         cdef Py_ssize_t i, a, b, n = 0
-        cdef bint has_ties = False
+        cdef bint is_mutual, is_tied, has_ties = False
         for i in range(first, stop):
             a = self.live[i]
             b = self.nearest[a]
-            self.is_chosen[i] = (self.nearest[b] == a) & (a < b)
-            has_ties |= (self.nearest[b] != a) & (self.gaps[a] <= self.gaps[b])
-            n += self.is_chosen[i]
+            is_mutual = (self.nearest[b] == a) & (a < b)
+            is_tied = (self.nearest[b] != a) & (self.gaps[a] <= self.gaps[b])
+            self.is_chosen[i] = MUTUAL * is_mutual + TIED * is_tied
+            n, has_ties = n + is_mutual, has_ties | is_tied
         if has_ties:
             self.has_ties = True
         return n
@@ -162,7 +166,7 @@ cdef class Clusters(Spans):
     cdef Py_ssize_t pair_off(self, Py_ssize_t first, Py_ssize_t stop, Py_ssize_t at) noexcept nogil:
         cdef Py_ssize_t i, a, b
         for i in range(first, stop):
-            if self.is_chosen[i]:
+            if self.is_chosen[i] == MUTUAL:
                 a, b = self.live[i], self.nearest[self.live[i]]
                 self.record(self.n_merged + at, a, b, self.monotone(a, b))
                 at += 1

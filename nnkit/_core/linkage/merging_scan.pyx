@@ -18,7 +18,7 @@ from nnkit._core.runtime.team cimport Team, tiles
 from nnkit._core.runtime.tiles cimport VECTOR_PAD, Survivor
 
 from nnkit._core.brute.screen import choose_frame
-from nnkit._core.runtime.arrays import take
+from nnkit._core.runtime.arrays import take as take_rows
 
 # The share of the coded centres that must remain, before they are coded again.
 cdef double LEAST_LIVE = 0.6
@@ -145,7 +145,7 @@ cdef class ScanClusters(CentreClusters):
     cdef int adopt(self, points, slots, clusters) except -1:
         cdef Py_ssize_t slot, n = len(slots)
         order = np.argsort(np.take(self.sizes, clusters), kind="stable")
-        points, self.clusters = take(points, slots[order], self.team), clusters[order]
+        points, self.clusters = take_rows(points, slots[order], self.team), clusters[order]
         screen = Screen(*choose_frame(points)).write(points, 0, self.team)
         self.table = ScanPoints(points, 1, squared_euclidean(points.shape[1]), screen)
         self.hold_matrix(&self.centres, points)
@@ -172,7 +172,7 @@ cdef class ScanClusters(CentreClusters):
         cdef Seeker* seeker
         cdef Py_ssize_t i, a
         slots = np.take(self.slots.base, <int64_t[:n]><int64_t*>clusters)
-        queries = take(self.table.points, slots, self.team)
+        queries = take_rows(self.table.points, slots, self.team)
         job.bind(self.table, queries, self.live.base, True, self.team)
         job.plan(n, 1)
         job.clusters, job.lightness, job.lightest = self.clusters, self.lightness, self.lightest

@@ -8,7 +8,7 @@ import numpy as np
 
 cimport cython
 from libc.math cimport INFINITY
-from libc.stdint cimport int64_t, uint8_t, uint32_t
+from libc.stdint cimport int64_t, uint32_t
 
 from nnkit._core.kdtree.build cimport Node, Tree, TreeView, fit_box, merge_boxes
 from nnkit._core.kdtree.search cimport Lane, TreeSearch, Worker, scan

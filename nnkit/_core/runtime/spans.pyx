@@ -1,5 +1,6 @@
 """Plain loops over arrays, on threads."""
 
+from cpython.exc cimport PyErr_CheckSignals
 from libc.stdint cimport int64_t
 from libc.string cimport memset
 
@@ -40,6 +41,11 @@ cdef class Spans(Job):
     cdef Py_ssize_t each(self, Pass method) except -1:
         """Make a pass, and return the sum of what its spans returned."""
         cdef Py_ssize_t span, total = 0
+        if self.n_spans == 1:  # too little to repay even setting up a run
+            with nogil:
+                total = method(self, 0, self.n_items, 0)
+            PyErr_CheckSignals()
+            return total
         self.current = method
         for span in range(self.n_workers):
             cursor(self, span)[0] = span * self.n_spans // self.n_workers
