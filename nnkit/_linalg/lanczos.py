@@ -13,9 +13,12 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from scipy import linalg
 
+from nnkit._core.linalg.moving import copied
 from nnkit._core.linalg.products import padded, padded_zeros, product
 from nnkit._core.runtime.limits import require_memory
+from nnkit._linalg.orthogonal import without
 from nnkit._linalg.serial import serial_blas
+from nnkit._linalg.symmetric import eigenpairs
 
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -35,12 +38,16 @@ _NEAR, _SAME = 1e-5, 1e-10
 _SPARE_BLOCKS, _FRESH_BLOCKS = 2, 10
 # A block this near to dependent, once projected, is projected again.
 _INDEPENDENT = 0.25
-# Columns that a direct solution multiplies at once.
+# Vectors that a direct solution multiplies at once.
 _DIRECT_WIDTH = 32
+# Looks at the residuals may take this share of the time. Steps seldom gain more digits than this.
+_LOOKING_SHARE, _STEP_DIGITS = 0.1, 2
+# The time of a look, for each entry of the small matrix, and the fixed time of a step.
+_LOOK_NANOSECONDS, _STEP_NANOSECONDS = 100, 150_000
 
 
 class Eigenpairs(NamedTuple):
-    """Descending values, their vectors as columns, and the rounding seen in the products."""
+    """Descending values, their vectors as rows, and the rounding seen in the products."""
 
     values: Floats
     vectors: Floats
@@ -52,16 +59,17 @@ class TooSlowError(Exception):
 
 
 class Eigensolver:
-    """`apply` multiplies the matrix by a padded (size, b) block, which it may overwrite.
+    """`apply` takes a padded (b, size) block of rows, and fills another with their images.
 
-    Blocks are `width` wide at first. Narrow ones need the fewest columns in all, and wide ones the
-    fewest products. Iteration ends at a `residual` that is a share of its eigenvalue, whose own
-    error goes as the square of that.
+    That takes about `nanoseconds` for each row. Blocks have `width` rows at first. Narrow ones need
+    the fewest rows in all, and wide ones the fewest products. Iteration ends at a `residual` that
+    is a share of its eigenvalue, whose own error goes as the square of that.
     """
 
     def __init__(
         self,
-        apply: Callable[[Floats], Floats],
+        apply: Callable[[Floats, Floats], object],
+        nanoseconds: float,
         size: int,
         width: int,
         team: Team,
@@ -69,32 +77,34 @@ class Eigensolver:
         most_products: float = math.inf,
     ) -> None:
         self._apply, self._size, self._width, self._team = apply, size, width, team
-        self._residual = residual
+        self._residual, self._nanoseconds = residual, nanoseconds
         self._products_left, self._rng = most_products, np.random.default_rng(0)
 
+    @serial_blas()
     def greatest(self, k: int) -> Eigenpairs:
         """Return the k greatest eigenpairs."""
-        values, known = np.empty(0), np.empty((self._size, 0))
+        values, known = np.empty(0), self._zeros(0)
         while True:
             found = self.stage(k - len(values), known)
             n_clear = count_clear(found) or len(found.values)
             values = np.append(values, np.maximum(found.values[:n_clear], 0))
             if len(values) == k:
-                vectors = np.hstack([known, found.vectors]) if known.size else found.vectors
+                vectors = np.vstack([known, found.vectors]) if known.size else found.vectors
                 return Eigenpairs(np.minimum.accumulate(values), vectors)
             # One more product clears them of what is far smaller, which the next stage looks for.
-            images = self._images(found.vectors[:, :n_clear], known)
-            # Unlike reflections, this keeps each row's digits, however small the row is.
-            images = linalg.solve_triangular(np.linalg.qr(images, "r"), images.T, trans="T").T
-            known = np.hstack([known, images])
+            images = self._images(found.vectors[:n_clear], known)
+            # Unlike reflections, this keeps each column's digits, however small the column is.
+            images = linalg.solve_triangular(np.linalg.qr(images.T, "r"), images, trans="T")
+            known = padded(np.vstack([known, images]))
 
-    def stage(self, k: int, known: Floats) -> Eigenpairs:
+    @serial_blas()
+    def stage(self, k: int, known: Floats | None = None) -> Eigenpairs:
         """Return the k greatest at right angles to `known`. Only the clear ones have converged."""
-        width = self._width
-        while self.iterates(k + known.shape[1], width):
+        width, known = self._width, self._zeros(0) if known is None else known
+        while self.iterates(k + len(known), width):
             found = self._iterated(k, width, known)
             values = found.values[: count_clear(found)]
-            # A block meets only as many copies of an eigenvalue as it has columns.
+            # A block meets only as many copies of an eigenvalue as it has rows.
             firsts, lasts = values[: max(len(values) - width, 0)], values[width - 1 : -1]
             if not ((lasts > (1 - _NEAR) * firsts) & (lasts > (1 + _SAME) * values[-1:])).any():
                 return found
@@ -105,91 +115,97 @@ class Eigensolver:
         """Say whether the matrix is large enough for iteration to beat a direct solution."""
         return self._size > 2 * _capacity(k, width)
 
-    def _deflated(self, block: Floats, known: Floats) -> Floats:
-        if known.size == 0:
-            return self._apply(block)
-        return padded(_without(known, self._apply(padded(_without(known, block)))))
+    def _zeros(self, n_rows: int) -> Floats:
+        return padded_zeros((n_rows, self._size), np.float64)
+
+    def _deflated(self, block: Floats, known: Floats, out: Floats) -> None:
+        self._apply(without(known, block, self._team) if len(known) else block, out)
+        if len(known):
+            out[:] = without(known, out, self._team)
 
     def _images(self, vectors: Floats, known: Floats) -> Floats:
-        images = np.empty(vectors.shape)
-        for first in range(0, vectors.shape[1], _DIRECT_WIDTH):
-            part = np.s_[:, first : first + _DIRECT_WIDTH]
-            images[part] = self._deflated(padded(vectors[part]), known)
+        images = self._zeros(len(vectors))
+        for first in range(0, len(vectors), _DIRECT_WIDTH):
+            rows = slice(first, first + _DIRECT_WIDTH)
+            self._deflated(padded(vectors[rows]), known, images[rows])
         return images
 
     def _direct(self, k: int, known: Floats) -> Eigenpairs:
-        size, n_known = known.shape
+        size, team = self._size, self._team
         require_memory(40 * size**2, f"A matrix of side {size:,}", "Ask for fewer components.")
-        if n_known:
-            rest = np.linalg.qr(known, "complete")[0][:, n_known:]
-            matrix: Floats = rest.T @ self._images(rest, known)
-        else:
-            matrix = self._images(np.eye(size), known)
-        values, vectors, noise = _solved(matrix, k)
-        return Eigenpairs(values, rest @ vectors if n_known else vectors, noise)
+        if not len(known):
+            return _solved(self._images(np.eye(size), known), k, team)
+        rest = padded(np.linalg.qr(known.T, "complete")[0].T[len(known) :])
+        found = _solved(product(rest, self._images(rest, known).T, team), k, team)
+        return found._replace(vectors=product(found.vectors, rest, team))
 
-    @serial_blas()
     def _iterated(self, k: int, width: int, known: Floats) -> Eigenpairs:
-        n_kept, most, first = k + _SPARE_BLOCKS * width, _capacity(k, width), known.shape[1]
-        what = f"The search for {k:,} components"
+        n_kept, most, first = k + _SPARE_BLOCKS * width, _capacity(k, width), len(known)
+        what, team = f"The search for {k:,} components", self._team
         require_memory(8 * self._size * (first + most + n_kept), what, "Ask for fewer.")
-        basis = padded_zeros((self._size, first + most + width), np.float64)
-        basis[:, :first] = known
-        block = padded(self._rng.random((self._size, width)) - 0.5)
-        block = self._append(basis[:, : first + width], block, 0)[0]
+        whole, spare = self._zeros(first + most + width), self._zeros(width)
+        whole[:first], basis = known, whole[first:]
+        np.subtract(self._rng.random(spare.shape), 0.5, out=basis[:width])
+        self._append(whole[: first + width], 0, spare)
         # The matrix, in the m vectors after the known ones. Its last rows are for the next block.
-        matrix, m, near = np.zeros((most + width, most)), 0, 0
-        while True:
-            self._products_left -= 1
-            if self._products_left < 0:
-                raise TooSlowError
-            m += width
-            image = self._deflated(block, known)
-            block, parts = self._append(basis[:, : first + m + width], image, near)
+        matrix, m, near, wait = np.zeros((most + width, most)), 0, 0, 0
+        while self._products_left > 0:
+            m, wait, self._products_left = m + width, wait - 1, self._products_left - 1
+            self._deflated(basis[m - width : m], known, block := basis[m : m + width])
+            parts = self._append(whole[: first + m + width], near, spare)
             matrix[: m + width, m - width : m] = parts[first:]
             near, is_full = first + m - width, m + width > most
-            if m < k:
+            if m < k or (wait > 0 and not is_full and self._products_left > 0):
                 continue
-            found = _solved(matrix[:m, :m], n_kept)
-            couplings = matrix[m : m + width, :m] @ found.vectors
-            wanted = np.flatnonzero(np.abs(found.values[:k]) > _floor(found))
-            residuals = np.linalg.norm(couplings[:, wanted], axis=0)
-            limits = self._residual * found.values[wanted] + _ROUNDING * found.values[0]
-            is_done = (residuals <= limits).all()
-            if is_done or is_full:
-                turn = padded(found.vectors[:, : k if is_done else n_kept])
-                vectors = product(basis[:, first : first + m], turn, self._team)
-                if is_done:
-                    return Eigenpairs(found.values[:k], vectors, found.noise)
+            found = _solved(matrix[:m, :m], n_kept, team)
+            couplings = matrix[m : m + width, :m] @ found.vectors.T
+            if (excess := self._excess(found, couplings, k)) <= 1:
+                vectors = product(found.vectors[:k], basis[:m], team)
+                return Eigenpairs(found.values[:k], vectors, found.noise)
+            wait = self._steps_before_a_look(excess, m, width)
+            if is_full:
+                copied(product(found.vectors, basis[:m], team), basis[:n_kept], team)
                 m, near, matrix[:] = n_kept, 0, 0
-                basis[:, first : first + m], basis[:, first + m :][:, :width] = vectors, block
+                basis[m : m + width] = block
                 matrix[: m + width, :m] = np.vstack([np.diag(found.values), couplings])
+        raise TooSlowError
 
-    def _append(self, basis: Floats, block: Floats, near: int) -> tuple[Floats, Floats]:
-        """Make a block orthonormal to the rest of `basis`, and store it in the last columns.
+    def _excess(self, found: Eigenpairs, couplings: Floats, k: int) -> float:
+        """Return the worst of the clear pairs' residuals, over its limit."""
+        wanted = np.flatnonzero(np.abs(found.values[:k]) > _floor(found))
+        limits = self._residual * found.values[wanted] + _ROUNDING * found.values[0]
+        residuals = np.linalg.norm(couplings[:, wanted], axis=0)
+        return float((residuals / np.maximum(limits, 1e-300)).max(initial=0))
 
-        Return it, and the old block's coordinates in the basis. It lies mostly in the columns from
-        `near` on, which go first so that one pass over them all is usually enough.
+    def _steps_before_a_look(self, excess: float, m: int, width: int) -> int:
+        step = _STEP_NANOSECONDS + width * (self._nanoseconds + 0.1 * m * self._size)
+        affordable = _LOOK_NANOSECONDS * m * m / (_LOOKING_SHARE * step)
+        return int(min(math.log10(excess) / _STEP_DIGITS, affordable))
+
+    def _append(self, basis: Floats, near: int, spare: Floats) -> Floats:
+        """Make the last block of `basis` orthonormal to the rest, and return its old coordinates.
+
+        It lies mostly in the rows from `near` on, which go first so that one pass over them all is
+        usually enough.
         """
-        m, width = basis.shape[1], block.shape[1]
-        parts = np.eye(m, width, width - m)
+        m, width, team = len(basis), len(spare), self._team
+        parts, block = np.eye(m, width, width - m), basis[-width:]
         while True:
-            basis[:, -width:] = block
-            products = product(basis[:, near:].T, block, self._team)
+            products = product(basis[near:], block.T, team)
             along, gram = products[:-width], products[-width:]
             lengths = np.sqrt(np.maximum(gram.diagonal(), 1e-300))
             sizes, axes = np.linalg.eigh((gram - along.T @ along) / lengths / lengths[:, None])
-            is_lost, roots = sizes < 1e-14, np.sqrt(np.maximum(sizes, 1e-14))
+            roots = np.sqrt(np.maximum(sizes, 1e-14))
             turn = axes / roots / lengths[:, None]
-            block = product(basis[:, near:], padded(np.vstack([-along @ turn, turn])), self._team)
             parts[near:-width] += along @ parts[-width:]
             parts[-width:] = (axes * roots).T * lengths @ parts[-width:]
+            weights = np.concatenate([-along @ turn, turn]).T
+            copied(product(weights, basis[near:], team, out=spare), block, team)
             if near == 0 and sizes[0] > _INDEPENDENT:
-                basis[:, -width:] = block
-                return block, parts
-            if is_lost.any():  # a new direction, at the size of the old block's rounding
-                noise = self._rng.random((len(block), is_lost.sum())) - 0.5
-                block[:, is_lost] += noise * (1e-9 / math.sqrt(len(block)))
+                return parts
+            if sizes[0] < 1e-14:  # new directions, at the size of the old block's rounding
+                noise = self._rng.random((np.count_nonzero(sizes < 1e-14), self._size)) - 0.5
+                block[: len(noise)] += noise * (1e-9 / math.sqrt(self._size))
             near = 0
 
 
@@ -207,15 +223,6 @@ def _capacity(k: int, width: int) -> int:
     return k + _SPARE_BLOCKS * width + max(_FRESH_BLOCKS * width, 3 * k // 2)
 
 
-def _without(known: Floats, vectors: Floats) -> Floats:
-    """Project out orthonormal columns, twice, which leaves the square of the rounding."""
-    for _ in range(2):
-        vectors = vectors - known @ (known.T @ vectors)
-    return vectors
-
-
-def _solved(matrix: Floats, k: int) -> Eigenpairs:
+def _solved(matrix: Floats, k: int, team: Team) -> Eigenpairs:
     """Return up to k eigenpairs of a matrix that is symmetric but for rounding."""
-    values, vectors = linalg.eigh(matrix, driver="evd", check_finite=False)
-    noise = float(np.abs(matrix - matrix.T).max())
-    return Eigenpairs(values[: -k - 1 : -1], vectors[:, : -k - 1 : -1], noise)
+    return Eigenpairs(*eigenpairs(matrix, k, team), float(np.abs(matrix - matrix.T).max()))

@@ -4,6 +4,7 @@ Each pool spins while it waits for work, so two that take turns run several time
 Threaded OpenBLAS also allocates in each product, and ends the process if that fails.
 """
 
+import math
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,15 +14,21 @@ from typing import Any
 import scipy.linalg  # noqa: F401  The controller finds only the libraries that are loaded.
 from threadpoolctl import ThreadpoolController
 
+# Up to this size LAPACK starts no threads, and limiting them takes longer than it does.
+_UNTHREADED_SIZE = 12
+
 _controller = cache(ThreadpoolController)
 # The limit is the whole process's, so the first caller sets it and the last one lifts it.
-_lock, _limits, _callers = threading.Lock(), list[Any](), set[object]()
+_lock, _limits, _callers = threading.Lock(), list[Any](), set[int]()
 
 
 @contextmanager
-def serial_blas() -> Iterator[None]:
-    """Limit BLAS to one thread for a while."""
-    caller = object()
+def serial_blas(size: float = math.inf) -> Iterator[None]:
+    """Limit BLAS to one thread for a while, in which no matrix has a side above `size`."""
+    caller = threading.get_ident()
+    if size <= _UNTHREADED_SIZE or caller in _callers:
+        yield
+        return
     try:
         with _lock:
             _callers.add(caller)

@@ -10,9 +10,10 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from nnkit._core.linalg.ica import expectations
-from nnkit._core.linalg.moments import project
-from nnkit._core.linalg.products import padded, padded_zeros
+from nnkit._core.linalg.ica import FixedPoint
+from nnkit._core.linalg.moving import copied
+from nnkit._core.linalg.products import padded_zeros
+from nnkit._core.linalg.projection import project
 from nnkit._estimators.protocol import all_or_nothing
 from nnkit._linalg.orthogonal import nearest_orthonormal
 from nnkit._linalg.principal import principal_axes
@@ -152,13 +153,14 @@ class FastICA(Decomposition):
             if k is not None and check_count(k, "n_components") != d:
                 message = f"n_components is {k}, but whiten=False finds a source for each column."
                 warnings.warn(message, stacklevel=4)
-            white, colouring = padded(values), np.eye(d)
+            white = copied(values.T, padded_zeros((d, n), values.dtype), self._team())
+            colouring = np.eye(d)
             self.mean_, self.whitening_ = np.zeros(d), np.eye(d)
         else:
             check_choice(self.whiten, "whiten", ("unit-variance", "arbitrary-variance"))
             white, colouring = self._whiten(values, columns.magnitude)
 
-        step, start = self._step(white), self._start(white.shape[1])
+        step, start = self._step(white, len(white) if parallel else 1), self._start(len(white))
         W, self.n_iter_, change = (self._together if parallel else self._in_turn)(step, start)
         if not np.isfinite(W).all():
             raise ValueError(
@@ -175,7 +177,7 @@ class FastICA(Decomposition):
         return self
 
     def _whiten(self, values: Floats, magnitude: float) -> tuple[Floats, Floats]:
-        """Return the data with unit covariance, and the matrix that undoes that."""
+        """Return the data with unit covariance, by column, and the matrix that undoes that."""
         n, most = len(values), min(values.shape)
         k = None if self.n_components is None else check_count(self.n_components, "n_components")
         data = ArrayBlocks(values, Columns(values.shape[1], None, magnitude), self._team())
@@ -194,8 +196,8 @@ class FastICA(Decomposition):
                 "so it cannot hold more sources than that."
             )
         self.whitening_ = axes[real] / spreads[real, None]
-        white = padded_zeros((n, len(real)), values.dtype)
-        project(values, self.mean_, self.whitening_.T, white, self._team())
+        white = padded_zeros((len(real), n), values.dtype)
+        project(values, self.mean_, self.whitening_.T, white.T, self._team())
         return white, axes[real].T * spreads[real]
 
     def _start(self, k: int) -> Floats:
@@ -207,22 +209,19 @@ class FastICA(Decomposition):
             raise ValueError(f"w_init must have shape ({k}, {k}), and independent rows.")
         return start
 
-    def _step(self, white: Floats) -> Step:
-        """Return the function that takes directions to their next, unnormalised estimates."""
+    def _step(self, white: Floats, k: int) -> Step:
+        """Return the function that takes k directions to their next, unnormalised estimates."""
         fun, options, team = self.fun, self.fun_args or {}, self._team()
         if not isinstance(options, dict) or (not callable(fun) and options.keys() - {"alpha"}):
             raise ValueError(f"fun_args must be a dict that holds only 'alpha', not {options!r}.")
         if not callable(fun):
             check_choice(fun, "fun", ("logcosh", "exp", "cube"))
             alpha = check_positive(options.get("alpha", 1), "alpha", 1, 2)
+            return FixedPoint(white, k, fun, alpha, team)
 
         def step(W: Floats) -> Floats:
-            if callable(fun):
-                g, slopes = fun(W @ white.T, **options)
-                means = g @ white / len(white)
-            else:
-                means, slopes = expectations(white, W, fun, alpha, team)
-            return np.asarray(means - np.reshape(slopes, (-1, 1)) * W)
+            g, slopes = fun(W @ white, **options)
+            return np.asarray(g @ white.T / white.shape[1] - np.reshape(slopes, (-1, 1)) * W)
 
         return step
 

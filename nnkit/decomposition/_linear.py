@@ -81,10 +81,7 @@ class SingularDecomposition(Decomposition):
 
 
 def _project_block(centre: Floats, axes: Floats, block: Block) -> Floats:
-    out = projected(block.values, centre, axes, block.values.dtype, block.team)
-    if out.itemsize == 4 and np.isinf([out.min(initial=0), out.max(initial=0)]).any():
-        raise ValueError("The result is too large for float32. Pass X as float64.")
-    return out
+    return projected(block.values, centre, axes, block.values.dtype, block.team)
 
 
 def _mix_block(components: Floats, mean: Floats | float, block: Block) -> Floats:
@@ -92,6 +89,5 @@ def _mix_block(components: Floats, mean: Floats | float, block: Block) -> Floats
         raise ValueError(
             f"X has {block.columns.width} columns, but there are {len(components)} components."
         )
-    rows = _project_block(np.zeros(len(components)), components, block)
-    rows += mean
-    return rows
+    values, origin, offset = block.values, np.zeros(len(components)), np.zeros(components.shape[1])
+    return projected(values, origin, components, values.dtype, block.team, offset - mean)

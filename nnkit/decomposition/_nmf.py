@@ -10,9 +10,9 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from nnkit._core.linalg.nmf import LEAST_ENTRY
+from nnkit._core.linalg.products import padded_zeros
 from nnkit._core.runtime.limits import require_memory
 from nnkit._estimators.protocol import all_or_nothing
-from nnkit._linalg.serial import serial_blas
 from nnkit._names import public
 from nnkit._progress import counted
 from nnkit._validation import (
@@ -28,7 +28,7 @@ from nnkit._validation import (
 )
 from nnkit.decomposition import _nmf_solvers as solvers
 from nnkit.decomposition._linear import Decomposition
-from nnkit.decomposition._nmf_data import Dense, Sparse, scaled
+from nnkit.decomposition._nmf_data import Dense, Sparse, rescaled, scaled
 from nnkit.decomposition._nmf_start import start
 
 if TYPE_CHECKING:
@@ -185,7 +185,6 @@ class NMF(Decomposition):
         return amounts
 
     @all_or_nothing
-    @serial_blas()
     def _fit(self, X: Any, W: Any, H: Any, final: bool) -> Floats:
         solve, tol = self._solver(), check_real(self.tol, "tol", 0)
         values, columns, _ = self._check_training(X)
@@ -198,7 +197,7 @@ class NMF(Decomposition):
         for step in counted(
             range(1, check_count(self.max_iter, "max_iter") + 1), self.verbose, "NMF"
         ):
-            W, H, objective = next(iterates)
+            Wt, H, objective = next(iterates)
             if objective is not None and tol > 0:
                 history[step], before = objective, history.pop(step - _WINDOW, math.inf)
                 scale = math.sqrt(objective * max(objective, rough))
@@ -207,22 +206,18 @@ class NMF(Decomposition):
         else:
             if tol > 0:
                 message = f"NMF did not converge in {step} iterations. Raise max_iter or tol."
-                warnings.warn(message, ConvergenceWarning, stacklevel=5)
+                warnings.warn(message, ConvergenceWarning, stacklevel=4)
 
-        H = np.where(H > 2 * LEAST_ENTRY, H, 0).astype(data.dtype)
-        self.components_, self.n_components_, self.n_iter_ = (
-            np.ldexp(H, data.exponent),
-            len(H),
-            step,
-        )
-        W = self._amounts(data, H) if final else W
+        H = data.padded(np.where(H > 2 * LEAST_ENTRY, H, 0))
+        self.components_, self.n_components_, self.n_iter_ = _unscaled(data, H), len(H), step
+        Wt = self._amounts(data, H) if final else Wt
         if self._is_frobenius:
-            self.reconstruction_err_ = math.sqrt(data.squared_error(W, H)) * 4.0**data.exponent
+            self.reconstruction_err_ = math.sqrt(data.squared_error(Wt, H)) * 4.0**data.exponent
         else:
             self.reconstruction_err_ = (
-                math.sqrt(2 * solvers.divergence(data, W, H)) * 2.0**data.exponent
+                math.sqrt(2 * solvers.divergence(data, Wt, H)) * 2.0**data.exponent
             )
-        return np.asarray(np.ldexp(W, data.exponent, order="C"))
+        return _unscaled(data, Wt.T)
 
     def _solver(self) -> Any:
         loss = next(
@@ -254,7 +249,7 @@ class NMF(Decomposition):
         if init == "custom":
             if (W.shape, H.shape) != ((n, k), (k, d)) or min(W.min(), H.min()) < 0:
                 raise ValueError(f"W and H must be non-negative, of shapes {(n, k)} and {(k, d)}.")
-            return np.ldexp(W, -data.exponent), np.ldexp(H, -data.exponent)
+            return np.ldexp(W.T, -data.exponent), np.ldexp(H, -data.exponent)
         if k > min(n, d) and init not in (None, "random"):
             raise ValueError(f"init={init!r} needs n_components of at most {min(n, d)}, not {k}.")
         return start(data, k, init or ("nndsvda" if k <= min(n, d) else "random"), rng)
@@ -295,8 +290,8 @@ class NMF(Decomposition):
         """
         values, magnitude = self._check_new(X)
         data = scaled(values, magnitude, self._team())
-        H = np.ldexp(self.components_.astype(np.float64), -data.exponent).astype(data.dtype)
-        return np.ldexp(self._amounts(data, H), data.exponent, order="C")
+        H = padded_zeros(self.components_.shape, data.dtype)
+        return _unscaled(data, self._amounts(data, rescaled(self.components_, -data.exponent, H)).T)
 
     def inverse_transform(self, X: ArrayLike) -> Floats:
         """Return ``X @ components_``.
@@ -311,3 +306,7 @@ class NMF(Decomposition):
         """
         self._check_fitted()
         return self._mix(X, self.components_)
+
+
+def _unscaled(data: Dense | Sparse, factor: Floats) -> Floats:
+    return rescaled(factor, data.exponent, np.empty(factor.shape, data.dtype))

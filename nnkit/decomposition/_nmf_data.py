@@ -3,34 +3,46 @@
 from __future__ import annotations
 
 import math
-from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 from scipy import sparse
 
-from nnkit._core.linalg.nmf import LEAST_ENTRY, divergence_pass
+from nnkit._core.linalg.moving import copied
+from nnkit._core.linalg.nmf import LEAST_ENTRY, Divergence, misfit, scaled_copy
 from nnkit._core.linalg.products import padded, padded_zeros, product
 from nnkit._core.linalg.sparse_products import SparseProduct
+from nnkit._linalg.sparse_axes import row_moments
 
 if TYPE_CHECKING:
+    from collections.abc import Callable
+
     from nnkit._core.runtime.team import Team
     from nnkit._core.runtime.types import Floats
 
-_BLOCK_VALUES = 1 << 18
+    Steps = Callable[[Floats, int], tuple[Floats, Floats]]
+
 _FAR = 10
 
 
 def scaled(values: Any, magnitude: float, team: Team) -> Dense | Sparse:
     """Refuse negative entries, and return a scaled copy of validated data."""
-    if values.shape[0] and values.min() < 0:
-        row, column = np.unravel_index(values.argmin(), values.shape)
-        raise ValueError(
-            f"Negative values in data passed to NMF: X has {values[row, column]:g} at row {row}, "
-            f"column {column}."
-        )
     exponent = math.ceil(math.frexp(magnitude)[1] / 2)
-    return (Sparse if sparse.issparse(values) else Dense)(values, exponent, team)
+    return (Dense if isinstance(values, np.ndarray) else Sparse)(values, exponent, team)
+
+
+def _refuse_negative(values: Any) -> NoReturn:
+    row, column = np.unravel_index(values.argmin(), values.shape)
+    raise ValueError(
+        f"Negative values in data passed to NMF: X has {values[row, column]:g} at row {row}, "
+        f"column {column}."
+    )
+
+
+def rescaled(values: Floats, exponent: int, out: Floats) -> Floats:
+    """Fill `out` with the values times 2 ** `exponent`, which may be beyond their own range."""
+    return np.asarray(np.multiply(values, np.float64(2.0**exponent), out=out))
 
 
 def multiplicative(factor: Floats, numerators: Floats, denominators: Floats) -> None:
@@ -40,10 +52,13 @@ def multiplicative(factor: Floats, numerators: Floats, denominators: Floats) -> 
 
 
 class _Scaled:
-    """Factors of the original data are this one's times 2 ** `exponent`."""
+    """Factors of the original data are this one's times 2 ** `exponent`.
 
-    entries: Floats
-    matrix: Any
+    Both factors have a row for each component: they are W' and H.
+    """
+
+    sizes: Floats
+    """The sum of each row, and of its squares."""
 
     def __init__(self, values: Any, exponent: int, team: Team) -> None:
         self.shape, self.dtype = values.shape, values.dtype
@@ -51,22 +66,25 @@ class _Scaled:
 
     @cached_property
     def total(self) -> float:
-        """The sum of the entries: each row's at its own precision, and the rows' in float64."""
-        return float(self.entries.sum(axis=1).sum(dtype=np.float64))
+        """The sum of the entries."""
+        return float(self.sizes[0].sum())
 
     @cached_property
     def square(self) -> float:
         """The sum of the squared entries."""
-        return sum_of_squares(self.entries)
+        return float(self.sizes[1].sum())
 
     def typical(self, squared: bool) -> float:
         """Return `square` or `total`, capping each row's part at `_FAR` lower quartiles."""
-        if sparse.issparse(matrix := self.matrix):
-            sizes = (matrix.power(2) if squared else matrix).sum(axis=1)
-        else:
-            sizes = np.einsum("ij,ij->i", matrix, matrix) if squared else matrix.sum(axis=1)
-        sizes = sizes[sizes > 0].astype(np.float64)
-        return float(np.minimum(sizes, _FAR * np.quantile(sizes, 0.25)).sum()) if len(sizes) else 0
+        sizes = self.sizes[int(squared)]
+        if not len(sizes := sizes[sizes > 0]):
+            return 0
+        quartile = np.partition(sizes, len(sizes) // 4)[len(sizes) // 4]
+        return float(np.minimum(sizes, _FAR * quartile).sum())
+
+    def padded(self, matrix: Floats) -> Floats:
+        """Return a copy, as the kernels take it."""
+        return copied(matrix, padded_zeros(matrix.shape, self.dtype), self.team)
 
 
 class Dense(_Scaled):
@@ -74,37 +92,35 @@ class Dense(_Scaled):
 
     def __init__(self, values: Floats, exponent: int, team: Team) -> None:
         super().__init__(values, exponent, team)
-        self.matrix = self.entries = padded_zeros(values.shape, values.dtype)
-        for factor in _factors(exponent):
-            values = np.multiply(values, factor, out=self.matrix)
+        self.X, self.sizes, has_negative = scaled_copy(values, 4.0**-exponent, team)
+        if has_negative:
+            _refuse_negative(values)
 
-    def times(self, B: Floats) -> Floats:
-        """Return X B."""
-        return product(self.matrix, padded(B, self.dtype), self.team)
+    def times(self, H: Floats) -> Floats:
+        """Return H X'."""
+        return product(self.padded(H), self.X.T, self.team)
 
-    def after(self, A: Floats) -> Floats:
-        """Return A X."""
-        return product(A.astype(self.dtype, copy=False), self.matrix, self.team)
+    def after(self, Wt: Floats) -> Floats:
+        """Return W'X."""
+        return product(self.padded(Wt), self.X, self.team)
 
-    def squared_error(self, W: Floats, H: Floats) -> float:
+    def squared_error(self, Wt: Floats, H: Floats) -> float:
         """Return |X - W H|²."""
-        H, size, total = padded(H, self.dtype), _BLOCK_VALUES // self.shape[1] + 1, 0.0
-        for first in range(0, len(W), size):
-            errors = product(W[first : first + size], H, self.team)
-            errors -= self.matrix[first : first + size]
-            total += sum_of_squares(errors)
-        return total
+        return misfit(self.X, Wt, H, True, self.team)
 
-    def divergence_step(
-        self, W: Floats, H: Floats, l1: float, l2: float, sums_for_H: bool
-    ) -> Floats:
-        """Improve the padded W in place. If asked, then return W'(X / W H)."""
-        totals = np.maximum(H.sum(axis=1, dtype=np.float64) + l1, LEAST_ENTRY)
-        return divergence_pass(self.matrix, W, H, totals, l2, sums_for_H, False, self.team)[0]
-
-    def log_ratios(self, W: Floats, H: Floats) -> float:
+    def log_ratios(self, Wt: Floats, H: Floats) -> float:
         """Return the sum of X log(X / W H)."""
-        return divergence_pass(self.matrix, W, H, None, 0, False, True, self.team)[1]
+        return misfit(self.X, Wt, H, False, self.team)
+
+    def divergence_steps(
+        self, Wt: Floats, l1: float, l2: float, learns: bool
+    ) -> tuple[Floats, Steps]:
+        """Return a copy of W', and a function of H and a count that takes so many steps in it.
+
+        If it `learns`, that returns W'(X / W H), and the sums of W' as a column.
+        """
+        Wt = self.padded(Wt)
+        return Wt, Divergence(self.X, Wt, l1, l2, learns, self.team)
 
 
 class Sparse(_Scaled):
@@ -112,47 +128,47 @@ class Sparse(_Scaled):
 
     def __init__(self, values: Any, exponent: int, team: Team) -> None:
         super().__init__(values, exponent, team)
-        self.matrix = values  # the validator's copy
-        for factor in _factors(exponent):
-            self.matrix.data *= factor
-        self.entries, self._rows = self.matrix.data[:, None], SparseProduct(self.matrix, team)
+        if values.data.min(initial=0) < 0:
+            _refuse_negative(values)
+        entries = rescaled(values.data, -2 * exponent, np.empty_like(values.data))
+        self._matrix = sparse.csr_array((entries, values.indices, values.indptr), values.shape)
+        self._rows, self.sizes = SparseProduct(self._matrix, team), row_moments(self._matrix)
 
     @cached_property
     def _columns(self) -> SparseProduct:
-        return SparseProduct(self.matrix.T.tocsr(), self.team)
+        return SparseProduct(self._matrix.T.tocsr(), self.team)
 
     def _zeros(self, axis: int, k: int) -> Floats:
         return padded_zeros((self.shape[axis], k), self.dtype)
 
-    def times(self, B: Floats) -> Floats:
-        return self._rows.multiply(padded(B, self.dtype), self._zeros(0, B.shape[1]))
+    def times(self, H: Floats) -> Floats:
+        return self._rows.multiply(self.padded(H.T), self._zeros(0, len(H))).T
 
-    def after(self, A: Floats) -> Floats:
-        return padded(self._columns.multiply(padded(A.T, self.dtype), self._zeros(1, len(A))).T)
+    def after(self, Wt: Floats) -> Floats:
+        return self._columns.multiply(self.padded(Wt.T), self._zeros(1, len(Wt))).T
 
-    def squared_error(self, W: Floats, H: Floats) -> float:
-        W, H = W.astype(np.float64), H.astype(np.float64)
-        cross, model = np.vdot(self.matrix @ H.T, W), np.vdot(W.T @ W, H @ H.T)
+    def squared_error(self, Wt: Floats, H: Floats) -> float:
+        Wt, H = padded(Wt, np.float64), padded(H, np.float64)
+        cross = np.einsum("ij,ji", self._matrix @ H.T, Wt)
+        model = (product(Wt, Wt.T, self.team) * product(H, H.T, self.team)).sum()
         return max(self.square - 2 * float(cross) + float(model), 0)
 
-    def divergence_step(
-        self, W: Floats, H: Floats, l1: float, l2: float, sums_for_H: bool
-    ) -> Floats:
-        Ht = padded(H.T, self.dtype)
-        numerators = self._rows.multiply_ratios(W, Ht, self._zeros(0, len(H)))
-        multiplicative(W, numerators, H.sum(axis=1) + l1 + l2 * W)
-        return self._columns.multiply_ratios(Ht, W, self._zeros(1, len(H))).T if sums_for_H else H
+    def log_ratios(self, Wt: Floats, H: Floats) -> float:
+        ratios = np.maximum(self._rows.ratios(self.padded(Wt.T), self.padded(H.T)), LEAST_ENTRY**2)
+        return float((self._matrix.data * np.log(ratios)).sum(dtype=np.float64))
 
-    def log_ratios(self, W: Floats, H: Floats) -> float:
-        ratios = np.maximum(self._rows.ratios(W, padded(H.T, self.dtype)), LEAST_ENTRY**2)
-        return float((self.matrix.data * np.log(ratios)).sum(dtype=np.float64))
+    def divergence_steps(
+        self, Wt: Floats, l1: float, l2: float, learns: bool
+    ) -> tuple[Floats, Steps]:
+        W = self.padded(Wt.T)
+        return W.T, partial(self._steps, W, l1, l2, learns)
 
-
-def _factors(exponent: int) -> list[float]:
-    """Return numbers within float32's range whose product is 4 ** -exponent."""
-    return [4.0**-exponent] if abs(exponent) < 60 else [2.0**-exponent] * 2
-
-
-def sum_of_squares(matrix: Floats) -> float:
-    """Sum each row at its own precision, and the rows in float64."""
-    return float(np.einsum("ij,ij->i", matrix, matrix).sum(dtype=np.float64))
+    def _steps(
+        self, W: Floats, l1: float, l2: float, learns: bool, H: Floats, n_steps: int
+    ) -> tuple[Floats, Floats]:
+        Ht, floors, numerators = self.padded(H.T), H.sum(axis=1) + l1, self._zeros(0, len(H))
+        for _ in range(n_steps):
+            self._rows.multiply_ratios(W, Ht, numerators)
+            multiplicative(W, numerators, floors + l2 * W if l2 else floors)
+        sums = self._columns.multiply_ratios(Ht, W, self._zeros(1, len(H))).T if learns else H
+        return sums, np.einsum("ij->j", W, dtype=np.float64)[:, None]

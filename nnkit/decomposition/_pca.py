@@ -9,8 +9,10 @@ from typing import TYPE_CHECKING, Self, cast
 
 import numpy as np
 
+from nnkit._core.linalg.products import padded, padded_zeros, product
 from nnkit._estimators.protocol import all_or_nothing
 from nnkit._linalg.principal import principal_axes, projected
+from nnkit._linalg.serial import serial_blas
 from nnkit._linalg.sparse_axes import squared_lengths
 from nnkit._names import public
 from nnkit._streaming import Block
@@ -46,7 +48,7 @@ class PCA(SingularDecomposition):
     whiten : bool, default False
         Scale each component to a variance of 1. One that is only rounding gives 0.
     n_jobs : int, optional
-        The number of threads for nnkit's kernels. LAPACK follows its own setting.
+        The number of threads. The answer does not depend on it.
     copy, svd_solver, tol, iterated_power, n_oversamples, power_iteration_normalizer, random_state
         Accepted for scikit-learn's sake. They change nothing.
 
@@ -207,7 +209,7 @@ class PCA(SingularDecomposition):
         self._check_fitted()
         axes, noise = self.components_, self.noise_variance_
         excess = np.maximum(self.explained_variance_ - noise, 0)
-        return np.asarray(axes.T * excess @ axes + noise * np.eye(axes.shape[1]))
+        return product(axes.T * excess, padded(axes), self._team()) + noise * np.eye(axes.shape[1])
 
     def get_precision(self) -> Floats:
         """Return the inverse of `get_covariance`.
@@ -216,7 +218,8 @@ class PCA(SingularDecomposition):
         -------
         ndarray of float64, shape (d, d)
         """
-        return np.linalg.inv(self.get_covariance())
+        with serial_blas():
+            return np.linalg.inv(self.get_covariance())
 
     def score_samples(self, X: ArrayLike) -> Floats:
         """Return each row's log-likelihood under probabilistic PCA.
@@ -258,19 +261,24 @@ class PCA(SingularDecomposition):
         return float(self.score_samples(X).mean())
 
 
+def _squares(rows: Floats) -> Floats:
+    return np.asarray(np.einsum("ij,ij->i", rows, rows))
+
+
 def _log_likelihoods(
     mean: Floats, axes: Floats, variances: Floats, noise: float, block: Block
 ) -> Floats:
     rows, (k, d) = block.values, axes.shape
     along = projected(rows, mean, axes.T, np.float64, block.team)
-    terms = np.square(along / np.sqrt(variances)).sum(axis=1) + np.log(2 * np.pi * variances).sum()
+    terms = _squares(along / np.sqrt(variances)) + np.log(2 * np.pi * variances).sum()
     if k == d:
         return np.asarray(-0.5 * terms)
-    inside = np.square(along).sum(axis=1)
+    inside = _squares(along)
     if block.columns.is_sparse:
         outside = np.maximum(squared_lengths(rows, mean) - inside, 0)
     else:
-        outside = np.square(rows - mean - along @ axes).sum(axis=1)
+        centred = np.subtract(rows, mean, out=padded_zeros(rows.shape, np.float64))
+        outside = _squares(product(along, padded(-axes), block.team, out=centred, add=True))
     if noise:
         return np.asarray(-0.5 * (terms + outside / noise + (d - k) * math.log(2 * np.pi * noise)))
     return np.where(outside <= _IN_SUBSPACE * (inside + variances.sum()), -0.5 * terms, -np.inf)

@@ -37,7 +37,7 @@ class TruncatedSVD(SingularDecomposition):
     n_components : int, default 2
         At most ``d``. No more than ``n`` are found.
     n_jobs : int, optional
-        The number of threads for nnkit's kernels. LAPACK follows its own setting.
+        The number of threads. The answer does not depend on it.
     algorithm, n_iter, n_oversamples, power_iteration_normalizer, random_state, tol
         Accepted for scikit-learn's sake. They change nothing.
 
@@ -106,7 +106,9 @@ class TruncatedSVD(SingularDecomposition):
         mean, self.components_, lengths, total = principal_axes(data, min(k, n), centred=False)
         # Lengths about the mean, as shares of those about the origin.
         divisors = np.where(lengths > 0, lengths, np.inf)
-        shares = (lengths > 0) - n * np.square(self.components_ @ mean / divisors)
+        shares = (lengths > 0) - n * np.square(
+            np.einsum("ij,j->i", self.components_, mean) / divisors
+        )
         if (unclear := shares < _LEAST_SHARE).any():
             axes = self.components_[unclear].T / divisors[unclear]
             shares[unclear] = data.reduce(partial(_squares_along, mean, axes), add)

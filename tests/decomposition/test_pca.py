@@ -8,7 +8,7 @@ from scipy.stats import multivariate_normal
 from sklearn import decomposition as peer
 
 from nnkit import PCA
-from nnkit._linalg.principal import _Problem
+from nnkit._linalg.dense_axes import DenseProblem
 
 
 def centred(X):
@@ -67,13 +67,13 @@ def test_the_probabilistic_model():
 
 @pytest.mark.parametrize("decay", [0.9, 1])
 def test_iteration_and_its_way_out(monkeypatch, decay):
-    answers, iterate = [], _Problem.by_iteration
+    answers, iterate = [], DenseProblem.by_iteration
 
     def spy(problem, k):
         answers.append(iterate(problem, k))
         return answers[-1]
 
-    monkeypatch.setattr(_Problem, "by_iteration", spy)
+    monkeypatch.setattr(DenseProblem, "by_iteration", spy)
     X = np.random.default_rng(0).normal(size=(1600, 1500)) * decay ** np.arange(1500) + 1e6
     model, (squares, axes) = PCA(4).fit(X), np.linalg.eigh(centred(X).T @ centred(X))
     assert (answers[0] is None) == (decay == 1)

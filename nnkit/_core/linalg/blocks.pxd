@@ -3,12 +3,15 @@ from nnkit._core.runtime.tiles cimport Matrix
 
 
 cdef class BlockSums(Job):
-    cdef Matrix data, partial
-    cdef double[:, :, ::1] totals
-    cdef Py_ssize_t part_blocks, step_blocks
-    cdef Matrix scratch
+    cdef Team team
+    cdef object totals
+    cdef Matrix partial, scratch
+    cdef double* scalars
+    cdef Py_ssize_t n_rows, block_rows, task_rows, first_row, n_sums, n_parts, scratch_rows
+    cdef int n_workers
 
-    cdef object add_up(self, Py_ssize_t n_sums, Py_ssize_t width, Py_ssize_t scratch_width,
-                       Team team)
-    cdef void block(self, Py_ssize_t first, const Matrix* rows, Matrix* scratch,
-                    const Matrix* sums) noexcept nogil
+    cdef int plan(self, Py_ssize_t n_rows, Py_ssize_t block_rows, double nanoseconds, tuple sums,
+                  tuple scratch, object dtype, Team team, Py_ssize_t task_rows=*) except -1
+    cdef double add_up(self) except? -1
+    cdef double block(self, Py_ssize_t first, Py_ssize_t n, const Matrix* scratch,
+                      const Matrix* sums) noexcept nogil

@@ -4,59 +4,84 @@ import numpy as np
 
 from libc.string cimport memset
 
-from nnkit._core.runtime.matrix cimport add_to, item_size, part
-from nnkit._core.runtime.team cimport Job, Team, ceil_div, clamp
-from nnkit._core.runtime.tiles cimport BLOCK_ROWS
+from nnkit._core.linalg.moving cimport add_parts
+from nnkit._core.runtime.matrix cimport item_size, part
+from nnkit._core.runtime.team cimport Job, Team, ceil_div, clamp, round_up
 
 from nnkit._core.linalg.products import padded_zeros
 
 cdef enum:
-    # Parts that are summed apart, at most, and the values that they may all hold.
-    MAX_PARTS = 24
-    PARTS_VALUES = 1 << 20
-    # Blocks that are summed at the data's precision, at most, and the products that they may take.
-    STEP_BLOCKS = 32
-    STEP_PRODUCTS = 1 << 27
+    # Enough for 64 threads to finish together.
+    USUAL_TASKS = 128
+    # The rows that are summed at the data's precision, at most.
+    MOST_ROWS = 2048
+    # A task takes this long, at least and at most. It takes longer for each sum that it hands on.
+    LEAST_NANOSECONDS = 8_000
+    MOST_NANOSECONDS = 8_000_000
+    SUM_NANOSECONDS = 6
+    # The tasks in a round, at most, and the values that their sums may hold.
+    MOST_PARTS = 1024
+    PARTS_VALUES = 1 << 22
 
 
 cdef class BlockSums(Job):
-    """A task is a part of `data`. Subclasses add each of its blocks' terms to a matrix of sums."""
+    """A task adds the terms of a few blocks of rows to its own sums, which are then added in order.
 
-    cdef object add_up(self, Py_ssize_t n_sums, Py_ssize_t width, Py_ssize_t scratch_width,
-                       Team team):
-        """Return the (n_sums, width) totals. A block gets padded scratch rows of this width."""
-        cdef Py_ssize_t n_blocks = ceil_div(self.data.n, BLOCK_ROWS)
-        cdef Py_ssize_t row_cost = (self.data.d + 16) * (scratch_width + 16)
-        cdef Py_ssize_t n_parts = clamp(min(PARTS_VALUES // (n_sums * width), n_blocks // 8), 2,
-                                        MAX_PARTS)
-        cdef int n_workers = min(team.workers(0.02 * self.data.n * row_cost), n_parts)
-        dtype = np.float32 if self.data.single else np.float64
-        self.hold_matrix(&self.partial, padded_zeros((n_workers * n_sums, width), dtype))
+    A job is planned once, and may be run often.
+    """
+
+    cdef int plan(self, Py_ssize_t n_rows, Py_ssize_t block_rows, double nanoseconds, tuple sums,
+                  tuple scratch, object dtype, Team team, Py_ssize_t task_rows=0) except -1:
+        """Get ready for rows that each take this long, given the shapes of sums and scratch."""
+        cdef Py_ssize_t size = sums[0] * sums[1] + 1
+        cdef Py_ssize_t least = <Py_ssize_t>((LEAST_NANOSECONDS + SUM_NANOSECONDS * size)
+                                             / nanoseconds)
+        cdef Py_ssize_t most = min(<Py_ssize_t>(MOST_NANOSECONDS / nanoseconds), MOST_ROWS)
+        self.task_rows = task_rows or round_up(clamp(max(n_rows // USUAL_TASKS, least), 1, most),
+                                               block_rows)
+        self.n_parts = clamp(ceil_div(n_rows, self.task_rows), 1,
+                             clamp(PARTS_VALUES // size, 4, MOST_PARTS))
+        self.n_rows, self.block_rows, self.team = n_rows, block_rows, team
+        self.n_workers = min(team.workers(n_rows * nanoseconds), self.n_parts)
+        self.n_sums, self.scratch_rows = sums[0], scratch[0]
+        self.hold_matrix(&self.partial, padded_zeros((self.n_parts * self.n_sums, sums[1]), dtype))
         self.hold_matrix(&self.scratch,
-                         padded_zeros((n_workers * BLOCK_ROWS, scratch_width), dtype))
-        self.totals = totals = np.zeros((n_parts, n_sums, width))
-        self.part_blocks = ceil_div(n_blocks, n_parts)
-        self.step_blocks = clamp(STEP_PRODUCTS // (BLOCK_ROWS * row_cost), 1, STEP_BLOCKS)
-        team.run(self, n_parts, n_workers)
-        return totals.sum(axis=0)
+                         padded_zeros((self.n_workers * self.scratch_rows, scratch[1]), dtype))
+        self.scalars = <double*>self.allocate(self.n_parts * sizeof(double))
+        self.totals = np.zeros(sums)
+        return 0
+
+    cdef double add_up(self) except? -1:
+        """Overwrite the float64 `totals`, and return the sum of what the blocks returned."""
+        cdef Py_ssize_t task, n_tasks
+        cdef double total = 0
+        cdef Matrix parts
+        self.first_row = 0
+        while self.first_row < self.n_rows:
+            n_tasks = min(ceil_div(self.n_rows - self.first_row, self.task_rows), self.n_parts)
+            self.team.run(self, n_tasks, self.n_workers)
+            parts = part(&self.partial, 0, n_tasks * self.n_sums, 0, self.partial.d)
+            add_parts(&parts, self.totals, self.first_row > 0, self.team)
+            for task in range(n_tasks):
+                total += self.scalars[task]
+            self.first_row += n_tasks * self.task_rows
+        return total
 
     cdef bint step(self, int worker, Py_ssize_t task, Py_ssize_t step) noexcept nogil:
-        cdef Py_ssize_t n_sums = self.totals.shape[1]
-        cdef Py_ssize_t first = (task * self.part_blocks + step * self.step_blocks) * BLOCK_ROWS
-        cdef Py_ssize_t end = min((task + 1) * self.part_blocks * BLOCK_ROWS, self.data.n)
-        cdef Py_ssize_t stop = min(first + self.step_blocks * BLOCK_ROWS, end)
-        cdef Matrix rows, scratch
-        cdef Matrix sums = part(&self.partial, worker * n_sums, n_sums, 0, self.partial.d)
-        memset(sums.data, 0, n_sums * sums.row_step * item_size(sums.single))
+        cdef Py_ssize_t first = self.first_row + task * self.task_rows
+        cdef Py_ssize_t stop = min(first + self.task_rows, self.n_rows)
+        cdef Matrix sums = part(&self.partial, task * self.n_sums, self.n_sums, 0, self.partial.d)
+        cdef Matrix scratch = part(&self.scratch, worker * self.scratch_rows, self.scratch_rows, 0,
+                                   self.scratch.d)
+        cdef double total = 0
+        memset(sums.data, 0, sums.n * sums.row_step * item_size(sums.single))
         while first < stop:
-            rows = part(&self.data, first, min(BLOCK_ROWS, stop - first), 0, self.data.d)
-            scratch = part(&self.scratch, worker * BLOCK_ROWS, rows.n, 0, self.scratch.d)
-            self.block(first, &rows, &scratch, &sums)
-            first += BLOCK_ROWS
-        rows = Matrix(&self.totals[task, 0, 0], n_sums, sums.d, sums.d, 1, False)
-        add_to(&rows, &sums)
-        return stop < end
+            total += self.block(first, min(self.block_rows, stop - first), &scratch, &sums)
+            first += self.block_rows
+        self.scalars[task] = total
+        return False
 
-    cdef void block(self, Py_ssize_t first, const Matrix* rows, Matrix* scratch,
-                    const Matrix* sums) noexcept nogil:
-        pass
+    cdef double block(self, Py_ssize_t first, Py_ssize_t n, const Matrix* scratch,
+                      const Matrix* sums) noexcept nogil:
+        """Add the terms of n rows to the padded `sums`, and return one more term."""
+        return 0

@@ -1,6 +1,6 @@
 from nnkit._core.runtime.team import Team
 from nnkit._core.runtime.types import Floats
 
-def expectations(
-    data: Floats, W: Floats, contrast: str, alpha: float, team: Team
-) -> tuple[Floats, Floats]: ...
+class FixedPoint:
+    def __init__(self, white: Floats, k: int, contrast: str, alpha: float, team: Team) -> None: ...
+    def __call__(self, W: Floats) -> Floats: ...

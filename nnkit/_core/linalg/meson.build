@@ -1,5 +1,8 @@
 folder = 'nnkit/_core/linalg'
-foreach name : ['blocks', 'ica', 'moments', 'nmf', 'products', 'sparse_products']
+foreach name : [
+  'blocks', 'ica', 'moments', 'moving', 'nmf', 'polar', 'products', 'projection',
+  'sparse_products', 'sparse_projection', 'tridiagonal',
+]
   py.extension_module(name, name + '.pyx', kwargs: kernel, subdir: folder)
   py.install_sources(name + '.pyi', subdir: folder)
 endforeach

@@ -1,20 +1,33 @@
-"""NMF's inner loops. All matrices are padded, and have one precision."""
+"""NMF's passes over its data and factors, which have one precision and padded rows.
+
+Both factors have a row for each component, so that lanes are full however few those are. The
+(n, d) data X is stored by column if it is narrow, for the same reason.
+"""
+
+import numpy as np
 
 cimport cython
 cimport numpy as cnp
+from cython cimport floating
 
 from nnkit._core.linalg.blocks cimport BlockSums
-from nnkit._core.runtime.matrix cimport assign, part, transposed, value
-from nnkit._core.runtime.team cimport Job, Team, ceil_div, clamp, tiles
+from nnkit._core.linalg.moving cimport copy
+from nnkit._core.runtime.matrix cimport address, assign, part, transposed, value
+from nnkit._core.runtime.spans cimport Pass, Spans
+from nnkit._core.runtime.team cimport Team, ceil_div, round_up, tiles
 from nnkit._core.runtime.tiles cimport Matrix
 
-from nnkit._core.linalg.products import padded
+from nnkit._core.linalg.products import padded, padded_zeros
 
 cnp.import_array()
 
 cdef enum:
-    PANEL = 64
-    TASK_PRODUCTS = 1 << 22
+    # Data with fewer columns is stored by column.
+    NARROW = 128
+    # The columns of the data that are taken at once, and its rows if it is wide or narrow.
+    PANEL = 1024
+    WIDE_ROWS = 32
+    NARROW_ROWS = 240
 
 # The floor on a factor's entries, for data scaled to at most 1. A multiplicative step could never
 # raise an entry from 0, and subnormal products are slow.
@@ -23,96 +36,325 @@ LEAST_ENTRY = LEAST
 
 
 @cython.final
-cdef class Descent(Job):
-    cdef Matrix gram, targets, factor
-    cdef int n_sweeps
-    cdef double tol
-    cdef Py_ssize_t width
-    cdef char* scratch
+cdef class Scaling(Spans):
+    cdef Matrix given, out
+    cdef double[:, ::1] sizes
+    cdef double scale
 
-    cdef bint step(self, int worker, Py_ssize_t task, Py_ssize_t step) noexcept nogil:
-        cdef Py_ssize_t first = task * self.width, n = min(self.width, self.factor.d - first)
-        cdef Matrix targets = part(&self.targets, 0, self.factor.n, first, n)
-        cdef Matrix factor = part(&self.factor, 0, self.factor.n, first, n)
-        tiles.descend(&self.gram, &targets, &factor, self.n_sweeps, self.tol,
-                      self.scratch + worker * 128 * factor.n)
-        return False
+    cdef Py_ssize_t rows(self, Py_ssize_t first, Py_ssize_t stop, Py_ssize_t _) noexcept nogil:
+        cdef Py_ssize_t i, n_negative = 0
+        for i in range(first, stop):
+            if self.out.single:
+                n_negative += scale_row(self, <float*>address(&self.given, i, 0), i)
+            else:
+                n_negative += scale_row(self, <double*>address(&self.given, i, 0), i)
+        return n_negative
 
 
-def descend(cnp.ndarray gram, cnp.ndarray targets, cnp.ndarray factor, int n_sweeps, double tol,
-            Team team):
-    """Improve each column x >= 0 of `factor` for x'Gx / 2 - b'x, by sweeps of its coordinates.
+cdef inline bint scale_row(Scaling job, const floating* row, Py_ssize_t i) noexcept nogil:
+    cdef floating* out = <floating*>address(&job.out, i, 0)
+    cdef Py_ssize_t j, step = job.out.column_step
+    cdef double x, total = 0, square = 0, scale = job.scale
+    cdef floating least = 0
+    for j in range(job.out.d):
+        out[j * step] = x = row[j] * scale
+        total, square, least = total + x, square + x * x, min(least, row[j])
+    job.sizes[0, i], job.sizes[1, i] = total, square
+    return least < 0
 
-    G is the (k, k) `gram`, and b is the matching column of `targets`. `factor` and `targets` are
-    (k, m).
-    """
-    cdef Descent job = Descent()
-    job.hold_matrix(&job.gram, gram)
-    job.hold_matrix(&job.targets, targets)
-    job.hold_matrix(&job.factor, factor)
-    cdef Py_ssize_t k = job.factor.n, cost = (k + 8) * k * (n_sweeps + 1)
-    cdef int n_workers = team.workers(0.03 * cost * job.factor.d)
-    job.n_sweeps, job.tol = n_sweeps, tol
-    job.width = 16 * clamp(TASK_PRODUCTS // (16 * cost), 1, 32)
-    job.scratch = <char*>job.allocate(n_workers * 128 * k)
-    team.run(job, ceil_div(job.factor.d, job.width), n_workers)
+
+def scaled_copy(cnp.ndarray values, double scale, Team team):
+    """Return X, the (2, n) sums of its rows and of their squares, and whether any is negative."""
+    cdef Scaling job = Scaling()
+    job.hold_matrix(&job.given, values)
+    n, d = job.given.n, job.given.d
+    X = padded_zeros((d, n), values.dtype).T if d < NARROW else padded_zeros((n, d), values.dtype)
+    job.hold_matrix(&job.out, X)
+    job.sizes, job.scale = (sizes := np.empty((2, n))), scale
+    job.cut(n, 2 * d, team)
+    return X, sizes, job.each(<Pass>Scaling.rows) > 0
+
+
+cdef inline void multiply_row(floating* x, const floating* over, const floating* under,
+                              floating slope, floating floor, Py_ssize_t n) noexcept nogil:
+    """Take a multiplicative step, whose denominators are `slope * under + floor`."""
+    cdef Py_ssize_t j
+    cdef floating least = LEAST, least_divisor = LEAST * LEAST
+    for j in range(n):
+        x[j] = max(x[j] * (over[j] / max(slope * under[j] + floor, least_divisor)), least)
+
+
+cdef void multiply_step(const Matrix* x, const Matrix* over, const Matrix* under, Py_ssize_t r,
+                        double slope, double floor) noexcept nogil:
+    if x.single:
+        multiply_row(<float*>address(x, r, 0), <float*>address(over, r, 0),
+                     <float*>address(under, r, 0), <float>slope, <float>floor, x.d)
+    else:
+        multiply_row(<double*>address(x, r, 0), <double*>address(over, r, 0),
+                     <double*>address(under, r, 0), slope, floor, x.d)
+
+
+cdef class DataPass(BlockSums):
+    """A pass over blocks of X's rows. Scratch has two blocks of a factor, and a panel of X."""
+
+    cdef Matrix X, H
+    cdef Py_ssize_t k
+
+    cdef int prepare(self, cnp.ndarray X, Py_ssize_t k, Py_ssize_t n, double n_products,
+                     double n_sweeps, tuple sums, dtype, Team team) except -1:
+        """Plan for so many products with X, which may be None, and sweeps of a factor."""
+        if X is not None:
+            self.hold_matrix(&self.X, X)
+        cdef bint is_narrow = self.X.row_step == 1 if X is not None else k < 16
+        cdef Py_ssize_t size = NARROW_ROWS if is_narrow and k * k * n_sweeps < 1e6 else WIDE_ROWS
+        cdef double products = (k + 2) * (n_products * (self.X.d + 4) + 2 * n_sweeps * (k + 8))
+        self.k = k
+        return self.plan(n, size, products * np.dtype(dtype).itemsize / 160, sums,
+                         (2 * k + round_up(min(self.X.d, PANEL), 16) + 16, size), dtype, team)
+
+    cdef inline Matrix panel(self, Py_ssize_t first, Py_ssize_t n, Py_ssize_t p) noexcept nogil:
+        return part(&self.X, first, n, p * PANEL, min(PANEL, self.X.d - p * PANEL))
+
+    cdef inline Matrix room_for(self, const Matrix* rows, const Matrix* scratch) noexcept nogil:
+        """Return scratch of the shape and order of a panel."""
+        cdef Matrix room = part(scratch, 2 * self.k, rows.d, 0, rows.n)
+        if rows.row_step == 1:
+            return transposed(&room)
+        return Matrix(room.data, rows.n, rows.d, round_up(rows.d, 16) + 16, 1, rows.single)
+
+    cdef void times_H(self, const Matrix* rows, Py_ssize_t p, const Matrix* out) noexcept nogil:
+        """Add up H times the transposes of the panels."""
+        cdef Matrix H = part(&self.H, 0, self.k, p * PANEL, rows.d), columns = transposed(rows)
+        tiles.multiply(&H, &columns, out, p > 0)
+
+    cdef Matrix compare(self, const Matrix* rows, const Matrix* Wt, Py_ssize_t p, bint divides,
+                        const Matrix* scratch) noexcept nogil:
+        """Return a panel over that of W H, or else their sum."""
+        cdef Matrix H = part(&self.H, 0, self.k, p * PANEL, rows.d)
+        cdef Matrix room = self.room_for(rows, scratch), data = by_lines(rows), out = by_lines(&room)
+        cdef Matrix left = transposed(Wt), right = H
+        if rows.row_step == 1:
+            left, right = transposed(&H), Wt[0]
+        if divides:
+            tiles.divide(&data, &left, &right, &out)
+        else:
+            copy(&data, &out)
+            tiles.multiply(&left, &right, &out, True)
+        return room
+
+
+cdef inline Matrix by_lines(const Matrix* panel) noexcept nogil:
+    """Return a panel or its transpose, whichever has contiguous rows."""
+    return transposed(panel) if panel.row_step == 1 else panel[0]
 
 
 @cython.final
-cdef class Divergence(BlockSums):
-    """The ratios X / WH exist only a panel at a time. The last row of sums holds the loss."""
+cdef class Update(DataPass):
+    """Improves each column x >= 0 of a (k, m) factor, for x'Gx / 2 - b'x and its penalties.
 
-    cdef Matrix W, H, Ht
-    cdef const double[::1] denominators
-    cdef double l2
-    cdef bint moves_W, sums_for_H, with_loss
-
-    cdef void block(self, Py_ssize_t first, const Matrix* rows, Matrix* scratch,
-                    const Matrix* sums) noexcept nogil:
-        cdef Py_ssize_t i, p, k = self.W.d, n_panels = ceil_div(rows.d, PANEL)
-        cdef Matrix W = part(&self.W, first, rows.n, 0, k), Wt = transposed(&W), ratios, other
-        cdef Matrix numerators = part(scratch, 0, rows.n, PANEL, k)
-        cdef double w, loss = 0
-        for p in range(n_panels if self.moves_W else 0):
-            self.divide(rows, &W, p, scratch, &ratios, False)
-            other = part(&self.Ht, p * PANEL, ratios.d, 0, k)
-            tiles.multiply(&ratios, &other, &numerators, p > 0)
-        for i in range(rows.n if self.moves_W else 0):
-            for p in range(k):
-                w = value(&W, i, p)
-                w *= value(&numerators, i, p) / (self.denominators[p] + self.l2 * w)
-                assign(&W, i, p, max(w, LEAST))
-        for p in range(n_panels if self.sums_for_H or self.with_loss else 0):
-            loss += self.divide(rows, &W, p, scratch, &ratios, self.with_loss)
-            if self.sums_for_H:
-                other = part(sums, 0, k, p * PANEL, ratios.d)
-                tiles.multiply(&Wt, &ratios, &other, True)
-        assign(sums, sums.n - 1, 0, value(sums, sums.n - 1, 0) + loss)
-
-    cdef inline double divide(self, const Matrix* rows, const Matrix* W, Py_ssize_t panel,
-                              const Matrix* scratch, Matrix* ratios, bint with_loss) noexcept nogil:
-        cdef Py_ssize_t width = min(PANEL, rows.d - panel * PANEL)
-        cdef Matrix H = part(&self.H, 0, W.d, panel * PANEL, width)
-        cdef Matrix data = part(rows, 0, rows.n, panel * PANEL, width)
-        ratios[0] = part(scratch, 0, rows.n, 0, width)
-        tiles.multiply(W, &H, ratios, False)
-        return tiles.divide(&data, ratios, with_loss)
-
-
-def divergence_pass(cnp.ndarray X, cnp.ndarray W, H, denominators, double l2, bint sums_for_H,
-                    bint with_loss, Team team):
-    """Take a multiplicative step in W, if there are (k,) `denominators`.
-
-    X is (n, d), W is (n, k) and H is (k, d). Return the (k, d) W'(X / WH), which is empty without
-    `sums_for_H`, and the sum of X log(X / WH), which is computed only `with_loss`.
+    It makes up to `n_sweeps` of coordinate descent or, if that is 0, a multiplicative step. For
+    the factor W' of dense data it is given X, and makes b itself.
     """
-    cdef Divergence job = Divergence()
-    job.hold_matrix(&job.data, X)
-    job.hold_matrix(&job.W, W)
-    job.hold_matrix(&job.H, padded(H, X.dtype))
-    job.hold_matrix(&job.Ht, padded(H.T, X.dtype))
-    job.denominators, job.l2, job.moves_W = denominators, l2, denominators is not None
-    job.sums_for_H, job.with_loss = sums_for_H, with_loss
-    cdef Py_ssize_t n_sums = len(H) if sums_for_H else 0
-    sums = job.add_up(n_sums + 1, job.data.d if sums_for_H else 1, PANEL + len(H), team)
-    return sums[:n_sums], sums[n_sums, 0]
+
+    cdef Matrix G, given, start, previous, new, ahead
+    cdef double l1, l2, tol, reach
+    cdef int n_sweeps
+    cdef bint improves, looks
+    cdef object dtype
+    # The factor ahead, times its own transpose and times X. They last until the next call.
+    cdef readonly object gram, with_data
+
+    def __init__(self, X, shape, dtype, double l1, double l2, int n_sweeps, double tol, Team team):
+        cdef Py_ssize_t k = shape[0], d = 0 if X is None else X.shape[1]
+        self.prepare(X, k, shape[1], 2, min(n_sweeps, 100) + 2, (k, round_up(k, 16) + d), dtype,
+                     team)
+        self.l1, self.l2, self.n_sweeps, self.tol, self.dtype = l1, l2, n_sweeps, tol, dtype
+        self.hold_matrix(&self.G, padded_zeros((k, k), dtype))
+        self.gram, self.with_data = self.totals[:, :k], self.totals[:, round_up(k, 16):]
+
+    def improve(self, cnp.ndarray gram, cnp.ndarray given, cnp.ndarray start, previous=None,
+                double reach=0):
+        """Return the new factor, one further ahead, and the sum of x'Gx / 2 - b'x with penalties.
+
+        G is `gram`. `given` is the other factor if there is an X, and otherwise the columns b, of
+        any strides. The factor ahead goes on from `previous`, by `reach` times the way so far.
+        """
+        self.looks = True
+        return self.run(gram, given, start, previous, reach)
+
+    def solve(self, cnp.ndarray gram, cnp.ndarray given):
+        """Return the factor that `improve` makes from zeros."""
+        self.looks = False
+        return self.run(gram, given, padded_zeros((self.k, self.n_rows), self.dtype), None, 0)[0]
+
+    cdef tuple run(self, gram, given, start, previous, double reach):
+        cdef Py_ssize_t r
+        self.hold_matrix(&self.given, gram)
+        copy(&self.given, &self.G)
+        for r in range(self.k):
+            assign(&self.G, r, r, value(&self.G, r, r) + self.l2)
+        self.hold_matrix(&self.given, given)
+        self.hold_matrix(&self.start, start)
+        self.hold_matrix(&self.new, new := padded_zeros((self.k, self.n_rows), self.dtype))
+        self.hold_matrix(&self.ahead, ahead := padded_zeros(new.shape, self.dtype) if reach else new)
+        self.hold_matrix(&self.previous, previous if reach else start)
+        self.H, self.reach, self.improves = self.given, reach, True
+        return new, ahead, self.add_up()
+
+    def look_at(self, cnp.ndarray factor):
+        """Take a factor as the one ahead."""
+        self.hold_matrix(&self.ahead, factor)
+        self.improves, self.looks = False, True
+        self.add_up()
+
+    cdef double block(self, Py_ssize_t first, Py_ssize_t n, const Matrix* scratch,
+                      const Matrix* sums) noexcept nogil:
+        cdef double objective = self.improve_block(first, n, scratch) if self.improves else 0
+        cdef Matrix ahead = part(&self.ahead, 0, self.k, first, n), rows = transposed(&ahead), out
+        cdef Py_ssize_t p
+        if not self.looks:
+            return objective
+        tiles.multiply(&ahead, &rows, sums, True)
+        for p in range(ceil_div(self.X.d, PANEL)):
+            rows = self.panel(first, n, p)
+            out = part(sums, 0, self.k, round_up(self.k, 16) + p * PANEL, rows.d)
+            tiles.multiply(&ahead, &rows, &out, True)
+        return objective
+
+    cdef double improve_block(self, Py_ssize_t first, Py_ssize_t n,
+                              const Matrix* scratch) noexcept nogil:
+        cdef Py_ssize_t p, r, k = self.k
+        cdef Matrix x = part(&self.new, 0, k, first, n), rows = part(&self.start, 0, k, first, n)
+        cdef Matrix b = part(scratch, 0, k, 0, n), y = part(scratch, k, k, 0, n)
+        copy(&rows, &x)
+        if self.X.d == 0:
+            rows = part(&self.given, 0, k, first, n)
+            copy(&rows, &b)
+        for p in range(ceil_div(self.X.d, PANEL)):
+            rows = self.panel(first, n, p)
+            self.times_H(&rows, p, &b)
+        tiles.multiply(&self.G, &x, &y, False)
+        if self.n_sweeps == 0:
+            for r in range(k):
+                multiply_step(&x, &b, &y, r, 1, self.l1)
+            tiles.multiply(&self.G, &x, &y, False)
+        if x.single:
+            return descend(self, <float>self.l1, &x, &b, &y, first)
+        return descend(self, self.l1, &x, &b, &y, first)
+
+
+cdef double descend(Update job, floating l1, const Matrix* factor, const Matrix* targets,
+                    const Matrix* slopes, Py_ssize_t first) noexcept nogil:
+    """Sweep a block, given Gx in `slopes`, and go ahead. Return its share of the objective."""
+    cdef double[NARROW_ROWS] terms
+    cdef Py_ssize_t j, r, n = factor.d
+    cdef floating reach = job.reach, zero = 0
+    cdef floating *x
+    cdef floating *y
+    cdef floating *b
+    cdef double total = 0
+    for r in range(factor.n):
+        b, y = <floating*>address(targets, r, 0), <floating*>address(slopes, r, 0)
+        for j in range(n):
+            y[j] = (b[j] - l1) - y[j]
+    tiles.descend(&job.G, slopes, factor, job.n_sweeps, job.tol)
+    for j in range(n):
+        terms[j] = 0
+    for r in range(factor.n):
+        b, y = <floating*>address(targets, r, 0), <floating*>address(slopes, r, 0)
+        x = <floating*>address(factor, r, 0)
+        for j in range(n):
+            terms[j] += x[j] * (b[j] - l1 + y[j])
+        b, y = <floating*>address(&job.previous, r, first), <floating*>address(&job.ahead, r, first)
+        for j in range(n if reach else 0):
+            y[j] = max(x[j] + reach * (x[j] - b[j]), zero)
+    for j in range(n):
+        total += terms[j]
+    return -total / 2
+
+
+@cython.final
+cdef class Divergence(DataPass):
+    """Takes multiplicative steps in the (k, n) `Wt`. X / WH exists only a panel at a time."""
+
+    cdef Matrix Wt
+    cdef const double[::1] floors
+    cdef double l1, l2
+    cdef bint learns
+    cdef object dtype
+
+    def __init__(self, X, cnp.ndarray Wt, double l1, double l2, bint learns, Team team):
+        cdef Py_ssize_t k = len(Wt)
+        self.hold_matrix(&self.Wt, Wt)
+        self.l1, self.l2, self.learns, self.dtype = l1, l2, learns, Wt.dtype
+        self.prepare(X, k, len(X), 3 + 2 * learns, 1, (k * learns, 16 + X.shape[1]), Wt.dtype, team)
+
+    def __call__(self, H, Py_ssize_t n_steps=1):
+        """Take some steps. If it `learns`, return the (k, d) W'(X / WH) and W's (k, 1) sums."""
+        self.hold_matrix(&self.H, padded(H, self.dtype))
+        self.floors = np.maximum(H.sum(axis=1, dtype=np.float64) + self.l1, LEAST)
+        for _ in range(n_steps):
+            self.add_up()
+        return self.totals[:, 16:], self.totals[:, :1]
+
+    cdef double block(self, Py_ssize_t first, Py_ssize_t n, const Matrix* scratch,
+                      const Matrix* sums) noexcept nogil:
+        cdef Py_ssize_t p, r, n_panels = ceil_div(self.X.d, PANEL)
+        cdef Matrix Wt = part(&self.Wt, 0, self.k, first, n), rows, out
+        cdef Matrix numerators = part(scratch, 0, self.k, 0, n)
+        for p in range(n_panels):
+            rows = self.panel(first, n, p)
+            rows = self.compare(&rows, &Wt, p, True, scratch)
+            self.times_H(&rows, p, &numerators)
+        for r in range(self.k):
+            multiply_step(&Wt, &numerators, &Wt, r, self.l2, self.floors[r])
+        if not self.learns:
+            return 0
+        for p in range(n_panels):
+            rows = self.panel(first, n, p)
+            rows = self.compare(&rows, &Wt, p, True, scratch)
+            out = part(sums, 0, self.k, 16 + p * PANEL, rows.d)
+            tiles.multiply(&Wt, &rows, &out, True)
+        rows = part(scratch, 0, 1, 0, n)
+        for r in range(n):
+            assign(&rows, 0, r, 1)
+        rows = transposed(&rows)
+        tiles.multiply(&Wt, &rows, sums, True)
+        return 0
+
+
+@cython.final
+cdef class Misfit(DataPass):
+    cdef Matrix Wt
+    cdef bint squared
+
+    cdef double block(self, Py_ssize_t first, Py_ssize_t n, const Matrix* scratch,
+                      const Matrix* sums) noexcept nogil:
+        cdef Matrix Wt = part(&self.Wt, 0, self.k, first, n), rows, found, line, column
+        cdef Py_ssize_t i, p
+        cdef double total = 0
+        for p in range(ceil_div(self.X.d, PANEL)):
+            rows = self.panel(first, n, p)
+            found = self.compare(&rows, &Wt, p, not self.squared, scratch)
+            rows, found = by_lines(&rows), by_lines(&found)
+            if not self.squared:
+                total += tiles.sum_logs(&rows, &found)
+            for i in range(found.n if self.squared else 0):
+                line = part(&found, i, 1, 0, found.d)
+                column = transposed(&line)
+                tiles.multiply(&line, &column, scratch, False)
+                total += value(scratch, 0, 0)
+        return total
+
+
+def misfit(X, Wt, H, bint squared, Team team):
+    """Return the sum of (X - WH)² if `squared`, and otherwise of X log(X / WH).
+
+    The factors need no padding.
+    """
+    cdef Misfit job = Misfit()
+    job.squared = squared
+    job.hold_matrix(&job.Wt, padded(Wt, X.dtype))
+    job.hold_matrix(&job.H, padded(-H if squared else H, X.dtype))
+    job.prepare(X, len(H), len(X), 2, 0, (0, 0), X.dtype, team)
+    return job.add_up()

@@ -343,6 +343,9 @@ cdef extern from "simd/tiles.h" nogil:
                              int64_t*, Py_ssize_t*) noexcept nogil
 
         void (*multiply)(const Matrix*, const Matrix*, const Matrix*, bint) noexcept nogil
+        void (*divide)(const Matrix*, const Matrix*, const Matrix*, const Matrix*) noexcept nogil
+        void (*multiply_symmetric)(const Matrix*, Py_ssize_t, Py_ssize_t, const double*,
+                                   double*) noexcept nogil
         void (*multiply_sparse)(const SparseRows*, Py_ssize_t, Py_ssize_t, const Matrix*, double,
                                 double, const Matrix*) noexcept nogil
         void (*spread_terms)(Summand, Term*, Py_ssize_t, const SparseRows*, Py_ssize_t, Py_ssize_t,
@@ -352,9 +355,8 @@ cdef extern from "simd/tiles.h" nogil:
 
         void (*centre_rows)(const Frame*, const Matrix*, const Matrix*) noexcept nogil
         void (*apply_contrast)(Contrast, double, const Matrix*, void*) noexcept nogil
-        void (*descend)(const Matrix*, const Matrix*, const Matrix*, int, double,
-                        void*) noexcept nogil
-        double (*divide)(const Matrix*, const Matrix*, bint) noexcept nogil
+        void (*descend)(const Matrix*, const Matrix*, const Matrix*, int, double) noexcept nogil
+        double (*sum_logs)(const Matrix*, const Matrix*) noexcept nogil
         void (*divide_sparse)(const SparseRows*, Py_ssize_t, Py_ssize_t, const Matrix*,
                               const Matrix*, void*) noexcept nogil
 

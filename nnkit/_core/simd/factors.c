@@ -1,6 +1,7 @@
 /* Tiles for PCA, ICA and NMF, in either precision. Rows are contiguous, and all but the data's
  * are padded to whole cache lines. */
 #include "powers.h"
+#include "products.h"
 
 INLINE void centre_as(int from_single, int single, const Frame *frame, Matrix from, Matrix to)
 {
@@ -24,30 +25,38 @@ static void centre_rows(const Frame *frame, const Matrix *from, const Matrix *to
         to->single ? centre_as(0, 1, frame, *from, *to) : centre_as(0, 0, frame, *from, *to);
 }
 
-#define CONTRAST(real, vector, bits)                                                        \
-    static void apply_contrast##bits(Contrast kind, real alpha, Matrix s, real *slopes)     \
-    {                                                                                       \
-        for (ptrdiff_t j = 0; j < s.d; j += LANES##bits) {                                  \
-            vector total = load##bits(slopes + j);                                          \
-            for (ptrdiff_t i = 0; i < s.n; i++) {                                           \
-                real *at = (real *)s.data + i * s.row_step + j;                             \
-                vector x = load##bits(at), g;                                               \
-                if (kind == LOG_COSH) {                                                     \
-                    vector y = min##bits(x * (alpha * (real)(2 / LOG_2)), splat##bits(60)); \
-                    g = 1 - 2 / (exp2_##bits(y) + 1);                                       \
-                    total += alpha * (1 - g * g);                                           \
-                } else if (kind == GAUSSIAN) {                                              \
-                    vector bell = exp2_##bits(x * x * (real)(-0.5 / LOG_2));                \
-                    g = x * bell;                                                           \
-                    total += bell - x * g;                                                  \
-                } else {                                                                    \
-                    g = x * x * x;                                                          \
-                    total += 3 * x * x;                                                     \
-                }                                                                           \
-                store##bits(at, g);                                                         \
-            }                                                                               \
-            store##bits(slopes + j, total);                                                 \
-        }                                                                                   \
+#define CONTRAST(real, vector, bits)                                                    \
+    /* Replaces a vector of s with g(s), and returns g'(s). */                          \
+    INLINE vector contrast##bits(Contrast kind, real alpha, real *at)                   \
+    {                                                                                   \
+        const vector x = load##bits(at);                                                \
+        vector g = x * x * x, slope = 3 * x * x;                                        \
+        if (kind == LOG_COSH) {                                                         \
+            vector y = min##bits(x * (alpha * (real)(2 / LOG_2)), splat##bits(60));     \
+            g = 1 - 2 / (exp2_##bits(y) + 1);                                           \
+            slope = fma##bits(-alpha * g, g, splat##bits(alpha));                       \
+        } else if (kind == GAUSSIAN) {                                                  \
+            vector bell = exp2_##bits(x * x * (real)(-0.5 / LOG_2));                    \
+            g = x * bell;                                                               \
+            slope = fma##bits(-x, g, bell);                                             \
+        }                                                                               \
+        store##bits(at, g);                                                             \
+        return slope;                                                                   \
+    }                                                                                   \
+                                                                                        \
+    static void apply_contrast##bits(Contrast kind, real alpha, Matrix s, real *slopes) \
+    {                                                                                   \
+        for (ptrdiff_t i = 0, j; i < s.n; i++) {                                        \
+            real *row = (real *)s.data + i * s.row_step;                                \
+            vector total = {0};                                                         \
+            for (j = 0; j + LANES##bits <= s.d; j += LANES##bits)                       \
+                total += contrast##bits(kind, alpha, row + j);                          \
+            slopes[i] += total##bits(total);                                            \
+            if (j < s.d)                                                                \
+                total = contrast##bits(kind, alpha, row + j);                           \
+            for (int lane = 0; j + lane < s.d; lane++)                                  \
+                slopes[i] += total[lane];                                               \
+        }                                                                               \
     }
 CONTRAST(float, f32v, 32)
 CONTRAST(double, f64v, 64)
@@ -60,109 +69,101 @@ static void apply_contrast(Contrast kind, double alpha, const Matrix *sources, v
         apply_contrast64(kind, alpha, *sources, slopes);
 }
 
-/* A lane stops by its own test, so its answer does not depend on the others. */
-#define DESCEND(real, vector, integers, bits)                                                     \
-    static void descend##bits(Matrix gram, Matrix targets, Matrix factor, int n_sweeps, real tol, \
-                              vector *x)                                                          \
-    {                                                                                             \
-        const ptrdiff_t k = factor.n;                                                             \
-        vector *slopes = x + k;                                                                   \
-        for (ptrdiff_t j = 0; j < factor.d; j += LANES##bits) {                                   \
-            integers moving = ~(integers){0};                                                     \
-            for (ptrdiff_t r = 0; r < k; r++) {                                                   \
-                x[r] = load##bits((real *)factor.data + r * factor.row_step + j);                 \
-                slopes[r] = load##bits((real *)targets.data + r * targets.row_step + j);          \
-            }                                                                                     \
-            for (ptrdiff_t r = 0; r < k; r++) {                                                   \
-                const real *g = (real *)gram.data + r * gram.row_step;                            \
-                for (ptrdiff_t s = 0; s < k; s++)                                                 \
-                    slopes[s] = fma##bits(splat##bits(g[s]), -x[r], slopes[s]);                   \
-            }                                                                                     \
-            for (int sweep = 0; sweep < n_sweeps; sweep++) {                                      \
-                vector moved = {0}, size = {0};                                                   \
-                for (ptrdiff_t r = 0; r < k; r++) {                                               \
-                    const real *g = (real *)gram.data + r * gram.row_step;                        \
-                    const real inverse = g[r] > 0 ? 1 / g[r] : 0;                                 \
-                    vector step = max##bits(slopes[r] * inverse, -x[r]);                          \
-                    step = (vector)((integers)step & moving);                                     \
-                    x[r] += step;                                                                 \
-                    moved += g[r] * step * step, size += g[r] * x[r] * x[r];                      \
-                    for (ptrdiff_t s = 0; s < k; s++)                                             \
-                        slopes[s] = fma##bits(splat##bits(g[s]), -step, slopes[s]);               \
-                }                                                                                 \
-                moving &= (integers)(moved > tol * tol * size);                                   \
-                if (at_most##bits(moved, tol * tol * size) == (1u << LANES##bits) - 1)            \
-                    break;                                                                        \
-            }                                                                                     \
-            for (ptrdiff_t r = 0; r < k; r++)                                                     \
-                store##bits((real *)factor.data + r * factor.row_step + j, x[r]);                 \
-        }                                                                                         \
+/* Each coordinate waits for the last, so a few vectors of columns take turns. A lane stops by its
+ * own test, so its answer does not depend on the others. */
+#define DESCEND(real, vector, integers, bits)                                                    \
+    INLINE void descend_group##bits(int n, ptrdiff_t first, Matrix gram, Matrix slopes,          \
+                                    Matrix factor, int n_sweeps, real tol)                       \
+    {                                                                                            \
+        real *const xs = (real *)factor.data + first * LANES##bits;                              \
+        real *const ys = (real *)slopes.data + first * LANES##bits;                              \
+        integers moving[4];                                                                      \
+        UNROLL for (int v = 0; v < n; v++)                                                       \
+            moving[v] = ~(integers){0};                                                          \
+        for (unsigned settled = 0; n_sweeps-- && settled != (1u << LANES##bits) - 1;) {          \
+            vector moved[4] = {0}, size[4] = {0}, steps[4];                                      \
+            for (ptrdiff_t r = 0; r < factor.n; r++) {                                           \
+                const real *g = (real *)gram.data + r * gram.row_step;                           \
+                const real own = g[r], inverse = own > 0 ? 1 / own : 0;                          \
+                UNROLL for (int v = 0; v < n; v++) {                                             \
+                    real *at = xs + r * factor.row_step + v * LANES##bits;                       \
+                    vector x = load##bits(at);                                                   \
+                    vector slope = load##bits(ys + r * slopes.row_step + v * LANES##bits);       \
+                    steps[v] = (vector)((integers)max##bits(slope * inverse, -x) & moving[v]);   \
+                    store##bits(at, x += steps[v]);                                              \
+                    moved[v] = fma##bits(own * steps[v], steps[v], moved[v]);                    \
+                    size[v] = fma##bits(own * x, x, size[v]);                                    \
+                }                                                                                \
+                for (ptrdiff_t s = 0; s < factor.n; s++) {                                       \
+                    const vector pull = splat##bits(g[s]);                                       \
+                    UNROLL for (int v = 0; v < n; v++) {                                         \
+                        real *at = ys + s * slopes.row_step + v * LANES##bits;                   \
+                        store##bits(at, fma##bits(-pull, steps[v], load##bits(at)));             \
+                    }                                                                            \
+                }                                                                                \
+            }                                                                                    \
+            settled = ~0u;                                                                       \
+            UNROLL for (int v = 0; v < n; v++) {                                                 \
+                moving[v] &= (integers)(moved[v] > tol * tol * size[v]);                         \
+                settled &= at_most##bits(moved[v], tol * tol * size[v]);                         \
+            }                                                                                    \
+        }                                                                                        \
+    }                                                                                            \
+                                                                                                 \
+    static void descend##bits(Matrix gram, Matrix slopes, Matrix factor, int n_sweeps, real tol) \
+    {                                                                                            \
+        const ptrdiff_t n_vectors = (factor.d + LANES##bits - 1) / LANES##bits;                  \
+        COVER_ROWS(n_vectors, 4, descend_group##bits, gram, slopes, factor, n_sweeps, tol);      \
     }
 DESCEND(float, f32v, i32v, 32)
 DESCEND(double, f64v, i64v, 64)
 
-static void descend(const Matrix *gram, const Matrix *targets, const Matrix *factor, int n_sweeps,
-                    double tol, void *scratch)
+static void descend(const Matrix *gram, const Matrix *slopes, const Matrix *factor, int n_sweeps,
+                    double tol)
 {
     if (factor->single)
-        descend32(*gram, *targets, *factor, n_sweeps, (float)tol, scratch);
+        descend32(*gram, *slopes, *factor, n_sweeps, (float)tol);
     else
-        descend64(*gram, *targets, *factor, n_sweeps, tol, scratch);
+        descend64(*gram, *slopes, *factor, n_sweeps, tol);
 }
 
-/* One Newton step makes the reciprocal good to a few units of rounding, and beats a division. */
-INLINE f32v quotient32(f32v a, f32v b)
-{
-    f32v rough = reciprocal32(b), guess = a * rough;
-    return fma32(fma32(-guess, b, a), rough, guess);
-}
-
-INLINE f64v quotient64(f64v a, f64v b) { return a / b; }
-
-#define RATIOS(real, vector, bits)                                                                 \
-    static double divide##bits(Matrix data, Matrix model, int with_loss)                           \
-    {                                                                                              \
-        const vector least = splat##bits(LEAST_MODEL);                                             \
-        double loss = 0;                                                                           \
-        for (ptrdiff_t i = 0; i < data.n; i++) {                                                   \
-            const real *row = (real *)data.data + i * data.row_step;                               \
-            real *out = (real *)model.data + i * model.row_step;                                   \
-            vector terms = {0};                                                                    \
-            for (ptrdiff_t j = 0; j < data.d; j += LANES##bits) {                                  \
-                vector x = load##bits(row + j);                                                    \
-                vector ratio = quotient##bits(x, max##bits(load##bits(out + j), least));           \
-                __builtin_prefetch(row + j + data.d);                                              \
-                store##bits(out + j, ratio);                                                       \
-                if (with_loss)                                                                     \
-                    terms += x * log2_##bits(max##bits(ratio, least));                             \
-            }                                                                                      \
-            for (int lane = 0; with_loss && lane < LANES##bits; lane++)                            \
-                loss += terms[lane];                                                               \
-        }                                                                                          \
-        return loss * LOG_2;                                                                       \
-    }                                                                                              \
-                                                                                                   \
-    static void sample##bits(SparseRows a, ptrdiff_t first, ptrdiff_t stop, Matrix left,           \
-                             Matrix right, real *out)                                              \
-    {                                                                                              \
-        for (ptrdiff_t i = first; i < stop; i++)                                                   \
-            for (int64_t s = a.offsets[i]; s < a.offsets[i + 1]; s++) {                            \
-                const real *x = (real *)left.data + i * left.row_step;                             \
-                const real *y = (real *)right.data + a.columns[s] * right.row_step;                \
-                vector sums = {0};                                                                 \
-                for (ptrdiff_t j = 0; j < left.d; j += LANES##bits)                                \
-                    sums = fma##bits(load##bits(x + j), load##bits(y + j), sums);                  \
-                real model = total##bits(sums);                                                    \
-                out[s] = ((real *)a.values)[s] / (model > LEAST_MODEL ? model : LEAST_MODEL);      \
-            }                                                                                      \
+#define RATIOS(real, vector, bits)                                                              \
+    static double sum_logs##bits(Matrix data, Matrix ratios)                                    \
+    {                                                                                           \
+        double sum = 0;                                                                         \
+        for (ptrdiff_t i = 0; i < data.n; i++) {                                                \
+            const real *row = (real *)data.data + i * data.row_step;                            \
+            const real *own = (real *)ratios.data + i * ratios.row_step;                        \
+            vector terms = {0};                                                                 \
+            for (ptrdiff_t j = 0; j < data.d; j += LANES##bits)                                 \
+                terms += load##bits(row + j) *                                                  \
+                         log2_##bits(max##bits(load##bits(own + j), splat##bits(LEAST_MODEL))); \
+            for (int lane = 0; lane < LANES##bits; lane++)                                      \
+                sum += terms[lane];                                                             \
+        }                                                                                       \
+        return sum * LOG_2;                                                                     \
+    }                                                                                           \
+                                                                                                \
+    static void sample##bits(SparseRows a, ptrdiff_t first, ptrdiff_t stop, Matrix left,        \
+                             Matrix right, real *out)                                           \
+    {                                                                                           \
+        for (ptrdiff_t i = first; i < stop; i++)                                                \
+            for (int64_t s = a.offsets[i]; s < a.offsets[i + 1]; s++) {                         \
+                const real *x = (real *)left.data + i * left.row_step;                          \
+                const real *y = (real *)right.data + a.columns[s] * right.row_step;             \
+                vector sums = {0};                                                              \
+                for (ptrdiff_t j = 0; j < left.d; j += LANES##bits)                             \
+                    sums = fma##bits(load##bits(x + j), load##bits(y + j), sums);               \
+                real model = total##bits(sums);                                                 \
+                out[s] = ((real *)a.values)[s] / (model > LEAST_MODEL ? model : LEAST_MODEL);   \
+            }                                                                                   \
     }
-#define LEAST_MODEL 1e-30f
 RATIOS(float, f32v, 32)
 RATIOS(double, f64v, 64)
 
-static double divide(const Matrix *data, const Matrix *model, int with_loss)
+static double sum_logs(const Matrix *data, const Matrix *ratios)
 {
-    return data->single ? divide32(*data, *model, with_loss) : divide64(*data, *model, with_loss);
+    return data->single ? sum_logs32(*data, *ratios) : sum_logs64(*data, *ratios);
 }
 
 static void divide_sparse(const SparseRows *a, ptrdiff_t first, ptrdiff_t stop, const Matrix *left,

@@ -506,8 +506,14 @@ typedef struct {
 
     /* products.c */
     /* Sets `out` to a b, or adds that. All have one precision, and `a` has columns and any steps.
-     * Rows of `b` and `out` are contiguous, and padded to whole cache lines. */
+     * Rows of `b` and `out` are contiguous, and padded to whole cache lines. Or else `b` has a
+     * row step of 1 and `a` has contiguous rows, and then `out` has any steps and none is padded. */
     void (*multiply)(const Matrix *a, const Matrix *b, const Matrix *out, int add);
+    /* Sets `out` to data / (a b), where all but `a` have padded rows. */
+    void (*divide)(const Matrix *data, const Matrix *a, const Matrix *b, const Matrix *out);
+    /* Adds to y the terms of a x that come from some rows of a symmetric a's lower triangle. */
+    void (*multiply_symmetric)(const Matrix *a, ptrdiff_t first, ptrdiff_t stop, const double *x,
+                               double *y);
 
     /* sparse.c */
     /* Sets some rows of `out` to scale a b + keep out, where `a` has the same precision. */
@@ -525,15 +531,15 @@ typedef struct {
     /* factors.c */
     /* Sets `to` to (from - centre) * unit, at its own precision. Neither need be padded. */
     void (*centre_rows)(const Frame *frame, const Matrix *from, const Matrix *to);
-    /* Replaces each s with g(s), and adds each column's sum of g'(s) to `slopes`. */
+    /* Replaces each s with g(s), and adds each row's sum of g'(s) to `slopes`. */
     void (*apply_contrast)(Contrast kind, double alpha, const Matrix *sources, void *slopes);
     /* Sweeps the coordinates of each column x >= 0 to lower x'Gx / 2 - b'x, until x changes by a
-     * share `tol`. `scratch` holds two cache lines for each row. */
-    void (*descend)(const Matrix *gram, const Matrix *targets, const Matrix *factor, int n_sweeps,
-                    double tol, void *scratch);
-    /* Replaces `model` with data / model. Returns the sum of data * log of that, if asked to. */
-    double (*divide)(const Matrix *data, const Matrix *model, int with_loss);
-    /* Likewise for the stored entries of some rows, where the model is left * right'. */
+     * share `tol`. `slopes` holds b - Gx, and is kept up to date. */
+    void (*descend)(const Matrix *gram, const Matrix *slopes, const Matrix *factor, int n_sweeps,
+                    double tol);
+    /* The sum of data * log(ratios), where the data's rows are padded with zeros. */
+    double (*sum_logs)(const Matrix *data, const Matrix *ratios);
+    /* Divides the stored entries of some rows by those of left * right'. */
     void (*divide_sparse)(const SparseRows *data, ptrdiff_t first, ptrdiff_t stop,
                           const Matrix *left, const Matrix *right, void *out);
 

@@ -1,0 +1,3 @@
+from nnkit._core.runtime.types import Floats
+
+def polar_factor(matrix: Floats) -> Floats | None: ...
