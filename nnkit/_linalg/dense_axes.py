@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from contextlib import suppress
-from functools import partial
+from functools import partial, reduce
 from operator import add
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -23,6 +23,8 @@ from nnkit._streaming import ArrayBlocks, Block, Blocks
 from nnkit._validation import as_floats
 
 if TYPE_CHECKING:
+    from collections.abc import Iterator
+
     from nnkit._core.runtime.types import Floats
 
 _PIECE_VALUES = 1 << 21
@@ -32,6 +34,8 @@ _CLEAR_IN_FLOAT32 = 3e-4
 _FEW_COLUMNS = 16
 # The vectors in a block, where a further pass over the rows costs only its products.
 _WIDTH = 8
+# A table that is read in blocks is read again and again only if both its sides are this long.
+_LONG_SIDE = 1500
 # Each further digit of a vector takes more passes over dense rows.
 _RESIDUAL = 1e-7
 # The rows whose median is a first guess at the mean, at least and at most, and their values.
@@ -92,6 +96,7 @@ class DenseProblem:
         unit = math.ldexp(1, -math.frexp(data.columns.magnitude)[1])
         self.frame = _Frame(sample[len(sample) // 2].astype(np.float64), unit, np.zeros(d))
         self._by_rows = n < d and isinstance(data, ArrayBlocks)
+        self._in_memory = isinstance(data, ArrayBlocks) and data.size >= n
         # The least of many components is seldom clear in float32.
         self._is_precise = sample.itemsize == 8 or n < d or d < max(_FEW_COLUMNS, 2 * wanted)
 
@@ -132,7 +137,7 @@ class DenseProblem:
             def apply(rows: Floats, out: Floats) -> None:
                 product(rows, matrix.T, team, out=out)
 
-            solver = Eigensolver(apply, 0.04 * size**2, size, _WIDTH, team, 1e-14, most_products)
+            solver = Eigensolver(apply, size, _WIDTH, team, 1e-14, most_products)
             with suppress(TooSlowError):
                 return solver.stage(k)[:2]
         return eigenpairs(matrix, k, team)
@@ -180,17 +185,21 @@ class DenseProblem:
         (n, d), team = self.shape, self.data.team
         require_memory(40 * n * n, f"The products of {n:,} rows", _ADVICE)
         self._centre()
-        values, (shift, unit, rest) = as_floats(self.data.array, "X")[0], self.frame
+        shift, unit, rest = self.frame
         centre = shift + rest / unit if self._about_mean else np.zeros(d)
-        products = padded(gram(values, centre, unit, team))
+        products = padded(reduce(add, (gram(*x, unit, team) for x in self._strips(centre))))
         if self._about_mean:  # the centre is only the mean rounded
             means = products.mean(axis=1)
             means, ones = means.mean() / 2 - means, np.ones(n)
             self._add_products(products, [means, ones], [ones, means])
         squares, weights = self._greatest(products, max(n - self._about_mean, 1))
         if not (k := self._clear(squares, CLEAR_SHARE)):
-            return self._by_svd(values)
-        lengths, axes = straightened(product(weights[:k] * unit, values, team, centre=centre), team)
+            return self._by_svd()
+        weights = weights[:k] * unit
+        parts = [product(weights, x, team, centre=own) for x, own in self._strips(centre)]
+        lengths, axes = straightened(
+            parts[0] if self._in_memory else padded(np.hstack(parts)), team
+        )
         lengths = np.minimum.accumulate(lengths)
         if self.count(squares) == k:
             return lengths, axes
@@ -198,11 +207,19 @@ class DenseProblem:
         last = without(axes, np.eye(1, d, int(np.einsum("ij,ij->j", axes, axes).argmin())), team)
         return np.append(lengths, 0), np.vstack([axes, straightened(last, team)[1]])
 
+    def _strips(self, centre: Floats) -> Iterator[tuple[Floats, Floats]]:
+        """Yield whole columns, as many at a time as are to be converted, with their centre."""
+        n, d = self.shape
+        size = d if self._in_memory else max(_PIECE_VALUES // n, 64)
+        for first in range(0, d, size):
+            columns = slice(first, first + size)
+            yield as_floats(self.data.array[:, columns], "X")[0], centre[columns]
+
     @serial_blas()
-    def _by_svd(self, values: Floats) -> tuple[Floats, Floats]:
-        require_memory(32 * values.size, "The SVD of the data", _ADVICE)
+    def _by_svd(self) -> tuple[Floats, Floats]:
+        require_memory(32 * math.prod(self.shape), "The SVD of the data", _ADVICE)
         shift, unit, rest = self.frame if self._about_mean else (np.zeros(1), self.frame.unit, 0)
-        rows = (values - shift) * unit - rest
+        rows = (as_floats(self.data.array, "X")[0] - shift) * unit - rest
         axes, lengths, _ = linalg.svd(rows.T, full_matrices=False, overwrite_a=True)
         return lengths, axes.T
 
@@ -212,9 +229,10 @@ class DenseProblem:
         A table that is read in blocks takes wide blocks of vectors, for few passes.
         """
         (n, d), data = self.shape, self.data
-        width = _WIDTH if isinstance(data, ArrayBlocks) and data.size >= n else k + _WIDTH
+        width = _WIDTH if self._in_memory else k + _WIDTH
         most = min(n, d) // (2.5 * width + 30) // (1 if self._is_precise else 2)
-        if most < 1.2 * _usual_products(k, width):
+        is_short = not self._in_memory and min(n, d) < _LONG_SIDE
+        if is_short or most < 1.2 * _usual_products(k, width):
             return None
         self._centre()
         lift = self._lift()
@@ -224,7 +242,7 @@ class DenseProblem:
             if not self._about_mean:
                 out += np.einsum("ij,j->i", vectors, lift)[:, None] * lift
 
-        solver = Eigensolver(apply, 0.1 * n * d, d, width, data.team, _RESIDUAL, most)
+        solver = Eigensolver(apply, d, width, data.team, _RESIDUAL, most)
         try:
             found = solver.greatest(k)
         except TooSlowError:

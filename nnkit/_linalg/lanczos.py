@@ -40,10 +40,9 @@ _SPARE_BLOCKS, _FRESH_BLOCKS = 2, 10
 _INDEPENDENT = 0.25
 # Vectors that a direct solution multiplies at once.
 _DIRECT_WIDTH = 32
-# Looks at the residuals may take this share of the time. Steps seldom gain more digits than this.
-_LOOKING_SHARE, _STEP_DIGITS = 0.1, 2
-# The time of a look, for each entry of the small matrix, and the fixed time of a step.
-_LOOK_NANOSECONDS, _STEP_NANOSECONDS = 100, 150_000
+# A look at the residuals is put off while steps that gain this many digits could not be enough,
+# but only for this share of the steps so far.
+_STEP_DIGITS, _MOST_WAIT = 2, 1 / 3
 
 
 class Eigenpairs(NamedTuple):
@@ -61,15 +60,14 @@ class TooSlowError(Exception):
 class Eigensolver:
     """`apply` takes a padded (b, size) block of rows, and fills another with their images.
 
-    That takes about `nanoseconds` for each row. Blocks have `width` rows at first. Narrow ones need
-    the fewest rows in all, and wide ones the fewest products. Iteration ends at a `residual` that
-    is a share of its eigenvalue, whose own error goes as the square of that.
+    Blocks have `width` rows at first. Narrow ones need the fewest rows in all, and wide ones the
+    fewest products. Iteration ends at a `residual` that is a share of its eigenvalue, whose own
+    error goes as the square of that.
     """
 
     def __init__(
         self,
         apply: Callable[[Floats, Floats], object],
-        nanoseconds: float,
         size: int,
         width: int,
         team: Team,
@@ -77,7 +75,7 @@ class Eigensolver:
         most_products: float = math.inf,
     ) -> None:
         self._apply, self._size, self._width, self._team = apply, size, width, team
-        self._residual, self._nanoseconds = residual, nanoseconds
+        self._residual = residual
         self._products_left, self._rng = most_products, np.random.default_rng(0)
 
     @serial_blas()
@@ -162,7 +160,7 @@ class Eigensolver:
             if (excess := self._excess(found, couplings, k)) <= 1:
                 vectors = product(found.vectors[:k], basis[:m], team)
                 return Eigenpairs(found.values[:k], vectors, found.noise)
-            wait = self._steps_before_a_look(excess, m, width)
+            wait = int(min(math.log10(excess) / _STEP_DIGITS, _MOST_WAIT * m / width))
             if is_full:
                 copied(product(found.vectors, basis[:m], team), basis[:n_kept], team)
                 m, near, matrix[:] = n_kept, 0, 0
@@ -176,11 +174,6 @@ class Eigensolver:
         limits = self._residual * found.values[wanted] + _ROUNDING * found.values[0]
         residuals = np.linalg.norm(couplings[:, wanted], axis=0)
         return float((residuals / np.maximum(limits, 1e-300)).max(initial=0))
-
-    def _steps_before_a_look(self, excess: float, m: int, width: int) -> int:
-        step = _STEP_NANOSECONDS + width * (self._nanoseconds + 0.1 * m * self._size)
-        affordable = _LOOK_NANOSECONDS * m * m / (_LOOKING_SHARE * step)
-        return int(min(math.log10(excess) / _STEP_DIGITS, affordable))
 
     def _append(self, basis: Floats, near: int, spare: Floats) -> Floats:
         """Make the last block of `basis` orthonormal to the rest, and return its old coordinates.

@@ -27,6 +27,8 @@ from nnkit._linalg.lanczos import Eigensolver, TooSlowError
 from nnkit._linalg.serial import serial_blas
 
 if TYPE_CHECKING:
+    from collections.abc import Callable
+
     from nnkit._core.runtime.team import Team
     from nnkit._core.runtime.types import Floats, Ids
 
@@ -115,13 +117,22 @@ class Laplacian:
             return None
         most = _LEAST_PRODUCTS + n // _ROWS_PER_PRODUCT
         try:
-            found = Eigensolver(
-                reflected, n, _WIDTH, self._team, tol * _LEAST_SHARE, most
-            ).greatest(k)
+            values, vectors = self._greatest(reflected, k, tol * _LEAST_SHARE, most)
         except TooSlowError:
             return None
-        values = self._top - found.values
-        return (values, found.vectors) if values[-1] >= _LEAST_SHARE * self._top else None
+        values = self._top - values
+        return (values, vectors) if values[-1] >= _LEAST_SHARE * self._top else None
+
+    def _greatest(
+        self, times: Callable[[Floats], Floats], k: int, tol: float, most: float = math.inf
+    ) -> tuple[Floats, Floats]:
+        """Return the eigenpairs of a function of padded columns, with the vectors as columns."""
+
+        def apply(rows: Floats, out: Floats) -> None:
+            out[:] = times(padded(rows.T)).T
+
+        found = Eigensolver(apply, len(self._order), _WIDTH, self._team, tol, most).greatest(k)
+        return found.values, padded(found.vectors.T)
 
     @serial_blas()
     def _by_filtering(self, k: int, tol: float, rng: np.random.Generator) -> tuple[Floats, Floats]:
@@ -195,5 +206,5 @@ class Laplacian:
         def inverse(block: Floats) -> Floats:
             return self._deflate(padded(solve(self._deflate(block))))
 
-        found = Eigensolver(inverse, n, _WIDTH, self._team, tol).greatest(k)
-        return 1 / found.values - shift, found.vectors
+        values, vectors = self._greatest(inverse, k, tol)
+        return 1 / values - shift, vectors

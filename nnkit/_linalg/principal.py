@@ -11,22 +11,24 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from nnkit._core.linalg.moving import copied
 from nnkit._core.linalg.projection import project
 from nnkit._core.linalg.sparse_projection import project_sparse
 from nnkit._core.runtime.limits import require_memory
 from nnkit._linalg.dense_axes import DenseProblem, count_axes
-from nnkit._linalg.sparse_axes import SparseProblem
+from nnkit._linalg.sparse_axes import SparseProblem, partly_centred
 from nnkit._validation import is_sparse
 
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
 
     from nnkit._core.runtime.team import Team
-    from nnkit._core.runtime.types import Floats
+    from nnkit._core.runtime.types import Floats, Ids
     from nnkit._streaming import Blocks
 
 # The search for a share of sparse rows' variance starts with this many axes, and doubles them.
 _FIRST_COUNT = 32
+_LONG_ROW = 4096
 
 
 class Axes(NamedTuple):
@@ -48,8 +50,16 @@ def principal_axes(data: Blocks, wanted: float, centred: bool = True) -> Axes:
         data, wanted or 1, centred
     )
     axes, lengths = (axes, lengths) if wanted else (axes[:0], lengths[:0])
-    signs = np.sign(axes[np.arange(len(axes)), np.abs(axes).argmax(axis=1)])
-    return Axes(mean, np.multiply(axes, signs[:, None], order="C"), lengths, total)
+    axes = copied(axes, np.empty(axes.shape), data.team)
+    axes *= np.sign(axes[np.arange(len(axes)), _largest(axes)])[:, None]
+    return Axes(mean, axes, lengths, total)
+
+
+def _largest(rows: Floats) -> Ids:
+    """Return the place of each row's largest magnitude. Long rows go one by one, in the cache."""
+    if rows.shape[1] < _LONG_ROW:
+        return np.asarray(np.abs(rows).argmax(axis=1))
+    return np.array([np.abs(row).argmax() for row in rows], np.int64)
 
 
 def projected(
@@ -65,7 +75,7 @@ def projected(
     require_memory(n_bytes, "The result", "Work in batches.")
     out = np.empty((len(rows), axes.shape[1]), dtype)
     if is_sparse(rows):
-        overflowed = project_sparse(rows, centre, axes, out, team)
+        overflowed = project_sparse(*partly_centred(rows, centre), axes, out, team)
     else:
         overflowed = project(rows, centre, axes, out, team, offset)
     if overflowed:

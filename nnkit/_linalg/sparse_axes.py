@@ -10,21 +10,21 @@ import numpy as np
 from scipy import linalg, sparse
 
 from nnkit._core.linalg.moving import copied
-from nnkit._core.linalg.products import padded_zeros, product
-from nnkit._core.linalg.sparse_products import SparseProduct
-from nnkit._core.linalg.sparse_projection import full_columns
+from nnkit._core.linalg.rank_one import subtract_outer, weighted_sums
+from nnkit._core.linalg.sparse_products import SparseProduct, block_zeros
+from nnkit._core.linalg.sparse_projection import steady_columns
 from nnkit._core.runtime.limits import require_memory
 from nnkit._linalg.lanczos import CLEAR_SHARE, Eigenpairs, Eigensolver, count_clear
 from nnkit._linalg.serial import serial_blas
 
 if TYPE_CHECKING:
-    from collections.abc import Callable
-
     from nnkit._core.runtime.team import Team
     from nnkit._core.runtime.types import Floats, Ids, Sparse
 
-# A block's row is one cache line.
-_WIDTH = 8
+# Wider blocks take more products in all, but fewer passes over the basis, which grows with k.
+_NARROW, _WIDE, _MOST_FOR_NARROW = 4, 8, 40
+# Subtracting a mean late cancels digits, if it has over this share of its column's squares.
+_STEADY_SHARE = 15 / 16
 # The most products in a filter, and the most that it may favour one wanted vector over another.
 _MOST_DEGREE, _MOST_GAIN = 3, 0.3 / CLEAR_SHARE
 # Fewer wanted vectors make a shorter basis, which is worth fewer products.
@@ -44,8 +44,7 @@ class SparseProblem:
         self._used, rows, columns = _used_columns(rows)
         sums, squares = row_moments(columns)
         mean = sums / n
-        # Subtracting a mean later would cancel digits, in a column where it exceeds the spread.
-        if len(steady := np.flatnonzero(2 * sums * mean > squares)):
+        if len(steady := np.flatnonzero(sums * mean > _STEADY_SHARE * squares)):
             shifted = _shifted(rows, mean, steady)
             shifted_columns = shifted.T.tocsr()
             sums, squares = row_moments(shifted_columns)
@@ -58,8 +57,8 @@ class SparseProblem:
         self._by_rows, self._centred = n < rows.shape[1], centred
         inner, outer = (columns, rows) if self._by_rows else (rows, columns)
         self._inner, self._outer = SparseProduct(inner, team), SparseProduct(outer, team)
-        self._sides, self._ones = inner.shape, np.ones((1, n))
-        self._half, self._block = (padded_zeros((side, _WIDTH), float) for side in inner.shape)
+        self._sides, self._ones = inner.shape, np.ones(n)
+        self._half = self._block = np.empty((0, 0))
 
     def _widened(self, values: Floats) -> Floats:
         """Return values for every column, given those for the used ones along the last axis."""
@@ -72,7 +71,7 @@ class SparseProblem:
     def _as_columns(self, rows: Floats) -> Floats:
         """Return a block in scratch memory, as sparse products take it."""
         if self._block.shape[1] != len(rows):
-            self._half, self._block = (padded_zeros((x, len(rows)), float) for x in self._sides)
+            self._half, self._block = (block_zeros(side, len(rows)) for side in self._sides)
         return copied(rows.T, self._block, self._team)
 
     def _apply(self, rows: Floats, out: Floats) -> None:
@@ -90,26 +89,22 @@ class SparseProblem:
     def _centre(self, block: Floats, n_times: int) -> Floats:
         """Subtract each column's mean. Twice leaves the square of the rounding."""
         for _ in range(n_times * self._centred):
-            sums = product(self._ones, block, self._team)
-            sums /= -len(block)
-            product(self._ones.T, sums, self._team, out=block, add=True)
+            means = weighted_sums(self._ones, block, self._team) / len(block)
+            subtract_outer(block, self._ones, means, self._team)
         return block
 
     def _filter(self, roots: Floats, scale: float, rows: Floats, out: Floats) -> None:
         """Multiply by `scale * (G - root)` for each root, to the rounding of G's size."""
-        block, rest, team = self._as_columns(rows), self._rest[None], self._team
+        block, rest, team = self._as_columns(rows), self._rest, self._team
         for root in roots:
             half = self._halfway(block, 1)
-            along = product(rest, block, team) if self._centred and not self._by_rows else None
+            along = (
+                weighted_sums(rest, block, team) if self._centred and not self._by_rows else None
+            )
             self._outer.multiply(half, block, scale, -scale * root)
             if along is not None:
-                along *= -scale * self.shape[0]
-                product(rest.T, along, team, out=block, add=True)
+                subtract_outer(block, rest, along * (scale * self.shape[0]), team)
         copied((self._centre(block, 1) if self._by_rows else block).T, out, team)
-
-    def _solver(self, apply: Callable[[Floats, Floats], None], degree: int = 1) -> Eigensolver:
-        nanoseconds = degree * self._columns.nnz / 2
-        return Eigensolver(apply, nanoseconds, self._sides[1], _WIDTH, self._team)
 
     def greatest(self, k: int) -> tuple[Floats, Floats]:
         """Return k singular values, in units of `unit`, and their right vectors as rows."""
@@ -118,8 +113,10 @@ class SparseProblem:
         n_found = min(k, size)
         lengths, axes = np.zeros(k), np.zeros((0, size))
         if n_found:
-            solver = self._solver(self._apply)
-            found = self._filtered(n_found) if solver.iterates(n_found, _WIDTH) else None
+            width = _NARROW if n_found <= _MOST_FOR_NARROW else _WIDE
+            solver = Eigensolver(self._apply, size, width, self._team)
+            is_filtered = n_found >= _VECTORS_PER_DEGREE and solver.iterates(n_found, width)
+            found = self._filtered(n_found, width) if is_filtered else None
             squares, vectors, _ = found or solver.greatest(n_found)
             lengths[:n_found] = np.sqrt(squares)
             axes = self._right(vectors, squares) if self._by_rows else vectors
@@ -139,7 +136,7 @@ class SparseProblem:
         with serial_blas():
             return np.linalg.qr(right)[0].T
 
-    def _filtered(self, k: int) -> Eigenpairs | None:
+    def _filtered(self, k: int, width: int) -> Eigenpairs | None:
         """Iterate on a Chebyshev polynomial of the matrix, if one is safe.
 
         That takes a few more sparse products, and far fewer passes over the basis.
@@ -152,7 +149,8 @@ class SparseProblem:
         degree = max(min(safe, _MOST_DEGREE, 1 + k // _VECTORS_PER_DEGREE), 1)
         roots = edge / 2 * (1 + np.cos(np.pi * (np.arange(degree) + 0.5) / degree))
         # This is 2 T(2 G / edge - 1), which is within 2 of 0 up to the edge, and then rises.
-        found = self._solver(partial(self._filter, roots, 4 / edge), degree).stage(k)
+        apply = partial(self._filter, roots, 4 / edge)
+        found = Eigensolver(apply, self._sides[1], width, self._team).stage(k)
         if count_clear(found) < k or found.values[-1] <= 2:
             return None
         return found._replace(
@@ -162,17 +160,25 @@ class SparseProblem:
     @serial_blas()
     def _bounds(self, k: int) -> tuple[float, float]:
         """Return lower bounds on the k-th and the first eigenvalue, from the heaviest columns."""
-        n, heavy = self.shape[0], np.argsort(-self._weights, kind="stable")[: 2 * k + _WIDTH]
+        n, heavy = self.shape[0], np.argsort(-self._weights, kind="stable")[: 2 * k + _WIDE]
         columns = self._columns[heavy]
         products = (columns @ columns.T).toarray()
         values = linalg.eigvalsh(products - n * np.outer(self._rest[heavy], self._rest[heavy]))
         return values[-k], values[-1]
 
 
+def partly_centred(rows: Sparse, centre: Floats) -> tuple[Sparse, Floats]:
+    """Subtract the centre where doing so later would cancel digits. Return what is left of it."""
+    if not len(steady := steady_columns(rows, centre)):
+        return rows, centre
+    rest = centre.copy()
+    rest[steady] = 0
+    return _shifted(rows.astype(np.float64, copy=False), centre, steady), rest
+
+
 def squared_lengths(rows: Sparse, centre: Floats) -> Floats:
     """Return each row's squared distance from the centre."""
-    full, rest = full_columns(rows), centre.copy()
-    rows, rest[full] = _shifted(rows.astype(np.float64, copy=False), centre, full), 0
+    rows, rest = partly_centred(rows, centre)
     return np.asarray(row_moments(rows)[1] - 2 * (rows @ rest) + np.square(rest).sum())
 
 

@@ -66,6 +66,32 @@ class SingularDecomposition(Decomposition):
     def _takes_sparse(self) -> bool:
         return True
 
+    def fit_transform(self, X: ArrayLike, y: None = None) -> Floats:
+        """Find the components, and return each row's coordinates along them.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n, d)
+        y : None
+            Ignored.
+
+        Returns
+        -------
+        ndarray of shape (n, n_components)
+        """
+        data = self._fit(X)
+        if isinstance(data, ArrayBlocks) and data.size == data.n_rows:  # validated, and in memory
+            return _project_block(*self._frame(), next(iter(data)))
+        return self._project(X, *self._frame())
+
+    def _fit(self, X: ArrayLike) -> Blocks:
+        """Fit, and return the validated table."""
+        raise NotImplementedError
+
+    def _frame(self) -> tuple[Floats, Floats]:
+        """Return the centre, and the axes as columns, that give coordinates."""
+        raise NotImplementedError
+
     def _blocks_to_fit(self, X: ArrayLike, least_rows: int) -> Blocks:
         blocks = self._training_blocks(X, least_rows)
         return blocks or ArrayBlocks(*self._check_training(X, least_rows)[:2], self._team())

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import warnings
+from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -226,7 +227,8 @@ class NMF(Decomposition):
         self._is_frobenius = check_choice(loss, "beta_loss", _LOSSES.values()) == "frobenius"
         check_flag(self.shuffle, "shuffle")
         if check_choice(self.solver, "solver", ("cd", "mu")) == "mu":
-            return solvers.frobenius_mu if self._is_frobenius else solvers.divergence_mu
+            for_divergence = partial(solvers.divergence_mu, measures=self.tol != 0)
+            return solvers.frobenius_mu if self._is_frobenius else for_divergence
         if not self._is_frobenius:
             raise ValueError("beta_loss='kullback-leibler' needs solver='mu'.")
         return solvers.hals

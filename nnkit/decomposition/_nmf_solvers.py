@@ -109,14 +109,16 @@ def frobenius_mu(data: Data, Wt: Floats, H: Floats, on_W: Penalty, on_H: Penalty
         yield Wt, H, turns.objective(value + on_W.of(Wt), Wt, H)
 
 
-def divergence_mu(data: Data, Wt: Floats, H: Floats, on_W: Penalty, on_H: Penalty) -> Iterates:
+def divergence_mu(
+    data: Data, Wt: Floats, H: Floats, on_W: Penalty, on_H: Penalty, measures: bool
+) -> Iterates:
     """Multiplicative updates for the Kullback-Leibler divergence."""
     Wt, steps = data.divergence_steps(np.maximum(Wt, LEAST_ENTRY), *on_W, True)
     H = np.maximum(H, LEAST_ENTRY)
     for step in itertools.count(1):
         numerators, totals = steps(H, 1)
         multiplicative(H, numerators, totals + on_H.l1 + (on_H.l2 * H if on_H.l2 else 0))
-        measured = step % _MEASURED_EVERY == 0
+        measured = measures and step % _MEASURED_EVERY == 0
         yield Wt, H, divergence(data, Wt, H) + on_W.of(Wt) + on_H.of(H) if measured else None
 
 

@@ -15,7 +15,7 @@ from nnkit._linalg.principal import principal_axes, projected
 from nnkit._linalg.serial import serial_blas
 from nnkit._linalg.sparse_axes import squared_lengths
 from nnkit._names import public
-from nnkit._streaming import Block
+from nnkit._streaming import Block, Blocks
 from nnkit._validation import check_choice, check_count, check_flag
 from nnkit.decomposition._linear import SingularDecomposition
 from nnkit.decomposition._rank import likeliest_rank
@@ -106,7 +106,6 @@ class PCA(SingularDecomposition):
         self.power_iteration_normalizer = power_iteration_normalizer
         self.random_state = random_state
 
-    @all_or_nothing
     def fit(self, X: ArrayLike, y: None = None) -> Self:
         """Find the principal axes of the rows of ``X``.
 
@@ -121,6 +120,11 @@ class PCA(SingularDecomposition):
         -------
         self
         """
+        self._fit(X)
+        return self
+
+    @all_or_nothing
+    def _fit(self, X: ArrayLike) -> Blocks:
         self._check_options()
         data = self._blocks_to_fit(X, 2)
         n, most = data.n_rows, min(data.n_rows, data.columns.width)
@@ -134,7 +138,7 @@ class PCA(SingularDecomposition):
         self.explained_variance_ratio_ = np.square(found.lengths / (total or 1))
         left = max(1 - self.explained_variance_ratio_.sum(), 0) * (total / math.sqrt(n - 1)) ** 2
         self.noise_variance_ = left / (most - len(found.axes)) if len(found.axes) < most else 0.0
-        return self
+        return data
 
     def _check_options(self) -> None:
         check_flag(self.whiten, "whiten")
@@ -179,11 +183,14 @@ class PCA(SingularDecomposition):
         ndarray of shape (m, n_components_)
         """
         self._check_fitted()
+        return self._project(X, *self._frame())
+
+    def _frame(self) -> tuple[Floats, Floats]:
         axes = self.components_.T
         if self.whiten:
             spreads = self._spreads()
             axes = axes / np.where(spreads, spreads, np.inf)
-        return self._project(X, self.mean_, axes)
+        return self.mean_, axes
 
     def inverse_transform(self, X: ArrayLike) -> Floats:
         """Return the rows that have these coordinates.

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
     from nnkit._core.runtime.types import Doubles, Floats, Seed
-    from nnkit._streaming import Block
+    from nnkit._streaming import Block, Blocks
 
 # A variance below this share of its mean square would lose digits as their difference.
 _LEAST_SHARE = 0.01
@@ -85,7 +85,6 @@ class TruncatedSVD(SingularDecomposition):
         self.random_state = random_state
         self.tol = tol
 
-    @all_or_nothing
     def fit(self, X: ArrayLike, y: None = None) -> Self:
         """Find the leading right singular vectors of ``X``.
 
@@ -99,6 +98,11 @@ class TruncatedSVD(SingularDecomposition):
         -------
         self
         """
+        self._fit(X)
+        return self
+
+    @all_or_nothing
+    def _fit(self, X: ArrayLike) -> Blocks:
         check_choice(self.algorithm, "algorithm", ("randomized", "arpack"))
         self._check_unused(self.n_iter, "n_iter")
         data = self._blocks_to_fit(X, 1)
@@ -115,7 +119,7 @@ class TruncatedSVD(SingularDecomposition):
         spreads, self.singular_values_ = lengths * np.sqrt(shares), lengths
         self.explained_variance_ = np.square(spreads / np.sqrt(n))
         self.explained_variance_ratio_ = np.square(spreads / (total or np.inf))
-        return self
+        return data
 
     def transform(self, X: ArrayLike) -> Floats:
         """Return each row's coordinates along the components.
@@ -129,7 +133,10 @@ class TruncatedSVD(SingularDecomposition):
         ndarray of shape (m, n_components)
         """
         self._check_fitted()
-        return self._project(X, np.zeros(self.n_features_in_), self.components_.T)
+        return self._project(X, *self._frame())
+
+    def _frame(self) -> tuple[Floats, Floats]:
+        return np.zeros(self.n_features_in_), self.components_.T
 
     def inverse_transform(self, X: ArrayLike) -> Floats:
         """Return the dense rows that have these coordinates.

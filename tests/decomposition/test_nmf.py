@@ -113,3 +113,12 @@ def test_float32_goes_on_to_its_own_precision():
 def test_the_default_stops_at_less_than_scikit_learns_error(load, error):
     model = NMF(random_state=0).fit(load().data)  # a warning would fail the test
     assert model.reconstruction_err_ < error
+
+
+@each_solver
+def test_rows_of_several_panels_are_fitted_as_sparse_ones_are(solver):
+    X = np.random.default_rng(0).poisson(1.0, (70, 2100)).astype(float)
+    options = {"init": "random", "random_state": 0, "max_iter": 5, "tol": 0, **solver}
+    dense, expected = (NMF(4, **options).fit(form(X)) for form in (np.array, sparse.csr_array))
+    assert_allclose(dense.components_, expected.components_, 1e-6, 1e-9)
+    assert_allclose(dense.reconstruction_err_, expected.reconstruction_err_, 1e-9)

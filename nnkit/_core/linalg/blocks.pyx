@@ -12,7 +12,7 @@ from nnkit._core.linalg.products import padded_zeros
 
 cdef enum:
     # Enough for 64 threads to finish together.
-    USUAL_TASKS = 128
+    USUAL_TASKS = 96
     # The rows that are summed at the data's precision, at most.
     MOST_ROWS = 2048
     # A task takes this long, at least and at most. It takes longer for each sum that it hands on.

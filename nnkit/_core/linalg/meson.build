@@ -1,6 +1,6 @@
 folder = 'nnkit/_core/linalg'
 foreach name : [
-  'blocks', 'ica', 'moments', 'moving', 'nmf', 'polar', 'products', 'projection',
+  'blocks', 'ica', 'moments', 'moving', 'nmf', 'polar', 'products', 'projection', 'rank_one',
   'sparse_products', 'sparse_projection', 'tridiagonal',
 ]
   py.extension_module(name, name + '.pyx', kwargs: kernel, subdir: folder)

@@ -38,8 +38,9 @@ cdef void read(const Table* table, Py_ssize_t i, Py_ssize_t j, const Matrix* to)
     """Fill `to` from row i and column j. It has at most a run of rows."""
     cdef double[PANEL * RUN] values
     cdef Py_ssize_t at, d = min(to.d, table.width - 1 - j)
-    cdef Frame frame = Frame(table.frame.centre + (i if table.is_turned else j), table.frame.unit, 0)
+    cdef Frame frame = table.frame
     cdef Matrix source, centred, piece
+    frame.centre += i if table.is_turned else j
     for at in range(to.n if d < to.d else 0):
         assign(to, at, d, 1)
     if not table.is_turned:
@@ -79,7 +80,8 @@ cdef class NarrowScatter(BlockSums):
     cdef object products(self, dtype, Team team):
         cdef Py_ssize_t d = self.table.width
         cdef Matrix square
-        self.plan(self.table.n, RUN, (d + 4) * (0.3 + 0.02 * d), (d, d), (RUN, d), dtype, team, PART)
+        self.plan(self.table.n, RUN, (d + 4) * (0.3 + 0.02 * d), (d, d), (RUN, d), dtype, team,
+                  PART)
         self.add_up()
         self.hold_matrix(&square, self.totals)
         mirror(&square)

@@ -25,8 +25,8 @@ cdef enum:
 
 
 cdef inline void copy_as(const Given* values, Wanted* out, Matrix source, Matrix to) noexcept nogil:
-    cdef Py_ssize_t i, j
-    for i in range(source.n):
+    cdef Py_ssize_t _, j
+    for _ in range(source.n):
         if source.column_step == 1 and to.column_step == 1:
             for j in range(source.d):
                 out[j] = <Wanted>values[j]
@@ -59,12 +59,13 @@ cdef class Patches(Spans):
     cdef Py_ssize_t height, width, n_across
     cdef bint onto
 
-    cdef int cover(self, Pass method, Py_ssize_t width, double nanoseconds, Team team) except -1:
-        """Make a pass that takes this long for each value."""
+    cdef int cover(self, Pass method, Py_ssize_t width, Py_ssize_t size, double nanoseconds,
+                   Team team) except -1:
+        """Make a pass, in patches of at most this width and size, that takes so long a value."""
         if self.out.n == 0 or self.out.d == 0:
             return 0
-        self.width = min(width, self.out.d)
-        self.height = min(PATCH_VALUES // self.width, self.out.n)
+        self.width = min(width, size, self.out.d)
+        self.height = min(size // self.width, self.out.n)
         self.n_across = ceil_div(self.out.d, self.width)
         self.cut(ceil_div(self.out.n, self.height) * self.n_across,
                  nanoseconds * self.height * self.width, team)
@@ -108,7 +109,7 @@ def copied(cnp.ndarray source, cnp.ndarray out, Team team):
     job.hold_matrix(&job.out, out)
     cdef bint by_rows = job.source.column_step == job.out.column_step == 1
     cdef Py_ssize_t width = max(PATCH_VALUES // max(job.out.n, 1), PATCH_SIDE)
-    job.cover(<Pass>Patches.copy, PATCH_VALUES if by_rows else width, 1, team)
+    job.cover(<Pass>Patches.copy, PATCH_VALUES if by_rows else width, PATCH_VALUES, 1, team)
     return out
 
 
@@ -118,4 +119,5 @@ cdef int add_parts(const Matrix* parts, cnp.ndarray totals, bint onto, Team team
     job.source, job.onto = parts[0], onto
     job.hold_matrix(&job.out, totals)
     cdef Py_ssize_t n_parts = parts.n // max(job.out.n, 1)
-    return job.cover(<Pass>Patches.add, clamp(job.out.d, 1, PATCH_VALUES), 0.3 * n_parts, team)
+    return job.cover(<Pass>Patches.add, PATCH_VALUES, PATCH_VALUES // clamp(n_parts // 8, 1, 4),
+                     0.3 * n_parts, team)

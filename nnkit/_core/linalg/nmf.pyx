@@ -131,8 +131,8 @@ cdef class DataPass(BlockSums):
                         const Matrix* scratch) noexcept nogil:
         """Return a panel over that of W H, or else their sum."""
         cdef Matrix H = part(&self.H, 0, self.k, p * PANEL, rows.d)
-        cdef Matrix room = self.room_for(rows, scratch), data = by_lines(rows), out = by_lines(&room)
-        cdef Matrix left = transposed(Wt), right = H
+        cdef Matrix room = self.room_for(rows, scratch), data = by_lines(rows)
+        cdef Matrix out = by_lines(&room), left = transposed(Wt), right = H
         if rows.row_step == 1:
             left, right = transposed(&H), Wt[0]
         if divides:
@@ -196,7 +196,8 @@ cdef class Update(DataPass):
         self.hold_matrix(&self.given, given)
         self.hold_matrix(&self.start, start)
         self.hold_matrix(&self.new, new := padded_zeros((self.k, self.n_rows), self.dtype))
-        self.hold_matrix(&self.ahead, ahead := padded_zeros(new.shape, self.dtype) if reach else new)
+        ahead = padded_zeros(new.shape, self.dtype) if reach else new
+        self.hold_matrix(&self.ahead, ahead)
         self.hold_matrix(&self.previous, previous if reach else start)
         self.H, self.reach, self.improves = self.given, reach, True
         return new, ahead, self.add_up()

@@ -83,7 +83,8 @@ cdef class Product(Job):
         cdef Py_ssize_t left = place % self.n_across * self.width
         cdef Py_ssize_t bottom = min(top + self.height, self.a.n)
         cdef Py_ssize_t right = min(left + self.width, bottom if self.lower else self.b.d)
-        cdef Py_ssize_t start = which * self.part_depth, end = min(start + self.part_depth, self.a.d)
+        cdef Py_ssize_t start = which * self.part_depth
+        cdef Py_ssize_t end = min(start + self.part_depth, self.a.d)
         cdef Py_ssize_t first = start + step * self.step_depth, at, band, i
         cdef Py_ssize_t stop = min(first + self.step_depth, end)
         cdef Matrix a, b, out
@@ -117,8 +118,8 @@ def product(cnp.ndarray a, cnp.ndarray b, Team team, *, centre=None, cnp.ndarray
     `a` is (n, d), with any strides. `b` is (d, k), padded and of the same dtype. Or else `a` and
     `b.T` both have contiguous rows, and need no padding.
 
-    With a (k,) `centre`, `a` is float64, and is multiplied by `b - centre`, where `b` has contiguous
-    rows of either precision. With `lower`, entries above the diagonal are not valid.
+    With a (k,) `centre`, `a` is float64, and is multiplied by `b - centre`, where `b` has
+    contiguous rows of either precision. With `lower`, entries above the diagonal are not valid.
     """
     cdef Product job = Product()
     job.hold_matrix(&job.a, a)

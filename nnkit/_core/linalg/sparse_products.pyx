@@ -9,10 +9,20 @@ from libc.stdint cimport int64_t
 from nnkit._core.runtime.team cimport Job, Team, tiles
 from nnkit._core.runtime.tiles cimport Matrix, SparseRows
 
+from nnkit._core.linalg.products import padded_zeros
+from nnkit._core.runtime.team import aligned_zeros
+
 cnp.import_array()
 
 cdef enum:
-    TASK_ENTRIES = 1 << 13
+    TASK_ENTRIES = 1 << 12
+
+
+def block_zeros(Py_ssize_t n, Py_ssize_t k):
+    """Return (n, k) float64 zeros for sparse products, which need less padding if k is small."""
+    if k > 4:
+        return padded_zeros((n, k), np.float64)
+    return aligned_zeros(4 * n, np.float64).reshape(n, 4)[:, :k]
 
 
 @cython.final
@@ -42,7 +52,7 @@ cdef class SparseProduct(Job):
     def multiply(self, cnp.ndarray b, cnp.ndarray out, double scale=1, double keep=0):
         """Set the (n, k) `out` to `scale * matrix @ b + keep * out`, for a (d, k) `b`.
 
-        Both are padded, and of the matrix's dtype.
+        Both are of the matrix's dtype, and are padded or from `block_zeros`.
         """
         self.hold_matrix(&self.b, b)
         self.hold_matrix(&self.out, out)

@@ -56,7 +56,8 @@ cdef class Reduction(Job):
         cdef double* sums = <double*>address(&self.parts, task, 0)
         memset(sums, 0, self.size * sizeof(double))
         if task < self.n_tasks:
-            tiles.multiply_symmetric(&self.lower, self.edge(task), self.edge(task + 1), self.v, sums)
+            tiles.multiply_symmetric(&self.lower, self.edge(task), self.edge(task + 1), self.v,
+                                     sums)
         else:
             pairs = transposed(&pairs)
             tiles.multiply(&v, &pairs, &out, False)

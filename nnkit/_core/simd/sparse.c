@@ -33,11 +33,28 @@ enum { SPARSE_VECTORS = 4 };
 MULTIPLY_SPARSE(float, f32v, 32)
 MULTIPLY_SPARSE(double, f64v, 64)
 
+/* Rows of four float64 values are half a cache line, so twice as many stay in the cache. */
+static void multiply_quads(SparseRows a, ptrdiff_t first, ptrdiff_t stop, const double *b,
+                           double scale, double keep, double *out)
+{
+    typedef double quad __attribute__((vector_size(32), aligned(8)));
+    const double *values = a.values;
+    const quad *rows = (const quad *)b;
+    for (ptrdiff_t i = first; i < stop; i++) {
+        quad sums = {0};
+        for (int64_t s = a.offsets[i]; s < a.offsets[i + 1]; s++)
+            sums += values[s] * rows[a.columns[s]];
+        ((quad *)out)[i] = scale * sums + keep * ((quad *)out)[i];
+    }
+}
+
 static void multiply_sparse(const SparseRows *a, ptrdiff_t first, ptrdiff_t stop, const Matrix *b,
                             double scale, double keep, const Matrix *out)
 {
     if (b->single)
         multiply_sparse32(*a, first, stop, *b, (float)scale, (float)keep, *out);
+    else if (b->row_step == 4 && out->row_step == 4)
+        multiply_quads(*a, first, stop, b->data, scale, keep, out->data);
     else
         multiply_sparse64(*a, first, stop, *b, scale, keep, *out);
 }
