@@ -21,14 +21,12 @@ if TYPE_CHECKING:
     from nnkit._core.runtime.team import Team
     from nnkit._core.runtime.types import Floats, Ids, Sparse
 
-# Wider blocks take more products in all, but fewer passes over the basis, which grows with k.
+# Wide blocks and filters take more products, but fewer passes over the basis, which grows with k.
 _NARROW, _WIDE, _MOST_FOR_NARROW = 4, 8, 40
 # Subtracting a mean late cancels digits, if it has over this share of its column's squares.
 _STEADY_SHARE = 15 / 16
 # The most products in a filter, and the most that it may favour one wanted vector over another.
 _MOST_DEGREE, _MOST_GAIN = 3, 0.3 / CLEAR_SHARE
-# Fewer wanted vectors make a shorter basis, which is worth fewer products.
-_VECTORS_PER_DEGREE = 16
 # A filter damps eigenvalues up to this share of a lower bound on the least one that is wanted.
 _DAMPED_SHARE = 0.95
 
@@ -115,8 +113,8 @@ class SparseProblem:
         if n_found:
             width = _NARROW if n_found <= _MOST_FOR_NARROW else _WIDE
             solver = Eigensolver(self._apply, size, width, self._team)
-            is_filtered = n_found >= _VECTORS_PER_DEGREE and solver.iterates(n_found, width)
-            found = self._filtered(n_found, width) if is_filtered else None
+            is_filtered = width == _WIDE and solver.iterates(n_found, width)
+            found = self._filtered(n_found) if is_filtered else None
             squares, vectors, _ = found or solver.greatest(n_found)
             lengths[:n_found] = np.sqrt(squares)
             axes = self._right(vectors, squares) if self._by_rows else vectors
@@ -136,7 +134,7 @@ class SparseProblem:
         with serial_blas():
             return np.linalg.qr(right)[0].T
 
-    def _filtered(self, k: int, width: int) -> Eigenpairs | None:
+    def _filtered(self, k: int) -> Eigenpairs | None:
         """Iterate on a Chebyshev polynomial of the matrix, if one is safe.
 
         That takes a few more sparse products, and far fewer passes over the basis.
@@ -146,11 +144,11 @@ class SparseProblem:
             return None
         edge = _DAMPED_SHARE * least
         safe = int(math.acosh(_MOST_GAIN) / math.acosh(2 * most / edge - 1))
-        degree = max(min(safe, _MOST_DEGREE, 1 + k // _VECTORS_PER_DEGREE), 1)
+        degree = max(min(safe, _MOST_DEGREE), 1)
         roots = edge / 2 * (1 + np.cos(np.pi * (np.arange(degree) + 0.5) / degree))
         # This is 2 T(2 G / edge - 1), which is within 2 of 0 up to the edge, and then rises.
         apply = partial(self._filter, roots, 4 / edge)
-        found = Eigensolver(apply, self._sides[1], width, self._team).stage(k)
+        found = Eigensolver(apply, self._sides[1], _WIDE, self._team).stage(k)
         if count_clear(found) < k or found.values[-1] <= 2:
             return None
         return found._replace(

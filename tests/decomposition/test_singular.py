@@ -76,10 +76,14 @@ def test_dense_iteration_about_the_origin():
 @pytest.mark.parametrize("shape", [(1500, 700), (500, 2500)])
 def test_iteration_restarts_and_repeats_on_any_threads(Model, shape):
     rng = np.random.default_rng(0)
-    for X in (words(rng, shape, 30), sparse.random_array(shape, density=0.02, rng=rng)):
-        model = Model(20, n_jobs=1).fit(X)
+    # More components take wider blocks, and a filter.
+    for X, k in (
+        (words(rng, shape, 30), 45),
+        (sparse.random_array(shape, density=0.02, rng=rng), 20),
+    ):
+        model = Model(k, n_jobs=1).fit(X)
         assert_is_svd(model, X)
-        assert_array_equal(Model(20, n_jobs=3).fit_transform(X), model.transform(X))
+        assert_array_equal(Model(k, n_jobs=3).fit_transform(X), model.transform(X))
 
 
 @each_model
