@@ -184,8 +184,10 @@ def copy_leaders(found: Neighbors, limit: float) -> Ids:
     tails, places = np.nonzero(found.distances[rows] <= _CLEARANCE * limit)
     tails = rows[tails]
     heads, lengths = found.indices[tails, places], found.distances[tails, places]
-    rows, ends = np.unique([tails, heads], return_inverse=True)
-    tails, heads = ends.reshape(2, -1)
+    is_end = np.zeros(len(found.indices), bool)
+    is_end[tails] = is_end[heads] = True
+    rows, numbers = np.flatnonzero(is_end), np.cumsum(is_end) - 1
+    tails, heads = numbers[tails], numbers[heads]
     own = firsts = np.arange(len(rows))
     # A group that does not stand clear at one level of noise may hold one that does at a lower.
     for level in {limit, 1e-3 * limit, 1e-6 * limit, 0} if len(tails) else ():

@@ -9,6 +9,7 @@ import numpy as np
 from sklearn.base import OutlierMixin
 from sklearn.utils.metaestimators import available_if
 
+from nnkit._core.learners.reaches import mean_ratios, mean_reaches
 from nnkit._engines.precomputed import Precomputed
 from nnkit._estimators.contamination import check_contamination, offset, verdicts
 from nnkit._estimators.copies import copy_leaders, listed_copies, noise_limit
@@ -188,14 +189,10 @@ class LocalOutlierFactor(OutlierMixin, KNeighborsSearch):
 
     def _mean_reach(self, found: Neighbors) -> Doubles:
         """Return the inverse of each row's local reachability density."""
-        reaches = self._reaches[found.indices]
-        return np.asarray(np.maximum(reaches, found.distances, out=reaches).mean(axis=1))
+        return mean_reaches(*found, self._reaches, self._team())
 
     def _factors(self, found: Neighbors, sparseness: Doubles) -> Doubles:
-        ratios = self._sparseness[found.indices]
-        with np.errstate(over="ignore"):
-            factors = np.divide(sparseness[:, None], ratios, out=ratios).mean(axis=1)
-        return np.asarray(np.minimum(factors, np.finfo(np.float64).max))
+        return mean_ratios(sparseness, found.indices, self._sparseness, self._team())
 
     @available_if(_judges_training_rows)
     def fit_predict(self, X: ArrayLike, y: None = None, *, graph: KnnGraph | None = None) -> Ids:

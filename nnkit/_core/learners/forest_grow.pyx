@@ -141,7 +141,8 @@ def grow(data, samples, columns, average_lengths, int depth, uint64_t seed, Team
     if isinstance(data, np.ndarray):
         job.hold_matrix(&job.data, data)
     else:
-        job.sparse, job.stored = CsrRows(data), np.zeros((n_workers, data.shape[1]), dtype=np.uint8)
+        job.sparse = CsrRows(data, measured=False)
+        job.stored = np.zeros((n_workers, data.shape[1]), dtype=np.uint8)
     job.samples, job.columns = samples, columns
     job.average_lengths, job.depth, job.seed = average_lengths, depth, seed
     job.nodes = nodes = np.empty((n_trees, 2 * n_samples), dtype=NODE)

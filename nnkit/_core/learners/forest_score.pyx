@@ -71,7 +71,7 @@ cdef class Score(Job):
         if isinstance(data, np.ndarray):
             self.hold_matrix(&self.data, data)
         else:
-            self.sparse, keys[:] = CsrRows(data), ordered(0)
+            self.sparse, keys[:] = CsrRows(data, measured=False), ordered(0)
         self.lengths, self.scores = lengths, np.empty(self.n_rows)
         self.starts = np.append(0, np.cumsum(sizes))
         self.totals = np.empty((n_workers, CUT_BLOCK + 16))

@@ -1,5 +1,5 @@
 folder = 'nnkit/_core/learners'
-foreach name : ['donors', 'fills', 'forest_grow', 'forest_score', 'forest_walk', 'votes']
+foreach name : ['donors', 'fills', 'forest_grow', 'forest_score', 'forest_walk', 'reaches', 'votes']
   py.extension_module(name, name + '.pyx', kwargs: kernel, subdir: folder)
   py.install_sources(name + '.pyi', subdir: folder)
 endforeach

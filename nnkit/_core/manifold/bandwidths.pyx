@@ -8,7 +8,7 @@ from libc.math cimport exp, fabs, log
 from nnkit._core.runtime.team cimport Job, Team, ceil_div
 
 cdef enum:
-    TASK_VALUES = 1 << 13
+    TASK_VALUES = 1 << 10
     MAX_STEPS = 100
 
 

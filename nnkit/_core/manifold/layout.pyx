@@ -130,7 +130,7 @@ cdef class TsneLayout(Layout):
     cdef float[::1] speeds, gains, repulsion
     cdef double[:, ::1] sums
     cdef float pull, push, rate, momentum
-    cdef bint measures
+    cdef bint measures, backwards
 
     def __init__(self, graph, order, positions, Team team):
         super().__init__(graph, order, positions, team)
@@ -147,12 +147,14 @@ cdef class TsneLayout(Layout):
         """
         self.pull, self.push = 4 * exaggeration, 4 / normaliser
         self.rate, self.momentum, self.measures = rate, momentum, measures
+        self.backwards = not self.backwards  # the edges that were read last may still be cached
         self.advance()
         if measures:
             loss, square = np.sum(self.sums, axis=0)
             return loss, sqrt(square)
 
     cdef bint step(self, int worker, Py_ssize_t task, Py_ssize_t step) noexcept nogil:
+        task = self.sums.shape[0] - 1 - task if self.backwards else task
         cdef Py_ssize_t i, first = task * TASK_ROWS, stop = min(first + TASK_ROWS, self.map.n)
         cdef Py_ssize_t at = first * self.map.d
         cdef float* forces = self.scratch[worker]
@@ -222,7 +224,7 @@ cdef class UmapLayout(Layout):
         self.means, self.squares = np.zeros((2, positions.size), dtype=np.float32)
         self.shuffle = Shuffle()
         self.shuffle.copy = np.empty((positions.shape[1], len(positions) + SAMPLE_RUN), np.float32)
-        self.shuffle.cut(len(positions) + SAMPLE_RUN, 2 * positions.shape[1], team)
+        self.shuffle.cut(len(positions) + SAMPLE_RUN, 6 + 3 * positions.shape[1], team)
 
     def move(self, const int64_t[::1] shuffled, uint64_t seed, double rate):
         """Take a step, with the points `shuffled` into this (n,) order."""

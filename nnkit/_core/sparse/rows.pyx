@@ -41,7 +41,8 @@ def _written(array, Py_ssize_t first, items):
 cdef class CsrRows(Arena):
     """A valid (n, d) CSR matrix, with ascending columns, as kernels read it."""
 
-    def __init__(self, matrix, Summand kind=SQUARED_GAP):
+    def __init__(self, matrix, Summand kind=SQUARED_GAP, bint measured=True):
+        """Rows that are not `measured` have no sizes, and serve only for reading cells."""
         arrays = (
             np.ascontiguousarray(matrix.indptr, np.int64),
             np.ascontiguousarray(matrix.indices, np.int32),
@@ -51,7 +52,7 @@ cdef class CsrRows(Arena):
         cdef Py_ssize_t i
         self.adopt(arrays, sizes.base, matrix.shape[0], matrix.shape[1])
         with nogil:
-            for i in range(self.csr.n):
+            for i in range(self.csr.n if measured else 0):
                 sizes[i] = size_of(kind, row_of(&self.csr, i))
                 self.longest = max(self.longest, row_of(&self.csr, i).n)
 

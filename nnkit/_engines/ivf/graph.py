@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 _TARGET_RECALL = 0.95
 # Exact search is as fast with fewer rows, rows for each neighbour, or coordinates.
 _LEAST_ROWS, _ROWS_PER_NEIGHBOUR, _LEAST_COORDINATES = 12_000, 100, 8
+# Cells that serve only one search are this many times as large, and get as many times fewer rounds.
+_THRIFT = 2
 
 
 def approximate_graph(
@@ -32,7 +34,7 @@ def approximate_graph(
     if not suits_cells(dataset.metric, n, k):
         return None
     engine, rows = BruteEngine(dataset, n), rng.permutation(n)
-    partition = Partition.trained(engine, rows[SAMPLE_ROWS:], rng)
+    partition = Partition.trained(engine, rows[SAMPLE_ROWS:], rng, _THRIFT)
     prober = Prober(engine, Lists.laid_out(engine, partition))
     tuned = prober.tune(Sample.of_rows(engine, rows[:SAMPLE_ROWS], k), k, _TARGET_RECALL)
     if tuned is None:

@@ -62,9 +62,11 @@ class Partition:
         self.groups.write(centres, self.centre_offsets, 0, homes, 0 * sizes, team)
 
     @staticmethod
-    def trained(engine: BruteEngine, rows: Ids, rng: np.random.Generator) -> Partition:
+    def trained(
+        engine: BruteEngine, rows: Ids, rng: np.random.Generator, thrift: int = 1
+    ) -> Partition:
         """Cut an engine's points into cells, learning from some of these shuffled rows."""
-        n_cells, d = count_cells(engine.size), engine.metric.n_features
+        n_cells, d = count_cells(engine.size, thrift), engine.metric.n_features
         sample = engine.points_at(np.sort(rows[: ROWS_PER_CENTRE * n_cells]))
         origin, unit = choose_frame(engine.table.points)
         length = 0.0
@@ -73,7 +75,7 @@ class Partition:
             length = float(np.quantile(lengths, _LONG_ROW)) or 1
         signs = rng.choice(np.array([-1, 1], np.float32), mixed_width(d))
         mixer = Mixer(origin[:d].copy(), unit, signs, length)
-        centres = train(mixer.mix(sample, engine.team), n_cells, rng, engine.team)
+        centres = train(mixer.mix(sample, engine.team), n_cells, rng, engine.team, thrift)
         labels = group(centres, rng, engine.team)
         order = np.argsort(labels, kind="stable")
         return Partition(mixer, centres[order], labels[order], engine.team)

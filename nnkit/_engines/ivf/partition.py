@@ -31,10 +31,10 @@ _CANDIDATES = 5
 _CELLS_PER_GROUP = 160
 
 
-def count_cells(n: int) -> int:
-    """Return the number of cells that suits n rows."""
+def count_cells(n: int, thrift: int = 1) -> int:
+    """Return the number of cells that suits n rows, or up to `thrift` times fewer."""
     least, most = (share * math.sqrt(n) for share in _CELLS_PER_ROOT)
-    return int(min(max(n / _CELL_ROWS, least), most))
+    return int(min(max(n / (thrift * _CELL_ROWS), least), most))
 
 
 def centre_engine(centres: Floats, team: Team) -> BruteEngine:
@@ -52,10 +52,10 @@ def means_of(rows: Floats, labels: Ids, k: int, team: Team) -> Floats:
     return middles[weights > 0].astype(np.float32)
 
 
-def train(sample: Floats, k: int, rng: np.random.Generator, team: Team) -> Floats:
-    """Return up to k centres. Copies of a row share one."""
+def train(sample: Floats, k: int, rng: np.random.Generator, team: Team, thrift: int = 1) -> Floats:
+    """Return up to k centres, in `thrift` times fewer rounds. Copies of a row share one."""
     centres = sample[rng.choice(len(sample), min(k, len(sample)), replace=False)]
-    for _ in range(_ROUNDS):
+    for _ in range(_ROUNDS // thrift):
         labels = centre_engine(centres, team).nearest(sample, 1).indices.ravel()
         centres = means_of(sample, labels, len(centres), team)
     return centres

@@ -12,7 +12,9 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from nnkit._core.ivf.search import CellSearch
+from nnkit._core.runtime.arrays import put
 from nnkit._core.runtime.hits import UNANSWERED
+from nnkit._core.runtime.sort import stable_order
 from nnkit._engines.recall import scan_unanswered
 from nnkit._engines.results import Neighbors
 from nnkit._progress import counted
@@ -111,13 +113,14 @@ class Prober:
         """Do the same for the live rows, cell by cell, so that a block's queries share cells."""
         engine, k = self._engine, found.indices.shape[1]
         rows = engine.live_rows()
-        rows = rows[np.argsort(self._lists.homes[rows, 0], kind="stable")]
+        rows = rows[stable_order(self._lists.homes[rows, 0].astype(np.int64), engine.team)]
         size = _BATCH_VALUES // (engine.metric.n_coordinates + k) + 1
         for first in counted(range(0, len(rows), size), verbose, "search"):
             own = rows[first : first + size]
             part = Neighbors(np.empty((len(own), k)), np.empty((len(own), k), np.int64))
             self.search(effort, engine.points_at(own), own, allowed, max_distance, part, False)
-            found.distances[own], found.indices[own] = part
+            for whole, values in zip(found, part, strict=True):
+                put(whole, own, values, engine.team)
 
     def tune(
         self, sample: Sample, k: int, target: float, guess: Tuned | None = None
