@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 import copy
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
 from nnkit._core.kdtree.build import Tree
 from nnkit._core.kdtree.nearest import nearest
 from nnkit._core.kdtree.pairs import near_pairs, suits_pairs
-from nnkit._core.kdtree.points import live_slots, points_by_row
-from nnkit._core.kdtree.single import few_count, few_hits
+from nnkit._core.kdtree.points import live_slots
+from nnkit._core.kdtree.single import few_count, few_hits, few_nearest
 from nnkit._core.kdtree.update import Ledger, Update
 from nnkit._core.kdtree.within import within
 from nnkit._core.runtime.arrays import put, ramp, take
 from nnkit._core.runtime.growth import with_room
+from nnkit._engines.brute import BruteEngine
 from nnkit._engines.protocol import Engine
 from nnkit._validation import check_choice, check_count
 
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
     from nnkit._core.runtime.hits import Hits
     from nnkit._core.runtime.team import Team
     from nnkit._core.runtime.types import Doubles, Floats, Ids, Mask, Steps, Values
+    from nnkit._engines.protocol import State
     from nnkit._engines.results import Neighbors
     from nnkit._metrics.dataset import Dataset
     from nnkit._metrics.metric import Metric
@@ -35,6 +37,8 @@ _LOOKUP_COST = 8
 _MOST_SLOTS = 3
 # In few coordinates, points that search among themselves prefer smaller leaves than an index has.
 _NARROW_LEAF_SIZE = 32
+# A tree costs about as much to build as this many scans, unless it has fewer rows than this.
+_SCANS_PER_BUILD, _LEAST_SCANNED = 8, 4096
 
 
 def default_leaf_size(n_coordinates: int) -> int:
@@ -46,6 +50,7 @@ class TreeEngine(Engine):
     """Points by column in the order of a tree's leaves. A place in that order is a slot.
 
     Under an embedding it also keeps the rows as given, unless it serves a search that is `one_off`.
+    If it is `lazy`, it scans for its first few neighbours, and builds the tree for anything more.
     """
 
     KIND = "kd_tree"
@@ -58,6 +63,7 @@ class TreeEngine(Engine):
         leaf_size: int | None = None,
         split: str = "midpoint",
         one_off: bool = False,
+        lazy: bool = False,
     ) -> None:
         if not dataset.metric.allows_tree:
             raise ValueError(
@@ -68,29 +74,60 @@ class TreeEngine(Engine):
         check_choice(split, "split", ("midpoint", "median"))
         super().__init__(dataset, leaf_size=leaf_size, split=split)
         self._shape = leaf_size or default_leaf_size(self.metric.n_coordinates), split == "midpoint"
-        self.tree = Tree(dataset.by_row(borrow=True), None, *self._shape, self.team)
+        self._n_scans, self._contents = 0, self._first_contents(dataset, lazy)
         self.is_embedded |= one_off and self.metric.embedding is not None
         self._given = dataset.kept() if self.metric.embedding and not self.is_embedded else None
-        self.dtype = (self.tree.points if self._given is None else self._given).dtype
+        contents = self._contents
+        points = contents.points if isinstance(contents, Tree) else contents.values
+        self.dtype = (points if self._given is None else self._given).dtype
         self._ledger: Ledger | None = None
         self._is_as_built = True
+
+    def _first_contents(self, dataset: Dataset, lazy: bool) -> Tree | Dataset:
+        if lazy and dataset.n_rows >= _LEAST_SCANNED:
+            return dataset.with_points(dataset.by_row())
+        return Tree(dataset.by_row(borrow=True), None, *self._shape, self.team)
+
+    @classmethod
+    def restore(cls, dataset: Dataset, state: State, layout: State | None = None) -> Self:
+        return cls(dataset, state["leaf_size"], state["split"], lazy=True)
+
+    @property
+    def tree(self) -> Tree:
+        """The tree, which is built now if that was put off. Threads that race build equal ones."""
+        if not isinstance(contents := self._contents, Tree):
+            self._contents = contents = Tree(contents.values, None, *self._shape, self.team)
+        return contents
+
+    def prepare(self) -> None:
+        self._contents = self.tree
 
     def _held(self, rows: Ids | slice) -> Values:
         if self._given is not None:
             return np.ascontiguousarray(self._given[: self.n_rows][rows])
-        rows = np.arange(*rows.indices(self.n_rows)) if isinstance(rows, slice) else rows
+        if not isinstance(contents := self._contents, Tree):
+            return np.ascontiguousarray(contents.values[rows])
+        if isinstance(rows, slice):
+            if rows == slice(None):
+                return self._by_row()
+            rows = np.arange(*rows.indices(self.n_rows))
         if len(rows) * _LOOKUP_COST >= self.n_rows:
-            points = points_by_row(self.tree, self.n_rows)
-            is_all = len(rows) == self.n_rows and (np.diff(rows) == 1).all()
-            return points if is_all else points[rows]
+            return take(self._by_row(), rows, self.team)
         slots = self._kept_ledger().slots_of(np.ascontiguousarray(rows, np.int64))
         return np.ascontiguousarray(self.tree.points[slots])
+
+    def _by_row(self) -> Floats:
+        """Return the points in order of row, with zeros for the deleted rows."""
+        points, rows = self._own_points()
+        by_row = np.zeros((self.n_rows, points.shape[1]), points.dtype)
+        return put(by_row, rows, points, self.team)
 
     def spaced_points(self, step: int) -> Floats:
         return np.ascontiguousarray(self._own_points()[0][::step])
 
     def viewed(self, metric: Metric, team: Team) -> TreeEngine:
         """Return this tree, for searches by another metric of the same points, on other threads."""
+        self.prepare()
         view = copy.copy(self)
         view.metric, view.team = metric, team
         return view
@@ -107,6 +144,12 @@ class TreeEngine(Engine):
         found: Neighbors,
         verbose: bool,
     ) -> None:
+        if not isinstance(contents := self._contents, Tree) and queries is not None:
+            self._n_scans += len(queries)
+            if self._n_scans <= _SCANS_PER_BUILD:
+                scan = BruteEngine(contents, len(queries))
+                scan._search(queries, allowed, max_distance, found, verbose)  # noqa: SLF001
+                return
         tree, query_rows = self.tree, None
         if queries is None:
             queries, query_rows = self._own_points()
@@ -150,15 +193,25 @@ class TreeEngine(Engine):
             queries, query_rows = self._own_points()
         within(self.tree, distance, queries, query_rows, allowed, radii, hits, self.team, verbose)
 
-    def few_within(self, point: object, r: object) -> tuple[Ids, Doubles, Ids] | None:
-        return few_hits(self.tree, self.metric.distance, point, r) if self._is_plain() else None
+    def nearest_few(self, point: object, k: object) -> tuple[Doubles, Ids] | None:
+        tree = self._plain_tree()
+        if tree is None:
+            return None
+        return few_nearest(tree, self.metric.distance, point, k, self.team)
+
+    def within_few(self, point: object, r: object) -> tuple[Ids, Doubles, Ids] | None:
+        tree = self._plain_tree()
+        return None if tree is None else few_hits(tree, self.metric.distance, point, r)
 
     def count_few(self, point: object, r: object) -> Ids | None:
-        return few_count(self.tree, self.metric.distance, point, r) if self._is_plain() else None
+        tree = self._plain_tree()
+        return None if tree is None else few_count(tree, self.metric.distance, point, r)
 
-    def _is_plain(self) -> bool:
-        """Say whether a query in range needs no embedding, and no check against the points."""
-        return self.metric.embedding is None and self.columns.magnitude > 0
+    def _plain_tree(self) -> Tree | None:
+        """Return any tree, if a query in range needs no embedding and no check of its size."""
+        metric, contents = self.metric, self._contents
+        is_plain = metric.embedding is None or (metric.is_periodic and "w" not in metric.params)
+        return contents if is_plain and self.columns.magnitude and type(contents) is Tree else None
 
     def _plan_update(self, rows: Ids, values: Values | None, magnitude: float) -> Steps | None:
         if self.tree.n_slots > _MOST_SLOTS * (self.n_rows + (0 if values is None else len(values))):

@@ -147,11 +147,15 @@ class Engine(ABC):
     ) -> None:
         """Give `hits` the rows within each query's radius. Neither side is empty."""
 
-    def few_within(self, point: object, r: object) -> tuple[Ids, Doubles, Ids] | None:
-        """Return the parts of `RadiusNeighbors`, if these are one plain point and a small radius.
+    def nearest_few(self, point: object, k: object) -> tuple[Doubles, Ids] | None:
+        """Return the parts of `Neighbors`, if there is a short cut for this one point and k.
 
-        Neither has been validated. None leaves the search to `collect`.
+        Neither has been validated. None leaves the search to `nearest`.
         """
+        return None
+
+    def within_few(self, point: object, r: object) -> tuple[Ids, Doubles, Ids] | None:
+        """Do the same for the parts of `RadiusNeighbors`."""
         return None
 
     def count_few(self, point: object, r: object) -> Ids | None:

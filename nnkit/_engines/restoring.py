@@ -75,7 +75,9 @@ def _dataset(state: State, in_place: bool) -> Dataset:
     if in_place and not sparse:
         values = read_only(np.require(values, None, ["C", "A", "E"]))
     else:
-        values = np.require(values, None, ["C", "A", "W", "O", "E"])
+        # An array that pickle made around its own bytes shares them with nothing.
+        owned = [] if type(getattr(values, "base", None)) is bytes else ["O"]
+        values = np.require(values, None, ["C", "A", "W", "E", *owned])
     d = metric.n_coordinates if embedded else width
     given: list[Any] = [np.float32, np.float64, *NARROW_DTYPES * (not sparse)]
     dtypes: list[Any] = [np.float64] if embedded else given

@@ -47,7 +47,7 @@ def check_candidates(values: Iterable[Any], name: str) -> list[int]:
 
 def check_real(value: Any, name: str, least: float) -> float:
     """Validate a number from `least` up to and including infinity."""
-    if isinstance(value, bool) or not isinstance(value, Real):
+    if type(value) is not float and (isinstance(value, bool) or not isinstance(value, Real)):
         raise WrongTypeError(f"{name} must be a number, not {value!r}.")
     if math.isnan(value):
         raise ValueError(f"{name} must be a number, not nan.")

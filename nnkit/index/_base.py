@@ -13,7 +13,7 @@ import numpy as np
 from nnkit._core.runtime.lock import SharedLock
 from nnkit._engines import radius
 from nnkit._engines.restoring import restore_engine
-from nnkit._engines.results import RadiusNeighbors, check_k
+from nnkit._engines.results import Neighbors, RadiusNeighbors, check_k
 from nnkit._metrics.dataset import check_queries, check_rows
 from nnkit._names import public
 from nnkit._pickling import check_version, with_version
@@ -39,7 +39,6 @@ if TYPE_CHECKING:
 
     from nnkit._core.runtime.types import Floats, Ids, Steps, Values
     from nnkit._engines.protocol import Engine, State
-    from nnkit._engines.results import Neighbors
     from nnkit._validation import IdCollection
 
 # `iter_nearest` fetches this many neighbours, and then this many times more whenever they run out.
@@ -188,6 +187,9 @@ class Index:
             max_distance = check_real(max_distance, "max_distance", self._engine.metric.least)
         with self._lock:
             engine, ids, queries, is_point = self._engine, self._ids, None, False
+            is_usual = max_distance is math.inf and where is None and not self._verbose
+            if is_usual and (few := engine.nearest_few(Q, k)):
+                return Neighbors(few[0], ids.name(few[1]))
             if Q is not None:
                 queries, _, is_point = check_queries(
                     Q, "Q", engine.columns, engine.metric, engine.team
@@ -297,7 +299,7 @@ class Index:
         if Q is None:
             raise TypeError("Q must be points. For the indexed points themselves, use query_pairs.")
         with self._lock:
-            if where is None and not self._verbose and (few := self._engine.few_within(Q, r)):
+            if where is None and not self._verbose and (few := self._engine.within_few(Q, r)):
                 self._ids.name(few[2])
                 return RadiusNeighbors(*few)
             queries = self._check_points(Q, "Q")[0]

@@ -95,7 +95,7 @@ class RowIds:
     def find(self, ids: Ids, engine: Engine) -> Ids:
         """Return the live row of each of (m,) ids, or -1 where it has none."""
         if self.of_rows is None:
-            rows = np.where((ids >= 0) & (ids < engine.n_rows), ids, -1)
+            rows = np.where(ids.view(np.uint64) < engine.n_rows, ids, -1)  # negative ones wrap
         else:
             if self._slots is None:  # readers that race here make equal tables
                 self._slots = _hash_table(self.of_rows, engine.n_rows)

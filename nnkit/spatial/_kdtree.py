@@ -10,12 +10,12 @@ import numpy as np
 
 from nnkit._core.kdtree.single import few_rows
 from nnkit._core.runtime.growth import read_only
-from nnkit._core.runtime.objects import as_dict, as_lists, as_set
+from nnkit._core.runtime.objects import as_dict, as_lists, as_pairs, as_set
 from nnkit._engines import radius
 from nnkit._engines.kdtree import TreeEngine
 from nnkit._engines.results import check_k
 from nnkit._metrics.dataset import check_dataset, check_queries
-from nnkit._metrics.metric import Metric
+from nnkit._metrics.metric import metric_for
 from nnkit._names import public
 from nnkit._pickling import check_version, with_version
 from nnkit._validation import (
@@ -103,10 +103,16 @@ class KDTree:
         boxsize: ArrayLike | None = None,
     ) -> None:
         self.leafsize = check_count(leafsize, "leafsize")
-        dataset = check_dataset(data, "euclidean", 2, {"boxsize": boxsize}, None)
-        self._engine = TreeEngine(dataset, one_off=True)
+        self._index(data, boxsize, bool(copy_data), False)
+
+    def _index(self, data: ArrayLike, boxsize: ArrayLike | None, copy: bool, lazy: bool) -> None:
+        params = None if boxsize is None else {"boxsize": boxsize}
+        dataset = check_dataset(data, "euclidean", 2, params, None)
+        if lazy:  # the rows become `data`, so the engine may not keep them
+            dataset = dataset._replace(is_ours=False)
+        self._engine = TreeEngine(dataset, one_off=True, lazy=lazy)
         self._views: dict[tuple[float, int | None], TreeEngine] = {(2, None): self._engine}
-        self.data: Doubles = dataset.values.astype(np.float64, copy=bool(copy_data))
+        self.data: Doubles = dataset.values.astype(np.float64, copy=copy)
         self.n, self.m = self.data.shape
         self.boxsize = None if boxsize is None else dataset.metric.params["boxsize"].copy()
 
@@ -118,7 +124,7 @@ class KDTree:
     def __setstate__(self, state: dict[str, Any]) -> None:
         check_version(state)
         vars(self).update(state)
-        KDTree.__init__(self, self.data, self.leafsize, boxsize=self.boxsize)
+        self._index(self.data, self.boxsize, False, True)
 
     def __repr__(self) -> str:
         return f"<spatial.{type(self).__name__}: {self.n:,} points of {self.m} columns>"
@@ -180,8 +186,10 @@ class KDTree:
         rows : ndarray of shape (..., k)
             `n` where a neighbour is missing.
         """
-        engine, (queries, shape) = self._view(p, workers, eps), self._check_queries(x)
-        bound, places = distance_upper_bound, None
+        engine, bound, places = self._view(p, workers, eps), distance_upper_bound, None
+        if bound is math.inf and (few := engine.nearest_few(x, k)):
+            return few if k != 1 else self._without_last_axis(*few)
+        queries, shape = self._check_queries(x)
         if bound is not math.inf:
             bound = math.nextafter(check_real(bound, "distance_upper_bound", -math.inf), -math.inf)
         if type(k) is int and 1 <= k <= self.n:
@@ -197,7 +205,7 @@ class KDTree:
         elif most > 1:
             shape += (most,)
         if not shape:
-            return distances.item(), rows.item() if self._gives_int else rows[0]
+            return self._without_last_axis(distances, rows)
         return distances.reshape(shape), rows.reshape(shape)
 
     def query_ball_point(
@@ -337,26 +345,35 @@ class KDTree:
         theirs = self._partner(other)._view(p)  # noqa: SLF001
         radii = check_radii(check_real(max_distance, "max_distance", 0), self.n)
         found = radius.within(theirs, self._points(), radii)
-        i, j, v = (
-            np.repeat(np.arange(self.n), np.diff(found.offsets)),
-            found.indices,
-            found.distances,
-        )
+        size, v = max(self.n, theirs.size), found.distances
+        is_narrow = output_type in _SPARSE_TYPES and size < 2**31  # as SciPy would make them
+        i, j = pairs = as_pairs(found.offsets, found.indices, is_narrow, theirs.team)
         if output_type == "dict":
-            return as_dict(np.column_stack([i, j]), v, max(self.n, theirs.size))
+            return as_dict(np.ascontiguousarray(pairs.T), v, size)
         if output_type == "ndarray":
             return np.asarray(np.rec.fromarrays([i, j, v], _ENTRY)).view(_ENTRY)
         from scipy import sparse
 
         kind = sparse.coo_array if output_type.endswith("array") else sparse.coo_matrix
-        return kind((v, (i, j)), (self.n, theirs.size)).asformat(output_type[:3])
+        matrix = kind((v, (i, j)), (self.n, theirs.size))
+        if output_type.startswith("coo"):
+            return matrix
+        matrix.has_canonical_format = True  # no pair repeats, and a dict needs no sorting
+        return matrix.todok()
+
+    def _without_last_axis(self, distances: Doubles, rows: Ids) -> tuple[Any, Any]:
+        """Return one query's nearest point: as numbers, if the query was 1-D."""
+        if rows.ndim > 1:
+            return distances[0], rows[0]
+        return distances.item(), rows.item() if self._gives_int else rows[0]
 
     def _view(self, p: float, workers: int | None = None, eps: float = 0) -> TreeEngine:
         """Return the engine, searching under this power on these threads."""
         if eps != 0:
             check_real(eps, "eps", 0)
         if (view := self._views.get((p, workers))) is None:
-            metric = Metric("minkowski", check_real(p, "p", 1), self.m, self._engine.metric.params)
+            params = self._engine.metric.params
+            metric = metric_for("minkowski", check_real(p, "p", 1), self.m, params)
             view = self._engine.viewed(metric, check_team(workers, "workers"))
             if len(self._views) < _KEPT_VIEWS:
                 self._views[p, workers] = view

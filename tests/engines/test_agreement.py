@@ -184,6 +184,16 @@ def test_radius_outputs_larger_than_the_stash(index_type, monkeypatch):
     assert len(passes) == 4  # each search counted, and then searched again to fill its output
 
 
+def test_one_thread_may_take_most_of_the_stash(monkeypatch):
+    monkeypatch.setattr("nnkit._core.runtime.hits.STASHED_WORDS", 100_000)
+    passes = spy(monkeypatch, radius, "_search")
+    X, radii = np.random.default_rng(0).random((9000, 2)), np.zeros(9000)
+    radii[0] = 2
+    found = KDTree(X, n_jobs=64).query_radius(X, radii)
+    assert np.diff(found.offsets).tolist() == [9000] + [1] * 8999
+    assert len(passes) == 1
+
+
 @pytest.mark.parametrize("d", [16_384, 16_385, 70_001])
 @pytest.mark.parametrize("index_type", [BruteForce, KDTree])
 def test_very_wide_rows(index_type, d):

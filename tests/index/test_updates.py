@@ -70,26 +70,26 @@ class History(RuleBasedStateMachine):
             return
         D = oracle.distances(self.X[ids], self.X[ids], self.metric)
         distances, rows = oracle.nearest(D, 3, skip_own=True)
+        pairs = ids[oracle.pairs(D, distances[0, 0])]
         for index in self.indexes:
             assert_same(index.query(k=3), (distances, ids[rows]))
-            r = distances[0, 0]
-            assert_same([index.query_pairs(r)], [ids[oracle.pairs(D, r)]])
+            assert_same([index.query_pairs(distances[0, 0])], [pairs])
 
     @invariant()
     def answers_agree(self):
         Q = np.vstack([self.pool[self.rng.integers(4000, size=5)], self.pool[:1], self.X[-2:]])
         D, k = oracle.distances(Q, self.X, self.metric), min(7, self.alive.sum())
         r, where = self.rng.choice(np.append(D, 0)), self.rng.random(len(self.X)) < 0.3
+        inside = oracle.within(D, r, self.alive)
+        filters = (None, self.alive), (where, self.alive & where)
+        nearest = [(given, oracle.nearest(D, k, where=kept)) for given, kept in filters if k]
         for index in self.indexes:
             assert_same([index.ids], [np.flatnonzero(self.alive)])
             assert (len(index), index.next_id) == (self.alive.sum(), len(self.X))
-            inside = oracle.within(D, r, self.alive)
             assert_same(parts(index.query_radius(Q, r)), inside)
             assert_same([index.count_radius(Q, r)], [np.diff(inside[0])])
-            if k:
-                assert_same(index.query(Q, k), oracle.nearest(D, k, where=self.alive))
-                expected = oracle.nearest(D, k, where=self.alive & where)
-                assert_same(index.query(Q, k, where=where), expected)
+            for given, expected in nearest:
+                assert_same(index.query(Q, k, where=given), expected)
 
 
 TestHistory = History.TestCase

@@ -86,7 +86,10 @@ def pairs(D, r):
 
 def assert_same(actual, expected):
     for got, wanted in zip(actual, expected, strict=True):
-        np.testing.assert_array_equal(got, wanted, strict=True)
+        # NumPy's assertion is slow, so it gets only what is not plainly the same.
+        is_plain = type(got) is type(wanted) is np.ndarray and got.dtype == wanted.dtype
+        if not (is_plain and np.array_equal(got, wanted)):
+            np.testing.assert_array_equal(got, wanted, strict=True)
 
 
 def parts(found):

@@ -4,12 +4,13 @@ from libc.stdint cimport int32_t, int64_t
 from libc.string cimport memset
 
 from nnkit._core.runtime.spans cimport Pass, Spans
-from nnkit._core.runtime.team cimport Team, prefetch
+from nnkit._core.runtime.team cimport Team, ceil_div, prefetch
 
 cdef enum:
     # Counters in all the spans, at most, which one thread adds up.
     MOST_COUNTERS = 1 << 17
     MANY_SPANS = 200
+    LEAST_SPAN = 512
     # A dealt item has its key's low bits above this many.
     ITEM_BITS = 47
 
@@ -27,9 +28,10 @@ cdef class Grouping(Spans):
                    Team team) except -1:
         """List n > 0 items in `order`. Keys are below `n_keys` <= 2**17, and take this long."""
         self.cut(n, nanoseconds + 4, team)
-        if self.n_spans > MANY_SPANS:  # longer spans deal longer runs, and share fewer cache lines
-            self.span_items, self.n_spans = 2 * self.span_items, (self.n_spans + 1) // 2
-        while n_keys >> self.shift > max(min(4 * n, MOST_COUNTERS) // self.n_spans, 2):
+        # Longer spans than usual deal longer runs, and share fewer cache lines.
+        self.span_items = max(self.span_items * (1 + (self.n_spans > MANY_SPANS)), LEAST_SPAN)
+        self.n_spans = ceil_div(n, self.span_items)
+        while n_keys >> self.shift > max(min(n // 2, MOST_COUNTERS) // self.n_spans, 2):
             self.shift += 1
         self.n_bands = ((n_keys - 1) >> self.shift) + 1
         self.keys, self.order = <int32_t*>self.allocate(n * sizeof(int32_t)), order

@@ -1,5 +1,4 @@
 from nnkit._core.kdtree.build import Tree
-from nnkit._core.runtime.types import Floats, Ids
+from nnkit._core.runtime.types import Ids
 
-def points_by_row(tree: Tree, n_rows: int) -> Floats: ...
 def live_slots(tree: Tree) -> Ids: ...

@@ -31,7 +31,6 @@ cdef class TreeSearch(Job):
     cdef const int64_t* query_rows  # NULL unless the queries are indexed points
     cdef const int64_t* order  # NULL for the order given
     cdef readonly bint is_reordered
-    cdef bint is_sparse  # whether the queries are too few to share leaves
     cdef const uint8_t* allowed  # by row; NULL for all
     cdef Worker** workers
     cdef int n_workers, n_lanes, most_lanes

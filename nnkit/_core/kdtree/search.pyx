@@ -10,7 +10,7 @@ from libc.math cimport exp2, log2
 from libc.stdint cimport int64_t, uint32_t
 from libc.string cimport memset
 
-from nnkit._core.kdtree.build cimport DESCENTS, Node, Tree, TreeView, descend, fetch_leaf
+from nnkit._core.kdtree.build cimport DESCENTS, Node, Tree, TreeView, descend
 from nnkit._core.kdtree.grouping cimport Grouping
 from nnkit._core.kdtree.walk cimport board, next_node, prepare_walk, start_walk, walk_bytes
 from nnkit._core.metric.distance cimport Distance
@@ -23,17 +23,14 @@ cnp.import_array()
 cdef enum:
     # Queries in a task, at most: enough that they share their leaves.
     TASK_QUERIES = 1024
-    # Fewer queries are cut into about this many tasks: enough for 64 threads to finish together.
-    USUAL_TASKS = 256
+    # Fewer queries are cut into this many tasks, or enough for the threads to finish together.
+    LEAST_TASKS = 64
     # The work in a step, in values read: a few milliseconds.
     STEP_VALUES = 1 << 23
     # The entries in all the lists of a packet, at most, so that they stay in cache.
     PACKET_ENTRIES = 1 << 15
     # Fewer queries than this are not worth ordering.
     ORDERED_QUERIES = 128
-    # Leaves are prefetched if there are more points than this for each query, and values in all.
-    SHARED_POINTS = 16
-    CACHED_VALUES = 1 << 17
 
 
 @cython.final
@@ -109,11 +106,9 @@ cdef class TreeSearch(Job):
         return 0
 
     cdef void share_out(self, int n_workers) noexcept:
-        cdef Py_ssize_t m = self.queries.n
-        self.is_sparse = (m * SHARED_POINTS < self.tree.points.n
-                          and self.tree.points.n * self.tree.points.d > CACHED_VALUES)
+        cdef Py_ssize_t m = self.queries.n, n_tasks = max(LEAST_TASKS, 8 * n_workers)
         self.n_lanes = min(self.most_lanes, ceil_div(m, n_workers))
-        self.task_queries = self.n_lanes * clamp(m // (USUAL_TASKS * self.n_lanes), 1,
+        self.task_queries = self.n_lanes * clamp(m // (n_tasks * self.n_lanes), 1,
                                                  TASK_QUERIES // PACKET)
 
     cdef int order_queries(self, Team team) except -1:
@@ -149,8 +144,6 @@ cdef class TreeSearch(Job):
         while work < STEP_VALUES:
             node = next_node(&worker.walk, &lanes)
             if node != NULL:
-                if self.is_sparse and node.axis < 0:
-                    fetch_leaf(&self.tree, node)
                 work += (self.visit(worker, node, lanes) + PACKET) * self.point_cost
                 continue
             self.end(worker)

@@ -1,7 +1,11 @@
 from nnkit._core.kdtree.build import Tree
 from nnkit._core.metric.distance import Distance
+from nnkit._core.runtime.team import Team
 from nnkit._core.runtime.types import Doubles, Ids
 
+def few_nearest(
+    tree: Tree, distance: Distance, point: object, k: object, team: Team
+) -> tuple[Doubles, Ids] | None: ...
 def few_rows(tree: Tree, distance: Distance, point: object, r: object) -> list[int] | None: ...
 def few_hits(
     tree: Tree, distance: Distance, point: object, r: object

@@ -1,4 +1,4 @@
-"""One small radius search in a KD-tree, which would cost less than setting up a job."""
+"""Searches of a KD-tree for one plain point, which cost less than the usual checks and set-up."""
 
 cimport numpy as cnp
 from libc.math cimport INFINITY
@@ -11,8 +11,10 @@ from nnkit._core.metric.distance cimport (
     Distance, DistanceView, inner_key, keyed_distance, outer_key,
 )
 from nnkit._core.runtime.order cimport sort_hits
-from nnkit._core.runtime.team cimport tiles
+from nnkit._core.runtime.team cimport Team, tiles
 from nnkit._core.runtime.tiles cimport LEAF_RUN, SHORT_IDS, VECTOR_PAD, Matrix
+
+from nnkit._core.kdtree.nearest import nearest
 
 cnp.import_array()
 
@@ -26,6 +28,26 @@ cdef struct Found:
     Py_ssize_t n
     int32_t[SHORT_IDS + VECTOR_PAD] rows
     double[SHORT_IDS] distances  # if they were asked for
+
+
+def few_nearest(Tree tree, Distance distance, point, k, Team team):
+    """Return the distances and rows of a point's k nearest, or None to leave it to `nearest`.
+
+    It takes what `few_hits` does. The results are (k,) for a 1-D point, and (1, k) for a row.
+    """
+    cdef cnp.npy_intp[2] shape = [1, tree.view.points.d]
+    cdef double[MAX_COLUMNS] query
+    if not (type(k) is int and 1 <= k <= min(tree.view.nodes[0].count, SHORT_IDS)
+            and read_point(point, 2, shape[1], distance.metric.norm.periods, query)):
+        return None
+    cdef cnp.ndarray queries = cnp.PyArray_EMPTY(2, shape, cnp.NPY_DOUBLE, 0)
+    memcpy(cnp.PyArray_GETPTR1(queries, 0), query, shape[1] * sizeof(double))
+    cdef int n_axes = cnp.PyArray_NDIM(point) if cnp.PyArray_CheckExact(point) else 1
+    shape[1] = k
+    distances = cnp.PyArray_EMPTY(n_axes, &shape[2 - n_axes], cnp.NPY_DOUBLE, 0)
+    rows = cnp.PyArray_EMPTY(n_axes, &shape[2 - n_axes], cnp.NPY_INT64, 0)
+    nearest(tree, distance, queries, None, None, INFINITY, distances, rows, team)
+    return distances, rows
 
 
 def few_rows(Tree tree, Distance distance, point, r):
@@ -121,7 +143,8 @@ cdef bint search(const TreeView* tree, const DistanceView* metric, double* query
     cdef int64_t[LEAF_RUN + VECTOR_PAD] slots
     cdef const Node* node
     cdef Py_ssize_t i, at, n = 0, n_leaves = 0, n_stacked = 1, d = tree.points.d
-    cdef double outer = outer_key(metric, radius), inner = -1 if measures else inner_key(metric, radius)
+    cdef double outer = outer_key(metric, radius)
+    cdef double inner = -1 if measures else inner_key(metric, radius)
     cdef Matrix point = Matrix(query, 1, d, d, 1, False)
     stack[0] = 0
     while n_stacked:  # the leaves are listed first, so that they are all fetched at once

@@ -8,7 +8,7 @@ overflows, the search runs again and writes straight into the output.
 cimport cython
 cimport numpy as cnp
 from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint8_t
-from libc.stdlib cimport free, malloc
+from libc.stdlib cimport free
 from libc.string cimport memcpy
 
 from nnkit._core.runtime.order cimport sort_hits
@@ -17,6 +17,29 @@ from nnkit._core.runtime.team cimport Arena, Job, Team, ceil_div, clamp, fetch_a
 from nnkit._core.runtime.tiles cimport SHORT_IDS, VECTOR_PAD
 
 cnp.import_array()
+
+
+cdef extern from * nogil:
+    """
+    #include <stdlib.h>
+    #include <sys/mman.h>
+
+    /* Faulting in small pages would take a tenth of a large search. */
+    static void *allocate_page(size_t n_bytes)
+    {
+        const size_t huge = 2 << 20;
+        void *memory;
+        if (n_bytes < huge)
+            return malloc(n_bytes);
+        if (posix_memalign(&memory, huge, n_bytes))
+            return NULL;
+    #ifdef MADV_HUGEPAGE
+        madvise(memory, n_bytes, MADV_HUGEPAGE);
+    #endif
+        return memory;
+    }
+    """
+    void* allocate_page(size_t n_bytes)
 
 UNANSWERED = LEFT_TO_SCAN
 # 48 MB, which all threads draw on. More would spare more searches their second pass.
@@ -27,7 +50,7 @@ cdef enum:
     QUERY_WORDS = 32
     # A worker's pages grow between these sizes, so that little of the stash is left unfilled.
     LEAST_PAGE_WORDS = 256
-    MOST_PAGE_WORDS = 1 << 16
+    MOST_PAGE_WORDS = 1 << 19
     # Hits in a sorting task, on average.
     TASK_HITS = 1 << 14
     # Hits that all the workers may hold while sorting, beyond a share of the output.
@@ -202,7 +225,7 @@ cdef Page* new_page(Hits hits, Page* earlier, Py_ssize_t size) noexcept nogil:
     cdef Py_ssize_t capacity = max(size, clamp(n_before // 2, LEAST_PAGE_WORDS, MOST_PAGE_WORDS))
     cdef Page* page = NULL
     if fetch_add(hits.room, -capacity) >= capacity:
-        page = <Page*>malloc(sizeof(Page) + (capacity + VECTOR_PAD) * sizeof(int32_t))
+        page = <Page*>allocate_page(sizeof(Page) + (capacity + VECTOR_PAD) * sizeof(int32_t))
     if page != NULL:
         page[0] = Page(earlier, 0, capacity, n_before)
     return page

@@ -1,12 +1,16 @@
 """Radius results as the Python objects that SciPy's and scikit-learn's trees return."""
 
+import numpy as np
+
+cimport cython
 cimport numpy as cnp
 from cpython.exc cimport PyErr_CheckSignals
 from cpython.list cimport PyList_New, PyList_SET_ITEM
 from cpython.ref cimport Py_INCREF, PyObject
-from libc.stdint cimport int64_t
+from libc.stdint cimport int32_t, int64_t
 
-from nnkit._core.runtime.team cimport Arena, prefetch
+from nnkit._core.runtime.spans cimport Pass, Spans
+from nnkit._core.runtime.team cimport Arena, Team, prefetch
 
 cnp.import_array()
 
@@ -29,7 +33,7 @@ cdef enum:
     # Shared objects are fetched this many ids ahead.
     AHEAD = 16
     # So are a set's entries, once it has more than this many.
-    CACHED_ENTRIES = 1 << 15
+    CACHED_PAIRS = 1 << 14
 
 
 cdef class Numbers(Arena):
@@ -93,18 +97,19 @@ def as_set(cnp.ndarray pairs, Py_ssize_t n):
     """Return (m, 2) pairs of ids below n as a set of tuples."""
     cdef Numbers numbers
     cdef Py_ssize_t i
-    cdef Py_ssize_t m = len(pairs)
+    cdef Py_ssize_t m = len(pairs), n_cached = min(m, CACHED_PAIRS)
     cdef set found = set()
     cdef list waiting = [None] * AHEAD  # pairs whose entries in the set are being fetched
     cdef const PySetObject* view = <PySetObject*><PyObject*>found
     with Numbers(pairs, n) as numbers:
-        for i in range(m + AHEAD):
-            if i >= AHEAD:
+        for i in range(n_cached):
+            found.add(numbers.pair(i))
+        for i in range(n_cached, m + AHEAD if m > n_cached else m):
+            if i >= n_cached + AHEAD:
                 found.add(waiting[i % AHEAD])
             if i < m:
                 waiting[i % AHEAD] = pair = numbers.pair(i)
-                if view.mask > CACHED_ENTRIES:
-                    prefetch(view.table + (hash(pair) & view.mask))
+                prefetch(view.table + (hash(pair) & view.mask))
     return found
 
 
@@ -129,3 +134,33 @@ def as_arrays(const int64_t[::1] offsets, cnp.ndarray values):
         if row & 0xffff == 0xffff:
             PyErr_CheckSignals()
     return arrays.base
+
+
+@cython.final
+cdef class Pairs(Spans):
+    cdef const int64_t* offsets
+    cdef const int64_t* ids
+    cdef void* out
+    cdef bint is_narrow
+
+    cdef Py_ssize_t write(self, Py_ssize_t first, Py_ssize_t stop, Py_ssize_t _) noexcept nogil:
+        cdef Py_ssize_t row, i, total = self.offsets[self.n_items]
+        for row in range(first, stop):
+            for i in range(self.offsets[row], self.offsets[row + 1]):
+                if self.is_narrow:
+                    (<int32_t*>self.out)[i], (<int32_t*>self.out)[total + i] = row, self.ids[i]
+                else:
+                    (<int64_t*>self.out)[i], (<int64_t*>self.out)[total + i] = row, self.ids[i]
+        return 0
+
+
+def as_pairs(cnp.ndarray offsets, cnp.ndarray ids, bint is_narrow, Team team):
+    """Return a (2, n) array of each hit's query and id, in int32 if it `is_narrow`."""
+    cdef Pairs job = Pairs.__new__(Pairs)
+    pairs, job.is_narrow = np.empty((2, len(ids)), np.int32 if is_narrow else np.int64), is_narrow
+    job.hold_array(&job.offsets, offsets)
+    job.hold_array(&job.ids, ids)
+    job.hold_array(&job.out, pairs)
+    job.cut(len(offsets) - 1, 5 + 2.0 * len(ids) / len(offsets), team)
+    job.each(<Pass>Pairs.write)
+    return pairs
