@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from nnkit._core.metric.embed import embed
+from nnkit._core.runtime.arrays import ramp, take
 
 if TYPE_CHECKING:
     from nnkit._core.runtime.team import Team
@@ -35,8 +35,8 @@ def safe_origin(points: Floats) -> Doubles:
 def from_safe_origin(points: Any, team: Team) -> Any:
     """Return a float64 copy of dense or sparse rows, less their `safe_origin`."""
     if isinstance(points, np.ndarray):
-        origin, moved = safe_origin(points), np.empty(points.shape)
-        embed(points, None, moved, team)
+        origin = safe_origin(points)
+        moved = take(points, ramp(len(points), team), team).astype(np.float64, copy=False)
         return np.subtract(moved, origin, out=moved) if origin.any() else moved
     # The origin is 0 in any column that some row leaves out.
     moved = points.astype(np.float64)

@@ -31,6 +31,9 @@ cdef double ROUNDED = 1 - 1e-9
 
 cdef enum:
     N_KEPT = 12
+    # A worker needs 12 bytes a slot. Beyond the first few workers, they share this many slots.
+    LEAST_WORKERS = 8
+    SCRATCH_SLOTS = 1 << 22
 
 
 cdef struct Runners:  # a cluster's cheapest others, by ascending lower bounds on their costs
@@ -222,7 +225,7 @@ cdef class SparseClusters(CentreClusters):
         table.log = <Blend*>table.allocate(n * sizeof(Blend))
         table.errors = errors = slack * rows.sizes
         table.floors, table.lightness = rows.sizes - errors, np.empty(n)
-        table.dots = np.empty((self.team.size(), n))
+        table.dots = np.empty((min(self.team.size(), LEAST_WORKERS + SCRATCH_SLOTS // n), n))
         table.doubtful = np.empty((len(table.dots), n), np.int32)
         table.slots, table.nearest, table.gaps = self.slots, self.nearest, self.gaps
         table.runners, table.heirs = self.runners, self.heirs

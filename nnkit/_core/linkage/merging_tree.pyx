@@ -26,6 +26,10 @@ from nnkit._core.runtime.arrays import marked, take
 # The share of a tree's centres that must remain, before it is built again.
 cdef double LEAST_LIVE = 0.35
 
+cdef enum:
+    # A tree this small costs more to build again than to walk.
+    FEW_NODES = 32
+
 
 cdef struct Seekers:
     double[PACKET] reach, lightness  # `reach` is a little over the best cost so far
@@ -198,7 +202,7 @@ cdef class TreeClusters(CentreClusters):
         self.cut(n, nanoseconds, self.team)
         self.each(<Pass>TreeClusters.move)
         self.n_absorbed = self.n_merged
-        if self.is_worn(LEAST_LIVE):
+        if self.is_worn(LEAST_LIVE) and self.tree.n_nodes > FEW_NODES:
             return self.rebuild()
         return self.refitting.climb(self.tree, n * nanoseconds, self.team)
 

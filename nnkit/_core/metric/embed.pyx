@@ -60,8 +60,7 @@ cdef class Copy(Job):
     cdef void write(self, Py_ssize_t first, Py_ssize_t stop, double* scratch) noexcept nogil:
         cdef Matrix source = self.source, out = self.out
         cdef Py_ssize_t i, j, c, last, n_grouped = source.d & ~7 if out.column_step == 1 else 0
-        if (out.column_step == source.column_step == 1 and out.row_step == source.row_step == out.d
-                and out.single == source.single):
+        if out.column_step == source.column_step == 1 and out.row_step == source.row_step == out.d:
             memcpy(address(&out, first, 0), address(&source, first, 0),
                    (stop - first) * out.d * item_size(out.single))
             return

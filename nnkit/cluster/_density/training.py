@@ -13,7 +13,7 @@ from nnkit._core.runtime.team import Team
 from nnkit._estimators.copies import Distinct, coordinate_order
 from nnkit._metrics.dataset import in_batches
 from nnkit._metrics.metric import Metric
-from nnkit._validation import as_public, as_sparse, is_sparse
+from nnkit._validation import as_public, as_sparse, check_team, is_sparse
 from nnkit.index._auto import build_index
 
 if TYPE_CHECKING:
@@ -77,7 +77,7 @@ class TrainingIndex:
 
         A sparse query can tie with most of them, so sparse ones are put in the order for ties.
         """
-        distinct = Distinct.of(self.values, Team(1))
+        distinct = Distinct.of(self.values, check_team(self._n_jobs))
         if not is_sparse(self.values):
             return distinct
         return distinct.reordered(coordinate_order(self._points(distinct.rows)))

@@ -250,7 +250,9 @@ def _of_centres(dataset: Dataset, method: str) -> Doubles:
         clusters = ScanClusters(points, distinct.counts, method, team)
     del points, centres
     _merge(clusters, method)
-    heights = np.sqrt(2 * clusters.costs) / scale
+    heights = clusters.costs
+    heights *= 2
+    np.divide(np.sqrt(heights, out=heights), scale, out=heights)
     edges = distinct.with_copies(clusters.ends, heights, np.zeros(n), team)
     del clusters
     return _tree(n, *edges, method, team)
