@@ -6,6 +6,7 @@ from importlib import import_module
 import numpy as np
 
 from bench import datasets
+from bench.processes import cpu_info
 from bench.workload import CORES, Contender, Run, Workload
 
 # The time and the loss of one search for medoids depend much on its luck.
@@ -63,6 +64,39 @@ def _same_start(load: Callable[[], np.ndarray], k: int, n_iter: int) -> Callable
     return inputs
 
 
+def _own_start(X: np.ndarray, k: int, n_iter: int) -> Iterator[Run]:
+    from nnkit import KMeans
+
+    model = KMeans(k, init="random", n_init=1, max_iter=n_iter, tol=0, random_state=0)
+    yield lambda: model.fit(X).cluster_centers_
+
+
+def _rabitq(X: np.ndarray, k: int, n_iter: int) -> Iterator[Run]:
+    from rabitqlib import RaBitQKMeans
+
+    def run() -> np.ndarray:
+        model = RaBitQKMeans(X.shape[1], k, niter=n_iter, max_points_per_centroid=0)
+        model.train(X)
+        return model.centroids
+
+    yield run
+
+
+def _superkmeans(X: np.ndarray, k: int, n_iter: int) -> Iterator[Run]:
+    """By default it samples the rows and stops early. Its `sq8` needs VNNI to be fast."""
+    from superkmeans import SuperKMeans
+
+    whole = {"sampling_fraction": 1.0, "max_points_per_cluster": len(X), "hierarchical": False}
+    for quantizer in ("f32", "rabitq", *["sq8"] * ("vnni" in cpu_info())):
+        yield lambda quantizer=quantizer: SuperKMeans(
+            k, X.shape[1], quantizer=quantizer, iters=n_iter, early_termination=False, **whole
+        ).train(X)
+
+
+def _judge_own_start(X: np.ndarray, k: int, n_iter: int) -> Callable:
+    return _judge(X, X[np.random.default_rng(0).choice(len(X), k, replace=False)], n_iter)
+
+
 def _medoids(X: np.ndarray, k: int) -> Iterator[Run]:
     from nnkit import KMedoids
 
@@ -114,6 +148,8 @@ _ESTIMATORS = {
     "sklearnex": _estimator("sklearnex.cluster", ("lloyd",)),
 }
 _ALL = {**_ESTIMATORS, "faiss": _faiss}
+# These peers take no given start, so each library draws its own random rows.
+_QUANTISED = {"nnkit": _own_start, "RaBitQ": _rabitq, "SuperKMeans": _superkmeans}
 
 # fmt: off
 WORKLOADS = [
@@ -123,6 +159,10 @@ WORKLOADS = [
              _same_start(datasets.fashion_train, 100, 30), _ALL, _judge, 0.99),
     Workload("kmeans_tokens", "word embeddings; k 1,024, 20 iterations from one start", 3,
              _same_start(datasets.tokens, 1024, 20), _ALL, _judge, 0.99),
+    Workload("kmeans_glosses", "sentence embeddings; k 1,024, 25 iterations from random rows", 3,
+             lambda rng: (datasets.glosses(), 1024, 25), _QUANTISED, _judge_own_start, 0.99),
+    Workload("kmeans_images", "Fashion-MNIST; k 100, 25 iterations from random rows", 3,
+             lambda rng: (datasets.fashion_train(), 100, 25), _QUANTISED, _judge_own_start, 0.99),
     Workload("kmeans_default", "Fashion-MNIST; k 100, seeding included", 10,
              lambda rng: (datasets.fashion_train(), 100, None), _ESTIMATORS, _judge, 0.99),
     Workload("kmedoids", "12,000 x 50 principal components; k 30, distances included, 5 seeds", 3,

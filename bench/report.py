@@ -17,6 +17,7 @@ MOST_SERIAL_SHARE = 0.15
 # The peers that are not named as their modules are.
 _MODULES = {"scikit-learn": "sklearn", "umap-learn": "umap", "SciPy": "scipy"}
 _MODULES |= {"SymphonyQG": "rabitqlib", "RaBitQ": "rabitqlib", "LoRANN": "lorann"}
+_MODULES |= {"SuperKMeans": "superkmeans"}
 
 
 @dataclass

@@ -8,14 +8,14 @@ import numpy as np
 
 cimport cython
 cimport numpy as cnp
-from libc.stdint cimport int64_t
+from libc.stdint cimport int64_t, uint32_t
 from libc.string cimport memset
 
 from nnkit._core.kmeans.sums cimport Divisor, add_entry, divisor, mean_of
 from nnkit._core.metric.distance cimport Distance, DistanceView, canonical_distances
-from nnkit._core.runtime.matrix cimport address, value
+from nnkit._core.runtime.matrix cimport value
 from nnkit._core.runtime.order cimport sort_hits
-from nnkit._core.runtime.team cimport Job, Team, ceil_div, prefetch, round_up, tiles
+from nnkit._core.runtime.team cimport Job, Team, ceil_div, clamp, round_up, tiles
 from nnkit._core.runtime.tiles cimport VECTOR_PAD, Matrix
 from nnkit._core.sparse.rows cimport Csr, CsrRows, add_unrounded
 
@@ -23,29 +23,47 @@ cnp.import_array()
 
 cdef enum:
     STEP_VALUES = 1 << 18
+    # Rows are cut into chunks of about this many values, within these numbers of rows.
+    CHUNK_VALUES = 1 << 20
+    LEAST_CHUNK_ROWS = 256
+    MOST_CHUNK_ROWS = 4096
+    # The chunks whose moves one step may add.
+    STEP_CHUNKS = 16
+    # Few clusters are summed in slabs, to make this many tasks, if each then has so many rows.
+    MANY_TASKS = 64
+    SLAB_ROWS = 256
+    MOVE_RUN = 256
     # Columns whose medians are gathered together, from the same cache lines.
     MEDIAN_COLUMNS = 8
+    # The medians' scratch stays within this and the size of the data, however many threads there are.
+    MEDIAN_BYTES = 1 << 25
 
 
 @cython.final
 cdef class Means(Job):
     """The weighted means of k clusters of (n, d) points, C-contiguous or as `CsrRows`.
 
-    `weights` is (n,) or None. Each cluster belongs to one task, which adds and removes its points
-    in order of row, so the sums do not depend on the number of tasks.
+    `weights` is (n,) or None. First each chunk of rows sorts its moves by cluster. Then a task
+    takes one cluster's moves in one slab of chunks, in order of row. Chunks and slabs follow from
+    the shape alone, so the sums do not depend on the threads.
     """
 
     cdef Matrix data
     cdef Csr sparse
-    cdef const double[::1] weights
-    cdef int64_t[::1] counted, moved
-    cdef const int64_t[::1] labels
-    cdef double[:, ::1] sums  # d high parts and d low parts, and the weight's two, and a count
-    cdef Py_ssize_t n_moved, n_tasks, row_values
+    cdef const double* weights
+    cdef const int64_t* labels
+    cdef int64_t* counted
+    cdef uint32_t* moved
+    cdef uint32_t* moves  # for each chunk: twice a row's place in it, plus 1 if the row is leaving
+    cdef uint32_t[:, ::1] starts  # of each cluster's moves in each chunk; then the rows that moved
+    cdef double[:, :, ::1] sums  # d high parts and d low parts, and the weight's two, and a count
+    cdef Py_ssize_t k, chunk_rows, n_chunks, row_values
+    cdef bint is_first, is_sorting
     cdef Team team
 
     def __init__(self, points, weights, Py_ssize_t k, Team team):
-        self.weights, self.team = weights, team
+        self.k, self.team = k, team
+        self.hold_array(&self.weights, None if weights is None else np.ascontiguousarray(weights))
         if isinstance(points, CsrRows):
             self.hold(&self.sparse, points)
             self.sparse = (<CsrRows>points).csr
@@ -54,82 +72,142 @@ cdef class Means(Job):
         else:
             self.hold_matrix(&self.data, points)
             self.row_values = self.data.d
-        self.counted = np.full(self.data.n, -1, dtype=np.int64)
-        self.moved = np.empty(self.data.n + 1, dtype=np.int64)
-        self.sums = np.zeros((k, round_up(2 * self.data.d + 3, 16)))
+        self.row_values += 16
+        cdef Py_ssize_t n = self.data.n
+        self.chunk_rows = max(k, clamp(min(CHUNK_VALUES // self.row_values, n // MANY_TASKS),
+                                       LEAST_CHUNK_ROWS, MOST_CHUNK_ROWS))
+        self.n_chunks = ceil_div(n, self.chunk_rows)
+        # Sparse rows may have far fewer values than their sums do.
+        cdef Py_ssize_t n_slabs = clamp(
+            n * min(self.row_values, self.data.d) // (SLAB_ROWS * k * max(self.data.d, 1)), 1,
+            min(MANY_TASKS // k, self.n_chunks)
+        )
+        self.counted = <int64_t*>self.allocate(n * sizeof(int64_t))
+        self.moved = <uint32_t*>self.allocate(n * sizeof(uint32_t))
+        self.moves = <uint32_t*>self.allocate(2 * n * sizeof(uint32_t))
+        self.starts = np.empty((self.n_chunks, round_up(k + 3, 16)), np.uint32)
+        self.sums = np.zeros((n_slabs, k, round_up(2 * self.data.d + 3, 16)))
 
-    def update(self, const int64_t[::1] labels):
+    def update(self, labels):
         """Bring the sums up to date with (n,) `labels`, and return how many labels changed."""
-        cdef Py_ssize_t i, n = 0
-        cdef int64_t* moved = &self.moved[0]
-        cdef int64_t* counted = &self.counted[0]
-        with nogil:
-            for i in range(self.data.n):
-                if labels[i] != counted[i]:
-                    moved[n] = i
-                    n += 1
-        self.labels, self.n_moved = labels, n
-        self.n_tasks = min(self.team.workers(n * 0.4 * self.row_values), len(self.sums))
-        self.team.run(self, self.n_tasks, self.n_tasks)
-        for i in range(n):
-            counted[moved[i]] = labels[moved[i]]
-        return n
+        cdef Py_ssize_t chunk, n_moved = 0
+        self.is_first, self.is_sorting = self.labels == NULL, True
+        self.hold_array(&self.labels, np.ascontiguousarray(labels, np.int64))
+        self.team.run(self, self.n_chunks, self.team.workers(2.0 * self.data.n))
+        for chunk in range(self.n_chunks):
+            n_moved += self.starts[chunk, self.k + 2]
+        self.is_sorting = False
+        self.team.run(self, len(self.sums) * self.k,
+                      self.team.workers(0.8 * n_moved * self.row_values + self.k * self.n_chunks))
+        return n_moved
 
     cdef bint step(self, int worker, Py_ssize_t task, Py_ssize_t step) noexcept nogil:
-        cdef Py_ssize_t i, row, run = ceil_div(STEP_VALUES, self.row_values + 16)
-        for i in range(step * run, min((step + 1) * run, self.n_moved)):
-            row = self.moved[i]
-            if self.data.data != NULL:
-                prefetch(address(&self.data, self.moved[min(i + 8, self.n_moved - 1)], 0))
-            if self.counted[row] >= 0 and self.owner(self.counted[row]) == task:
-                self.add(row, self.counted[row], -1)
-            if self.owner(self.labels[row]) == task:
-                self.add(row, self.labels[row], 1)
-        return (step + 1) * run < self.n_moved
+        if self.is_sorting:
+            self.sort_moves(task)
+            return False
+        cdef Py_ssize_t slab = task // self.k, n_slabs = self.sums.shape[0]
+        cdef Py_ssize_t first = slab * self.n_chunks // n_slabs + step * STEP_CHUNKS
+        cdef Py_ssize_t stop = (slab + 1) * self.n_chunks // n_slabs
+        self.add_chunks(task % self.k, first, min(first + STEP_CHUNKS, stop),
+                        &self.sums[slab, task % self.k, 0])
+        return first + STEP_CHUNKS < stop
 
-    cdef inline Py_ssize_t owner(self, Py_ssize_t cluster) noexcept nogil:
-        return <unsigned>cluster % <unsigned>self.n_tasks
+    cdef void sort_moves(self, Py_ssize_t chunk) noexcept nogil:
+        """Sort by counting. Counts sit two places up, so that placing moves leaves the starts."""
+        cdef Py_ssize_t i, c, first = chunk * self.chunk_rows, n_moved = 0
+        cdef Py_ssize_t n = min(self.chunk_rows, self.data.n - first)
+        cdef const int64_t* labels = self.labels + first
+        cdef int64_t* counted = self.counted + first
+        cdef uint32_t* moved = self.moved + first
+        cdef uint32_t* moves = self.moves + 2 * first
+        cdef uint32_t* starts = &self.starts[chunk, 0]
+        cdef uint32_t* cursors = starts + 1
+        cdef bint is_first = self.is_first
+        memset(starts, 0, (self.k + 2) * sizeof(uint32_t))
+        for i in range(n):
+            moved[n_moved] = i
+            n_moved += is_first or labels[i] != counted[i]
+        for i in range(n_moved):
+            starts[labels[moved[i]] + 2] += 1
+            if not is_first:
+                starts[counted[moved[i]] + 2] += 1
+        for c in range(self.k):
+            starts[c + 2] += starts[c + 1]
+        for i in range(n_moved):
+            if not is_first:
+                c = counted[moved[i]]
+                moves[cursors[c]], cursors[c] = 2 * moved[i] + 1, cursors[c] + 1
+            c = counted[moved[i]] = labels[moved[i]]
+            moves[cursors[c]], cursors[c] = 2 * moved[i], cursors[c] + 1
+        starts[self.k + 2] = n_moved
 
-    cdef inline void add(self, Py_ssize_t row, Py_ssize_t cluster, double sign) noexcept nogil:
-        cdef Py_ssize_t s, j, d = self.data.d
-        cdef double* sums = &self.sums[cluster, 0]
-        cdef double weight = 1 if self.weights is None else self.weights[row]
+    cdef void add_chunks(self, Py_ssize_t cluster, Py_ssize_t first, Py_ssize_t stop,
+                         double* sums) noexcept nogil:
+        cdef int64_t[MOVE_RUN] run
+        cdef Py_ssize_t chunk, i, at, n = 0
+        for chunk in range(first, stop):
+            at = 2 * chunk * self.chunk_rows
+            for i in range(self.starts[chunk, cluster], self.starts[chunk, cluster + 1]):
+                run[n], n = at + self.moves[at + i], n + 1
+                if n == MOVE_RUN:
+                    self.add(run, n, sums)
+                    n = 0
+        self.add(run, n, sums)
+
+    cdef inline void add(self, const int64_t* moves, Py_ssize_t n, double* sums) noexcept nogil:
+        cdef Py_ssize_t i
         if self.data.data != NULL:
-            tiles.add_row(address(&self.data, row, 0), d, self.data.single, sign * weight, sums,
-                          sums + d)
+            tiles.add_moves(&self.data, self.weights, moves, n, sums)
         else:
-            for s in range(self.sparse.offsets[row], self.sparse.offsets[row + 1]):
-                j = self.sparse.columns[s]
-                add_entry(self.sparse.values + s, sign * weight, sums + j, sums + d + j)
-        if self.weights is None:
-            sums[2 * d] += sign
-        else:
-            tiles.add_row(&weight, 1, False, sign, sums + 2 * d, sums + 2 * d + 1)
+            for i in range(n):
+                self.add_sparse(moves[i] >> 1, 1 - 2 * (moves[i] & 1), sums)
+
+    cdef inline void add_sparse(self, Py_ssize_t row, double sign, double* sums) noexcept nogil:
+        cdef Py_ssize_t s, j, d = self.data.d
+        cdef double weight = 1 if self.weights == NULL else self.weights[row]
+        for s in range(self.sparse.offsets[row], self.sparse.offsets[row + 1]):
+            j = self.sparse.columns[s]
+            add_entry(self.sparse.values + s, sign * weight, sums + j, sums + d + j)
+        add_unrounded(sums + 2 * d, sums + 2 * d + 1, sign * weight)
         sums[2 * d + 2] += sign * (weight > 0)
         if sums[2 * d + 2] == 0:
-            for j in range(2 * d + 2):
-                sums[j] = 0
+            memset(sums, 0, (2 * d + 2) * sizeof(double))
 
     def centres(self):
         """Return the (k, d) means, which are 0 for empty clusters, and the (k,) weights."""
         return means_of(self.totals(), self.team)
 
     def totals(self):
-        """Return a view of the (k, 2 d + 3) sums, which `add_totals` and `means_of` read."""
-        return np.asarray(self.sums)[:, :2 * self.data.d + 3]
+        """Return the (k, 2 d + 3) sums, which `add_totals` and `means_of` read. It may be a view."""
+        cdef Py_ssize_t slab, c, d = self.data.d
+        totals = np.asarray(self.sums)[0, :, :2 * d + 3]
+        if len(self.sums) == 1:
+            return totals
+        totals = totals.copy()
+        cdef double[:, ::1] out = totals
+        for slab in range(1, len(self.sums)):
+            for c in range(self.k):
+                add_total(&out[c, 0], &self.sums[slab, c, 0], d)
+        return totals
+
+
+cdef inline void add_total(double* total, const double* more, Py_ssize_t d) noexcept nogil:
+    cdef Py_ssize_t j
+    for j in range(d):
+        total[d + j] += more[d + j]
+    tiles.add_row(more, d, False, 1, total, total + d)
+    total[2 * d + 1] += more[2 * d + 1]
+    add_unrounded(total + 2 * d, total + 2 * d + 1, more[2 * d])
+    total[2 * d + 2] += more[2 * d + 2]
 
 
 def add_totals(a, b):
     """Return the totals of two sets of points together. All three are (k, 2 d + 3)."""
-    cdef double[:, :] out = np.array(a)
-    cdef const double[:, :] more = b
-    cdef Py_ssize_t c, j, high, low, d = (out.shape[1] - 3) // 2
+    cdef double[:, ::1] out = np.array(a, order="C")
+    cdef const double[:, ::1] more = np.ascontiguousarray(b)
+    cdef Py_ssize_t c
     for c in range(out.shape[0]):
-        for j in range(d + 1):
-            high, low = (j, d + j) if j < d else (2 * d, 2 * d + 1)
-            out[c, low] += more[c, low]
-            add_unrounded(&out[c, high], &out[c, low], more[c, high])
-        out[c, 2 * d + 2] += more[c, 2 * d + 2]
+        add_total(&out[c, 0], &more[c, 0], (out.shape[1] - 3) // 2)
     return np.asarray(out)
 
 
@@ -164,19 +242,20 @@ def means_of(totals, Team team):
 
 @cython.final
 cdef class Medians(Job):
-    """A task is a cluster, and a step a few of its columns."""
+    """A task is a few of a cluster's columns."""
 
     cdef Matrix data
     cdef const double[::1] weights
     cdef const int64_t[::1] order, starts, clusters
     cdef double[:, ::1] medians
     cdef double[:, :, ::1] columns
-    cdef int64_t[:, ::1] rows
+    cdef Py_ssize_t width
 
     cdef bint step(self, int worker, Py_ssize_t task, Py_ssize_t step) noexcept nogil:
-        cdef Py_ssize_t i, j, c = self.clusters[task], first = step * MEDIAN_COLUMNS
+        cdef Py_ssize_t i, j, n_runs = ceil_div(self.data.d, self.width)
+        cdef Py_ssize_t c = self.clusters[task // n_runs], first = task % n_runs * self.width
         cdef Py_ssize_t n = self.starts[c + 1] - self.starts[c]
-        cdef Py_ssize_t width = min(MEDIAN_COLUMNS, self.data.d - first)
+        cdef Py_ssize_t width = min(self.width, self.data.d - first)
         cdef const int64_t* members = &self.order[self.starts[c]]
         cdef double* column
         cdef double* scratch = &self.columns[worker, width, 0]
@@ -191,9 +270,8 @@ cdef class Medians(Job):
                     + tiles.kth_smallest(column, n, n // 2 + 1, scratch)
                 )
             else:
-                self.medians[c, first + j] = self.weighted(column, members, n,
-                                                           &self.rows[worker, 0])
-        return first + width < self.data.d
+                self.medians[c, first + j] = self.weighted(column, members, n, <int64_t*>scratch)
+        return False
 
     cdef double weighted(self, double* column, const int64_t* members, Py_ssize_t n,
                          int64_t* rows) noexcept nogil:
@@ -217,14 +295,16 @@ def medians(cnp.ndarray points, weights, order, starts, clusters, out, Team team
     (k + 1,). Cluster c is `order[starts[c]:starts[c + 1]]`.
     """
     cdef Medians job = Medians()
-    cdef int n_workers = min(team.workers(3.0 * points.size), len(clusters) + 1)
-    longest = np.diff(starts).max() + VECTOR_PAD
+    cdef Py_ssize_t longest = np.diff(starts).max() + VECTOR_PAD
     job.hold_matrix(&job.data, points)
     job.weights, job.medians = weights, out
     job.order, job.starts, job.clusters = order, starts, clusters
-    job.columns = np.empty((n_workers, min(MEDIAN_COLUMNS, job.data.d) + 1, longest))
-    job.rows = np.empty((n_workers, longest), dtype=np.int64)
-    team.run(job, len(clusters), n_workers)
+    job.width = clamp(job.data.d * len(clusters) // MANY_TASKS, 1, min(MEDIAN_COLUMNS, job.data.d))
+    cdef Py_ssize_t n_tasks = len(clusters) * ceil_div(job.data.d, job.width)
+    cdef Py_ssize_t n_fitting = (MEDIAN_BYTES + points.nbytes) // (8 * (job.width + 1) * longest)
+    cdef int n_workers = clamp(min(n_tasks, n_fitting), 1, team.workers(3.0 * points.size))
+    job.columns = np.empty((n_workers, job.width + 1, longest))
+    team.run(job, n_tasks, n_workers)
 
 
 @cython.final
@@ -250,7 +330,8 @@ def own_distances(Distance distance, cnp.ndarray points, cnp.ndarray centres, la
     job.hold_matrix(&job.data, points)
     job.hold_matrix(&job.centres, centres)
     job.out = out = np.empty(len(points))
-    job.task_rows = ceil_div(STEP_VALUES, job.data.d + 50)
+    job.task_rows = clamp(job.data.n // MANY_TASKS, ceil_div(STEP_VALUES // 16, job.data.d + 50),
+                          ceil_div(STEP_VALUES, job.data.d + 50))
     team.run(job, ceil_div(job.data.n, job.task_rows),
              team.workers(job.data.n * (10 + 0.2 * job.data.d)))
     return out

@@ -22,6 +22,9 @@ cnp.import_array()
 cdef enum:
     # The values in a task's points times the centres, at most: what it costs if none is dropped.
     TASK_VALUES = 1 << 26
+    # Each task starts from all the centres, which only so many rows repay.
+    LEAST_TASK_ROWS = 2000
+    MANY_TASKS = 128
 
 
 @cython.final
@@ -44,7 +47,7 @@ cdef class TreeAssigner(Job):
         cdef Py_ssize_t n = self.tree.points.n, d = self.tree.points.d
         self.n_workers = team.workers(2.0 * n * d)
         self.tops = []
-        self.list_roots(0, min(TASK_VALUES // (k * d), n // (8 * self.n_workers) + 1000))
+        self.list_roots(0, min(TASK_VALUES // (k * d), n // MANY_TASKS + LEAST_TASK_ROWS))
         self.roots = np.array(self.tops, dtype=np.int64)
         self.slot_labels = np.full(n, -1, dtype=np.int64)
         self.node_labels = np.full(tree.n_nodes, -1, dtype=np.int64)

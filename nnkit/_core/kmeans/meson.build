@@ -1,6 +1,6 @@
 folder = 'nnkit/_core/kmeans'
 foreach name : [
-  'centres', 'filter', 'nearest', 'running', 'screened', 'seed', 'sparse', 'swaps',
+  'centres', 'filter', 'lanes', 'nearest', 'running', 'screened', 'seed', 'sparse', 'swaps',
   'swaps_given', 'swaps_screened',
 ]
   py.extension_module(name, name + '.pyx', kwargs: kernel, subdir: folder)

@@ -2,10 +2,10 @@ from collections.abc import Callable, Iterable
 
 from nnkit._core.brute.scan import ScanPoints
 from nnkit._core.runtime.team import Team
-from nnkit._core.runtime.types import BitMask, Doubles, Ids
+from nnkit._core.runtime.types import BitMask, Doubles, Floats, Ids
 
 class Seeding:
-    def choose(self, first_row: int, shares: Doubles) -> list[int]: ...
+    def choose(self, first_share: float, shares: Doubles) -> list[int]: ...
 
 class GivenSeeding(Seeding):
     def __init__(
@@ -15,6 +15,9 @@ class GivenSeeding(Seeding):
         d: int,
         n_trials: int,
     ) -> None: ...
+
+class LaneSeeding(Seeding):
+    def __init__(self, points: Floats, weights: Doubles, n_trials: int, team: Team) -> None: ...
 
 class ScreenedSeeding(Seeding):
     def __init__(

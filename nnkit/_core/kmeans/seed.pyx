@@ -1,7 +1,8 @@
 """Greedy k-means++ (Arthur and Vassilvitskii 2007).
 
 Each round draws rows in proportion to their cost, and keeps the one that lowers the total most.
-One pass serves all of a round's trials, and the screen spares it the points that cannot gain.
+One pass of the screen bounds what each of a round's trials would gain, and finds the points that
+may gain. Only the trials that may be the best are evaluated, and only on those points.
 """
 
 import numpy as np
@@ -13,10 +14,13 @@ from libc.stdint cimport int64_t, uint64_t
 from libc.string cimport memset
 
 from nnkit._core.brute.scan cimport ScanPoints, screen_bound
-from nnkit._core.brute.screen cimport query_codes
-from nnkit._core.metric.distance cimport canonical_distances
+from nnkit._core.brute.screen cimport Screen, coding_bytes, query_codes
+from nnkit._core.metric.distance cimport canonical_distances, report
+from nnkit._core.runtime.matrix cimport part, read_row
 from nnkit._core.runtime.team cimport Job, Team, ceil_div, clamp, lowest_bit, round_up, tiles
 from nnkit._core.runtime.tiles cimport MAX_TILE_ROWS, VECTOR_PAD, Codes, Matrix, Survivor, Sweep
+
+from nnkit._core.metric.embed import embed
 
 cnp.import_array()
 
@@ -25,6 +29,9 @@ cdef enum:
     # number of threads.
     BLOCK_ROWS = 2048
     BLOCK_VALUES = 1 << 19
+    # Smaller tables have smaller blocks, down to this many values, so as to have many.
+    LEAST_BLOCK_VALUES = 1 << 12
+    MANY_BLOCKS = 128
 
 
 cdef class Seeding(Job):
@@ -37,21 +44,29 @@ cdef class Seeding(Job):
     cdef Py_ssize_t n, block
 
     def __init__(self, weights, Py_ssize_t d, Py_ssize_t n_trials):
-        self.n, self.block = len(weights), 64 * clamp(BLOCK_VALUES // (64 * d), 1, BLOCK_ROWS // 64)
-        padding = np.zeros(round_up(self.n, 64) - self.n)
-        self.weights = np.append(weights, padding)
-        self.costs = np.append(np.full(self.n, INFINITY), padding)
+        self.n = len(weights)
+        self.block = 64 * clamp(
+            clamp(self.n // MANY_BLOCKS, LEAST_BLOCK_VALUES // d, BLOCK_VALUES // d) // 64, 1,
+            BLOCK_ROWS // 64,
+        )
+        self.weights = np.concatenate([weights, np.zeros(round_up(self.n, 64) - self.n)])
+        self.costs = np.empty(len(self.weights))
         self.block_costs = np.empty(ceil_div(self.n, self.block))
         self.gains = np.empty((len(self.block_costs), n_trials))
         self.trials = np.empty(n_trials, dtype=np.int64)
 
-    def choose(self, Py_ssize_t first_row, const double[:, ::1] shares):
-        """Return `first_row` and one more for each round, while any cost is left.
+    def choose(self, double first_share, const double[:, ::1] shares):
+        """Return a row drawn by its weight, and one more for each round, while any cost is left.
 
-        `shares` are uniform random numbers, of shape (n_rounds, n_trials).
+        The shares are uniform random numbers, and `shares` is (n_rounds, n_trials).
         """
         cdef Py_ssize_t i, t, winner = 0
-        chosen, self.trials[0] = [first_row], first_row
+        self.costs[:] = 1
+        for i in range(len(self.block_costs)):
+            self.block_costs[i] = self.total(i)
+        self.trials[0] = self.draw(first_share)
+        self.costs[:self.n] = INFINITY
+        chosen = [self.trials[0]]
         for i in range(len(shares)):
             self.adopt(winner)
             for t in range(len(self.trials)):
@@ -68,7 +83,7 @@ cdef class Seeding(Job):
         raise NotImplementedError
 
     cdef int weigh(self) except -1:
-        """Set `gains`."""
+        """Set `gains`. Those of a trial that is not the best may be too high, but not the best."""
         raise NotImplementedError
 
     cdef inline double saving(self, Py_ssize_t row, double distance) noexcept nogil:
@@ -105,15 +120,20 @@ cdef class Seeding(Job):
         return row
 
     cdef Py_ssize_t best_trial(self) noexcept:
-        cdef Py_ssize_t trial, i, best = 0
+        cdef Py_ssize_t trial, best = 0
         cdef double gain, most = -1
         for trial in range(len(self.trials)):
-            gain = 0
-            for i in range(len(self.block_costs)):
-                gain += self.gains[i, trial]
+            gain = self.gain_of(trial)
             if gain > most:
                 best, most = trial, gain
         return best
+
+    cdef double gain_of(self, Py_ssize_t trial) noexcept:
+        cdef Py_ssize_t i
+        cdef double gain = 0
+        for i in range(self.gains.shape[0]):
+            gain += self.gains[i, trial]
+        return gain
 
 
 @cython.final
@@ -155,107 +175,229 @@ cdef class GivenSeeding(Seeding):
 
 
 @cython.final
+cdef class LaneSeeding(Seeding):
+    """For (n, d) short rows, under squared distances. The (n,) `weights` are at most 1.
+
+    Every distance is evaluated, with the rows across SIMD lanes. A task is a block of rows.
+    """
+
+    cdef Matrix columns
+    cdef double[:, ::1] queries
+    cdef Py_ssize_t winner  # -1 while weighing
+    cdef Team team
+
+    def __init__(self, points, weights, Py_ssize_t n_trials, Team team):
+        super().__init__(weights, points.shape[1], n_trials)
+        self.team, self.queries = team, np.empty((n_trials, points.shape[1]))
+        columns = np.zeros((points.shape[1], len(self.costs) + VECTOR_PAD), points.dtype).T
+        embed(points, None, columns[:self.n], team)
+        self.hold_matrix(&self.columns, columns)
+
+    cdef int adopt(self, Py_ssize_t trial) except -1:
+        self.winner = trial
+        return self.run(trial, trial + 1)
+
+    cdef int weigh(self) except -1:
+        self.winner = -1
+        return self.run(0, len(self.trials))
+
+    cdef int run(self, Py_ssize_t first, Py_ssize_t stop) except -1:
+        cdef Py_ssize_t t
+        for t in range(first, stop):
+            read_row(&self.columns, self.trials[t], &self.queries[t, 0])
+        return self.team.run(self, len(self.block_costs), self.team.workers(
+            self.n * (1 + 0.1 * (stop - first + 2) * (self.columns.d + 2))
+        ))
+
+    cdef bint step(self, int worker, Py_ssize_t task, Py_ssize_t step) noexcept nogil:
+        cdef Py_ssize_t trial
+        if self.winner >= 0:
+            self.savings(task, self.winner)
+            self.block_costs[task] = self.total(task)
+        else:
+            for trial in range(self.trials.shape[0]):
+                self.gains[task, trial] = self.savings(task, trial)
+        return False
+
+    cdef inline double savings(self, Py_ssize_t task, Py_ssize_t trial) noexcept nogil:
+        cdef Py_ssize_t first = task * self.block
+        return tiles.sum_savings(&self.columns, first, min(self.block, self.n - first),
+                                 &self.queries[trial, 0], &self.weights[0], &self.costs[0],
+                                 self.winner >= 0)
+
+
+cdef enum Stage:
+    WEIGHING  # every trial: by the screen, if there is one
+    EVALUATING
+    ADOPTING
+
+
+@cython.final
 cdef class ScreenedSeeding(Seeding):
     """For n dense rows in memory. The (n,) `weights` are at most 1.
 
-    `everything` has a set bit for each row. A task is a block of rows. It adopts the last round's
-    winner, or weighs this one's trials.
+    `everything` has a set bit for each row. A task is a block of rows.
     """
 
     cdef ScanPoints table
+    cdef Screen screen
     cdef Matrix data
     cdef const uint64_t* everything
     cdef float[::1] bounds
     cdef uint64_t[:, ::1] closer  # for each trial, a bit for each row that may gain
-    cdef Codes codes
+    # From the start of each block, the distances to those rows: of the `leader`, and of `trial`.
+    cdef double* kept
+    cdef double* found
+    cdef Codes codes, short_codes
     cdef Sweep** sweeps
     cdef float* scratch
-    cdef Py_ssize_t winner  # -1 while weighing
+    cdef Stage stage
+    cdef Py_ssize_t trial, leader
     cdef Team team
     cdef int n_workers
 
     def __init__(self, ScanPoints table, everything, weights, Py_ssize_t n_trials, Team team):
         cdef Py_ssize_t worker, d = table.points.shape[1]
         super().__init__(weights, d, n_trials)
-        self.table, self.team, self.n_workers = table, team, team.workers(self.n * (3 + 0.03 * d))
+        self.table, self.screen, self.leader = table, table.screen, -1
+        self.team, self.n_workers = team, team.workers(self.n * (5 + 0.05 * d))
         self.hold_matrix(&self.data, table.points)
         self.hold_array(&self.everything, everything)
         self.bounds = np.zeros(len(self.costs), dtype=np.float32)
         self.closer = np.tile(everything, (n_trials, 1))
-        self.codes = query_codes(self, n_trials, d)
-        self.scratch = <float*>self.allocate((d + VECTOR_PAD) * sizeof(float))
+        self.kept = <double*>self.allocate(self.n * sizeof(double))
+        self.found = <double*>self.allocate(self.n * sizeof(double))
+        if self.screen is not None and self.screen.axes is not None:
+            self.codes = self.screen.query_rows(self, n_trials)
+            self.short_codes = query_codes(self, n_trials, self.screen.axes.projection.width)
+        else:
+            self.codes = query_codes(self, n_trials, d)
+        self.scratch = <float*>self.allocate(coding_bytes(d))
         self.sweeps = <Sweep**>self.allocate(self.n_workers * sizeof(Sweep*))
         for worker in range(self.n_workers):
             self.sweeps[worker] = <Sweep*>self.allocate(sizeof(Sweep))
             self.sweeps[worker].allowed = self.everything
 
     cdef int adopt(self, Py_ssize_t trial) except -1:
-        self.winner = trial
-        return self.team.run(self, len(self.block_costs), self.n_workers)
+        self.trial = trial
+        return self.run(ADOPTING)
 
     cdef int weigh(self) except -1:
         cdef Py_ssize_t t
-        for t in range(0 if self.table.screen is None else len(self.trials)):
-            tiles.quantise(&self.table.screen.frame, &self.data, self.trials[t], &self.codes, t,
-                           self.scratch)
-        self.winner = -1
+        cdef Matrix row
+        self.leader = -1
+        if self.screen is None:
+            return self.run(WEIGHING)
+        for t in range(len(self.trials)):
+            row = part(&self.data, self.trials[t], 1, 0, self.data.d)
+            self.screen.code_tile(&row, &self.codes,
+                                  NULL if self.screen.axes is None else &self.short_codes, t,
+                                  self.scratch)
+        self.run(WEIGHING)
+        # The highest bound gives way to its true gain, until a true gain is the highest.
+        evaluated = set()
+        self.trial = self.best_trial()
+        while self.trial not in evaluated:
+            evaluated.add(self.trial)
+            self.run(EVALUATING)
+            if self.leader < 0 or self.gain_of(self.trial) > self.gain_of(self.leader):
+                self.leader, self.kept, self.found = self.trial, self.found, self.kept
+            self.trial = self.best_trial()
+        return 0
+
+    cdef int run(self, Stage stage) except -1:
+        self.stage = stage
         return self.team.run(self, len(self.block_costs), self.n_workers)
 
     cdef bint step(self, int worker, Py_ssize_t task, Py_ssize_t step) noexcept nogil:
         cdef Py_ssize_t trial, first = task * self.block
         cdef Py_ssize_t stop = min(first + self.block, self.data.n)
-        if self.winner >= 0:
-            self.gain(self.winner, first, stop, True)
+        if self.stage == ADOPTING:
+            self.lower_costs(first, stop)
             self.block_costs[task] = self.total(task)
-            return False
-        if self.table.screen is not None:
-            self.screen(self.sweeps[worker], first, stop)
-        for trial in range(self.trials.shape[0]):
-            self.gains[task, trial] = self.gain(trial, first, stop, False)
+        elif self.stage == EVALUATING:
+            self.gains[task, self.trial] = self.gain(self.trial, first, stop)
+        elif self.screen is None:
+            for trial in range(self.trials.shape[0]):
+                self.gains[task, trial] = self.gain(trial, first, stop)
+        else:
+            self.bound_gains(self.sweeps[worker], first, stop, &self.gains[task, 0])
         return False
 
-    cdef void screen(self, Sweep* sweep, Py_ssize_t first, Py_ssize_t stop) noexcept nogil:
+    cdef void bound_gains(self, Sweep* sweep, Py_ssize_t first, Py_ssize_t stop,
+                          double* gains) noexcept nogil:
         cdef float[MAX_TILE_ROWS] none
-        cdef const Survivor* survivor
+        cdef double[MAX_TILE_ROWS] sums
         cdef Py_ssize_t s, tile = 0, n_trials = self.trials.shape[0]
         for s in range(n_trials):
             memset(&self.closer[s, first >> 6], 0, 8 * ceil_div(stop - first, 64))
         memset(none, 0, sizeof(none))
         while tile < n_trials:
+            memset(sums, 0, sizeof(sums))
             sweep.next, sweep.stop = first, stop
             sweep.n_rows = min(tiles.tile_rows, n_trials - tile)
             while sweep.next < stop:
-                tiles.screen_sweep(&self.codes, tile, none, &self.table.screen.codes,
-                                   &self.bounds[0], sweep)
-                for s in range(sweep.n_survivors):
-                    survivor = sweep.survivors + s
-                    self.closer[tile + survivor.row, survivor.point >> 6] |= (
-                        1ULL << (survivor.point & 63)
-                    )
+                if self.screen.axes is None:
+                    tiles.screen_sweep(&self.codes, tile, none, &self.screen.codes,
+                                       &self.bounds[0], sweep)
+                else:
+                    tiles.screen_sweep(&self.short_codes, tile, none, &self.screen.short.codes,
+                                       &self.bounds[0], sweep)
+                    tiles.refine_sweep(&self.codes, tile, none, &self.screen.codes,
+                                       &self.bounds[0], sweep)
+                self.note_survivors(sweep, tile, sums)
+            for s in range(sweep.n_rows):
+                gains[tile + s] = sums[s] * (1 + 1e-9)  # whatever the order of the true sum
             tile += tiles.tile_rows
 
-    cdef double gain(self, Py_ssize_t trial, Py_ssize_t first, Py_ssize_t stop,
-                     bint is_winner) noexcept nogil:
-        """Return what a trial would save on these rows. If `is_winner`, lower their costs too."""
-        cdef int64_t[BLOCK_ROWS] rows
-        cdef double[BLOCK_ROWS] distances
-        cdef Py_ssize_t i, row, n = 0
+    cdef inline void note_survivors(self, const Sweep* sweep, Py_ssize_t tile,
+                                    double* sums) noexcept nogil:
+        cdef const Survivor* survivor
+        cdef Py_ssize_t s
+        cdef double lower, scale = (1 - 1e-6) / self.screen.frame.unit
+        for s in range(sweep.n_survivors):
+            survivor = sweep.survivors + s
+            self.closer[tile + survivor.row, survivor.point >> 6] |= 1ULL << (survivor.point & 63)
+            lower = scale * max(survivor.estimate - self.codes.error[tile + survivor.row]
+                                - self.screen.codes.error[survivor.point], 0.0)
+            sums[survivor.row] += self.saving(survivor.point,
+                                              report(&self.table.metric, lower * lower))
+
+    cdef inline Py_ssize_t list_closer(self, Py_ssize_t trial, Py_ssize_t first, Py_ssize_t stop,
+                                       int64_t* rows) noexcept nogil:
+        cdef Py_ssize_t i, n = 0
         cdef uint64_t bits
-        cdef double total = 0
         for i in range(first >> 6, ceil_div(stop, 64)):
             bits = self.closer[trial, i]
             while bits:
                 rows[n], n, bits = 64 * i + lowest_bit(bits), n + 1, bits & (bits - 1)
-        if n == 0:
-            return 0
-        canonical_distances(&self.table.metric, &self.data, self.trials[trial], &self.data, rows, n,
-                            distances)
+        return n
+
+    cdef inline void measure(self, Py_ssize_t trial, const int64_t* rows, Py_ssize_t n,
+                             double* distances) noexcept nogil:
+        if n > 0:
+            canonical_distances(&self.table.metric, &self.data, self.trials[trial], &self.data,
+                                rows, n, distances)
+
+    cdef double gain(self, Py_ssize_t trial, Py_ssize_t first, Py_ssize_t stop) noexcept nogil:
+        """Return what a trial would save on these rows."""
+        cdef int64_t[BLOCK_ROWS] rows
+        cdef Py_ssize_t i, n = self.list_closer(trial, first, stop, rows)
+        cdef double total = 0
+        self.measure(trial, rows, n, self.found + first)
         for i in range(n):
-            row = rows[i]
-            total += self.saving(row, distances[i])
-            if is_winner and distances[i] < self.costs[row]:
-                self.costs[row] = distances[i]
-                if self.table.screen is not None:
-                    self.bounds[row] = screen_bound(&self.table.metric, &self.table.screen.frame,
-                                                    distances[i])
+            total += self.saving(rows[i], self.found[first + i])
         return total
+
+    cdef void lower_costs(self, Py_ssize_t first, Py_ssize_t stop) noexcept nogil:
+        cdef int64_t[BLOCK_ROWS] rows
+        cdef Py_ssize_t i, n = self.list_closer(self.trial, first, stop, rows)
+        cdef double* distances = self.kept + first
+        if self.trial != self.leader:
+            self.measure(self.trial, rows, n, distances)
+        for i in range(n):
+            if distances[i] < self.costs[rows[i]]:
+                self.costs[rows[i]] = distances[i]
+                if self.screen is not None:
+                    self.bounds[rows[i]] = screen_bound(&self.table.metric, &self.screen.frame,
+                                                        distances[i])

@@ -13,7 +13,8 @@ cdef extern from "simd/tiles.h" nogil:
         SHORT_LIST
         SHORT_IDS
         PACKET
-        N_GROUPS
+        CENTRE_RUN
+        GROUP_RUN
         CUT_BLOCK
         PRIME_GROUPS
         SKETCH_BITS
@@ -167,6 +168,14 @@ cdef extern from "simd/tiles.h" nogil:
         int n_rows, n_survivors
         const uint64_t* allowed
         Survivor* survivors
+
+    ctypedef struct Bounds:
+        int64_t* labels
+        float* uppers
+        uint16_t* lowers
+        const float* travel
+        const int32_t* places
+        Py_ssize_t n_centres, n_groups
 
     ctypedef struct Packet:
         double[PACKET] bounds, inner
@@ -323,17 +332,26 @@ cdef extern from "simd/tiles.h" nogil:
 
         void (*apply_cuts)(const Cut*, Py_ssize_t, const int16_t*, int16_t*) noexcept nogil
 
-        Py_ssize_t (*loosen_bounds)(const int64_t*, const float*, const float*, Py_ssize_t,
-                                    Py_ssize_t, float*, float*, int64_t*) noexcept nogil
-        void (*estimate_centres)(const Codes*, const int64_t*, const Codes*, Py_ssize_t,
-                                 float*) noexcept nogil
-        Py_ssize_t (*split_off_best)(const float*, Py_ssize_t, const float*, float, float*,
-                                     float*) noexcept nogil
-        Py_ssize_t (*list_rivals)(const float*, const float*, const float*, Py_ssize_t, float,
-                                  float, float*, int64_t*) noexcept nogil
+        Py_ssize_t (*list_doubtful)(const Bounds*, Py_ssize_t, Py_ssize_t, int64_t*) noexcept nogil
+        void (*tighten_uppers)(const Bounds*, const Codes*, const Codes*, const int64_t*,
+                               Py_ssize_t) noexcept nogil
+        Py_ssize_t (*list_rivals)(const Bounds*, Py_ssize_t, Py_ssize_t, int32_t*,
+                                  int32_t*) noexcept nogil
+        Py_ssize_t (*weigh_rivals)(const Bounds*, const Codes*, const Codes*, Py_ssize_t,
+                                   Py_ssize_t, int32_t*, Py_ssize_t, int32_t*) noexcept nogil
+        void (*keep_lower)(const Bounds*, Py_ssize_t, Py_ssize_t, float) noexcept nogil
+        void (*renew_bounds)(const Bounds*, const Codes*, const Codes*, const int64_t*, Py_ssize_t,
+                             int32_t*) noexcept nogil
+
+        void (*rank_centres)(const Frame*, const Matrix*, const int64_t*, Py_ssize_t, const float*,
+                             Py_ssize_t, float*, int64_t*, float*) noexcept nogil
+        double (*sum_savings)(const Matrix*, Py_ssize_t, Py_ssize_t, const double*, const double*,
+                              double*, bint) noexcept nogil
         void (*label_leaf)(const Matrix*, Py_ssize_t, Py_ssize_t, const double*, const int64_t*,
                            Py_ssize_t, int64_t*) noexcept nogil
         void (*add_row)(const void*, Py_ssize_t, bint, double, double*, double*) noexcept nogil
+        void (*add_moves)(const Matrix*, const double*, const int64_t*, Py_ssize_t,
+                          double*) noexcept nogil
 
         void (*nearest_keys)(NormKind, const Matrix*, const Matrix*, double, double*, int64_t*,
                              double*) noexcept nogil

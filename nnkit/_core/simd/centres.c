@@ -1,12 +1,5 @@
-/* Tiles for k-means. Uses the tiles of columns.c and screen.c.
- *
- * A point has an upper bound on the distance to its own centre, and for each group of centres a
- * lower bound on the distance to the others. Centre c is in group c mod N_GROUPS. Bounds are in the
- * screen's units.
- */
+/* Tiles for k-means. Uses the tiles of columns.c. */
 #include "vector.h"
-
-enum { GROUP_VECTORS = N_GROUPS / LANES32 };
 
 INLINE float least_lane32(f32v v)
 {
@@ -15,139 +8,120 @@ INLINE float least_lane32(f32v v)
     return min32(v, (f32v)((u64v)v >> 32))[0];
 }
 
-static ptrdiff_t loosen_bounds(const int64_t *labels, const float *drifts,
-                               const float *group_drifts, ptrdiff_t first, ptrdiff_t stop,
-                               float *uppers, float *lowers, int64_t *doubtful)
-{
-    ptrdiff_t n = 0;
-    for (ptrdiff_t i = first; i < stop; i++) {
-        /* The factors make every rounding go outwards. */
-        float upper = uppers[i] = (uppers[i] + drifts[labels[i]]) * (1 + 0x1p-21f);
-        unsigned clear = ~0u;
-        UNROLL for (int g = 0; g < N_GROUPS; g += LANES32) {
-            f32v lower = (load32(lowers + i * N_GROUPS + g) - load32(group_drifts + g)) *
-                         (1 - 0x1p-21f);
-            store32(lowers + i * N_GROUPS + g, lower);
-            clear &= ~at_most32(lower, splat32(upper)) | ~0u << LANES32;
-        }
-        doubtful[n] = i;
-        n += clear != ~0u;
-    }
-    return n;
-}
+/* Points that `rank_centres` takes together. */
+enum { POINT_VECTORS = 2, POINT_RUN = POINT_VECTORS * LANES32 };
 
-INLINE void estimate_panel(int n_vectors, const Codes *points, const int64_t *rows,
-                           const Codes *centres, ptrdiff_t first, float *out, ptrdiff_t step,
-                           int fetch)
+/* Writes POINT_RUN listed rows by column, in the frame. */
+INLINE void frame_columns(int single, const Frame *frame, const Matrix *points, const int64_t *rows,
+                          float *columns)
 {
-    const ptrdiff_t n_groups = centres->n_groups;
-    const ptrdiff_t length = 4 * points->n_groups;
-    const uint8_t *q[TILE_ROWS], *x = centres->bytes + 4 * first * n_groups;
-    i32v dots[TILE_ROWS][TILE_VECTORS];
-    UNROLL for (int r = 0; r < TILE_ROWS; r++) {
-        q[r] = points->bytes + length * rows[r];
-        UNROLL for (int v = 0; v < n_vectors; v++)
-            dots[r][v] = load_i32(centres->start + first + v * LANES32);
-    }
-    ptrdiff_t g = 0;
-    do {
-        /* Every 16 groups fetch a cache line of each next row, which a burst would stall on. */
-        if (fetch && (g & 15) < TILE_ROWS)
-            __builtin_prefetch(points->bytes + length * rows[TILE_ROWS + (g & 15)] + 4 * (g & ~15));
-        i32v codes[TILE_VECTORS];
-        UNROLL for (int v = 0; v < n_vectors; v++)
-            codes[v] = load_i32(x + (g * TILE_VECTORS + v) * VECTOR_BYTES);
-        UNROLL for (int r = 0; r < TILE_ROWS; r++) {
-            int32_t four;
-            memcpy(&four, q[r] + 4 * g, 4);
-            UNROLL for (int v = 0; v < n_vectors; v++)
-                dots[r][v] = dot_bytes(dots[r][v], four + (i32v){0}, codes[v]);
-        }
-    } while (++g < n_groups);
-
-    UNROLL for (int r = 0; r < TILE_ROWS; r++) {
-        float factor = -2 * points->scale[rows[r]], square = points->square[rows[r]];
-        UNROLL for (int v = 0; v < n_vectors; v++) {
-            ptrdiff_t at = first + v * LANES32;
-            f32v product = __builtin_convertvector(dots[r][v], f32v) * load32(centres->scale + at);
-            store32(out + r * step + at,
-                    fma32(product, splat32(factor), load32(centres->square + at) + square));
+    const ptrdiff_t d = points->d;
+    const double *centre = frame->centre, unit = frame->unit;
+    for (int i = 0; i < POINT_RUN; i += LANES64) {
+        const void *x[LANES64];
+        UNROLL for (int r = 0; r < LANES64; r++)
+            x[r] = element(points->data, rows[i + r] * d, single);
+        for (ptrdiff_t j = 0; j < d; j++) {
+            f64v column;
+            f32half narrow;
+            UNROLL for (int r = 0; r < LANES64; r++)
+                if (single)
+                    narrow[r] = ((const float *)x[r])[j];
+                else
+                    column[r] = ((const double *)x[r])[j];
+            column = ((single ? widen(narrow) : column) - centre[j]) * unit;
+            put_lanes(columns, j * POINT_RUN + i, 1, column);
         }
     }
 }
 
-static void estimate_centres(const Codes *points, const int64_t *rows, const Codes *centres,
-                             ptrdiff_t n, float *squares)
+static void rank_centres(const Frame *frame, const Matrix *points, const int64_t *rows, ptrdiff_t n,
+                         const float *centres, ptrdiff_t k, float *columns, int64_t *labels,
+                         float *leads)
 {
-    enum { WIDTH = TILE_VECTORS * LANES32 };
-    for (ptrdiff_t first = 0; first < n; first += WIDTH) {
-        const ptrdiff_t left = n - first < WIDTH ? (n - first) / LANES32 : TILE_VECTORS;
-        UNROLL for (int n_vectors = 1; n_vectors <= TILE_VECTORS; n_vectors++)
-            if (n_vectors == left)
-                estimate_panel(n_vectors, points, rows, centres, first, squares, n, first == 0);
+#define EACH UNROLL for (int v = 0; v < POINT_VECTORS; v++)
+    const ptrdiff_t d = points->d, row_bytes = d * (points->single ? 4 : 8);
+    const float share = (float)(d + 32) * 0x1p-24f, least_error = (float)frame->floor;
+    for (ptrdiff_t first = 0; first < n; first += POINT_RUN) {
+        if (points->single)
+            frame_columns(1, frame, points, rows + first, columns);
+        else
+            frame_columns(0, frame, points, rows + first, columns);
+        if (row_bytes > 32)
+            for (ptrdiff_t i = first + POINT_RUN; i < first + 2 * POINT_RUN; i++)
+                for (ptrdiff_t at = 0; at < row_bytes; at += 64)
+                    __builtin_prefetch((const char *)points->data + rows[i] * row_bytes + at);
+        f32v squares[POINT_VECTORS] = {0}, least[POINT_VECTORS], second[POINT_VECTORS];
+        i32v best[POINT_VECTORS] = {0};
+        for (ptrdiff_t j = 0; j < d; j++)
+            EACH {
+                f32v x = load32(columns + j * POINT_RUN + v * LANES32);
+                squares[v] = fma32(x, x, squares[v]);
+            }
+        EACH least[v] = second[v] = splat32(INFINITY);
+        const float *centre = centres;
+        for (int32_t c = 0; c < k; c += CENTRE_RUN) {
+            f32v keys[CENTRE_RUN][POINT_VECTORS] = {0};
+            const float *column = columns, *end = centre + CENTRE_RUN * d;
+            do {
+                UNROLL for (int i = 0; i < CENTRE_RUN; i++)
+                    EACH {
+                        f32v gap = load32(column + v * LANES32) - centre[i];
+                        keys[i][v] = fma32(gap, gap, keys[i][v]);
+                    }
+                column += POINT_RUN;
+            } while ((centre += CENTRE_RUN) < end);
+            UNROLL for (int i = 0; i < CENTRE_RUN; i++)
+                EACH {
+                    best[v] = max_i32(best[v], (keys[i][v] < least[v]) & (c + i));
+                    second[v] = min32(second[v], max32(least[v], keys[i][v]));
+                    least[v] = min32(least[v], keys[i][v]);
+                }
+        }
+        EACH {
+            const f32v error = 0x1p-21f * sqrt32(squares[v]) + least_error;
+            const f32v lower = sqrt32(min32(second[v], splat32(0x1p90f))) * (1 - share) - error;
+            const f32v lead = lower - (sqrt32(least[v]) * (1 + share) + error);
+            const i32v is_near = squares[v] < 0x1p90f;
+            const f32v kept = (f32v)((i32v)lead & is_near);
+            UNROLL for (int lane = 0; lane < LANES32; lane++) {
+                const int64_t row = rows[first + v * LANES32 + lane];
+                labels[row] = best[v][lane], leads[row] = kept[lane];
+            }
+        }
     }
+#undef EACH
 }
 
-static ptrdiff_t split_off_best(const float *squares, ptrdiff_t n, const float *group_errors,
-                                float error, float *lowers, float *least_lower)
+/* Every instruction set adds point i to sum i mod VECTOR_PAD, and so gives the same bits. */
+INLINE double savings_as(int single, const Matrix *points, ptrdiff_t first, ptrdiff_t n,
+                         const double *query, const double *weights, double *costs, int adopts)
 {
-    f32v first[GROUP_VECTORS], second[GROUP_VECTORS];
-    i32v places[GROUP_VECTORS];
-    UNROLL for (int v = 0; v < GROUP_VECTORS; v++) {
-        first[v] = load32(squares + v * LANES32);
-        second[v] = splat32(FLT_MAX);
-        places[v] = (i32v){0};
-    }
-    for (int32_t c = N_GROUPS; c < n; c += N_GROUPS)
-        UNROLL for (int v = 0; v < GROUP_VECTORS; v++) {
-            f32v x = load32(squares + c + v * LANES32);
-            i32v better = x < first[v];
-            places[v] = (better & c) | (~better & places[v]);
-            second[v] = min32(second[v], max32(first[v], x));
-            first[v] = min32(first[v], x);
+    const Matrix x = *points;
+    f64v sums[VECTOR_PAD / LANES64] = {0}, keys[SCAN_VECTORS];
+    for (ptrdiff_t i = first; i < first + n; i += VECTOR_PAD)
+        UNROLL for (int run = 0; run < VECTOR_PAD / LANES64; run += SCAN_VECTORS) {
+            canonical_lanes(SUM_SQUARES, NULL, query, element(x.data, i + run * LANES64, single),
+                            x.column_step, x.d, single, keys);
+            UNROLL for (int v = 0; v < SCAN_VECTORS; v++) {
+                const ptrdiff_t at = i + (run + v) * LANES64;
+                const f64v cost = load64(costs + at), least = min64(cost, keys[v]);
+                sums[run + v] += load64(weights + at) * (cost - least);
+                if (adopts)
+                    store64(costs + at, least);
+            }
         }
-
-    f32v least = first[0];
-    UNROLL for (int v = 1; v < GROUP_VECTORS; v++)
-        least = min32(least, first[v]);
-    least = splat32(least_lane32(least));
-    unsigned holders = 1u << (N_GROUPS - 1);
-    UNROLL for (int v = 0; v < GROUP_VECTORS; v++)
-        holders |= at_most32(first[v], least) << v * LANES32;
-    const int group = __builtin_ctz(holders);
-
-    static const int32_t numbers[N_GROUPS] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
-    least = splat32(INFINITY);
-    UNROLL for (int v = 0; v < GROUP_VECTORS; v++) {
-        i32v own = load_i32(numbers + v * LANES32) == group;
-        f32v others = (f32v)((own & (i32v)second[v]) | (~own & (i32v)first[v]));
-        f32v lower = sqrt32(max32(others, (f32v){0})) - load32(group_errors + v * LANES32) - error;
-        store32(lowers + v * LANES32, lower);
-        least = min32(least, lower);
-    }
-    *least_lower = least_lane32(least);
-    return places[group / LANES32][group % LANES32] + group;
+    double total = 0;
+    UNROLL for (int i = 0; i < VECTOR_PAD; i++)
+        total += sums[i / LANES64][i % LANES64];
+    return total;
 }
 
-static ptrdiff_t list_rivals(const float *squares, const float *errors, const float *group_errors,
-                             ptrdiff_t n, float error, float upper, float *lowers, int64_t *rivals)
+static double sum_savings(const Matrix *points, ptrdiff_t first, ptrdiff_t n, const double *query,
+                          const double *weights, double *costs, int adopts)
 {
-    f32v rest[GROUP_VECTORS];
-    ptrdiff_t found = 0;
-    UNROLL for (int v = 0; v < GROUP_VECTORS; v++)
-        rest[v] = splat32(1e36f);
-    for (ptrdiff_t c = 0; c < n; c += N_GROUPS)
-        UNROLL for (int v = 0; v < GROUP_VECTORS; v++) {
-            ptrdiff_t at = c + v * LANES32;
-            f32v square = load32(squares + at), reach = load32(errors + at) + (error + upper);
-            i32v beyond = square > reach * reach;
-            rest[v] = min32(rest[v], (f32v)((beyond & (i32v)square) | (~beyond & (i32v)rest[v])));
-            for (unsigned bits = at_most32(square, reach * reach); bits; bits &= bits - 1)
-                rivals[found++] = at + __builtin_ctz(bits);
-        }
-    UNROLL for (int v = 0; v < GROUP_VECTORS; v++)
-        store32(lowers + v * LANES32, sqrt32(rest[v]) - load32(group_errors + v * LANES32) - error);
-    return found;
+    return points->single ? savings_as(1, points, first, n, query, weights, costs, adopts)
+                          : savings_as(0, points, first, n, query, weights, costs, adopts);
 }
 
 INLINE void label_lanes(int single, const Matrix *points, ptrdiff_t first, ptrdiff_t n,
@@ -199,4 +173,39 @@ static void add_row(const void *row, ptrdiff_t d, int single, double weight, dou
                     double *low)
 {
     single ? add_as(1, row, d, weight, high, low) : add_as(0, row, d, weight, high, low);
+}
+
+INLINE void add_moves_as(int single, const Matrix *points, const double *weights,
+                         const int64_t *moves, ptrdiff_t n, double *sums)
+{
+    enum { STRIP = 32 };
+    const ptrdiff_t d = points->d, lead = 1 + 256 / (d + 16);
+    for (ptrdiff_t i = 0; i < n; i++) {
+        const int64_t row = moves[i] >> 1, next = moves[i + lead < n ? i + lead : i] >> 1;
+        const void *x = element(points->data, row * d, single);
+        const char *ahead = element(points->data, next * d, single);
+        const double sign = 1 - 2 * (moves[i] & 1), weight = weights ? weights[row] : 1;
+        for (ptrdiff_t j = 0;; j += STRIP) {
+            UNROLL for (int at = 0; at < STRIP * (single ? 4 : 8); at += 64)
+                if (j + at / (single ? 4 : 8) < d)
+                    __builtin_prefetch((const char *)element(ahead, j, single) + at);
+            if (j + STRIP > d) {
+                add_as(single, element(x, j, single), d - j, sign * weight, sums + j, sums + d + j);
+                break;
+            }
+            add_as(single, element(x, j, single), STRIP, sign * weight, sums + j, sums + d + j);
+        }
+        add_as(0, &weight, 1, sign, sums + 2 * d, sums + 2 * d + 1);
+        if ((sums[2 * d + 2] += weight > 0 ? sign : 0) == 0)
+            memset(sums, 0, (2 * d + 2) * sizeof *sums);
+    }
+}
+
+static void add_moves(const Matrix *points, const double *weights, const int64_t *moves,
+                      ptrdiff_t n, double *sums)
+{
+    if (points->single)
+        add_moves_as(1, points, weights, moves, n, sums);
+    else
+        add_moves_as(0, points, weights, moves, n, sums);
 }

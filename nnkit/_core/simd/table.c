@@ -27,6 +27,7 @@
 #include "centres.c"
 
 #include "nearest.c"
+#include "bounds.c"
 
 const Tiles TABLE = {
     .name = ISA_NAME,
@@ -82,15 +83,20 @@ const Tiles TABLE = {
     .sift_near = sift_near,
     .list_marked = list_marked,
     .apply_cuts = apply_cuts,
-    .loosen_bounds = loosen_bounds,
-    .estimate_centres = estimate_centres,
-    .split_off_best = split_off_best,
+    .list_doubtful = list_doubtful,
+    .tighten_uppers = tighten_uppers,
     .list_rivals = list_rivals,
+    .weigh_rivals = weigh_rivals,
+    .keep_lower = keep_lower,
+    .renew_bounds = renew_bounds,
+    .rank_centres = rank_centres,
+    .sum_savings = sum_savings,
     .label_leaf = label_leaf,
     .add_row = add_row,
     .nearest_keys = nearest_keys,
     .code_centres = code_centres,
     .list_nearest = list_nearest,
+    .add_moves = add_moves,
     .multiply = multiply,
     .divide = divide,
     .multiply_symmetric = multiply_symmetric,

@@ -25,8 +25,9 @@ enum {
     SHORT_IDS = 256,
     /* Queries that walk a tree together. A set of them is a 32-bit mask. */
     PACKET = 32,
-    /* Groups of k-means centres that each have their own lower bound. */
-    N_GROUPS = 16,
+    /* k-means takes its centres, and its groups of them, in runs of these lengths. */
+    CENTRE_RUN = 4,
+    GROUP_RUN = 32,
     PRIME_GROUPS = MAX_PANEL_WIDTH,
     /* Slots in one `scan_leaf`, at most. */
     LEAF_RUN = 128,
@@ -183,6 +184,19 @@ typedef struct {
     const uint64_t *allowed; /* a bit per point, and zeros after the last */
     Survivor survivors[MAX_SURVIVORS];
 } Sweep;
+
+/* What k-means knows of each point: its label, an upper bound on the distance to that centre, and
+ * for each group of centres a lower bound on the distance to the others. Centre c is in group
+ * c mod `n_groups`. A lower bound is stored in 16 bits, as its sum with the group's `travel`, so
+ * that it need not be written when centres move. Within a GROUP_RUN, the halves are interleaved. */
+typedef struct {
+    int64_t *labels;
+    float *uppers;
+    uint16_t *lowers;
+    const float *travel;   /* of each centre's group, padded to whole runs */
+    const int32_t *places; /* likewise: where its bound is in a point's `lowers` */
+    ptrdiff_t n_centres, n_groups;
+} Bounds;
 
 /* Queries across lanes, each with the keys that matter to it. */
 typedef struct {
@@ -468,21 +482,40 @@ typedef struct {
     /* cuts.c: the leaf that each point reaches. Cuts come before their descendants. */
     void (*apply_cuts)(const Cut *cuts, ptrdiff_t n_cuts, const int16_t *ranks, int16_t *leaves);
 
-    /* centres.c. Numbers of centres are padded to a multiple of N_GROUPS. */
-    /* Moves the bounds by the centres' drifts, and lists the points whose bounds then overlap. */
-    ptrdiff_t (*loosen_bounds)(const int64_t *labels, const float *drifts,
-                               const float *group_drifts, ptrdiff_t first, ptrdiff_t stop,
-                               float *uppers, float *lowers, int64_t *doubtful);
-    /* Squared estimates from a tile of listed points, stored by row, to n centres in panels.
-     * The next tile of `rows` is prefetched. */
-    void (*estimate_centres)(const Codes *points, const int64_t *rows, const Codes *centres,
-                             ptrdiff_t n, float *squares);
-    /* Returns a centre with the least estimate, and writes lower bounds for all the others. */
-    ptrdiff_t (*split_off_best)(const float *squares, ptrdiff_t n, const float *group_errors,
-                                float error, float *lowers, float *least_lower);
-    /* Lists the centres that may be within `upper`, and writes lower bounds for the others. */
-    ptrdiff_t (*list_rivals)(const float *squares, const float *errors, const float *group_errors,
-                             ptrdiff_t n, float error, float upper, float *lowers, int64_t *rivals);
+    /* bounds.c. Points' codes are by row, and biased. Centres' are by row too, unless in panels. */
+    /* Lists the points whose bounds overlap. */
+    ptrdiff_t (*list_doubtful)(const Bounds *bounds, ptrdiff_t first, ptrdiff_t stop,
+                               int64_t *rows);
+    /* Lowers the listed points' upper bounds to what the codes give. */
+    void (*tighten_uppers)(const Bounds *bounds, const Codes *points, const Codes *centres,
+                           const int64_t *rows, ptrdiff_t n);
+    /* Lists the centres that may be nearest, with the point's own last, and takes them out of its
+     * bounds; or returns -1, if they are in over `most` groups. Lists are padded by two runs. */
+    ptrdiff_t (*list_rivals)(const Bounds *bounds, ptrdiff_t row, ptrdiff_t most, int32_t *groups,
+                             int32_t *rivals);
+    /* Returns how many of those the codes leave, and puts the rest back in the bounds. `scratch`
+     * holds two values for each centre, each padded. */
+    ptrdiff_t (*weigh_rivals)(const Bounds *bounds, const Codes *points, const Codes *centres,
+                              ptrdiff_t row, ptrdiff_t next_row, int32_t *rivals, ptrdiff_t n,
+                              int32_t *scratch);
+    /* Puts one centre back in a point's bounds. */
+    void (*keep_lower)(const Bounds *bounds, ptrdiff_t row, ptrdiff_t centre, float lower);
+    /* Guesses listed points' labels from centres in panels, and writes all their lower bounds.
+     * For each row of a tile, `scratch` holds its codes, the centres and two panels. */
+    void (*renew_bounds)(const Bounds *bounds, const Codes *points, const Codes *centres,
+                         const int64_t *rows, ptrdiff_t n, int32_t *scratch);
+
+    /* centres.c */
+    /* Guesses listed points' labels in float32, and writes by how much at least the next centre is
+     * further. Each CENTRE_RUN of `centres` is by column, in the frame. `rows` is padded with
+     * copies, four times over, and `columns` holds two pads of points. */
+    void (*rank_centres)(const Frame *frame, const Matrix *points, const int64_t *rows, ptrdiff_t n,
+                         const float *centres, ptrdiff_t k, float *columns, int64_t *labels,
+                         float *leads);
+    /* Sums what the weighted costs of n points, stored by column, exceed their canonical keys from
+     * `query` by, and if it `adopts` lowers them to those. All are padded, the weights by zeros. */
+    double (*sum_savings)(const Matrix *points, ptrdiff_t first, ptrdiff_t n, const double *query,
+                          const double *weights, double *costs, int adopts);
     /* The first of the candidates with the least canonical key, for points stored by column.
      * `labels` is padded. */
     void (*label_leaf)(const Matrix *points, ptrdiff_t first, ptrdiff_t n, const double *centres,
@@ -490,6 +523,10 @@ typedef struct {
     /* Adds weight * row to sums that are each the unrounded total of a high and a low part. */
     void (*add_row)(const void *row, ptrdiff_t d, int single, double weight, double *high,
                     double *low);
+    /* Does so to one cluster's totals, as kmeans/centres.pyx lays them out. A move is twice a
+     * row's number, plus 1 if the row is leaving. `weights` may be NULL. */
+    void (*add_moves)(const Matrix *points, const double *weights, const int64_t *moves,
+                      ptrdiff_t n, double *sums);
 
     /* nearest.c. Rows are contiguous, and centres are float64. */
     /* Writes each row's least canonical key, and the first centre that has it; or -1, if an earlier

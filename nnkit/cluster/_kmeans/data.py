@@ -165,8 +165,7 @@ def plus_plus(
     rng: np.random.Generator,
 ) -> Ids:
     """Return k distinct rows by greedy k-means++, given what makes its kernel."""
-    first = int(rng.choice(len(weights), p=weights / weights.sum()))
-    shares = rng.random((k - 1, n_trials or 2 + int(math.log(k))))
+    first, shares = rng.random(), rng.random((k - 1, n_trials or 2 + int(math.log(k))))
     chosen = seeding(weights, shares.shape[1]).choose(first, shares)
     return completed(np.array(chosen, np.int64), k)
 

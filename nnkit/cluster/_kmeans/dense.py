@@ -13,8 +13,9 @@ from nnkit._core.brute.screen import Screen, choose_frame
 from nnkit._core.kdtree.build import Tree
 from nnkit._core.kmeans.centres import Means, medians, own_distances
 from nnkit._core.kmeans.filter import TreeAssigner
+from nnkit._core.kmeans.lanes import LaneAssigner
 from nnkit._core.kmeans.screened import ScreenedAssigner
-from nnkit._core.kmeans.seed import ScreenedSeeding, Seeding
+from nnkit._core.kmeans.seed import LaneSeeding, ScreenedSeeding, Seeding
 from nnkit._core.metric.distance import Distance, squared_euclidean
 from nnkit._core.metric.pairwise import pairwise
 from nnkit._core.runtime.team import Team
@@ -38,7 +39,11 @@ if TYPE_CHECKING:
 
 # The tree wins up to this many columns, given enough rows for each centre.
 _TREE_COLUMNS, _TREE_ROWS_PER_CENTRE = 5, 60
+_LEAST_TREE_CENTRES = 8  # for each column
 _LEAF_SIZE = 64
+# Lanes of float32 beat the screen on short rows, and on longer ones while the centres are few.
+_SHORT_COLUMNS, _LANE_COLUMNS, _LANE_VALUES = 16, 96, 1500
+_LANE_SEED_COLUMNS = 32
 # The search for distinct rows holds about this many values at once, to bound its memory.
 WINDOW_VALUES = 1 << 20
 
@@ -213,25 +218,31 @@ class DenseData(LocalData):
     def assigner(self, algorithm: str, k: int) -> Assigner:
         """Return a new assigner for one run."""
         n, d = self.embedded.shape
-        if algorithm == "auto" and self._between.name == "sqeuclidean":
-            few_columns = d <= _TREE_COLUMNS and n >= _TREE_ROWS_PER_CENTRE * k
-            algorithm = "kdtree" if few_columns else "elkan"
+        if algorithm == "auto" and self._between.name == "sqeuclidean" and d <= _TREE_COLUMNS:
+            has_regions = _LEAST_TREE_CENTRES * d <= k <= n // _TREE_ROWS_PER_CENTRE
+            algorithm = "kdtree" if has_regions else algorithm
+        distance, bounded = self._between.distance, algorithm != "lloyd"
         if algorithm == "kdtree":
-            return TreeAssigner(self._tree, k, self._between.distance, self.team)
+            return TreeAssigner(self._tree, k, distance, self.team)
         if not self._screens:
             return _Search(self._dataset)
-        bounded = algorithm != "lloyd"
-        return ScreenedAssigner(
-            self.embedded, self._row_codes, self._between.distance, bounded, self.team
-        )
+        if _suits_lanes(k, d):
+            return LaneAssigner(self.embedded, *self._frame, k, distance, bounded, self.team)
+        return ScreenedAssigner(self.embedded, self._row_codes, k, distance, bounded, self.team)
 
     def seeding(self, weights: Doubles, n_trials: int) -> Seeding:
+        if self._between.name == "sqeuclidean" and self.embedded.shape[1] <= _LANE_SEED_COLUMNS:
+            return LaneSeeding(self.embedded, weights, n_trials, self.team)
         everything = pack(np.ones(self.n_rows, np.bool))
         return ScreenedSeeding(self._table, everything, weights, n_trials, self.team)
 
     @cached_property
+    def _frame(self) -> tuple[Doubles, float]:
+        return choose_frame(self.embedded)
+
+    @cached_property
     def _row_codes(self) -> Screen:
-        return Screen(*choose_frame(self.embedded), True, False).write(self.embedded, 0, self.team)
+        return Screen(*self._frame, by_row=True).write(self.embedded, 0, self.team)
 
     @cached_property
     def _table(self) -> ScanPoints:
@@ -240,6 +251,10 @@ class DenseData(LocalData):
     @cached_property
     def _tree(self) -> Tree:
         return Tree(self._dataset.by_row(borrow=True), None, _LEAF_SIZE, True, self.team)
+
+
+def _suits_lanes(k: int, d: int) -> bool:
+    return d <= _LANE_COLUMNS and k * (d - _SHORT_COLUMNS) <= _LANE_VALUES
 
 
 def scan_points(data: Dataset) -> ScanPoints:

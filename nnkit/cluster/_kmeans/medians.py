@@ -6,6 +6,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from nnkit._core.runtime.arrays import marked, take
+from nnkit._core.runtime.sort import stable_order
+
 if TYPE_CHECKING:
     from collections.abc import Callable
 
@@ -19,24 +22,22 @@ class Medians:
     def __init__(
         self, points: LocalData, k: int, write: Callable[[Ids, Ids, Ids, Doubles], None]
     ) -> None:
-        self._write = write
+        self._write, self._counted = write, points.counted_rows()
         self._points, self._labels = points, np.full(len(points.values), -1)
-        self._medians, self._sizes = np.zeros((k, points.values.shape[1])), np.zeros(k)
+        self._medians, self._sizes = np.zeros((k, points.values.shape[1])), np.zeros(k, np.intp)
 
     def update(self, labels: Ids) -> int:
-        points, moved = self._points, labels != self._labels
-        counted = points.counted_rows()
-        sizes = np.bincount(labels[counted], minlength=len(self._sizes))
-        changed = np.intersect1d(
-            np.append(labels[moved], self._labels[moved]), np.flatnonzero(sizes)
-        )
-        order, starts = (
-            counted[np.argsort(labels[counted], kind="stable")],
-            np.append(0, np.cumsum(sizes)),
-        )
-        self._write(order, starts, changed, self._medians)
-        self._labels, self._sizes = labels.copy(), sizes.astype(np.float64)
-        return int(np.count_nonzero(moved))
+        team, k = self._points.team, len(self._sizes)
+        moved = marked(labels != self._labels, team)
+        touched = np.zeros(k + 1, np.bool)  # the last is for rows that had no label
+        touched[labels[moved]] = touched[self._labels[moved]] = True
+        self._labels[moved] = labels[moved]
+        counted = take(labels, self._counted, team)
+        self._sizes = np.bincount(counted, minlength=k)
+        order = take(self._counted, stable_order(counted, team), team)
+        changed = np.flatnonzero(touched[:k] & (self._sizes > 0))
+        self._write(order, np.append(0, np.cumsum(self._sizes)), changed, self._medians)
+        return len(moved)
 
     def centres(self) -> tuple[Doubles, Doubles]:
-        return self._medians.copy(), self._sizes
+        return self._medians.copy(), self._sizes.astype(np.float64)

@@ -142,7 +142,7 @@ def test_a_mean_forgets_an_outlier_that_has_left():
 def test_a_seed_gives_the_same_bits_on_any_threads_and_instruction_set():
     code = """
         import hashlib, numpy as np, nnkit
-        for d, metric in [(3, "l2"), (40, "l2"), (9, "cosine"), (9, "l1")]:
+        for d, metric in [(3, "l2"), (40, "l2"), (130, "l2"), (9, "cosine"), (9, "l1")]:
             X = np.random.default_rng(0).normal(size=(20_000, d)).astype("f4")
             for kind in (nnkit.KMeans, nnkit.MiniBatchKMeans)[: 1 + (metric != "l1")]:
                 model = kind(30, metric=metric, max_iter=8, random_state=1, n_jobs={}).fit(X)

@@ -1,0 +1,76 @@
+"""The assigners, means and seedings, on shapes and moves that a fit seldom gives them."""
+
+import math
+
+import numpy as np
+import oracle
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+from samples import KINDS
+
+from nnkit import kmeans_plusplus
+from nnkit._core.brute.screen import Screen, choose_frame
+from nnkit._core.kmeans.centres import Means
+from nnkit._core.kmeans.lanes import LaneAssigner
+from nnkit._core.kmeans.screened import ScreenedAssigner
+from nnkit._core.metric.distance import squared_euclidean
+from nnkit._core.runtime.team import Team
+
+
+@given(
+    st.integers(0, 2**32),
+    st.sampled_from(list(KINDS)),
+    st.sampled_from([(1, 70), (3, 5), (5, 200), (20, 1), (33, 32), (33, 129), (130, 33)]),
+)
+def test_labels_follow_centres_that_creep_jump_and_coincide(seed, kind, shape):
+    rng, (d, k), team = np.random.default_rng(seed), shape, Team(2)
+    X = np.ascontiguousarray(KINDS[kind](rng, (150, d)))
+    frame, distance = choose_frame(X), squared_euclidean(d)
+    codes = Screen(*frame, by_row=True).write(X, 0, team)
+    assigners = [
+        (LaneAssigner(X, *frame, k, distance, True, team), np.empty(len(X), np.int64)),
+        (ScreenedAssigner(X, codes, k, distance, True, team), np.empty(len(X), np.int64)),
+    ]
+    centres = X[rng.integers(len(X), size=k)].astype(np.float64)
+    for share in rng.choice([0, 1e-4, 0.01, 0.05, 0.3], 8):
+        centres = centres + share * (X[rng.integers(len(X), size=k)] - centres)
+        if rng.random() < 0.4:
+            centres[rng.integers(k)] = rng.choice([X[0], centres[0], centres[0] + 1e20])
+        expected = oracle.distances(X, centres, "sqeuclidean").argmin(axis=1)
+        for assigner, labels in assigners:
+            assigner.assign(centres, labels)
+            assert_array_equal(labels, expected)
+
+
+@pytest.mark.parametrize(("n", "d", "k"), [(9000, 2, 3), (9000, 37, 70), (700, 64, 600)])
+def test_means_follow_moves_with_the_same_bits_on_any_threads(n, d, k):
+    rng = np.random.default_rng(0)
+    X, weights = rng.normal(size=(n, d)), rng.choice([0, 0.125, 1], n)
+    trackers, labels = [Means(X, weights, k, Team(n_jobs)) for n_jobs in (1, 7)], np.full(n, -1)
+    for share in (1, 0.5, 0.01, 0):
+        last, labels = labels, np.where(rng.random(n) < share, rng.integers(k, size=n), labels)
+        assert {tracker.update(labels) for tracker in trackers} == {(labels != last).sum()}
+    assert_array_equal(trackers[0].totals(), trackers[1].totals())
+    means, totals = trackers[0].centres()
+    assert_array_equal(totals, np.bincount(labels, weights, k))
+    sums = [math.fsum((X[:, -1] * weights)[labels == c]) for c in range(k)]
+    assert_allclose(means[:, -1] * totals, sums, 1e-15)
+
+
+@pytest.mark.parametrize(("n", "d", "k"), [(3000, 3, 12), (3000, 40, 12), (4200, 256, 60)])
+def test_seeds_are_those_of_the_plain_greedy_method(n, d, k):
+    rng = np.random.default_rng(1)
+    X = rng.normal(size=(n, 6)) @ rng.normal(size=(6, d)) + 0.1 * rng.normal(size=(n, d))
+    weights, squares = rng.random(n), np.square(X).sum(axis=1)
+    rng, costs, expected = np.random.default_rng(0), np.ones(n), []
+    for n_trials in [1] + [6] * (k - 1):
+        sums = np.cumsum(weights * costs)
+        trials = np.searchsorted(sums, rng.random(n_trials) * sums[-1])
+        after = np.maximum(squares[trials, None] + squares - 2 * X[trials] @ X.T, 0)
+        after = np.minimum(after, costs) if expected else after
+        best = np.argmin(after @ weights)
+        costs, expected = after[best], [*expected, trials[best]]
+    found = kmeans_plusplus(X, k, sample_weight=weights, n_local_trials=6, random_state=0)
+    assert_array_equal(found[1], expected)
