@@ -22,7 +22,7 @@ class Screen:
         centre: Doubles,
         unit: float,
         by_row: bool = False,
-        aligned: bool = True,
+        as_queries: bool = False,
         query_error: float = 0,
         axes: Axes | None = None,
     ) -> None: ...

@@ -100,14 +100,15 @@ cdef object _bulk_of(sample):
 cdef class Screen(Arena):
     """The codes of points: in panels for sweeps or, `by_row`, for fetching one at a time.
 
-    `centre` is (d,). `screen_rows` needs rows that are `aligned`. With a `query_error` above 0, it
-    screens inner products, and its errors hold only for queries from `code_for_products`.
+    `centre` is (d,). Codes by row can be swept against panels only if made `as_queries`. With a
+    `query_error` above 0, it screens inner products, and its errors hold only for queries from
+    `code_for_products`.
 
     With `axes` in the same frame, sweeps read the panels of short rows instead. The codes that
     they would have read are then laid out by row, for `refine_sweep`.
     """
 
-    def __init__(self, cnp.ndarray centre, double unit, bint by_row=False, bint aligned=True,
+    def __init__(self, cnp.ndarray centre, double unit, bint by_row=False, bint as_queries=False,
                  double query_error=0, Axes axes=None):
         cdef Py_ssize_t d = len(centre)
         self.hold_array(&self.frame.centre, centre)
@@ -120,15 +121,16 @@ cdef class Screen(Arena):
         self.codes.n_groups = ceil_div(d, 4)
         self.codes.width, self.codes.limit = tiles.panel_width, tiles.code_limit
         if by_row or axes is not None:
-            self.codes.n_groups = round_up(d, ROW_ALIGNMENT if aligned else 4) // 4
+            self.codes.n_groups = round_up(d, ROW_ALIGNMENT) // 4
             self.codes.width = 1
         if by_row:
             self.codes.limit, self.codes.bias = 127, tiles.code_bias
         if axes is not None:
-            self.short = Screen(np.zeros(axes.projection.width), 1)
+            self.short = Screen(np.zeros(axes.projection.width), 1, by_row, as_queries)
         self.groups = np.zeros((0, 4 * self.codes.n_groups), dtype=np.uint8)
         self.terms = [np.zeros(0, dtype) for dtype in TERMS.values()]
-        self.terms[4] = np.zeros((0, 0 if by_row else count_runs(self.codes.n_groups)), np.int32)
+        n_runs = count_runs(self.codes.n_groups) if as_queries or not by_row else 0
+        self.terms[4] = np.zeros((0, n_runs), np.int32)
 
     def write(self, points, Py_ssize_t first, Team team):
         """Quantise (m, d) points, C-contiguous or stored, into the places from `first` on."""

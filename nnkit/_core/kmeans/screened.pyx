@@ -19,7 +19,7 @@ from nnkit._core.runtime.matrix cimport address, item_size
 from nnkit._core.runtime.order cimport precedes
 from nnkit._core.runtime.team cimport Job, Team, ceil_div, clamp, prefetch, round_up, tiles
 from nnkit._core.runtime.tiles cimport (
-    GROUP_RUN, MAX_PANEL_WIDTH, MAX_TILE_ROWS, VECTOR_PAD, Bounds, Matrix,
+    GROUP_RUN, MAX_PANEL_WIDTH, MAX_TILE_ROWS, VECTOR_PAD, Bounds, Codes, Matrix,
 )
 
 from nnkit._core.runtime.team import aligned_zeros
@@ -50,11 +50,16 @@ cdef struct Worker:
     double* distances
 
 
+cdef inline Codes* swept(Screen screen) noexcept nogil:
+    return &screen.codes if screen.axes is None else &screen.short.codes
+
+
 @cython.final
 cdef class ScreenedAssigner(Job):
     """Labels the rows of C-contiguous (n, d) `points` with k centres.
 
-    `screen` has the points' codes, by row and aligned.
+    `screen` has the points' codes, by row and as queries. If it has axes, bounds are renewed from
+    the short rows.
     """
 
     cdef Distance distance
@@ -74,7 +79,7 @@ cdef class ScreenedAssigner(Job):
         self.screen, self.distance = screen, distance
         self.keeps_bounds, self.team = keeps_bounds, team
         self.hold_matrix(&self.data, points)
-        self.centre_panels = Screen(screen.centre, screen.frame.unit)
+        self.centre_panels = Screen(screen.centre, screen.frame.unit, axes=screen.axes)
         self.centre_rows = Screen(screen.centre, screen.frame.unit, by_row=True)
         self.centre_rows.codes.limit, self.centre_rows.codes.bias = tiles.code_limit, 0
         cdef Py_ssize_t n = self.data.n, d = self.data.d, padded = round_up(k, tiles.panel_width)
@@ -124,7 +129,7 @@ cdef class ScreenedAssigner(Job):
         self.centre_rows.write(centres, 0, self.team)
         self.centre_panels.write(centres, 0, self.team)
         for c in range(self.centres.n, round_up(self.centres.n, VECTOR_PAD)):
-            self.centre_panels.codes.square[c] = FAR
+            swept(self.centre_panels).square[c] = FAR
         if self.previous.data != NULL:
             self.measure_travel()
         self.team.run(self, ceil_div(self.data.n, self.task_rows), self.n_workers)
@@ -161,7 +166,7 @@ cdef class ScreenedAssigner(Job):
             if 2 * self.bounds.n_groups <= self.data.d + 64:
                 n = tiles.list_doubtful(&self.bounds, first, first + n, rows)
             n = self.label_rows(worker, rows, n, self.most_listed)
-        tiles.renew_bounds(&self.bounds, &self.screen.codes, &self.centre_panels.codes, rows, n,
+        tiles.renew_bounds(&self.bounds, swept(self.screen), swept(self.centre_panels), rows, n,
                            worker.scratch)
         self.label_rows(worker, rows, n, self.bounds.n_groups)
         self.settle(worker)

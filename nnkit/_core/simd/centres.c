@@ -179,6 +179,7 @@ INLINE void add_moves_as(int single, const Matrix *points, const double *weights
                          const int64_t *moves, ptrdiff_t n, double *sums)
 {
     enum { STRIP = 32 };
+    const int line_values = single ? 16 : 8;
     const ptrdiff_t d = points->d, lead = 1 + 256 / (d + 16);
     for (ptrdiff_t i = 0; i < n; i++) {
         const int64_t row = moves[i] >> 1, next = moves[i + lead < n ? i + lead : i] >> 1;
@@ -186,9 +187,9 @@ INLINE void add_moves_as(int single, const Matrix *points, const double *weights
         const char *ahead = element(points->data, next * d, single);
         const double sign = 1 - 2 * (moves[i] & 1), weight = weights ? weights[row] : 1;
         for (ptrdiff_t j = 0;; j += STRIP) {
-            UNROLL for (int at = 0; at < STRIP * (single ? 4 : 8); at += 64)
-                if (j + at / (single ? 4 : 8) < d)
-                    __builtin_prefetch((const char *)element(ahead, j, single) + at);
+            UNROLL for (int at = 0; at < STRIP; at += line_values)
+                if (j + at < d)
+                    __builtin_prefetch(element(ahead, j + at, single));
             if (j + STRIP > d) {
                 add_as(single, element(x, j, single), d - j, sign * weight, sums + j, sums + d + j);
                 break;

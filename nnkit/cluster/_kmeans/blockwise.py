@@ -93,7 +93,7 @@ class StreamedData(LocalData, BlockwiseData):
     def take(self, rows: Ids) -> Floats:
         return self.blocks.take(rows)
 
-    def seeding(self, weights: Doubles, n_trials: int) -> Seeding:
+    def seeding(self, k: int, weights: Doubles, n_trials: int) -> Seeding:
         return GivenSeeding(self._distances_from, weights, self.metric.n_coordinates, n_trials)
 
     def _distances_from(self, rows: Ids) -> Iterator[tuple[int, Doubles]]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import numpy as np
@@ -141,8 +141,8 @@ class LocalData(KMeansData):
         """Return a few rows, dense."""
 
     @abstractmethod
-    def seeding(self, weights: Doubles, n_trials: int) -> Seeding:
-        """Return the kernel of k-means++ for these rows."""
+    def seeding(self, k: int, weights: Doubles, n_trials: int) -> Seeding:
+        """Return the kernel with which k-means++ picks k of these rows."""
 
     def start(self, k: int, spread: bool, rng: np.random.Generator) -> Floats:
         return self.take(
@@ -151,7 +151,7 @@ class LocalData(KMeansData):
 
     def plus_plus(self, k: int, n_trials: int | None, rng: np.random.Generator) -> Ids:
         """Return the k distinct rows that greedy k-means++ picks."""
-        return plus_plus(self.seeding, self._odds(), k, n_trials, rng)
+        return plus_plus(partial(self.seeding, k), self._odds(), k, n_trials, rng)
 
     def _odds(self) -> Doubles:
         return np.ones(self.n_rows) if self.weights is None else self.weights

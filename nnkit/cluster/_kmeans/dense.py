@@ -30,9 +30,11 @@ from nnkit.cluster._kmeans.data import (
     between_points,
     distinct_rows,
 )
+from nnkit.cluster._kmeans.leading import leading_axes, lloyd_sweeps, seeding_sweeps
 from nnkit.cluster._kmeans.medians import Medians
 
 if TYPE_CHECKING:
+    from nnkit._core.brute.axes import Axes
     from nnkit._core.runtime.types import Doubles, Floats, Ids, Mask
     from nnkit._metrics.metric import Metric
     from nnkit._validation import Columns
@@ -80,6 +82,8 @@ class DenseData(LocalData):
             weight_exponent = 0 if weights is None else math.frexp(weights.max())[1]
         self.weights = None if weights is None else np.ldexp(weights, -weight_exponent)
         self.weight_exponent = weight_exponent
+        self._row_codes: Screen | None = None
+        self._table: ScanPoints | None = None
 
     def run(self, algorithm: str, k: int, counts_moves: bool) -> _InMemoryRun:
         return _InMemoryRun(self, algorithm, k)
@@ -228,25 +232,27 @@ class DenseData(LocalData):
             return _Search(self._dataset)
         if _suits_lanes(k, d):
             return LaneAssigner(self.embedded, *self._frame, k, distance, bounded, self.team)
+        if self._row_codes is None:
+            axes = leading_axes(self.embedded, self._frame, lloyd_sweeps(k), self.team)
+            screen = Screen(*self._frame, by_row=True, as_queries=True, axes=axes)
+            self._row_codes = screen.write(self.embedded, 0, self.team)
         return ScreenedAssigner(self.embedded, self._row_codes, k, distance, bounded, self.team)
 
-    def seeding(self, weights: Doubles, n_trials: int) -> Seeding:
+    def seeding(self, k: int, weights: Doubles, n_trials: int) -> Seeding:
         if self._between.name == "sqeuclidean" and self.embedded.shape[1] <= _LANE_SEED_COLUMNS:
             return LaneSeeding(self.embedded, weights, n_trials, self.team)
+        if self._table is None:
+            axes = None
+            if self._screens:
+                sweeps = seeding_sweeps(k, n_trials)
+                axes = leading_axes(self.embedded, self._frame, sweeps, self.team)
+            self._table = scan_points(self._dataset, axes)
         everything = pack(np.ones(self.n_rows, np.bool))
         return ScreenedSeeding(self._table, everything, weights, n_trials, self.team)
 
     @cached_property
     def _frame(self) -> tuple[Doubles, float]:
         return choose_frame(self.embedded)
-
-    @cached_property
-    def _row_codes(self) -> Screen:
-        return Screen(*self._frame, by_row=True).write(self.embedded, 0, self.team)
-
-    @cached_property
-    def _table(self) -> ScanPoints:
-        return scan_points(self._dataset)
 
     @cached_property
     def _tree(self) -> Tree:
@@ -257,11 +263,11 @@ def _suits_lanes(k: int, d: int) -> bool:
     return d <= _LANE_COLUMNS and k * (d - _SHORT_COLUMNS) <= _LANE_VALUES
 
 
-def scan_points(data: Dataset) -> ScanPoints:
+def scan_points(data: Dataset, axes: Axes | None = None) -> ScanPoints:
     """Return dense, embedded points with their screen, if the metric has one."""
     points, screen = data.values, None
     if data.metric.allows_screen:
-        screen = Screen(*choose_frame(points)).write(points, 0, data.team)
+        screen = Screen(*choose_frame(points), axes=axes).write(points, 0, data.team)
     return ScanPoints(points, data.columns.magnitude, data.metric.distance, screen)
 
 

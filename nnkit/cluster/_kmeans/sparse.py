@@ -41,7 +41,7 @@ class SparseData(DenseData):
         require_memory(_CENTRE_COPIES * 8 * k * d, f"{k:,} centres of {d:,} columns", "Use fewer.")
         return super().start(k, spread, rng)
 
-    def seeding(self, weights: Doubles, n_trials: int) -> Seeding:
+    def seeding(self, k: int, weights: Doubles, n_trials: int) -> Seeding:
         def distances_from(rows: Ids) -> list[tuple[int, Doubles]]:
             return [(0, self._distances_from(self.embedded[rows]))]
 

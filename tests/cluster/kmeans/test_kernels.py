@@ -28,7 +28,7 @@ def test_labels_follow_centres_that_creep_jump_and_coincide(seed, kind, shape):
     rng, (d, k), team = np.random.default_rng(seed), shape, Team(2)
     X = np.ascontiguousarray(KINDS[kind](rng, (150, d)))
     frame, distance = choose_frame(X), squared_euclidean(d)
-    codes = Screen(*frame, by_row=True).write(X, 0, team)
+    codes = Screen(*frame, by_row=True, as_queries=True).write(X, 0, team)
     assigners = [
         (LaneAssigner(X, *frame, k, distance, True, team), np.empty(len(X), np.int64)),
         (ScreenedAssigner(X, codes, k, distance, True, team), np.empty(len(X), np.int64)),

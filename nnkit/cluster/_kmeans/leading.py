@@ -1,0 +1,66 @@
+"""Predicting whether k-means gains by screening on leading axes first, and on how many."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from nnkit._core.brute.screen import refining_cost, sweeping_cost
+from nnkit._core.brute.survey import LEAST_COLUMNS, Survey, scattered
+
+if TYPE_CHECKING:
+    from nnkit._core.brute.axes import Axes
+    from nnkit._core.runtime.team import Team
+    from nnkit._core.runtime.types import Doubles, Floats
+
+# Less work than this does not repay a survey. Fewer pairs for each row do not repay shortening it.
+_LEAST_PAIRS, _LEAST_PAIRS_PER_ROW = 8_000_000, 300
+_MOST_COLUMNS = 8192
+_TRIAL_ROWS, _TRIAL_CENTRES = 64, 512
+# The model is rough, so axes must promise to cost under this share of the plain screen.
+_MOST_COST = 0.7
+
+
+class Sweeps(NamedTuple):
+    """Comparisons of every row with some others, of which only the nearest matter."""
+
+    n_pairs: int
+    """For each row, in all."""
+    n_rivals: int
+    """A pair matters if it is nearer than the nearest of about this many."""
+    slowdown: float
+    """Of a sweep, against one whose tiles are full and in cache."""
+
+
+def seeding_sweeps(k: int, n_trials: int) -> Sweeps:
+    """Describe k-means++, whose early rounds leave the most pairs."""
+    return Sweeps(k * n_trials, k // 4, 2.5)
+
+
+def lloyd_sweeps(k: int) -> Sweeps:
+    """Describe Lloyd's iterations, where bounds spare most pairs after the first two."""
+    return Sweeps(2 * k, k // 4, 1)
+
+
+def leading_axes(
+    points: Floats, frame: tuple[Doubles, float], sweeps: Sweeps, team: Team
+) -> Axes | None:
+    """Return the best axes for these sweeps, or None if none pay."""
+    n, d = points.shape
+    is_large = sweeps.n_pairs >= max(_LEAST_PAIRS_PER_ROW, _LEAST_PAIRS / n)
+    if not (is_large and sweeps.n_rivals and LEAST_COLUMNS < d <= _MOST_COLUMNS):
+        return None
+    if not (survey := Survey(points, *frame, team)).widths:
+        return None
+    rivals = scattered(points, min(sweeps.n_rivals, _TRIAL_CENTRES), 0.77)
+    shares = survey.shares(scattered(points, _TRIAL_ROWS, 0.31), rivals, 1)
+    costs = [
+        sweeps.slowdown * sweeping_cost(width)
+        + share * refining_cost(d)
+        + d * (0.3 + 0.011 * width) / sweeps.n_pairs
+        for width, share in zip(survey.widths, shares, strict=True)
+    ]
+    best = int(np.argmin(costs))
+    pays = costs[best] < _MOST_COST * sweeps.slowdown * sweeping_cost(d)
+    return survey.axes(survey.widths[best]) if pays else None
