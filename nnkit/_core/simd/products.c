@@ -88,7 +88,9 @@ MULTIPLY(double, f64v, 64)
     {                                                                                             \
         const real *left = (real *)a.data + i * a.row_step;                                       \
         const real *right = (real *)b.data + j * b.row_step;                                      \
-        const real *coming = left + (n_rows + j / MOST_ACROSS % n_rows) * a.row_step;             \
+        const ptrdiff_t ahead = n_rows + j / MOST_ACROSS % n_rows;                                \
+        /* What lies beyond a's rows may be another thread's, which is writing it. */             \
+        const real *coming = left + (i + ahead < a.n ? ahead : 0) * a.row_step;                   \
         vector sums[DOTS_DOWN][MOST_ACROSS];                                                      \
         UNROLL for (int r = 0; r < n_rows; r++)                                                   \
             UNROLL for (int c = 0; c < across; c++)                                               \
