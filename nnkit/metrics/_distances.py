@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
-from nnkit._core.metric.pairwise import paired, pairwise
+from nnkit._core.metric.centred import pairwise
+from nnkit._core.metric.pairwise import paired
 from nnkit._core.runtime.limits import require_memory
 from nnkit._core.sparse.pairwise import paired as sparse_paired
 from nnkit._core.sparse.pairwise import pairwise as sparse_pairwise
@@ -21,10 +22,14 @@ from nnkit._validation import Bits, as_sparse, check_companion, check_table, che
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
+    from nnkit._core.metric.stored import StoredPoints
     from nnkit._core.runtime.team import Team
     from nnkit._core.runtime.types import Floats
     from nnkit._metrics.own import MetricLike
     from nnkit._metrics.parameters import MetricParams
+
+# Fewer values than this are embedded beforehand, since their points stay in the cache.
+_LEAST_DECODED = 1 << 17
 
 
 def pairwise_distances(
@@ -102,19 +107,18 @@ def pairwise_distances(
             as_sparse(data.values, "X"), metric, p, metric_params, n_jobs, sparse=True
         )
     team, rule, columns = data.team, data.metric, data.columns
-    x = y = data.by_row(borrow=True)
-    magnitude, y_dtype = columns.magnitude, data.values.dtype
+    x = y = data.values
+    magnitude = columns.magnitude
     if Y is not None and Y is not X:
         check_place_order(rule.name, Y, "Y")
         y, magnitude, is_point = check_companion(Y, "Y", columns, team, sparse=True)
         if is_point:
             raise ValueError("Y must be 2-D, a row for each point: use reshape(1, -1) for one.")
-        y, y_dtype = rule.points(y, "Y", team), y.dtype
     shape = (len(x), len(y))
-    dtype = np.result_type(data.values.dtype, np.float64 if rule.record.counts_bits else y_dtype)
+    dtype = np.dtype(np.float64) if rule.record.counts_bits else np.result_type(x.dtype, y.dtype)
     dtype = dtype if out is None else _check_out(out, shape)
 
-    if out is not None and out.flags.carray and (columns.is_sparse or not _overlaps(out, x, y)):
+    if out is not None and out.flags.carray and not _overlaps(out, x, y):
         matrix = out
     else:
         require_memory(
@@ -123,7 +127,7 @@ def pairwise_distances(
             "Use knn or query_radius, or pass a memory-mapped array as out.",
         )
         matrix = np.empty(shape, dtype)
-    if not fill_distances(rule, x, y, magnitude, matrix, team, verbose):
+    if not fill_distances(rule, *_points(rule, x, y, team), magnitude, matrix, team, verbose):
         raise _out_of_range(dtype)
     mark_unshared(rule, matrix)
     if out is None or out is matrix:
@@ -132,10 +136,23 @@ def pairwise_distances(
     return out
 
 
+def _points(metric: Metric, x: Floats, y: Floats, team: Team) -> tuple[Any, Any]:
+    """Return the points of two validated tables. Many directions are decoded only as needed."""
+    is_large = metric.record.report == "half" and x.size + y.size >= _LEAST_DECODED
+
+    def points(values: Floats, name: str) -> Floats | StoredPoints:
+        if is_large and isinstance(values, np.ndarray):
+            return metric.stored_points(values, metric.terms(values, team))
+        return metric.points(values, name, team)
+
+    first = points(x, "X")
+    return first, first if y is x else points(y, "Y")
+
+
 def fill_distances(
     metric: Metric,
-    x: Floats,
-    y: Floats,
+    x: Any,
+    y: Any,
     magnitude: float,
     out: Floats,
     team: Team,
@@ -200,9 +217,8 @@ def paired_distances(
     out = np.empty(len(y) if len(x) == 1 else len(x), dtype)
     if columns.is_sparse:
         rule.check(x, "X" if is_sparse(X) else "Y")
-    x_points, y_points = rule.points(x, "X", team), rule.points(y, "Y", team)
     kernel = sparse_paired if columns.is_sparse else paired
-    if not kernel(rule.distance, x_points, y_points, out[:, None], team):
+    if not kernel(rule.distance, *_points(rule, x, y, team), out[:, None], team):
         raise _out_of_range(out.dtype)
     mark_unshared(rule, out)
     return out
@@ -232,8 +248,9 @@ def _check_out(out: Any, shape: tuple[int, int]) -> np.dtype[Any]:
     return np.dtype(out.dtype)
 
 
-def _overlaps(out: Floats, *inputs: Floats) -> bool:
-    return any(np.may_share_memory(out, values) for values in inputs)
+def _overlaps(out: Floats, *tables: Any) -> bool:
+    arrays = (x.packed if isinstance(x, Bits) else x for x in tables if not is_sparse(x))
+    return any(np.may_share_memory(out, values) for values in arrays)
 
 
 def _out_of_range(dtype: np.dtype[Any]) -> ValueError:

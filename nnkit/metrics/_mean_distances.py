@@ -8,27 +8,30 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from nnkit._core.kmeans.centres import Means, own_distances
-from nnkit._core.linalg.products import padded, product
+from nnkit._core.metric import centred
 from nnkit._core.metric.distance import Distance, squared_euclidean
 from nnkit._core.metric.pairwise import pairwise
-from nnkit._core.metric.silhouette import mean_distances
+from nnkit._core.metric.rivals import Rivals
+from nnkit._core.metric.silhouette import BlockSums, GivenSums, WantedSums
 from nnkit._core.runtime.team import Team
 from nnkit._core.sparse import pairwise as sparse_pairwise
 from nnkit._core.sparse import silhouette as sparse_silhouette
 from nnkit._core.sparse.postings import Postings
 from nnkit._linalg.origin import safe_origin
+from nnkit._progress import counted
 
 if TYPE_CHECKING:
-    from nnkit._core.runtime.types import Doubles, Floats, Ids, Mask, Sparse
+    from nnkit._core.runtime.types import Doubles, Floats, Ids, Sparse
     from nnkit._metrics.metric import Metric
 
 # Smaller clusters cost less to evaluate than to rule out.
 _LARGE_CLUSTER = 64
-# The bound from a cluster's covariance saves time only if it has this many rows for each column.
-_ROWS_PER_COLUMN = 16
+# Unless bounds leave less than this share of the pairs, it is faster to take each pair once.
+_MOST_WANTED = 0.6
+# The sides of the blocks that those are taken in: for a few rows, and for more than eight blocks.
+_SMALL_SIDE, _LARGE_SIDE = 1020, 2040
 # Distances from rows to clusters that are held at once.
 _BATCH_ENTRIES = 1 << 19
-_CACHED_VALUES = 1 << 15
 # A mean this many cluster radii from the origin is rounded too coarsely to measure distances to.
 _FAR_FROM_ORIGIN = 1e4
 
@@ -50,14 +53,12 @@ def _own_and_other(means: Doubles, labels: Ids, sizes: Ids) -> tuple[Doubles, Do
     return own, means.min(axis=1)
 
 
-def from_matrix(D: Floats, order: Ids, labels: Ids, starts: Ids) -> tuple[Doubles, Doubles]:
+def from_matrix(
+    D: Floats, order: Ids, labels: Ids, starts: Ids, team: Team
+) -> tuple[Doubles, Doubles]:
     """Return both mean distances from an (n, n) matrix, in the `order` that sorts rows by label."""
-    own, other, sizes = np.empty(len(D)), np.empty(len(D)), np.diff(starts)
-    for rows in _batches(len(D), len(D)):
-        block = D[np.ix_(order[rows], order)]
-        np.fill_diagonal(block[:, rows], 0)
-        means = np.add.reduceat(block, starts[:-1], axis=1, dtype=np.float64) / sizes
-        own[rows], other[rows] = _own_and_other(means, labels[rows], sizes)
+    own, other = np.zeros(len(D)), np.full(len(D), np.inf)
+    GivenSums(labels, starts, own, other).take(D, order, team)
     return own, other
 
 
@@ -109,25 +110,49 @@ class SortedClusters:
         self.points, self.labels, self.starts, self.sizes = points, labels, starts, np.diff(starts)
         self.metric, self.team = metric, team
         self.squared = squared_euclidean(points.shape[1])
-        self._covariances: dict[int, Floats] = {}
 
     def mean_distances(self, verbose: bool) -> tuple[Doubles, Doubles]:
         """Return each point's mean distance to the rest of its cluster and the nearest other."""
         if self.metric.record.is_squared:
             return self._from_moments()
-        n, n_large = len(self.points), int(np.count_nonzero(self.sizes >= _LARGE_CLUSTER))
-        spans = np.unique(np.append(np.arange(n_large + 1), len(self.sizes)))
-        own, other = np.zeros(n), np.full(n, np.inf)
-        is_bounded = n_large > 1 and self.metric.record.is_norm
-        if is_bounded:
-            means, spreads = self._moments(self.points)
-        for rows in _batches(n, len(spans)):
-            wanted = np.ones((rows.stop - rows.start, len(spans) - 1), np.bool)
-            if is_bounded:
-                wanted[:, :n_large] = self._may_matter(rows, means[:n_large], spreads[:n_large])
-            given = (self.points, self.labels, self.starts, spans, rows.start, wanted)
-            mean_distances(self.metric.distance, *given, own, other, self.team, verbose)
+        own, other = np.zeros(len(self.points)), np.full(len(self.points), np.inf)
+        if not (self.metric.record.is_norm and self._from_rivals(own, other, verbose)):
+            self._from_blocks(own, other, verbose)
         return own, other
+
+    def _from_rivals(self, own: Doubles, other: Doubles, verbose: bool) -> bool:
+        """Measure each point only to the clusters that bounds leave, or say that too many are."""
+        n_large = int(np.count_nonzero(self.sizes >= _LARGE_CLUSTER))
+        if n_large < 3:
+            return False
+        points, distance, team = self.points, self.metric.distance, self.team
+        spans = np.unique(np.append(np.arange(n_large + 1), len(self.sizes)))
+        means, spreads = (moment[:n_large] for moment in self._moments(points))
+        assert self.metric.power is not None
+        rivals = Rivals(points, self.labels, self.starts, means, spreads, self.metric.power, team)
+        sums = WantedSums(self.labels, self.starts, own, other)
+        sums.bind(distance, points, spans, team)
+        for rows in _batches(len(points), len(spans)):
+            wanted = np.ones((rows.stop - rows.start, len(spans) - 1), np.bool)
+            rivals.mark(rows.start, self._to_means(distance, points[rows], means), wanted, team)
+            if rows.start == 0:
+                shares = wanted[:: len(wanted) // 257 + 1].mean(axis=0)
+                if (shares * np.diff(self.starts[spans])).sum() > _MOST_WANTED * len(points):
+                    return False
+            sums.take(rows.start, wanted, team, verbose)
+        return True
+
+    def _from_blocks(self, own: Doubles, other: Doubles, verbose: bool) -> None:
+        """Go through the upper half of the matrix, in which each distance serves both its points."""
+        n, sums = len(self.points), BlockSums(self.labels, self.starts, own, other)
+        side = -(-n // -(-n // (_SMALL_SIDE if n <= 8 * _SMALL_SIDE else _LARGE_SIDE)))
+        parts = [self.points[first : first + side] for first in range(0, n, side)]
+        room, (tops, lefts) = np.empty((side, side)), np.triu_indices(len(parts))
+        for turn in counted(range(len(tops)), verbose, "silhouette"):
+            x, y = parts[tops[turn]], parts[lefts[turn]]
+            block = room[: len(x), : len(y)]
+            centred.pairwise(self.metric.distance, x, y, 1, block, self.team)
+            sums.take(block, tops[turn] * side, lefts[turn] * side, self.team)
 
     def _moments(self, points: Floats) -> tuple[Doubles, Doubles]:
         tracker = Means(points, None, len(self.sizes), self.team)
@@ -160,52 +185,3 @@ class SortedClusters:
             squares += spreads
             own[rows], other[rows] = _own_and_other(squares, self.labels[rows], self.sizes)
         return own, other
-
-    def _may_matter(self, rows: slice, means: Doubles, spreads: Doubles) -> Mask:
-        """Mark each row's own cluster, and those that could be its nearest other.
-
-        A norm is convex, so the mean distance to a cluster is at least the distance to its mean.
-        The upper bound is the root mean square distance if Euclidean, and otherwise the distance
-        to the mean plus a bound on the cluster's mean radius.
-        """
-        points, mine = self.points[rows], self.labels[rows, None] == np.arange(len(means))
-        d, power = points.shape[1], self.metric.power
-        assert power is not None
-        lowers = self._to_means(self.metric.distance, points, means)
-        if power == 2:
-            uppers = np.sqrt(lowers**2 + spreads)
-        else:
-            uppers = lowers + np.sqrt(spreads) * d ** max(1 / power - 0.5, 0)
-        rounding = 1e-9 * uppers + 1e-15 * np.abs(means).sum(axis=1)
-        least_upper = np.where(mine, np.inf, uppers + rounding).min(axis=1, keepdims=True)
-        matters: Mask = np.array(lowers - rounding <= least_upper, np.bool) & ~mine
-        for c in range(len(means) if power == 2 else 0):
-            if self.sizes[c] >= _ROWS_PER_COLUMN * d and spreads[c] > 0:
-                doubtful = np.flatnonzero(matters[:, c] & (uppers[:, c] > least_upper[:, 0]))
-                for listed in np.array_split(doubtful, len(doubtful) * d // _CACHED_VALUES + 1):
-                    roots = uppers[listed, c]
-                    lower = roots * self._least_share(
-                        c, points[listed], means[c], roots, spreads[c]
-                    )
-                    matters[listed, c] = ~(lower - rounding[listed, c] > least_upper[listed, 0])
-        matters |= mine
-        return matters
-
-    def _least_share(
-        self, cluster: int, points: Floats, mean: Doubles, roots: Doubles, spread: float
-    ) -> Doubles:
-        """Bound the mean distance D to a cluster from below, as a share of the root mean square.
-
-        By Hölder's inequality, E[D] >= E[D²] ** 1.5 / E[D⁴] ** 0.5. The variance of D² is a
-        quadratic form in a row's offset from the mean.
-        """
-        unit = np.sqrt(spread)
-        if cluster not in self._covariances:
-            members = (self.points[self.starts[cluster] : self.starts[cluster + 1]] - mean) / unit
-            features = padded(np.column_stack([-2 * members, np.vecdot(members, members) - 1]))
-            self._covariances[cluster] = product(features.T, features, self.team)
-        lifted = np.full((len(points), len(mean) + 1), unit)
-        np.subtract(points, mean, out=lifted[:, :-1])
-        lifted *= (unit / roots / roots)[:, None]
-        variances = np.vecdot(product(lifted, self._covariances[cluster], self.team), lifted)
-        return np.asarray(1 / np.sqrt(1 + variances / self.sizes[cluster]))

@@ -188,7 +188,7 @@ def silhouettes(
     order = np.argsort(codes, kind="stable")
     labels, starts = codes[order], np.append(0, np.cumsum(sizes))
     if metric is None:
-        own, other = from_matrix(points, order, labels, starts)
+        own, other = from_matrix(points, order, labels, starts, team)
     elif is_sparse(points):
         own, other = from_sparse(points[order], labels, starts, metric, team, verbose)
     else:

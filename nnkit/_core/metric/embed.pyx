@@ -7,7 +7,9 @@ from libc.string cimport memcpy
 from nnkit._core.metric.direct cimport tile_of_rows
 from nnkit._core.runtime.matrix cimport address, assign, item_size, read_row, value
 from nnkit._core.runtime.team cimport Job, Team, ceil_div, round_up, tiles
-from nnkit._core.runtime.tiles cimport MAX_PANEL_WIDTH, MAX_TILE_ROWS, PRODUCT, Matrix, Norm
+from nnkit._core.runtime.tiles cimport (
+    FLOAT32, FLOAT64, MAX_PANEL_WIDTH, MAX_TILE_ROWS, PRODUCT, Matrix, Norm, StoredRows,
+)
 
 cnp.import_array()
 
@@ -119,18 +121,24 @@ cdef class Directions(Copy):
         cdef Matrix source = self.source, out = self.out
         cdef Py_ssize_t i, j, d = source.d
         cdef double[4] terms
-        cdef double divisor, factor
+        cdef double* moved = scratch + self.scratch_step // 2
+        cdef double factor
+        cdef bint is_moved = self.is_centred or self.roots != NULL
+        cdef bint single = source.single and not is_moved
+        cdef StoredRows row = StoredRows(source, moved, terms, NULL, d, 0, 2,
+                                         FLOAT32 if single else FLOAT64)
         source.column_step = 1  # as a constant, which lets the compiler use vectors
         for i in range(first, stop):
-            read_row(&source, i, scratch)
+            if is_moved:
+                read_row(&source, i, moved)
+            else:
+                row.values = address(&source, i, 0)
             if self.is_centred:
-                terms[2], terms[3] = self.centre(scratch)
+                terms[2], terms[3] = self.centre(moved)
             for j in range(d if self.roots != NULL else 0):
-                scratch[j] *= self.roots[j]
-            terms[0] = tiles.largest_magnitude(scratch, d, False)
-            divisor = terms[0] or 1
-            for j in range(d):
-                scratch[j] /= divisor
+                moved[j] *= self.roots[j]
+            terms[0], terms[1] = tiles.largest_magnitude(row.values, d, single), 1
+            tiles.decode_row(&row, 0, scratch)
             factor = sum_of(scratch, d, False) if self.is_shares else sqrt(sum_of(scratch, d, True))
             terms[1] = factor = 1 / (factor or 1)
             if self.as_terms:
@@ -247,6 +255,7 @@ def embed(cnp.ndarray values, str embedding, cnp.ndarray out, Team team, cnp.nda
     cdef double nanoseconds_per_value = 2
     if embedding in ("directions", "centred_directions", "shares"):
         job = directions = Directions()
+        n_scratch = 2 * round_up(d + 1, 16)
         directions.is_centred = embedding == "centred_directions"
         directions.is_shares, directions.as_terms = embedding == "shares", as_terms
         if operand is not None:

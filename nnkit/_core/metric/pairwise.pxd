@@ -1,36 +1,47 @@
-from libc.stdint cimport int32_t, int64_t
-
 from nnkit._core.metric.distance cimport DistanceView
+from nnkit._core.runtime.matrix cimport assign, value
 from nnkit._core.runtime.team cimport Job, Team
 from nnkit._core.runtime.tiles cimport Finish, Matrix
 
 cdef enum:
     # Columns of the output that a task covers, at most: a tile's keys stay in the level-1 cache.
     MAX_CHUNK = 512
+    # A mirror image costs about as much as computing this many columns again.
+    MIRROR_COLUMNS = 48
 
 
-cdef class Entries(Job):
-    cdef DistanceView metric
-    cdef Matrix x, y, out
-    cdef bint unrepresentable
+cdef bint enter(const DistanceView* metric, double distance, const Matrix* x, Py_ssize_t i,
+                const Matrix* y, Py_ssize_t j, const Matrix* out, Py_ssize_t row,
+                Py_ssize_t column) noexcept nogil
 
-    cdef void evaluate(self, Py_ssize_t i, int64_t j, Py_ssize_t row,
-                       Py_ssize_t column) noexcept nogil
-    cdef void enter(self, double distance, Py_ssize_t i, int64_t j, Py_ssize_t row,
-                    Py_ssize_t column) noexcept nogil
+
+cdef inline double least_square(bint single) noexcept nogil:
+    """Return the least sum of squares that has lost no accuracy to underflow."""
+    return 1e-28 if single else 1e-290
+
+
+cdef inline void mirror(Matrix out, Py_ssize_t first, Py_ssize_t stop, Py_ssize_t column,
+                        Py_ssize_t n_columns) noexcept nogil:
+    """Copy a block of a square matrix to the other side of its diagonal."""
+    cdef Py_ssize_t i, j
+    out.column_step = 1
+    for j in range(column, column + n_columns):
+        for i in range(first, stop):
+            assign(&out, j, i, value(&out, i, j))
 
 
 cdef struct Scratch:
     void* rows
     void* panels
     double* keys
-    int32_t[MAX_CHUNK] totals  # of each point in the panels, in fixed point
 
 
-cdef class Pairwise(Entries):
+cdef class Pairwise(Job):
+    cdef DistanceView metric
+    cdef Matrix x, y, out
     cdef Finish finish
     cdef Scratch* scratch
-    cdef bint single, tiled, mirrored
+    cdef bint single, tiled, mirrored, unrepresentable
     cdef Py_ssize_t chunk, band, n_bands, step_rows
 
     cdef int run(self, Team team) except -1
@@ -43,6 +54,3 @@ cdef class Pairwise(Entries):
                    Py_ssize_t n_columns) noexcept nogil
     cdef void store(self, double* keys, Py_ssize_t i, Py_ssize_t column,
                     Py_ssize_t n) noexcept nogil
-    cdef void mirror(self, Py_ssize_t first, Py_ssize_t stop, Py_ssize_t column,
-                     Py_ssize_t n_columns) noexcept nogil
-    cdef void plan_finish(self) noexcept

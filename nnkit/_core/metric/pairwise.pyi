@@ -1,4 +1,5 @@
 from nnkit._core.metric.distance import Distance
+from nnkit._core.metric.stored import StoredPoints
 from nnkit._core.runtime.team import Team
 from nnkit._core.runtime.types import Floats
 
@@ -11,4 +12,6 @@ def pairwise(
     team: Team,
     verbose: bool = False,
 ) -> bool: ...
-def paired(distance: Distance, x: Floats, y: Floats, out: Floats, team: Team) -> bool: ...
+def paired(
+    distance: Distance, x: Floats | StoredPoints, y: Floats | StoredPoints, out: Floats, team: Team
+) -> bool: ...

@@ -2,16 +2,15 @@ from nnkit._core.metric.distance import Distance
 from nnkit._core.runtime.team import Team
 from nnkit._core.runtime.types import Doubles, Floats, Ids, Mask
 
-def mean_distances(
-    distance: Distance,
-    points: Floats,
-    labels: Ids,
-    starts: Ids,
-    spans: Ids,
-    first: int,
-    wanted: Mask,
-    own: Doubles,
-    other: Doubles,
-    team: Team,
-    verbose: bool = False,
-) -> None: ...
+class Sums:
+    def __init__(self, labels: Ids, starts: Ids, own: Doubles, other: Doubles) -> None: ...
+
+class BlockSums(Sums):
+    def take(self, block: Doubles, top: int, left: int, team: Team) -> None: ...
+
+class GivenSums(Sums):
+    def take(self, matrix: Floats, order: Ids, team: Team) -> None: ...
+
+class WantedSums(Sums):
+    def bind(self, distance: Distance, points: Floats, spans: Ids, team: Team) -> None: ...
+    def take(self, first: int, wanted: Mask, team: Team, verbose: bool = False) -> None: ...

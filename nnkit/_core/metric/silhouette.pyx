@@ -1,130 +1,75 @@
-"""Mean distances from points to clusters, summed tile by tile so that no matrix is kept."""
+"""Mean distances from points to clusters, summed as they come so that no whole matrix is kept.
+
+Points are sorted by label, and each row meets them in that order. So it needs only one running
+sum, over the part of a cluster that it has passed.
+"""
+
+import numpy as np
 
 cimport cython
 cimport numpy as cnp
 from libc.math cimport INFINITY
-from libc.stdint cimport int64_t, uint8_t
-from libc.string cimport memset
+from libc.stdint cimport int32_t, int64_t, uint8_t
 
-from nnkit._core.metric.bits cimport Slices, make_slices, repays_slicing, sliced_keys
-from nnkit._core.metric.direct cimport chunk_points, is_slow, workers_for
-from nnkit._core.metric.distance cimport (
-    KEY, ROOT, Distance, DistanceView, canonical_distances, report,
+from nnkit._core.metric.centred cimport (
+    LEAST_CENTRED_COLUMNS, centred_from, recipe_for, write_panels, write_rows,
 )
-from nnkit._core.runtime.matrix cimport part, read_row
+from nnkit._core.metric.direct cimport chunk_points, is_slow
+from nnkit._core.metric.distance cimport ROOT, Distance, DistanceView, canonical_distances
+from nnkit._core.metric.stored cimport StoredPoints
+from nnkit._core.runtime.matrix cimport address, read_row, value
 from nnkit._core.runtime.team cimport Job, Team, ceil_div, clamp, tiles
-from nnkit._core.runtime.tiles cimport MAX_TILE_ROWS, UNTILED, Finish, Matrix
+from nnkit._core.runtime.tiles cimport (
+    MAX_PANEL_WIDTH, MAX_TILE_ROWS, PRODUCTS, SUM_SLAB, Centred, Finish, Matrix, Recipe,
+)
 
 cnp.import_array()
 
 cdef enum:
     # Rows that share each packing of a chunk, and the points in a chunk, at most.
-    BLOCK_ROWS = 1024
+    BLOCK_ROWS = 512
     MAX_CHUNK = 512
+    # Blocks shrink until there are this many, but not below this many rows.
+    MANY_TASKS = 64
+    LEAST_BLOCK_ROWS = 120
+    # A task reads this many rows of a given matrix, or this many of its columns.
+    TASK_ROWS = 16
+    TASK_COLUMNS = 128
 
 
-cdef struct Worker:
-    double* panels
-    double* rows
-    double* keys
-    Slices* slices  # if the points are packed, and worth slicing
-    double[BLOCK_ROWS] sums  # over the part of a cluster that earlier chunks held
-    Py_ssize_t span, point, cluster  # where the next chunk begins
+cdef class Sums(Job):
+    """Each of n points' mean distances to the rest of its `own` cluster and the nearest `other`.
 
+    Cluster c begins at `starts[c]`, of (k + 1,). The other arrays are (n,), and are filled in place.
+    """
 
-@cython.final
-cdef class MeanDistances(Job):
-    """A task is a block of rows, and a step is a chunk of one span."""
+    cdef const int64_t[::1] starts, labels
+    cdef double[::1] own, other, running
 
-    cdef DistanceView metric
-    cdef Matrix data
-    cdef const int64_t[::1] starts, spans, labels
-    cdef const uint8_t[:, ::1] wanted
-    cdef double[::1] own, other
-    cdef Py_ssize_t first, block, chunk
-    cdef Worker** workers
+    def __init__(self, labels, starts, own, other):
+        self.labels, self.starts, self.own, self.other = labels, starts, own, other
+        self.running = np.zeros(len(labels))
 
-    cdef bint step(self, int index, Py_ssize_t task, Py_ssize_t step) noexcept nogil:
-        cdef Worker* worker = self.workers[index]
-        cdef Py_ssize_t[BLOCK_ROWS] listed
-        cdef Py_ssize_t i, n = 0, top = task * self.block
-        if step == 0:
-            worker.span = worker.point = worker.cluster = 0
-            memset(worker.sums, 0, sizeof(worker.sums))
-        for i in range(top, min(top + self.block, self.wanted.shape[0])):
-            listed[n] = i
-            n += self.wanted[i, worker.span]
-        cdef Py_ssize_t stop = self.starts[self.spans[worker.span + 1]]
-        if n > 0:
-            stop = min(stop, worker.point + self.chunk)
-            if self.metric.norm.kind == UNTILED and not self.metric.norm.gaps:
-                self.sweep_plainly(worker, listed, n, top, stop)
-            else:
-                self.sweep(worker, listed, n, top, stop)
-        worker.point = stop
-        if stop == self.data.n:
-            return False
-        while self.starts[worker.cluster + 1] <= stop:
-            worker.cluster += 1
-        worker.span += worker.cluster == self.spans[worker.span + 1]
-        return True
-
-    cdef void sweep_plainly(self, Worker* worker, const Py_ssize_t* listed, Py_ssize_t n,
-                            Py_ssize_t top, Py_ssize_t stop) noexcept nogil:
-        cdef int64_t[MAX_CHUNK] points
-        cdef Py_ssize_t i, width = stop - worker.point
-        cdef Matrix rows = part(&self.data, worker.point, width, 0, self.data.d)
-        cdef bint sliced = repays_slicing(&self.metric.norm, &self.data, n, width)
-        if sliced:
-            tiles.slice_bits(&rows, &worker.slices.panel)
-        for i in range(width):
-            points[i] = worker.point + i
-        for i in range(n):
-            if sliced:
-                sliced_keys(&self.metric.norm, &self.data, self.first + listed[i], worker.slices,
-                            width, worker.keys)
-            else:
-                canonical_distances(&self.metric, &self.data, self.first + listed[i], &self.data,
-                                    points, width, worker.keys)
-            self.add(worker, self.first + listed[i], worker.sums + (listed[i] - top),
-                     worker.keys - worker.point, stop)
-
-    cdef void sweep(self, Worker* worker, const Py_ssize_t* listed, Py_ssize_t n, Py_ssize_t top,
-                    Py_ssize_t stop) noexcept nogil:
-        cdef Py_ssize_t r, j, done = 0, d = self.data.d, width = stop - worker.point
-        cdef Finish root = Finish(False, True, 0, INFINITY)
-        cdef double* keys
-        tiles.pack_panels(&self.data, worker.point, width, False, worker.panels)
-        while done < n:
-            for r in range(tiles.tile_rows):
-                read_row(&self.data, self.first + listed[min(done + r, n - 1)], worker.rows + r * d)
-            tiles.direct_keys(&self.metric.norm, False, worker.rows, worker.panels, width, d,
-                              worker.keys, self.chunk)
-            for r in range(min(tiles.tile_rows, n - done)):
-                keys = worker.keys + r * self.chunk
-                if self.metric.report == ROOT:
-                    tiles.store_distances(&root, keys, width, keys)
-                elif self.metric.report != KEY:
-                    for j in range(width):
-                        keys[j] = report(&self.metric, keys[j])
-                self.add(worker, self.first + listed[done + r],
-                         worker.sums + (listed[done + r] - top), keys - worker.point, stop)
-            done += tiles.tile_rows
-
-    cdef inline void add(self, Worker* worker, Py_ssize_t row, double* partial,
-                         const double* distances, Py_ssize_t stop) noexcept nogil:
-        cdef Py_ssize_t end, size, point = worker.point, cluster = worker.cluster
+    @cython.final
+    cdef inline void add(self, Py_ssize_t row, const double* distances, Py_ssize_t point,
+                         Py_ssize_t stop) noexcept nogil:
+        """Take a row's distances to the points from `point` to `stop`."""
+        cdef Py_ssize_t end, cluster = self.labels[point]
         while point < stop:
             end = min(self.starts[cluster + 1], stop)
-            partial[0] += total(distances + point, end - point)
+            self.running[row] += total(distances, end - point)
             if end == self.starts[cluster + 1]:
-                size = end - self.starts[cluster]
-                if cluster == self.labels[row]:
-                    self.own[row] = partial[0] / max(size - 1, 1)
-                else:
-                    self.other[row] = min(self.other[row], partial[0] / size)
-                partial[0] = 0
-            point, cluster = end, cluster + 1
+                self.close(row, cluster)
+            distances, point, cluster = distances + (end - point), end, cluster + 1
+
+    @cython.final
+    cdef inline void close(self, Py_ssize_t row, Py_ssize_t cluster) noexcept nogil:
+        cdef Py_ssize_t size = self.starts[cluster + 1] - self.starts[cluster]
+        if cluster == self.labels[row]:
+            self.own[row] = self.running[row] / max(size - 1, 1)
+        else:
+            self.other[row] = min(self.other[row], self.running[row] / size)
+        self.running[row] = 0
 
 
 cdef inline double total(const double* values, Py_ssize_t n) noexcept nogil:
@@ -141,35 +86,190 @@ cdef inline double total(const double* values, Py_ssize_t n) noexcept nogil:
     return rest
 
 
-def mean_distances(Distance distance, cnp.ndarray points, labels, starts, spans, Py_ssize_t first,
-                   wanted, own, other, Team team, bint verbose=False):
-    """Find mean distances to the rest of their own cluster and the nearest other, for some rows.
+@cython.final
+cdef class BlockSums(Sums):
+    """Sums from blocks of the matrix. One above the diagonal serves its columns too."""
 
-    Points are sorted by label, and cluster c begins at `starts[c]`. Span s is the clusters from
-    `spans[s]` to `spans[s + 1]`. Row `first + i` looks at the spans that row i of `wanted` marks,
-    and `other` is only ever lowered.
+    cdef Matrix block
+    cdef Py_ssize_t top, left, n_column_tasks
 
-    `points` is (n, d), and `labels`, `own` and `other` are (n,). `starts` is (k + 1,), `spans` is
-    (n_spans + 1,) and `wanted` is (m, n_spans).
-    """
-    cdef MeanDistances job = MeanDistances()
-    job.hold_matrix(&job.data, points)
-    job.metric, job.first = distance.metric, first
-    job.labels, job.starts, job.spans = labels, starts, spans
-    job.wanted, job.own, job.other = wanted.view("u1"), own, other
-    cdef Py_ssize_t d = job.data.d, pair_cost = d * (32 if is_slow(&job.metric.norm) else 1)
-    cdef int worker, n_workers = workers_for(&job.metric.norm, team,
-                                             0.02 * (pair_cost + 16) * len(wanted) * job.data.n)
-    job.chunk = chunk_points(d * sizeof(double), MAX_CHUNK)
-    job.block = clamp(min(len(wanted) // (4 * n_workers), (1 << 29) // (job.chunk * pair_cost)),
-                      MAX_TILE_ROWS, BLOCK_ROWS)
-    job.workers = <Worker**>job.allocate(n_workers * sizeof(Worker*))
-    for worker in range(n_workers):
-        job.workers[worker] = <Worker*>job.allocate(sizeof(Worker))
-        job.workers[worker].panels = <double*>job.allocate(job.chunk * d * sizeof(double))
-        job.workers[worker].rows = <double*>job.allocate(MAX_TILE_ROWS * d * sizeof(double))
-        job.workers[worker].keys = <double*>job.allocate(MAX_TILE_ROWS * job.chunk * sizeof(double))
-        if repays_slicing(&job.metric.norm, &job.data, job.block, job.chunk):
-            job.workers[worker].slices = make_slices(job, d, 1)
-    job.label = "silhouette" if verbose else None
-    team.run(job, ceil_div(len(wanted), job.block), n_workers)
+    def take(self, cnp.ndarray block, Py_ssize_t top, Py_ssize_t left, Team team):
+        """Take the float64 distances from the points from `top` on to those from `left` on."""
+        self.hold_matrix(&self.block, block)
+        self.top, self.left = top, left
+        self.n_column_tasks = ceil_div(self.block.d, TASK_COLUMNS) if left > top else 0
+        team.run(self, self.n_column_tasks + ceil_div(self.block.n, TASK_ROWS),
+                 team.workers(0.3 * block.size))
+
+    cdef bint step(self, int worker, Py_ssize_t task, Py_ssize_t step) noexcept nogil:
+        cdef Py_ssize_t i, first = (task - self.n_column_tasks) * TASK_ROWS
+        if task < self.n_column_tasks:
+            self.add_columns(task * TASK_COLUMNS, min((task + 1) * TASK_COLUMNS, self.block.d))
+            return False
+        for i in range(first, min(first + TASK_ROWS, self.block.n)):
+            self.add(self.top + i, <double*>address(&self.block, i, 0), self.left,
+                     self.left + self.block.d)
+        return False
+
+    cdef void add_columns(self, Py_ssize_t first, Py_ssize_t stop) noexcept nogil:
+        cdef double* running = &self.running[self.left]
+        cdef const double* row
+        cdef Py_ssize_t i, j, cluster
+        for i in range(self.block.n):
+            row, cluster = <double*>address(&self.block, i, 0), self.labels[self.top + i]
+            for j in range(first, stop):
+                running[j] += row[j]
+            if self.top + i + 1 == self.starts[cluster + 1]:
+                for j in range(first, stop):
+                    self.close(self.left + j, cluster)
+
+
+@cython.final
+cdef class GivenSums(Sums):
+    """Sums from a whole matrix, whose diagonal counts as 0."""
+
+    cdef Matrix matrix
+    cdef const int64_t[::1] order
+
+    def take(self, cnp.ndarray matrix, order, Team team):
+        """Take the (n, n) distances, whose rows and columns the (n,) `order` sorts by label."""
+        self.hold_matrix(&self.matrix, matrix)
+        self.order = order
+        team.run(self, ceil_div(self.matrix.n, TASK_ROWS), team.workers(0.5 * matrix.size))
+
+    cdef bint step(self, int worker, Py_ssize_t task, Py_ssize_t step) noexcept nogil:
+        cdef double[MAX_CHUNK] run
+        cdef Matrix matrix = self.matrix
+        cdef const int64_t* order = &self.order[0]
+        cdef Py_ssize_t i, j, first, stop, n = matrix.n
+        for i in range(task * TASK_ROWS, min((task + 1) * TASK_ROWS, n)):
+            stop = 0
+            while stop < n:
+                first, stop = stop, min(stop + MAX_CHUNK, n)
+                for j in range(first, stop):
+                    run[j - first] = value(&matrix, order[i], order[j])
+                if first <= i < stop:
+                    run[i - first] = 0
+                self.add(i, run, first, stop)
+        return False
+
+
+cdef struct Worker:
+    Recipe recipe  # whose centre is the chunk's first point
+    Centred rows, panels
+    double* unpacked
+    double* keys
+    int32_t[MAX_TILE_ROWS * MAX_CHUNK] doubtful
+    Py_ssize_t span, point  # where the next chunk begins
+
+
+@cython.final
+cdef class WantedSums(Sums):
+    """Sums over only some clusters, under a norm. A task is a block of rows, and a step a chunk."""
+
+    cdef DistanceView metric
+    cdef StoredPoints stored
+    cdef Matrix data
+    cdef const int64_t[::1] spans
+    cdef const uint8_t[:, ::1] wanted
+    cdef Py_ssize_t first, block, chunk
+    cdef bint by_products
+    cdef Worker* workers
+    cdef int n_workers
+
+    def bind(self, Distance distance, cnp.ndarray points, spans, Team team):
+        """Take the (n, d) points. Span s is the clusters from `spans[s]` to `spans[s + 1]`."""
+        self.metric, self.stored, self.spans = distance.metric, StoredPoints(points), spans
+        self.data = self.stored.rows.points
+        cdef Py_ssize_t d = self.data.d, row_bytes = d * sizeof(double)
+        cdef Worker* worker
+        self.by_products = self.metric.report == ROOT and d >= LEAST_CENTRED_COLUMNS
+        self.chunk = chunk_points(row_bytes, MAX_CHUNK)
+        self.n_workers = min(team.workers(0.02 * (self.pair_cost() + 16) * self.data.n ** 2.0),
+                             ceil_div(self.data.n, LEAST_BLOCK_ROWS))
+        self.workers = <Worker*>self.allocate(self.n_workers * sizeof(Worker))
+        for i in range(self.n_workers):
+            worker = self.workers + i
+            worker.recipe = recipe_for(&self.metric, PRODUCTS, False, d)
+            worker.recipe.frame.centre = <double*>self.allocate(row_bytes)
+            worker.rows = Centred(self.allocate(MAX_TILE_ROWS * row_bytes),
+                                  self.allocate(MAX_TILE_ROWS * sizeof(double)))
+            worker.panels = Centred(self.allocate(self.chunk * row_bytes),
+                                    self.allocate(self.chunk * sizeof(double)))
+            worker.unpacked = <double*>self.allocate(MAX_PANEL_WIDTH // 2 * row_bytes)
+            worker.keys = <double*>self.allocate(MAX_TILE_ROWS * self.chunk * sizeof(double))
+
+    cdef Py_ssize_t pair_cost(self) noexcept:
+        return self.data.d * (32 if is_slow(&self.metric.norm) else 1)
+
+    def take(self, Py_ssize_t first, wanted, Team team, bint verbose=False):
+        """Let row `first + i` meet the spans that row i of the (m, n_spans) `wanted` marks."""
+        self.first, self.wanted = first, wanted.view("u1")
+        self.block = clamp(len(wanted) // MANY_TASKS, LEAST_BLOCK_ROWS, BLOCK_ROWS)
+        self.block = clamp((1 << 29) // (self.chunk * self.pair_cost()), MAX_TILE_ROWS, self.block)
+        self.label = "silhouette" if verbose else None
+        team.run(self, ceil_div(len(wanted), self.block), self.n_workers)
+
+    cdef bint step(self, int index, Py_ssize_t task, Py_ssize_t step) noexcept nogil:
+        cdef Worker* worker = self.workers + index
+        cdef Py_ssize_t[BLOCK_ROWS] listed
+        cdef Py_ssize_t i, n = 0, top = task * self.block
+        if step == 0:
+            worker.span = worker.point = 0
+        for i in range(top, min(top + self.block, self.wanted.shape[0])):
+            listed[n] = self.first + i
+            n += self.wanted[i, worker.span]
+        cdef Py_ssize_t end = self.starts[self.spans[worker.span + 1]]
+        cdef Py_ssize_t stop = min(end, worker.point + self.chunk) if n else end
+        if n:
+            self.sweep(worker, listed, n, stop - worker.point)
+        worker.point = stop
+        worker.span += stop == end
+        return stop < self.data.n
+
+    cdef void sweep(self, Worker* worker, const Py_ssize_t* listed, Py_ssize_t n,
+                    Py_ssize_t width) noexcept nogil:
+        cdef Matrix tile = Matrix(worker.keys, 0, width, self.chunk, 1, False)
+        cdef Py_ssize_t r
+        if self.by_products:
+            read_row(&self.data, worker.point, <double*>worker.recipe.frame.centre)
+            write_panels(&worker.recipe, &self.stored.rows, worker.point, width, worker.panels,
+                         NULL, worker.unpacked)
+        else:
+            tiles.pack_panels(&self.data, worker.point, width, False, worker.panels.values)
+        while n > 0:
+            tile.n = min(tiles.tile_rows, n)
+            if self.by_products:
+                self.fill_by_products(worker, listed, &tile)
+            else:
+                self.fill_directly(worker, listed, &tile)
+            for r in range(tile.n):
+                self.add(listed[r], worker.keys + r * self.chunk, worker.point,
+                         worker.point + width)
+            listed, n = listed + tile.n, n - tile.n
+
+    cdef void fill_directly(self, Worker* worker, const Py_ssize_t* listed,
+                            const Matrix* tile) noexcept nogil:
+        cdef Finish root = Finish(False, True, 0, INFINITY)
+        cdef Py_ssize_t r, d = self.data.d
+        for r in range(tiles.tile_rows):
+            read_row(&self.data, listed[min(r, tile.n - 1)], <double*>worker.rows.values + r * d)
+        tiles.direct_keys(&self.metric.norm, False, worker.rows.values, worker.panels.values,
+                          tile.d, d, worker.keys, self.chunk)
+        for r in range(tile.n if self.metric.report == ROOT else 0):
+            tiles.store_distances(&root, worker.keys + r * self.chunk, tile.d, address(tile, r, 0))
+
+    cdef void fill_by_products(self, Worker* worker, const Py_ssize_t* listed,
+                               const Matrix* tile) noexcept nogil:
+        cdef Py_ssize_t r, s, slab, n_doubtful = 0
+        cdef int64_t point
+        for r in range(tile.n):
+            write_rows(&worker.recipe, &self.stored.rows, listed[r], 1,
+                       centred_from(&worker.recipe, worker.rows, r), NULL)
+        for slab in range(ceil_div(self.data.d, SUM_SLAB)):
+            n_doubtful = tiles.fill_rows(&worker.recipe, &worker.rows, &worker.panels,
+                                         slab * SUM_SLAB, tile, worker.doubtful)
+        for s in range(n_doubtful):
+            r, point = worker.doubtful[s] // tile.d, worker.point + worker.doubtful[s] % tile.d
+            canonical_distances(&self.metric, &self.data, listed[r], &self.data, &point, 1,
+                                <double*>address(tile, r, point - worker.point))

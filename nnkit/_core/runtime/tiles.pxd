@@ -240,6 +240,26 @@ cdef extern from "simd/tiles.h" nogil:
         bint single, root
         double low, high
 
+    ctypedef enum Pairing:
+        PRODUCTS
+        DIFFERENCES
+        MAXIMA
+
+    enum:
+        SUM_RUN
+        SUM_SLAB
+
+    ctypedef struct Recipe:
+        Pairing pairing
+        bint single, root
+        Py_ssize_t d
+        Frame frame
+        double factor, least, share, most
+
+    ctypedef struct Centred:
+        void* values
+        void* sizes
+
     ctypedef struct Tiles:
         const char* name
         int tile_rows, panel_width, code_limit, code_bias, sums_runs
@@ -247,6 +267,7 @@ cdef extern from "simd/tiles.h" nogil:
         double (*largest_magnitude)(const void*, Py_ssize_t, bint) noexcept nogil
         void (*row_keys)(NormKind, const Matrix*, Py_ssize_t, const Matrix*, const int64_t*,
                          Py_ssize_t, double*) noexcept nogil
+        void (*matching_keys)(NormKind, const Matrix*, const Matrix*, double*) noexcept nogil
 
         void (*ratio_keys)(const Norm*, const Matrix*, Py_ssize_t, const Matrix*, const int64_t*,
                            Py_ssize_t, double*) noexcept nogil
@@ -263,10 +284,9 @@ cdef extern from "simd/tiles.h" nogil:
                              const double*, Sweep*) noexcept nogil
         bint (*store_distances)(const Finish*, const double*, Py_ssize_t, void*) noexcept nogil
 
-        void (*fix_panels)(const Frame*, void*, Py_ssize_t, Py_ssize_t, int32_t*) noexcept nogil
-        void (*fixed_keys)(const Frame*, const float*, int, int32_t*, const int32_t*,
-                           const int32_t*, Py_ssize_t, Py_ssize_t, double*,
-                           Py_ssize_t) noexcept nogil
+        void (*centre_points)(const Recipe*, const Matrix*, const Centred*) noexcept nogil
+        Py_ssize_t (*fill_rows)(const Recipe*, const Centred*, const Centred*, Py_ssize_t,
+                                const Matrix*, int32_t*) noexcept nogil
 
         void (*quantise)(const Frame*, const Matrix*, Py_ssize_t, const Codes*, Py_ssize_t,
                          float*) noexcept nogil
@@ -368,6 +388,8 @@ cdef extern from "simd/tiles.h" nogil:
                                 double, const Matrix*) noexcept nogil
         void (*spread_terms)(Summand, Term*, Py_ssize_t, const SparseRows*, Py_ssize_t, Py_ssize_t,
                              double*) noexcept nogil
+        void (*gather_terms)(Summand, const Term*, const int32_t*, const SparseRows*, Py_ssize_t,
+                             Py_ssize_t, double*) noexcept nogil
         Py_ssize_t (*sift_overlaps)(Summand, double*, const double*, Py_ssize_t, const Sieve*,
                                     int32_t*) noexcept nogil
 

@@ -29,7 +29,10 @@ INLINE void pack_as(int source_single, int single, const Matrix *data, ptrdiff_t
         void *out = element(panels, i / width * width * d + i % width, single);
         for (ptrdiff_t j = 0; j < d; j++)
             UNROLL for (int r = 0; r < (RUN < width ? RUN : width); r++)
-                put(out, j * width + r, single, get(rows[r], j, source_single));
+                if (single && source_single) /* as bits, which may be an integer's */
+                    memcpy(element(out, j * width + r, 1), element(rows[r], j, 1), sizeof(float));
+                else
+                    put(out, j * width + r, single, get(rows[r], j, source_single));
     }
 }
 
@@ -166,6 +169,9 @@ static void direct_keys(const Norm *norm, int single, const void *rows, const vo
     else if (norm->gaps)
         for (ptrdiff_t i = 0; i < n; i += TILE_VECTORS * LANES64)
             gap_tile(norm, rows, element(panels, i * d, 0), d, keys + i, key_step);
+    else if (norm->ratio)
+        for (ptrdiff_t i = 0; i < n; i += TILE_VECTORS * LANES64)
+            ratio_tile(norm->ratio, rows, element(panels, i * d, 0), d, keys + i, key_step);
     else if (norm->kind == PRODUCT)
         keys_of_panels(PRODUCT, 0, rows, panels, n, d, keys, key_step);
     else if (norm->kind == MINUS_PRODUCT)

@@ -31,6 +31,15 @@ INLINE void add_ratio(Ratio ratio, f64v x, f64v q, f64v *sum, f64v *divisor)
     }
 }
 
+INLINE f64v ratio_key(Ratio ratio, f64v sum, f64v divisor)
+{
+    if (ratio != BRAY_CURTIS)
+        return ratio == CANBERRA ? sum : 0.5 * sum;
+    /* Opposite rows have a divisor of 0. They get a finite key, which clusterings can merge. */
+    f64v key = select64((i64v)(sum < 0x1p100 * divisor), sum / divisor, splat64(0x1p100));
+    return select64((i64v)(sum == 0), sum, key);
+}
+
 /* Lanes from column j on, with zeros past the last column. Those add nothing to any sum. */
 INLINE f64v last_lanes(const void *row, ptrdiff_t j, ptrdiff_t d, int single)
 {
@@ -67,12 +76,7 @@ INLINE void ratios_of_list(Ratio ratio, const Matrix *queries, ptrdiff_t query, 
             sum += sums[a / LANES64][a % LANES64];
             divisor += divisors[a / LANES64][a % LANES64];
         }
-        /* Opposite rows have a divisor of 0. They get a finite key, which clusterings can merge. */
-        keys[i] = ratio == CANBERRA         ? sum
-                  : ratio == JENSEN_SHANNON ? 0.5 * sum
-                  : sum == 0                ? 0
-                  : sum < 0x1p100 * divisor ? sum / divisor
-                                            : 0x1p100;
+        keys[i] = ratio_key(ratio, splat64(sum), splat64(divisor))[0];
     }
 }
 
@@ -85,6 +89,33 @@ static void ratio_keys(const Norm *norm, const Matrix *queries, ptrdiff_t query,
                        const int64_t *points, ptrdiff_t n, double *keys)
 {
     FOR_RATIO(norm->ratio, ratios_of_list, queries, query, data, points, n, keys);
+}
+
+INLINE void ratios_of_panel(Ratio ratio, const double *rows, const double *panel, ptrdiff_t d,
+                            double *keys, ptrdiff_t key_step)
+{
+    for (int r = 0; r < TILE_ROWS; r++) {
+        f64v totals[TILE_VECTORS] = {0}, total_divisors[TILE_VECTORS] = {0};
+        for (int a = 0; a < ACCUMULATORS; a++) {
+            f64v sums[TILE_VECTORS] = {0}, divisors[TILE_VECTORS] = {0};
+            for (ptrdiff_t j = a; j < d; j += ACCUMULATORS)
+                UNROLL for (int v = 0; v < TILE_VECTORS; v++)
+                    add_ratio(ratio, load64(panel + (j * TILE_VECTORS + v) * LANES64),
+                              splat64(rows[r * d + j]), sums + v, divisors + v);
+            UNROLL for (int v = 0; v < TILE_VECTORS; v++)
+                totals[v] += sums[v], total_divisors[v] += divisors[v];
+        }
+        UNROLL for (int v = 0; v < TILE_VECTORS; v++)
+            store64(keys + r * key_step + v * LANES64,
+                    ratio_key(ratio, totals[v], total_divisors[v]));
+    }
+}
+
+/* Fills a tile of `direct_keys` with the same keys, from points across lanes. */
+static void ratio_tile(Ratio ratio, const double *rows, const double *panel, ptrdiff_t d,
+                       double *keys, ptrdiff_t key_step)
+{
+    FOR_RATIO(ratio, ratios_of_panel, rows, panel, d, keys, key_step);
 }
 
 /* Added to divisors. It keeps reciprocals finite, and hides values that float32 rounds badly. */

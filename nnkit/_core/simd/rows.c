@@ -102,3 +102,22 @@ static void row_keys(NormKind kind, const Matrix *queries, ptrdiff_t query, cons
     else
         keys_of_kind(kind, 0, 0, q, data, points, n, keys);
 }
+
+INLINE void keys_of_matches(NormKind kind, int a_single, int b_single, Matrix a, Matrix b,
+                            double *keys)
+{
+    for (int64_t i = 0; i < a.n; i++)
+        keys_of_rows(kind, a_single, b_single, 1, element(a.data, i * a.row_step, a_single), &b, &i,
+                     keys + i);
+}
+
+static void matching_keys(NormKind kind, const Matrix *a, const Matrix *b, double *keys)
+{
+    if (kind == MINUS_PRODUCT || a->single != b->single)
+        for (int64_t i = 0; i < a->n; i++)
+            row_keys(kind, a, i, b, &i, 1, keys + i);
+    else if (a->single)
+        FOR_KIND(kind, keys_of_matches, 1, 1, *a, *b, keys);
+    else
+        FOR_KIND(kind, keys_of_matches, 0, 0, *a, *b, keys);
+}

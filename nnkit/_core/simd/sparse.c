@@ -98,18 +98,41 @@ INLINE void spread_overlaps(Summand kind, Term *terms, ptrdiff_t n_terms,
     }
 }
 
+/* Expands `call(kind, ...)` once for each kind of overlap, with the kind a constant. */
+#define FOR_OVERLAP(kind, call, ...)                            \
+    ((kind) == ABSOLUTE_GAP   ? call(ABSOLUTE_GAP, __VA_ARGS__) \
+     : (kind) == ANY_GAP      ? call(ANY_GAP, __VA_ARGS__)      \
+     : (kind) == RELATIVE_GAP ? call(RELATIVE_GAP, __VA_ARGS__) \
+                              : call(SQUARED_GAP, __VA_ARGS__))
+
 static void spread_terms(Summand kind, Term *terms, ptrdiff_t n_terms, const SparseRows *postings,
                          ptrdiff_t first, ptrdiff_t stop, double *overlaps)
 {
     memset(overlaps, 0, (stop - first) * TERM_LANES * sizeof *overlaps);
-    if (kind == ABSOLUTE_GAP)
-        spread_overlaps(ABSOLUTE_GAP, terms, n_terms, postings, first, stop, overlaps);
-    else if (kind == ANY_GAP)
-        spread_overlaps(ANY_GAP, terms, n_terms, postings, first, stop, overlaps);
-    else if (kind == RELATIVE_GAP)
-        spread_overlaps(RELATIVE_GAP, terms, n_terms, postings, first, stop, overlaps);
-    else
-        spread_overlaps(SQUARED_GAP, terms, n_terms, postings, first, stop, overlaps);
+    FOR_OVERLAP(kind, spread_overlaps, terms, n_terms, postings, first, stop, overlaps);
+}
+
+INLINE void gather_overlaps(Summand kind, const Term *terms, const int32_t *slots,
+                            SparseRows points, ptrdiff_t first, ptrdiff_t stop, double *overlaps)
+{
+    for (ptrdiff_t i = first; i < stop; i++) {
+        f64v sums[TERM_LANES / LANES64] = {0};
+        for (int64_t s = points.offsets[i]; s < points.offsets[i + 1]; s++) {
+            const double *weights = terms[slots[points.columns[s]] - 1].weights;
+            const f64v value = splat64(((const double *)points.values)[s]);
+            UNROLL for (int v = 0; v < TERM_LANES / LANES64; v++)
+                sums[v] += overlap(kind, load64(weights + v * LANES64), value);
+        }
+        UNROLL for (int v = 0; v < TERM_LANES / LANES64; v++, overlaps += LANES64)
+            store64(overlaps, sums[v]);
+    }
+}
+
+static void gather_terms(Summand kind, const Term *terms, const int32_t *slots,
+                         const SparseRows *points, ptrdiff_t first, ptrdiff_t stop,
+                         double *overlaps)
+{
+    FOR_OVERLAP(kind, gather_overlaps, terms, slots, *points, first, stop, overlaps);
 }
 
 INLINE ptrdiff_t sift_keys(int negate, double *overlaps, const double *sizes, ptrdiff_t n,

@@ -11,10 +11,10 @@
 #include "ratios.c"
 #include "gaps.c"
 #include "direct.c"
+#include "matrices.c"
 #include "order.c"
 #include "products.c"
 #include "factors.c"
-#include "fixed.c"
 #include "forces.c"
 #include "screen.c"
 #include "axes.c"
@@ -38,6 +38,7 @@ const Tiles TABLE = {
     .sums_runs = SUMS_RUNS,
     .largest_magnitude = largest_magnitude,
     .row_keys = row_keys,
+    .matching_keys = matching_keys,
     .ratio_keys = ratio_keys,
     .decode_row = decode_row,
     .gap_keys = gap_keys,
@@ -45,8 +46,8 @@ const Tiles TABLE = {
     .direct_keys = direct_keys,
     .direct_sweep = direct_sweep,
     .store_distances = store_distances,
-    .fix_panels = fix_panels,
-    .fixed_keys = fixed_keys,
+    .centre_points = centre_points,
+    .fill_rows = fill_rows,
     .quantise = quantise,
     .screen_sweep = screen_sweep,
     .screen_uppers = screen_uppers,
@@ -102,6 +103,7 @@ const Tiles TABLE = {
     .multiply_symmetric = multiply_symmetric,
     .multiply_sparse = multiply_sparse,
     .spread_terms = spread_terms,
+    .gather_terms = gather_terms,
     .sift_overlaps = sift_overlaps,
     .centre_rows = centre_rows,
     .apply_contrast = apply_contrast,

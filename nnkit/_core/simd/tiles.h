@@ -308,6 +308,27 @@ typedef struct {
     double low, high; /* keys outside this range need a second look */
 } Finish;
 
+/* How matrices.c gets a key from two centred points. Only MAXIMA is for Manhattan's, in float32. */
+typedef enum { PRODUCTS, DIFFERENCES, MAXIMA } Pairing;
+
+/* Columns are summed in runs, and runs in slabs, which keeps the chain of roundings short. */
+enum { SUM_RUN = 32, SUM_SLAB = 512 };
+
+/* A key is multiplied by `factor`. It is then accurate from `least` plus a `share` of the points'
+ * sizes, and is stored as its `root` or else as `most` at most. Only MAXIMA uses the frame's unit. */
+typedef struct {
+    Pairing pairing;
+    int single, root;
+    ptrdiff_t d;
+    Frame frame;
+    double factor, least, share, most;
+} Recipe;
+
+/* Points in a recipe's frame and precision. A size is a squared length or, for MAXIMA, a sum. */
+typedef struct {
+    void *values, *sizes;
+} Centred;
+
 typedef struct {
     const char *name;
     int tile_rows;   /* queries in a tile */
@@ -322,6 +343,8 @@ typedef struct {
     /* Canonical keys from one query to listed points. Rows are contiguous; not MINKOWSKI. */
     void (*row_keys)(NormKind kind, const Matrix *queries, ptrdiff_t query,
                      const Matrix *data, const int64_t *points, ptrdiff_t n, double *keys);
+    /* The same from each of a's rows to the matching row of b. Either may have a row step of 0. */
+    void (*matching_keys)(NormKind kind, const Matrix *a, const Matrix *b, double *keys);
 
     /* ratios.c: the same for a `ratio`. `direct_sweep` has float32 lower bounds on these. */
     void (*ratio_keys)(const Norm *norm, const Matrix *queries, ptrdiff_t query,
@@ -347,13 +370,15 @@ typedef struct {
     /* Returns whether any key needs a second look. */
     int (*store_distances)(const Finish *finish, const double *keys, ptrdiff_t n, void *out);
 
-    /* fixed.c. In the frame, every point's magnitudes must sum to less than 2^31. */
-    /* Rounds packed float32 panels to integers in place, and sums each point's. */
-    void (*fix_panels)(const Frame *frame, void *panels, ptrdiff_t n, ptrdiff_t d, int32_t *totals);
-    /* As `direct_keys`, for up to a tile of rows. `scratch` holds a whole tile. */
-    void (*fixed_keys)(const Frame *frame, const float *rows, int n_rows, int32_t *scratch,
-                       const int32_t *panels, const int32_t *totals, ptrdiff_t n, ptrdiff_t d,
-                       double *keys, ptrdiff_t key_step);
+    /* matrices.c. Under MAXIMA, every point's magnitudes must sum to less than 2^31. */
+    /* Writes contiguous rows. A point with a further coordinate that is not 0 gets a size of
+     * NaN, which leaves all its pairs in doubt. */
+    void (*centre_points)(const Recipe *recipe, const Matrix *points, const Centred *out);
+    /* Adds the slab of columns from `begin` to up to a tile of rows of `out`. The last slab turns
+     * the sums into distances, and lists the places of those that need a second look, as if `out`
+     * were contiguous. It returns how many. The panels' sizes are padded to a whole panel. */
+    ptrdiff_t (*fill_rows)(const Recipe *recipe, const Centred *rows, const Centred *panels,
+                           ptrdiff_t begin, const Matrix *out, int32_t *doubtful);
 
     /* screen.c. `scratch` holds d floats, padded. */
     void (*quantise)(const Frame *frame, const Matrix *data, ptrdiff_t row, const Codes *codes,
@@ -561,6 +586,11 @@ typedef struct {
      * overlap is the product, or else half of what the shared columns take off the two sizes' sum. */
     void (*spread_terms)(Summand kind, Term *terms, ptrdiff_t n_terms, const SparseRows *postings,
                          ptrdiff_t first, ptrdiff_t stop, double *overlaps);
+    /* Writes the same overlaps from the points' rows. A column's slot is 0, or its term's number
+     * plus 1. A term of zeros comes before the first. */
+    void (*gather_terms)(Summand kind, const Term *terms, const int32_t *slots,
+                         const SparseRows *points, ptrdiff_t first, ptrdiff_t stop,
+                         double *overlaps);
     /* Turns those overlaps into keys, and lists the places of the keys that pass the sieve. */
     ptrdiff_t (*sift_overlaps)(Summand kind, double *overlaps, const double *sizes, ptrdiff_t n,
                                const Sieve *sieve, int32_t *found);
