@@ -8,7 +8,7 @@ import numpy as np
 
 from nnkit._core.runtime.growth import with_room
 from nnkit._core.sparse.postings import Postings
-from nnkit._core.sparse.rows import appended
+from nnkit._core.sparse.rows import appended, compact
 from nnkit._core.sparse.search import nearest, within
 from nnkit._engines.protocol import Engine
 
@@ -30,7 +30,7 @@ class SparseEngine(Engine):
         rows: Sparse = dataset.values  # validation copies sparse rows
         self._table_type, self._width = type(rows), rows.shape[1]
         self._arrays = rows.indptr.astype(np.int64), rows.indices, rows.data  # with room to spare
-        self.postings = Postings(dataset.by_row(borrow=True), self.metric.distance)
+        self.postings = Postings(dataset.by_row(borrow=True), self.metric.distance, self.team)
         self.dtype, self._everything = rows.dtype, np.ones(self.n_rows, np.bool)
 
     def _held(self, rows: Ids | slice) -> Sparse:
@@ -40,9 +40,7 @@ class SparseEngine(Engine):
         places: Ids | slice = slice(offsets[-1])
         if not (isinstance(rows, slice) and rows == slice(None)):
             places = np.repeat(starts - offsets[:-1], stops - starts) + np.arange(offsets[-1])
-        if offsets[-1] < 2**31:  # or else SciPy would widen the columns to match
-            offsets = offsets.astype(np.int32)
-        parts = values[places], columns[places], offsets
+        parts = values[places], columns[places], compact(offsets)
         return self._table_type(parts, shape=(len(starts), self._width))
 
     def _search(

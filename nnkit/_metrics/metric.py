@@ -267,7 +267,7 @@ class Metric:
         if self.embedding is None:
             return widened(values)
         self.check(values, name)
-        return directions(values) if is_sparse(values) else self.new_points(values, team)
+        return directions(values, team) if is_sparse(values) else self.new_points(values, team)
 
     def new_points(self, values: Floats, team: Team) -> Floats:
         """Return the points for checked `values`, in new memory."""

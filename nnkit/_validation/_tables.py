@@ -68,7 +68,7 @@ def check_table(
     categorical: tuple[int, ...] = ()
     if sparse and is_sparse(data) and cells != "mixed":
         _check_shape(data, name)
-        matrix = as_sparse(data, name)
+        matrix = as_sparse(data, name, team)
         magnitude = check_magnitude(matrix, name, team, gaps=gaps)
         return Table(matrix, Columns(matrix.shape[1], None, magnitude, True, cells), True)
     if (
@@ -126,11 +126,12 @@ def check_magnitude(
     return magnitude
 
 
-def as_sparse(data: Any, name: str, *, embedded: bool = False) -> Sparse:
+def as_sparse(data: Any, name: str, team: Team | None = None, *, embedded: bool = False) -> Sparse:
     """Return a 2-D table as a `SparseTable`."""
     from nnkit._validation._sparse import as_sparse_table
 
-    return as_sparse_table(data.unpack() if isinstance(data, Bits) else data, name, embedded)
+    table = data.unpack() if isinstance(data, Bits) else data
+    return as_sparse_table(table, name, embedded, team or Team(1))
 
 
 def narrowed(table: Sparse) -> Sparse:
@@ -197,7 +198,7 @@ def check_companion(
         )
 
     if sparse or other.is_sparse:
-        values = as_sparse(values, name)
+        values = as_sparse(values, name, team)
         if not other.is_sparse:
             values = as_dense(values, name)
     gaps = has_gaps(other.cells)

@@ -161,7 +161,8 @@ def fill_distances(
     """Fill `out` for embedded points, both dense or both sparse. Say if it holds every distance."""
     if not is_sparse(x):
         return pairwise(metric.distance, x, y, magnitude, out, team, verbose)
-    return sparse_pairwise(Postings(y, metric.distance), None if y is x else x, out, team, verbose)
+    postings = Postings(y, metric.distance, team)
+    return sparse_pairwise(postings, None if y is x else x, out, team, verbose)
 
 
 def paired_distances(

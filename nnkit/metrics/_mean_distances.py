@@ -71,7 +71,7 @@ def from_sparse(
         squares = points.power(2, np.float64).sum(axis=1)
         if (_FAR_FROM_ORIGIN**2 * np.maximum(own, other) >= squares).all():
             return own, other
-    postings = Postings(points, metric.distance)
+    postings = Postings(points, metric.distance, team)
     return sparse_silhouette.mean_distances(postings, labels, starts, team, verbose)
 
 

@@ -23,7 +23,7 @@ from nnkit._core.runtime.matrix cimport item_size, part
 from nnkit._core.runtime.team cimport Job, Team, ceil_div, clamp, round_up, tiles
 from nnkit._core.runtime.tiles cimport (
     BLOCK_ROWS, DIFFERENCES, MAX_PANEL_WIDTH, MAX_TILE_ROWS, MAXIMA, PRODUCTS, SUM_ABSOLUTE,
-    SUM_RUN, SUM_SLAB, SUM_SQUARES, Centred, Matrix, Pairing, Recipe, StoredRows,
+    SUM_RUN, SUM_SLAB, SUM_SQUARES, Centred, Frame, Matrix, Pairing, Recipe, StoredRows,
 )
 
 from nnkit._core.metric import pairwise as plain
@@ -49,7 +49,9 @@ cdef Recipe recipe_for(const DistanceView* metric, Pairing pairing, bint single,
     cdef Recipe recipe
     recipe.pairing, recipe.single, recipe.root = pairing, single, metric.report == ROOT
     recipe.d, recipe.least = d - (metric.report == HALF), least_square(single)
-    recipe.factor, recipe.most = (0.5, 2.0) if metric.report == HALF else (1.0, INFINITY)
+    recipe.frame, recipe.factor, recipe.most = Frame(NULL, 1, 0), 1, INFINITY
+    if metric.report == HALF:
+        recipe.factor, recipe.most = 0.5, 2
     # Both count roundings. A root halves a key's error, and the margin is for the last few.
     cdef double allowed = 1e-5 / FLT_EPSILON if single else 1e-12 / DBL_EPSILON
     cdef double chain = min(d, SUM_RUN) + ceil_div(min(d, SUM_SLAB), SUM_RUN) + d // SUM_SLAB + 1

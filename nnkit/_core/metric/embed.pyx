@@ -125,7 +125,7 @@ cdef class Directions(Copy):
         cdef double factor
         cdef bint is_moved = self.is_centred or self.roots != NULL
         cdef bint single = source.single and not is_moved
-        cdef StoredRows row = StoredRows(source, moved, terms, NULL, d, 0, 2,
+        cdef StoredRows row = StoredRows(source, moved, &terms[0], NULL, d, 0, 2,
                                          FLOAT32 if single else FLOAT64)
         source.column_step = 1  # as a constant, which lets the compiler use vectors
         for i in range(first, stop):

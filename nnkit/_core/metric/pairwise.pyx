@@ -98,7 +98,7 @@ cdef class Pairwise(Job):
         )
         self.band = clamp(n * ceil_div(m, self.chunk) // (MANY_TASKS << self.mirrored),
                           LEAST_BAND_ROWS // (4 if is_slow(&self.metric.norm) else 1),
-                         , MOST_BAND_ROWS)
+                          MOST_BAND_ROWS)
         self.band = round_up(ceil_div(n, ceil_div(n, self.band)), tiles.tile_rows)
         self.n_bands = ceil_div(n, self.band)
         n_workers = min(n_workers, self.n_bands * ceil_div(m, self.chunk))

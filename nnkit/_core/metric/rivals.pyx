@@ -81,8 +81,8 @@ cdef class Rivals(Job):
             n = 0
             for i in range(top, stop if self.spreads[c] > 0 else top):
                 listed[n] = i
-                n += (self.wanted[i, c] and c != self.labels[self.first + i]
-                      and self.upper(i, c) > least[i - top])
+                if self.wanted[i, c] and c != self.labels[self.first + i]:
+                    n += self.upper(i, c) > least[i - top]
             if n:
                 self.rule_out(worker, c, listed, n, least, top)
         return False

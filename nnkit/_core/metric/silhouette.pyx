@@ -181,7 +181,7 @@ cdef class WantedSums(Sums):
         """Take the (n, d) points. Span s is the clusters from `spans[s]` to `spans[s + 1]`."""
         self.metric, self.stored, self.spans = distance.metric, StoredPoints(points), spans
         self.data = self.stored.rows.points
-        cdef Py_ssize_t d = self.data.d, row_bytes = d * sizeof(double)
+        cdef Py_ssize_t i, d = self.data.d, row_bytes = d * sizeof(double)
         cdef Worker* worker
         self.by_products = self.metric.report == ROOT and d >= LEAST_CENTRED_COLUMNS
         self.chunk = chunk_points(row_bytes, MAX_CHUNK)

@@ -116,7 +116,7 @@ def paired(Distance distance, x, y, cnp.ndarray out, Team team):
     """Fill the (n, 1) `out` from CSR matrices of n rows or of 1. Return as `pairwise` does."""
     cdef SparsePaired job = SparsePaired()
     job.metric = distance.metric
-    job.x, job.y = CsrRows(x, job.metric.summand), CsrRows(y, job.metric.summand)
+    job.x, job.y = CsrRows(x, job.metric.summand, team), CsrRows(y, job.metric.summand, team)
     job.hold_matrix(&job.out, out)
     team.run(job, ceil_div(job.out.n, TASK_PAIRS), team.workers(4.0 * (x.nnz + y.nnz)))
     return not job.unrepresentable

@@ -1,13 +1,13 @@
 from libc.stdint cimport int32_t, int64_t
 
 from nnkit._core.metric.distance cimport Distance, DistanceView
-from nnkit._core.runtime.team cimport Arena
+from nnkit._core.runtime.team cimport Arena, Team
 from nnkit._core.runtime.tiles cimport SparseRows
 from nnkit._core.sparse.rows cimport CsrRows
 
 
 cdef struct Lists:  # for each column, those of the points from `first` to `stop` that use it
-    SparseRows points
+    SparseRows points  # with NULL for their offsets, if the lists are yet to be made
     const int32_t* used  # the columns that have a list, or NULL if all do
     Py_ssize_t n_used, first, stop
 
@@ -22,8 +22,10 @@ cdef class Postings(Arena):
     cdef DistanceView metric
     cdef list segments
     cdef Lists* lists  # of each segment
+    cdef Py_ssize_t n_scans  # that have been made without lists
 
     cdef int adopt(self, CsrRows rows, Distance distance, list segments) except -1
+    cdef const Lists* lists_for(self, Py_ssize_t n_scans, Team team) except NULL
 
 
 cdef inline int64_t first_from(const int32_t* ascending, int64_t low, int64_t high,

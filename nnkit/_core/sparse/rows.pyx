@@ -5,21 +5,133 @@ A zero adds nothing to an accumulator, so skipping it changes no bit.
 
 import numpy as np
 
+cimport cython
 cimport numpy as cnp
-from libc.math cimport fabs, sqrt
+from libc.math cimport sqrt
 from libc.stdint cimport int32_t, int64_t
 from libc.string cimport memset
 
 from nnkit._core.metric.distance cimport HALF, DistanceView
-from nnkit._core.runtime.team cimport Arena
+from nnkit._core.runtime.matrix cimport value
+from nnkit._core.runtime.team cimport Arena, Job, Team, ceil_div, tiles
 from nnkit._core.runtime.tiles cimport (
-    ABSOLUTE_GAP, NEGATED_PRODUCT, SQUARED_GAP, TERM_LANES, Summand, Term,
+    ABSOLUTE_GAP, NEGATED_PRODUCT, SQUARED_GAP, TERM_LANES, Matrix, Summand, Term,
 )
 from nnkit._core.sparse.summands cimport counted_key, summand_of
 
 from nnkit._core.runtime.growth import with_room
 
 cnp.import_array()
+
+cdef enum:
+    # Entries in a task, on average.
+    TASK_ENTRIES = 1 << 14
+
+ctypedef fused index:
+    int32_t
+    int64_t
+
+ctypedef fused real:
+    float
+    double
+
+
+cdef class RowPass(Job):
+    """One pass over compressed rows. A task is a run of them."""
+
+    cdef const int64_t[::1] offsets
+    cdef Py_ssize_t task_rows
+
+    cdef int run(self, offsets, Team team) except -1:
+        self.offsets = np.ascontiguousarray(offsets, np.int64)
+        cdef Py_ssize_t n = len(offsets) - 1, size = self.offsets[n] + n + 1
+        self.task_rows = TASK_ENTRIES * n // size + 1
+        return team.run(self, ceil_div(n, self.task_rows), team.workers(1.5 * size))
+
+    cdef bint step(self, int worker, Py_ssize_t task, Py_ssize_t step) noexcept nogil:
+        cdef Py_ssize_t first = task * self.task_rows
+        self.visit(first, min(first + self.task_rows, self.offsets.shape[0] - 1))
+        return False
+
+    cdef void visit(self, Py_ssize_t first, Py_ssize_t stop) noexcept nogil:
+        pass
+
+
+@cython.final
+cdef class TidyCopy(RowPass):
+    cdef const void* columns
+    cdef const void* values
+    cdef int32_t* new_columns
+    cdef void* new_values
+    cdef int64_t width
+    cdef bint is_long, single, is_untidy
+
+    cdef void visit(self, Py_ssize_t first, Py_ssize_t stop) noexcept nogil:
+        cdef const int64_t* offsets = &self.offsets[first]
+        cdef int64_t start = offsets[0], end = self.offsets[stop]
+        if not (copy_columns(<const int64_t*>self.columns, offsets, stop - first, self.width,
+                             self.new_columns) if self.is_long else
+                copy_columns(<const int32_t*>self.columns, offsets, stop - first, self.width,
+                             self.new_columns)):
+            self.is_untidy = True
+        if not (copy_values(<const float*>self.values, start, end, <float*>self.new_values)
+                if self.single else
+                copy_values(<const double*>self.values, start, end, <double*>self.new_values)):
+            self.is_untidy = True
+
+
+cdef inline bint copy_columns(const index* columns, const int64_t* offsets, Py_ssize_t n,
+                              int64_t width, int32_t* out) noexcept nogil:
+    """Say whether each row's columns ascend, within the width."""
+    cdef Py_ssize_t i, s
+    cdef int is_wrong = 0
+    for s in range(offsets[0], offsets[n]):
+        out[s] = <int32_t>columns[s]
+    for i in range(n):
+        if offsets[i] < offsets[i + 1]:
+            is_wrong |= (columns[offsets[i]] < 0) | (columns[offsets[i + 1] - 1] >= width)
+        for s in range(offsets[i] + 1, offsets[i + 1]):
+            is_wrong |= columns[s] <= columns[s - 1]
+    return not is_wrong
+
+
+cdef inline bint copy_values(const real* values, int64_t start, int64_t end,
+                             real* out) noexcept nogil:
+    """Say whether none is 0."""
+    cdef Py_ssize_t s
+    cdef int has_zero = 0
+    for s in range(start, end):
+        out[s] = values[s]
+        has_zero |= values[s] == 0
+    return not has_zero
+
+
+def tidy_copy(matrix, Team team):
+    """Copy a CSR matrix's values, columns and offsets, or return None if they need tidying.
+
+    They need none if they are valid, the values are floats other than 0, and columns ascend.
+    """
+    values, columns, offsets = matrix.data, matrix.indices, matrix.indptr
+    if not (values.dtype in (np.float32, np.float64) and columns.dtype in (np.int32, np.int64)
+            and values.flags.carray and columns.flags.carray and offsets.dtype.kind == "i"
+            and offsets.shape == (matrix.shape[0] + 1,) and offsets[0] == 0
+            and values.shape == columns.shape == (offsets[matrix.shape[0]],)
+            and (offsets[1:] >= offsets[:matrix.shape[0]]).all()):
+        return None
+    cdef TidyCopy job = TidyCopy()
+    parts = np.empty_like(values), np.empty(len(columns), np.int32), compact(offsets)
+    job.hold_array(&job.values, values)
+    job.hold_array(&job.columns, columns)
+    job.hold_array(&job.new_values, parts[0])
+    job.hold_array(&job.new_columns, parts[1])
+    job.width, job.is_long, job.single = matrix.shape[1], columns.itemsize == 8, values.itemsize == 4
+    job.run(offsets, team)
+    return None if job.is_untidy else parts
+
+
+def compact(offsets):
+    """Copy offsets, in 32 bits if they fit. Otherwise SciPy widens the columns to match."""
+    return offsets.astype(np.int32 if offsets[len(offsets) - 1] < 2 ** 31 else np.int64)
 
 
 def appended(arrays, Py_ssize_t n, more):
@@ -38,23 +150,34 @@ def _written(array, Py_ssize_t first, items):
     return array
 
 
+@cython.final
+cdef class Sizes(RowPass):
+    cdef CsrRows rows
+    cdef Summand kind
+    cdef double[::1] sizes
+
+    cdef void visit(self, Py_ssize_t first, Py_ssize_t stop) noexcept nogil:
+        cdef Py_ssize_t i
+        for i in range(first, stop):
+            self.sizes[i] = size_of(self.kind, row_of(&self.rows.csr, i))
+
+
 cdef class CsrRows(Arena):
     """A valid (n, d) CSR matrix, with ascending columns, as kernels read it."""
 
-    def __init__(self, matrix, Summand kind=SQUARED_GAP, bint measured=True):
+    def __init__(self, matrix, Summand kind=SQUARED_GAP, Team team=Team(1), bint measured=True):
         """Rows that are not `measured` have no sizes, and serve only for reading cells."""
         arrays = (
             np.ascontiguousarray(matrix.indptr, np.int64),
             np.ascontiguousarray(matrix.indices, np.int32),
             np.ascontiguousarray(matrix.data, np.float64),
         )
-        cdef double[::1] sizes = np.empty(matrix.shape[0])
-        cdef Py_ssize_t i
-        self.adopt(arrays, sizes.base, matrix.shape[0], matrix.shape[1])
-        with nogil:
-            for i in range(self.csr.n if measured else 0):
-                sizes[i] = size_of(kind, row_of(&self.csr, i))
-                self.longest = max(self.longest, row_of(&self.csr, i).n)
+        cdef Sizes job = Sizes()
+        job.rows, job.kind, job.sizes = self, kind, np.empty(matrix.shape[0])
+        self.adopt(arrays, job.sizes.base, matrix.shape[0], matrix.shape[1])
+        self.longest = (arrays[0][1:] - arrays[0][:self.csr.n]).max(initial=0)
+        if measured:
+            job.run(arrays[0], team)
 
     cdef int adopt(self, arrays, sizes, Py_ssize_t n, Py_ssize_t d) except -1:
         self.arrays, self.sizes, self.csr.n, self.csr.d = arrays, sizes, n, d
@@ -75,9 +198,12 @@ cdef class CsrRows(Arena):
 cdef double size_of(Summand kind, SparseRow row) noexcept nogil:
     cdef double high = 0, low = 0
     cdef Py_ssize_t s
-    kind = SQUARED_GAP if kind == NEGATED_PRODUCT else kind
-    for s in range(row.n):
-        add_unrounded(&high, &low, summand_of(kind, row.values[s], 0))
+    if kind == SQUARED_GAP or kind == NEGATED_PRODUCT:
+        for s in range(row.n):
+            add_unrounded(&high, &low, row.values[s] * row.values[s])
+    else:
+        for s in range(row.n):
+            add_unrounded(&high, &low, summand_of(kind, row.values[s], 0))
     return high + low
 
 
@@ -115,11 +241,11 @@ cdef double merged_key(Summand kind, SparseRow a, SparseRow b, double scale) noe
 
 
 cdef inline void add_lanes(Summand kind, double* sums, const double* weights, double factor,
-                           double value) noexcept nogil:
+                           double x) noexcept nogil:
     cdef double[TERM_LANES] summands
     cdef Py_ssize_t lane
     for lane in range(TERM_LANES):
-        summands[lane] = summand_of(kind, weights[lane] * factor, value)
+        summands[lane] = summand_of(kind, weights[lane] * factor, x)
     for lane in range(TERM_LANES):
         sums[lane] += summands[lane]
 
@@ -171,33 +297,50 @@ cdef double sparse_key(const DistanceView* metric, const Csr* a, Py_ssize_t i, c
     return key
 
 
-def directions(matrix):
-    """Return the (n, d + 1) unit vectors of an (n, d) CSR matrix that stores no zero.
+@cython.final
+cdef class Directions(RowPass):
+    cdef const int32_t[::1] columns
+    cdef const int64_t[::1] new_offsets
+    cdef Matrix values
+    cdef double[::1] unit
 
-    The last column is 1 for a zero row, and otherwise 0.
-    """
-    unit = matrix.data.astype(np.float64)
-    cdef const int64_t[::1] offsets = np.ascontiguousarray(matrix.indptr, np.int64)
-    cdef const int32_t[::1] columns = np.ascontiguousarray(matrix.indices, np.int32)
-    cdef double[::1] values = unit
-    cdef double[8] sums
-    cdef double largest, factor
-    cdef Py_ssize_t i, s, n = matrix.shape[0], d = matrix.shape[1]
-    with nogil:
-        for i in range(n):
-            largest = 0
-            for s in range(offsets[i], offsets[i + 1]):
-                largest = max(largest, fabs(values[s]))
+    cdef void visit(self, Py_ssize_t first, Py_ssize_t stop) noexcept nogil:
+        cdef Matrix values = self.values
+        cdef double[8] sums
+        cdef double largest, factor
+        cdef double* unit
+        cdef Py_ssize_t i, s, start, n
+        values.row_step = 1  # as a constant, which lets the compiler use vectors
+        for i in range(first, stop):
+            start, unit = self.offsets[i], &self.unit[self.new_offsets[i]]
+            n, unit[0] = self.offsets[i + 1] - start, 1
+            for s in range(n):
+                unit[s] = value(&values, start + s, 0)
+            largest = tiles.largest_magnitude(unit, n, False)
+            for s in range(n):
+                unit[s] /= largest
             for s in range(8):
                 sums[s] = 0
-            for s in range(offsets[i], offsets[i + 1]):
-                values[s] /= largest
-                sums[columns[s] & 7] += values[s] * values[s]
+            for s in range(n):
+                sums[self.columns[start + s] & 7] += unit[s] * unit[s]
             factor = 1 / sqrt(in_order(sums) or 1)
-            for s in range(offsets[i], offsets[i + 1]):
-                values[s] *= factor
-    is_zero = np.diff(offsets) == 0
-    places = matrix.indptr[:n][is_zero]
-    parts = (np.insert(unit, places, 1), np.insert(matrix.indices, places, d),
-             np.add(offsets, np.append(0, np.cumsum(is_zero))))
-    return type(matrix)(parts, shape=(n, d + 1))
+            for s in range(n):
+                unit[s] *= factor
+
+
+def directions(matrix, Team team):
+    """Return the (n, d + 1) unit vectors of an (n, d) CSR matrix that stores no zero.
+
+    The last column is 1 for a zero row, and otherwise 0. They may share the matrix's columns.
+    """
+    cdef Directions job = Directions()
+    cdef Py_ssize_t n = matrix.shape[0], d = matrix.shape[1]
+    offsets, columns = matrix.indptr.astype(np.int64), matrix.indices
+    job.columns = np.ascontiguousarray(columns, np.int32)
+    if (is_zero := offsets[1:] == offsets[:n]).any():
+        columns = np.insert(columns, offsets[:n][is_zero], d)
+        offsets[1:] += np.cumsum(is_zero)
+    job.new_offsets, job.unit = offsets, np.empty(len(columns))
+    job.hold_matrix(&job.values, np.ascontiguousarray(matrix.data)[:, None])
+    job.run(matrix.indptr, team)
+    return type(matrix)((job.unit.base, columns, compact(offsets)), shape=(n, d + 1))

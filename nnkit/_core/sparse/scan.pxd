@@ -22,6 +22,7 @@ cdef struct QueryGroup:  # up to TERM_LANES queries, on their way through the po
     bint[TERM_LANES] is_zero  # of directions
     Term* terms
     int32_t* columns  # of each term
+    int32_t* slots  # for a scan of the rows: of each column, as `gather_terms` takes them
     const Lists* lists
     Py_ssize_t n_queries, n_terms, next_point
     int worker
@@ -34,6 +35,7 @@ cdef struct Candidate:  # a pair that is perhaps within bounds, and the range of
 
 cdef class SparseScan(Job):
     cdef Postings postings
+    cdef const Lists* lists
     cdef CsrRows rows
     cdef DistanceView metric
     cdef Csr queries, points

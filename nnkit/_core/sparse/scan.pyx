@@ -10,13 +10,16 @@ import numpy as np
 from libc.float cimport DBL_EPSILON, DBL_MAX
 from libc.math cimport INFINITY
 from libc.stdint cimport INT32_MAX, int32_t, int64_t
+from libc.string cimport memset
 
 from nnkit._core.metric.distance cimport HALF, inner_key, report
 from nnkit._core.runtime.team cimport Job, Team, ceil_div, clamp, tiles
-from nnkit._core.runtime.tiles cimport NEGATED_PRODUCT, TERM_LANES, BitMetric, Sieve, Term
+from nnkit._core.runtime.tiles cimport (
+    NEGATED_PRODUCT, TERM_LANES, BitMetric, Sieve, SparseRows, Term,
+)
 from nnkit._core.sparse.postings cimport Postings, first_from, list_of
 from nnkit._core.sparse.rows cimport (
-    CsrRows, SparseRow, counted_by, marks_zero, merged_keys, row_of, sparse_key,
+    CsrRows, SparseRow, counted_by, for_tiles, marks_zero, merged_keys, row_of, sparse_key,
 )
 from nnkit._core.sparse.summands cimport counted_key, counted_line
 
@@ -29,8 +32,8 @@ cdef class SparseScan(Job):
 
         Only the (m,) queries that are `asked` search; by default, all do.
         """
-        self.postings, self.metric = postings, postings.metric
-        self.rows = postings.rows if queries is None else CsrRows(queries, self.metric.summand)
+        self.postings, self.metric, summand = postings, postings.metric, postings.metric.summand
+        self.rows = postings.rows if queries is None else CsrRows(queries, summand, team)
         self.queries, self.points = self.rows.csr, postings.rows.csr
         self.asked = np.arange(self.queries.n, dtype=np.int64) if asked is None else asked
         self.counted = counted_by(&self.metric)
@@ -38,16 +41,20 @@ cdef class SparseScan(Job):
         cdef Py_ssize_t n_groups = ceil_div(len(self.asked), TERM_LANES)
         cdef double group_cost = 4.0 * self.points.n + 0.5 * self.points.offsets[self.points.n]
         self.n_workers = min(team.workers(n_groups * group_cost), n_groups)
+        self.lists = postings.lists_for(n_groups, team)
         self.groups = <QueryGroup**>self.allocate(self.n_workers * sizeof(QueryGroup*))
+        cdef Py_ssize_t n_terms = TERM_LANES * self.rows.longest
+        cdef QueryGroup* group
+        cdef int worker
         for worker in range(self.n_workers):
-            self.groups[worker] = <QueryGroup*>self.allocate(sizeof(QueryGroup))
-            self.groups[worker].worker = worker
-            self.groups[worker].terms = <Term*>self.allocate(
-                TERM_LANES * self.rows.longest * (sizeof(Term) + sizeof(int32_t))
-            )
-            self.groups[worker].columns = <int32_t*>(
-                self.groups[worker].terms + TERM_LANES * self.rows.longest
-            )
+            group = self.groups[worker] = <QueryGroup*>self.allocate(sizeof(QueryGroup))
+            group.worker, group.n_terms, group.slots = worker, 0, NULL
+            group.terms = <Term*>self.allocate((n_terms + 1) * sizeof(Term)) + 1
+            group.columns = <int32_t*>self.allocate(n_terms * sizeof(int32_t))
+            if self.lists.points.offsets == NULL:
+                group.slots = <int32_t*>self.allocate(self.points.d * sizeof(int32_t))
+                memset(group.slots, 0, self.points.d * sizeof(int32_t))
+                memset(group.terms - 1, 0, sizeof(Term))
         return 0
 
     cdef int run(self, Team team) except -1:
@@ -79,13 +86,14 @@ cdef class SparseScan(Job):
             group.sieve.sizes[lane], group.bounds[lane] = self.queries.sizes[query], -INFINITY
             group.is_zero[lane] = self.metric.report == HALF and marks_zero(&self.queries, query)
         self.begin(group)
-        group.lists, group.next_point = self.postings.lists, group.queries[0] * self.later_only
+        group.lists, group.next_point = self.lists, group.queries[0] * self.later_only
         while group.lists.stop <= group.next_point:
             group.lists += 1
         self.list_terms(group)
 
     cdef Py_ssize_t sift(self, QueryGroup* group, Py_ssize_t first, Py_ssize_t n) noexcept nogil:
         """Find the keys, or counts, of n points from `first`. Return how many are `found`."""
+        cdef SparseRows rows = for_tiles(&self.points)
         cdef Py_ssize_t lane
         for lane in range(TERM_LANES):
             group.sieve.slopes[lane], group.sieve.limits[lane] = self.share, group.bounds[lane]
@@ -93,8 +101,12 @@ cdef class SparseScan(Job):
                 group.sieve.slopes[lane], group.sieve.limits[lane] = counted_line(
                     self.counted, group.bounds[lane], group.sieve.sizes[lane], self.points.d
                 )
-        tiles.spread_terms(self.metric.summand, group.terms, group.n_terms, &group.lists.points,
-                           first, first + n, group.keys)
+        if group.slots == NULL:
+            tiles.spread_terms(self.metric.summand, group.terms, group.n_terms, &group.lists.points,
+                               first, first + n, group.keys)
+        else:
+            tiles.gather_terms(self.metric.summand, group.terms, group.slots, &rows, first,
+                               first + n, group.keys)
         return tiles.sift_overlaps(self.metric.summand, group.keys, self.points.sizes + first, n,
                                    &group.sieve, group.found)
 
@@ -104,10 +116,12 @@ cdef class SparseScan(Job):
         cdef int64_t[TERM_LANES] at
         cdef int64_t[TERM_LANES] heads
         cdef int64_t column, ended = <int64_t>INT32_MAX + 1
-        cdef Py_ssize_t lane
+        cdef Py_ssize_t lane, s
         cdef Term* term
         for lane in range(group.n_queries):
             at[lane] = offsets[group.queries[lane]]
+        for s in range(group.n_terms if group.slots != NULL else 0):
+            group.slots[group.columns[s]] = 0
         group.n_terms = 0
         while True:
             column = ended
@@ -124,12 +138,15 @@ cdef class SparseScan(Job):
                 if lane < group.n_queries and heads[lane] == column:
                     term.weights[lane] = self.queries.values[at[lane]]
                     at[lane] += 1
+            group.columns[group.n_terms] = column
+            group.n_terms += 1
+            if group.slots != NULL:
+                group.slots[column] = group.n_terms
+                continue
             term.next, term.end = list_of(group.lists, column)
             if group.next_point > group.lists.first:
                 term.next = first_from(group.lists.points.columns, term.next, term.end,
                                        group.next_point)
-            group.columns[group.n_terms] = column
-            group.n_terms += 1
 
     cdef void begin(self, QueryGroup* group) noexcept nogil:
         """Set the group's bounds."""
