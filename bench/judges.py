@@ -13,6 +13,12 @@ def sample_rows(n: int, size: int) -> np.ndarray:
     return np.linspace(0, n - 1, size, dtype=int)
 
 
+def true_neighbours(D: np.ndarray, ids: np.ndarray) -> np.ndarray:
+    """Mark which of each query's k ids are as near as its k-th, given all its distances."""
+    kth = np.sort(D)[:, ids.shape[1] - 1, None]
+    return np.take_along_axis(D, ids, axis=1) <= kth + TOLERANCE * np.abs(kth)
+
+
 def _shares_found(X: np.ndarray, Q: np.ndarray | None, k: int, size: int) -> Callable:
     """Return a function from all the queries' ids to the sample's shares of true neighbours."""
     from scipy.spatial.distance import cdist

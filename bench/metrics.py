@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 
 from bench import datasets
-from bench.judges import TOLERANCE, sample_rows
+from bench.judges import sample_rows, true_neighbours
 from bench.workload import CORES, Run, Workload
 
 K = 10
@@ -65,8 +65,7 @@ def _judge(X: np.ndarray, Q: np.ndarray, options: dict) -> Callable[[Answer], fl
 
     def score(answer: Answer) -> float:
         D = _distances(Q[rows].astype(np.float64), X.astype(np.float64), answer[0])
-        kth, found = np.sort(D)[:, K - 1], np.take_along_axis(D, answer[1][rows], axis=1)
-        return float(np.mean(found.max(axis=1) <= kth + TOLERANCE * np.abs(kth)))
+        return float(true_neighbours(D, answer[1][rows]).all(axis=1).mean())
 
     return score
 

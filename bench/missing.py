@@ -6,6 +6,7 @@ from importlib import import_module
 
 import numpy as np
 
+from bench.judges import true_neighbours
 from bench.workload import Contender, Run, Workload, both
 
 K, N_JUDGED, N_PLANTED = 10, 50, 2000
@@ -32,14 +33,13 @@ def _search(module: str, metric: str) -> Contender:
     return prepare
 
 
-def _recall(D: np.ndarray) -> Callable[[np.ndarray], float]:
-    """Score the share of the first queries' neighbours that are as near as their k-th."""
-    limits = np.sort(D)[:, K - 1 : K] * (1 + 1e-5)
-    return lambda rows: float(np.mean(np.take_along_axis(D, rows[: len(D)], 1) <= limits))
+def _exactness(D: np.ndarray) -> Callable[[np.ndarray], float]:
+    """Score the share of the first queries that got only true neighbours."""
+    return lambda ids: float(true_neighbours(D, ids[: len(D)]).all(axis=1).mean())
 
 
 def _judge_nan_euclidean(X: np.ndarray, Q: np.ndarray) -> Callable[[np.ndarray], float]:
-    return _recall(np.array([np.nanmean((X - q) ** 2, axis=1) for q in Q[:N_JUDGED]]))
+    return _exactness(np.array([np.nanmean((X - q) ** 2, axis=1) for q in Q[:N_JUDGED]]))
 
 
 def _mixed(rng: np.random.Generator) -> tuple:
@@ -73,7 +73,7 @@ def _judge_gower(X: object, Q: object) -> Callable[[np.ndarray], float]:
     numbers, words = X.iloc[:, :N_NUMBERS].to_numpy(), X.iloc[:, N_NUMBERS:].to_numpy("U1")
     numbers = numbers / np.ptp(numbers, axis=0)
     rows = zip(numbers[:N_JUDGED], words, strict=False)
-    return _recall(np.array([abs(numbers - x).sum(1) + (words != w).sum(1) for x, w in rows]))
+    return _exactness(np.array([abs(numbers - x).sum(1) + (words != w).sum(1) for x, w in rows]))
 
 
 def _impute(module: str) -> Contender:

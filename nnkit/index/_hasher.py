@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, ClassVar, Self
 
 import numpy as np
 
-from nnkit._core.lsh.hyperplanes import project
+from nnkit._core.lsh.hyperplanes import median_products, write_signs
 from nnkit._core.runtime.limits import require_memory
 from nnkit._names import public
 from nnkit._pickling import Parts, Pickled
@@ -128,9 +128,7 @@ class HyperplaneHasher(Pickled):
         if self.bias:
             if len(values) > _MEDIAN_SAMPLE:
                 values = values[rng.choice(len(values), _MEDIAN_SAMPLE, replace=False)]
-            products = np.empty((len(values), self.n_bits))
-            project(values, planes, products, team)
-            planes[0] = -np.median(products, axis=0, overwrite_input=True)
+            planes[0] = -median_products(values, planes[1:], team)
         self.planes_, self._columns = planes, columns
         return self
 
@@ -153,7 +151,7 @@ class HyperplaneHasher(Pickled):
         shape = (len(values), (planes.shape[1] + 7) // 8)
         require_memory(shape[0] * shape[1], f"The hashes of {shape[0]:,} rows", "Hash in batches.")
         bits = np.empty(shape, np.uint8)
-        project(values, planes, bits, team)
+        write_signs(values, planes, bits, team)
         return bits.reshape(-1) if is_point else bits
 
     def signs(self, X: ArrayLike) -> NDArray[np.int8]:

@@ -30,6 +30,22 @@ def test_terms_that_cancel_count_as_plus():
     assert hasher.signs([0.1, 0.1]).tolist() == [1, 1]
 
 
+@pytest.mark.parametrize("scale", [1e-60, 1e-25, 1, 1e37, 1e60])
+def test_a_large_batch_has_the_signs_of_its_rows_alone(scale):
+    rng = np.random.default_rng(0)
+    X, R = scale * rng.normal(size=(131, 70)), rng.normal(size=(71, 75))
+    R[0] = -np.einsum("ij,ji->i", X[:75], R[1:]) * (1 + 1e-9)  # each plane grazes a row
+    hasher = HyperplaneHasher.from_planes(R)
+    np.testing.assert_array_equal(hasher.signs(X), [hasher.signs(x) for x in X])
+
+
+@pytest.mark.parametrize("n", [1, 2, 101, 500])
+def test_the_biases_are_medians(n):
+    X = np.random.default_rng(n).exponential(size=(n, 9))
+    planes = HyperplaneHasher(7, random_state=0).fit(X).planes_
+    np.testing.assert_allclose(planes[0], -np.median(X @ planes[1:], axis=0))
+
+
 @pytest.mark.parametrize("n", [1000, 20_000])
 def test_fitted_planes_halve_the_data_wherever_it_lies(n):
     X = np.random.default_rng(0).exponential(size=(n, 5))

@@ -5,6 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from samples import METRICS, blobs
+from scipy.spatial.distance import cdist
 from sklearn import metrics as peer
 
 from nnkit import silhouette_samples, silhouette_score
@@ -44,6 +45,17 @@ def test_agrees_with_scikit_learn_at_any_thread_count():
     assert silhouette_score(X, names) == scores.mean()
     sampled = silhouette_score(X, names, sample_size=1000, random_state=0)
     assert 0 < abs(sampled - scores.mean()) < 0.02
+
+
+@pytest.mark.parametrize(("d", "spread"), [(3, 0.3), (3, 30), (26, 0.5), (26, 30)])
+def test_large_clusters_with_copies_whether_or_not_bounds_rule_them_out(d, spread):
+    rng, sizes = np.random.default_rng(d), [450, 430, 200, 70, 70, 9, 2, 1]
+    labels = rng.permutation(np.repeat(np.arange(len(sizes)), sizes))
+    X = rng.normal(size=(len(sizes), d))[labels] + spread * rng.normal(size=(len(labels), d))
+    X[:40], X[labels == 3] = X[-40:], X[np.argmax(labels == 3)]
+    scores = silhouette_samples(X, labels, n_jobs=3)
+    assert_allclose(scores, plain_silhouettes(cdist(X, X), labels), atol=1e-11)
+    assert_array_equal(scores, silhouette_samples(X, labels, n_jobs=1))
 
 
 @pytest.mark.parametrize(

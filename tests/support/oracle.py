@@ -37,7 +37,7 @@ def periodic_gaps(Q, X, boxsize):
 
 
 def distances(Q, X, metric="euclidean", p=2, boxsize=None):
-    Q, X = np.asarray(Q, np.float64), np.asarray(X, np.float64)
+    Q, X = np.asfortranarray(Q, np.float64), np.asfortranarray(X, np.float64)  # summed by column
     if boxsize is not None:
         return np.array([_from_gaps(gaps, metric, p) for gaps in periodic_gaps(Q, X, boxsize)])
     if metric == "cosine":
@@ -68,6 +68,8 @@ def nearest(D, k, max_distance=np.inf, where=True, skip_own=False):
     D = np.where((max_distance >= D) & where, D, np.inf)
     if skip_own:
         np.fill_diagonal(D, np.inf)
+    if 0 < k < D.shape[1]:  # which only speeds the sort
+        D[np.partition(D, k - 1)[:, k - 1 : k] < D] = np.inf
     ids = np.argsort(D, axis=1, kind="stable")[:, :k]
     found = np.take_along_axis(D, ids, axis=1)
     return found, np.where(np.isinf(found), -1, ids)
