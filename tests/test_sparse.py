@@ -203,6 +203,17 @@ def test_a_graph_of_sparse_rows_feeds_lof(metric):
         lof.fit(X[::-1], graph=graph)
 
 
+@pytest.mark.parametrize("metric", ["euclidean", "cosine", "manhattan", "canberra", "hamming"])
+def test_the_first_queries_read_rows_and_later_ones_read_lists(metric):
+    X = sparse.random_array((4000, 30), density=0.5, format="csr", rng=0)
+    X.data = np.ceil(4 * X.data)
+    expected = nnkit.knn(X.toarray(), X[:8].toarray(), k=5, metric=metric)
+    index = nnkit.BruteForce(X[:3990], metric=metric, n_jobs=3)
+    index.insert(X[3990:])
+    for _ in range(9):
+        oracle.assert_same(index.query(X[:8], 5), expected)
+
+
 def test_a_table_that_could_never_be_dense(tmp_path):
     n, d = 3000, 2**31 - 1
     columns = np.arange(n) // 2 * 1_000_003

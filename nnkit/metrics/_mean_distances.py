@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+from itertools import combinations_with_replacement
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -27,7 +29,9 @@ if TYPE_CHECKING:
 # Smaller clusters cost less to evaluate than to rule out.
 _LARGE_CLUSTER = 64
 # Unless bounds leave less than this share of the pairs, it is faster to take each pair once.
-_MOST_WANTED = 0.6
+_MOST_WANTED = 0.5
+# So are the pairs within a cluster, if it has this many rows, and terms in them all.
+_HALVED_ROWS, _HALVED_TERMS = 1000, 1 << 26
 # The sides of the blocks that those are taken in: for a few rows, and for more than eight blocks.
 _SMALL_SIDE, _LARGE_SIDE = 1020, 2040
 # Distances from rows to clusters that are held at once.
@@ -117,7 +121,7 @@ class SortedClusters:
             return self._from_moments()
         own, other = np.zeros(len(self.points)), np.full(len(self.points), np.inf)
         if not (self.metric.record.is_norm and self._from_rivals(own, other, verbose)):
-            self._from_blocks(own, other, verbose)
+            self._from_blocks(own, other, 0, len(own), verbose)
         return own, other
 
     def _from_rivals(self, own: Doubles, other: Doubles, verbose: bool) -> bool:
@@ -132,6 +136,8 @@ class SortedClusters:
         rivals = Rivals(points, self.labels, self.starts, means, spreads, self.metric.power, team)
         sums = WantedSums(self.labels, self.starts, own, other)
         sums.bind(distance, points, spans, team)
+        least = max(_HALVED_ROWS, (_HALVED_TERMS / points.shape[1]) ** 0.5)
+        n_halved = int(np.count_nonzero(self.sizes >= least))
         for rows in _batches(len(points), len(spans)):
             wanted = np.ones((rows.stop - rows.start, len(spans) - 1), np.bool)
             rivals.mark(rows.start, self._to_means(distance, points[rows], means), wanted, team)
@@ -139,20 +145,26 @@ class SortedClusters:
                 shares = wanted[:: len(wanted) // 257 + 1].mean(axis=0)
                 if (shares * np.diff(self.starts[spans])).sum() > _MOST_WANTED * len(points):
                     return False
+            halved = np.flatnonzero(self.labels[rows] < n_halved)
+            wanted[halved, self.labels[rows][halved]] = False
             sums.take(rows.start, wanted, team, verbose)
+        for cluster in range(n_halved):
+            self._from_blocks(own, other, self.starts[cluster], self.starts[cluster + 1], verbose)
         return True
 
-    def _from_blocks(self, own: Doubles, other: Doubles, verbose: bool) -> None:
-        """Go through the upper half of the matrix, in which each distance serves both its points."""
-        n, sums = len(self.points), BlockSums(self.labels, self.starts, own, other)
-        side = -(-n // -(-n // (_SMALL_SIDE if n <= 8 * _SMALL_SIDE else _LARGE_SIDE)))
-        parts = [self.points[first : first + side] for first in range(0, n, side)]
-        room, (tops, lefts) = np.empty((side, side)), np.triu_indices(len(parts))
-        for turn in counted(range(len(tops)), verbose, "silhouette"):
-            x, y = parts[tops[turn]], parts[lefts[turn]]
-            block = room[: len(x), : len(y)]
-            centred.pairwise(self.metric.distance, x, y, 1, block, self.team)
-            sums.take(block, tops[turn] * side, lefts[turn] * side, self.team)
+    def _from_blocks(
+        self, own: Doubles, other: Doubles, first: int, stop: int, verbose: bool
+    ) -> None:
+        """Go through the upper half of whole clusters' matrix. A distance serves both its points."""
+        n, sums = stop - first, BlockSums(self.labels, self.starts, own, other)
+        side = math.ceil(n / math.ceil(n / (_SMALL_SIDE if n <= 8 * _SMALL_SIDE else _LARGE_SIDE)))
+        parts = {top: self.points[top : min(top + side, stop)] for top in range(first, stop, side)}
+        room, corners = np.empty((side, side)), list(combinations_with_replacement(parts, 2))
+        for turn in counted(range(len(corners)), verbose, "silhouette"):
+            top, left = corners[turn]
+            block = room[: len(parts[top]), : len(parts[left])]
+            centred.pairwise(self.metric.distance, parts[top], parts[left], 1, block, self.team)
+            sums.take(block, top, left, self.team)
 
     def _moments(self, points: Floats) -> tuple[Doubles, Doubles]:
         tracker = Means(points, None, len(self.sizes), self.team)

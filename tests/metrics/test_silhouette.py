@@ -9,6 +9,7 @@ from scipy.spatial.distance import cdist
 from sklearn import metrics as peer
 
 from nnkit import silhouette_samples, silhouette_score
+from nnkit.metrics import _mean_distances
 
 
 def plain_silhouettes(D, labels):
@@ -48,8 +49,11 @@ def test_agrees_with_scikit_learn_at_any_thread_count():
 
 
 @pytest.mark.parametrize(("d", "spread"), [(3, 0.3), (3, 30), (26, 0.5), (26, 30)])
-def test_large_clusters_with_copies_whether_or_not_bounds_rule_them_out(d, spread):
-    rng, sizes = np.random.default_rng(d), [450, 430, 200, 70, 70, 9, 2, 1]
+def test_large_clusters_whether_or_not_bounds_rule_them_out(d, spread, monkeypatch):
+    monkeypatch.setattr(_mean_distances, "_HALVED_ROWS", 440)
+    monkeypatch.setattr(_mean_distances, "_HALVED_TERMS", 1)
+    monkeypatch.setattr(_mean_distances, "_SMALL_SIDE", 200)
+    rng, sizes = np.random.default_rng(d), [450, 430, *[70] * 12, 9, 2, 1]
     labels = rng.permutation(np.repeat(np.arange(len(sizes)), sizes))
     X = rng.normal(size=(len(sizes), d))[labels] + spread * rng.normal(size=(len(labels), d))
     X[:40], X[labels == 3] = X[-40:], X[np.argmax(labels == 3)]

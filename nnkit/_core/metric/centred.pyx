@@ -33,14 +33,17 @@ cnp.import_array()
 cdef enum:
     # Rows in a task, at most. They share each reading of a chunk.
     BAND_ROWS = 4 * BLOCK_ROWS
-    # Tasks shrink until there are this many.
+    # Tasks shrink until there are this many, or they write this little of each row.
     MANY_TASKS = 64
+    LEAST_CHUNK_BYTES = 256
     # The fewest terms in all, and rows on each side, that repay a trial and centring.
     LEAST_TERMS = 1 << 24
     LEAST_ROWS = 32
     LEAST_FIXED_ROWS = 256
-    # A second look costs about as much as 20 pairs. One pair in this many may need it.
+    # A second look costs as much as 10 to 40 pairs. One pair in this many may need it, or in the
+    # greater number if there is another pairing to try.
     DOUBT_RATIO = 100
+    FIRST_DOUBT_RATIO = 300
 
 
 cdef Recipe recipe_for(const DistanceView* metric, Pairing pairing, bint single,
@@ -133,7 +136,7 @@ cdef class CentredMatrix(Job):
             self.n_bands, self.n_chunks = ceil_div(n, self.band), ceil_div(m, self.chunk)
             if self.n_bands * self.n_chunks >= MANY_TASKS << self.mirrored:
                 return
-            if self.chunk > MAX_PANEL_WIDTH:
+            if n_panels > 1 and self.chunk * item_size(self.out.single) > LEAST_CHUNK_BYTES:
                 n_panels //= 2
             elif self.band > BLOCK_ROWS:
                 self.band //= 2
@@ -322,7 +325,8 @@ cdef CentredMatrix after_trial(Distance distance, x, y, cnp.ndarray out, Team te
         trial = CentredMatrix(distance, pairing, a, b, centre, unit, tried)
         trial.is_trial = True
         trial.run(Team(1))
-        if DOUBT_RATIO * (trial.n_doubtful - 1) <= tried.size:  # one may be a row with itself
+        ratio = FIRST_DOUBT_RATIO if pairing == PRODUCTS else DOUBT_RATIO
+        if ratio * (trial.n_doubtful - 1) <= tried.size:  # one may be a row with itself
             return CentredMatrix(distance, pairing, x, y, centre, unit, out)
     return None
 

@@ -31,7 +31,7 @@ cdef enum:
     MAX_CHUNK = 512
     # Blocks shrink until there are this many, but not below this many rows.
     MANY_TASKS = 64
-    LEAST_BLOCK_ROWS = 120
+    LEAST_BLOCK_ROWS = 180
     # A task reads this many rows of a given matrix, or this many of its columns.
     TASK_ROWS = 16
     TASK_COLUMNS = 128

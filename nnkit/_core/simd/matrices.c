@@ -61,6 +61,8 @@ static void centre_points(const Recipe *recipe, const Matrix *points, const Cent
     }
 }
 
+enum { COLUMNS_AHEAD = 12 }; /* of a panel, which comes from the level-2 cache */
+
 #define EACH \
     UNROLL for (int r = 0; r < TILE_ROWS; r++) UNROLL for (int v = 0; v < TILE_VECTORS; v++)
 
@@ -76,7 +78,8 @@ static void centre_points(const Recipe *recipe, const Matrix *points, const Cent
             const ptrdiff_t stop = j + run < end ? j + run : end;                                  \
             vector sums[TILE_ROWS][TILE_VECTORS];                                                  \
             EACH sums[r][v] = (vector){0};                                                         \
-            do {                                                                                   \
+            _Pragma("GCC unroll 4") do {                                                           \
+                __builtin_prefetch((const vector *)panel + (j + COLUMNS_AHEAD) * TILE_VECTORS);    \
                 EACH {                                                                             \
                     const vector x = (vector)load64((const vector *)panel + j * TILE_VECTORS + v); \
                     const vector q = ((const real *)rows[r])[j] - (vector){0}, sum = sums[r][v];   \
@@ -163,6 +166,8 @@ INLINE void copy_lanes(void *to, const void *from, size_t n_bytes)
             const int n = out.d - i < WIDTH ? out.d - i : WIDTH;                                   \
             const real *panel = (const real *)y.values + i * d;                                    \
             vector sums[TILE_ROWS][TILE_VECTORS];                                                  \
+            for (int r = 0; r < out.n; r++)                                                        \
+                __builtin_prefetch((real *)out.data + r * out.row_step + i + n - 1);               \
             if (pairing == MAXIMA)                                                                 \
                 sum_maxima(rows, panel, begin, end, sums);                                         \
             else if (pairing == PRODUCTS)                                                          \
