@@ -155,7 +155,7 @@ class SortedClusters:
     def _from_blocks(
         self, own: Doubles, other: Doubles, first: int, stop: int, verbose: bool
     ) -> None:
-        """Go through the upper half of whole clusters' matrix. A distance serves both its points."""
+        """Go through the upper half of whole clusters' matrix. A distance serves both points."""
         n, sums = stop - first, BlockSums(self.labels, self.starts, own, other)
         side = math.ceil(n / math.ceil(n / (_SMALL_SIDE if n <= 8 * _SMALL_SIDE else _LARGE_SIDE)))
         parts = {top: self.points[top : min(top + side, stop)] for top in range(first, stop, side)}

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from nnkit._core.runtime.arrays import take
 from nnkit._core.runtime.team import Team
 from nnkit._engines.precomputed import Precomputed
 from nnkit._estimators.matrices import refuse_distances_as_points
@@ -192,11 +193,10 @@ def silhouettes(
     elif is_sparse(points):
         own, other = from_sparse(points[order], labels, starts, metric, team, verbose)
     else:
-        own, other = SortedClusters(points[order], labels, starts, metric, team).mean_distances(
-            verbose
-        )
+        points = take(points, order, team)
+        own, other = SortedClusters(points, labels, starts, metric, team).mean_distances(verbose)
         if metric.takes_gaps:
-            own -= self_distances(metric, points[order], team) / np.maximum(sizes[labels] - 1, 1)
+            own -= self_distances(metric, points, team) / np.maximum(sizes[labels] - 1, 1)
     larger, scores = np.maximum(own, other), np.empty(len(points))
     defined = (larger > 0) & (sizes[labels] > 1)
     scores[order] = np.divide(other - own, larger, out=np.zeros(len(points)), where=defined)

@@ -52,7 +52,7 @@ cdef class PlaneSigns(Pairwise):
 
 @cython.final
 cdef class EstimatedSigns(PlaneSigns):
-    """The same bits. A tile is multiplied in float32, and again only if that leaves a sign in doubt.
+    """The same bits. A tile is multiplied in float32, and again if that leaves a sign in doubt.
 
     Each of an estimate's d + 2 roundings is within 2^-24 of the sum of the terms' magnitudes.
     """

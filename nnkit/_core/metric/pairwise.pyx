@@ -40,7 +40,7 @@ cdef enum:
 cdef bint enter(const DistanceView* metric, double distance, const Matrix* x, Py_ssize_t i,
                 const Matrix* y, Py_ssize_t j, const Matrix* out, Py_ssize_t row,
                 Py_ssize_t column) noexcept nogil:
-    """Store the canonical distance of x[i] and y[j], and say whether the output's dtype holds it."""
+    """Store the canonical distance of x[i] and y[j], and say whether the output holds it."""
     cdef double stored, largest
     cdef bint flat = metric.report == ROOT or metric.report == KEY
     cdef bint lost = False

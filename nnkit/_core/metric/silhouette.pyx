@@ -40,7 +40,7 @@ cdef enum:
 cdef class Sums(Job):
     """Each of n points' mean distances to the rest of its `own` cluster and the nearest `other`.
 
-    Cluster c begins at `starts[c]`, of (k + 1,). The other arrays are (n,), and are filled in place.
+    Cluster c begins at `starts[c]`, of (k + 1,). The other arrays are (n,).
     """
 
     cdef const int64_t[::1] starts, labels

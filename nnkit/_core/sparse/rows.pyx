@@ -124,7 +124,8 @@ def tidy_copy(matrix, Team team):
     job.hold_array(&job.columns, columns)
     job.hold_array(&job.new_values, parts[0])
     job.hold_array(&job.new_columns, parts[1])
-    job.width, job.is_long, job.single = matrix.shape[1], columns.itemsize == 8, values.itemsize == 4
+    job.is_long, job.single = columns.itemsize == 8, values.itemsize == 4
+    job.width = matrix.shape[1]
     job.run(offsets, team)
     return None if job.is_untidy else parts
 
