@@ -52,6 +52,7 @@ cdef enum:
     COARSE_RATIO = 64
 
 
+TUNE=[256,480]
 cdef class ScanPoints:
     """C-contiguous (n, d) points, their largest magnitude and their screen, which may be None.
 
@@ -120,11 +121,11 @@ cdef class Scan(Job):
         if self.codes == NULL:
             self.chunk = self.panel_points
         if self.short_codes != NULL:
-            self.chunk = max(self.chunk, <Py_ssize_t>LEAST_SHORT_CHUNK)
+            self.chunk = max(self.chunk, <Py_ssize_t>TUNE[0])
         if self.sifted:
             self.chunk = round_up(self.chunk, SLICE_POINTS)
         most_queries = clamp(<Py_ssize_t>(2e7 / (self.pair_cost * self.chunk)), 1,
-                             clamp(most_queries, 1, BLOCK_QUERIES))
+                             clamp(most_queries, 1, TUNE[1]))
 
         self.n_slices = 1
         if m < self.n_workers * LEAST_BLOCK_QUERIES:
@@ -161,6 +162,7 @@ cdef class Scan(Job):
                 block.scratch = <float*>self.allocate(coding_bytes(d))
                 block.swept = self.codes[0]
             if self.short_codes != NULL:
+                block.codes.run_starts = NULL  # as for the points
                 block.row_codes = self.scanned.screen.query_rows(self, self.block_size)
                 block.short_codes = query_codes(self, self.block_size,
                                                 4 * self.short_codes.n_groups)
@@ -271,7 +273,7 @@ cdef class Scan(Job):
                 tiles.product_sweep(&block.codes, tile, block.bounds + tile, self.codes,
                                     &block.sweep)
             elif block.leading:
-                tiles.screen_sweep(&block.short_codes, tile, block.bounds + tile, self.short_codes,
+                tiles.refine_sweep(&block.short_codes, tile, block.bounds + tile, self.short_codes,
                                    NULL, &block.sweep)
                 block.n_refined += block.sweep.n_survivors
                 tiles.refine_sweep(&block.row_codes, tile, block.bounds + tile, self.codes, NULL,

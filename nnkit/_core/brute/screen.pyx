@@ -129,7 +129,9 @@ cdef class Screen(Arena):
             self.short = Screen(np.zeros(axes.projection.width), 1, by_row, as_queries)
         self.groups = np.zeros((0, 4 * self.codes.n_groups), dtype=np.uint8)
         self.terms = [np.zeros(0, dtype) for dtype in TERMS.values()]
-        n_runs = count_runs(self.codes.n_groups) if as_queries or not by_row else 0
+        # Codes that are never swept are finer without the limit that runs set.
+        is_swept = axes is None and (as_queries or not by_row)
+        n_runs = count_runs(self.codes.n_groups) if is_swept else 0
         self.terms[4] = np.zeros((0, n_runs), np.int32)
 
     def write(self, points, Py_ssize_t first, Team team):
@@ -184,7 +186,7 @@ cdef class Screen(Arena):
     cdef Codes query_rows(self, Arena arena, Py_ssize_t n) except *:
         """Do as `query_codes` does, but by row, for a screen with axes."""
         cdef Codes codes = query_codes(arena, n, 4 * self.codes.n_groups)
-        codes.width = 1
+        codes.width, codes.run_starts = 1, NULL
         return codes
 
     cdef void code_tile(self, const Matrix* points, const Codes* codes, const Codes* short_codes,
@@ -224,12 +226,17 @@ cdef class Screen(Arena):
         """Return codes that a sweep can read from `first` to `stop`, for a screen with axes."""
         cdef Codes panels = self.codes
         panels.width, panels.n_groups = tiles.panel_width, ceil_div(2 * self.axes.projection.n_groups, 4)
-        cdef Py_ssize_t n_runs = count_runs(panels.n_groups)
-        stop = round_up(stop, panels.width)
-        cdef int32_t* runs = <int32_t*>scratch + (stop - first) * panels.n_groups
-        panels.bytes = <uint8_t*>interleave(<int32_t*>self.codes.bytes, self.codes.n_groups,
-                                            panels.n_groups, first, stop, <int32_t*>scratch)
-        panels.run_starts = interleave(self.codes.run_starts, n_runs, n_runs, first, stop, runs)
+        # It points to where the panel of row 0 would be.
+        panels.bytes = <uint8_t*>(<uintptr_t>scratch - 4 * first * panels.n_groups)
+        cdef const int32_t* rows = <int32_t*>self.codes.bytes
+        cdef int32_t* out = <int32_t*>scratch
+        cdef Py_ssize_t g, lane, row_step = self.codes.n_groups
+        while first < stop:
+            for g in range(panels.n_groups):
+                for lane in range(panels.width):
+                    out[lane] = rows[(first + lane) * row_step + g]
+                out += panels.width
+            first += panels.width
         return panels
 
     cdef Gauge code_for_products(self, const Matrix* query, const Codes* codes, Py_ssize_t place,
@@ -270,20 +277,6 @@ cdef Codes query_codes(Arena arena, Py_ssize_t n, Py_ssize_t d) except *:
     return Codes(groups, terms, terms + capacity, terms + 2 * capacity,
                  <int32_t*>terms + 3 * capacity, n_groups, tiles.tile_rows, 127, tiles.code_bias,
                  <int32_t*>terms + 4 * capacity)
-
-
-cdef int32_t* interleave(const int32_t* rows, Py_ssize_t row_step, Py_ssize_t n_groups,
-                         Py_ssize_t first, Py_ssize_t stop, int32_t* out) noexcept nogil:
-    """Lay out some rows' groups in panels, and return where the panel of row 0 would be."""
-    cdef Py_ssize_t g, lane, width = tiles.panel_width
-    cdef uintptr_t origin = <uintptr_t>out - first * n_groups * sizeof(int32_t)
-    while first < stop:
-        for g in range(n_groups):
-            for lane in range(width):
-                out[lane] = rows[(first + lane) * row_step + g]
-            out += width
-        first += width
-    return <int32_t*>origin
 
 
 cdef class Quantise(Job):

@@ -74,3 +74,93 @@ static void shorten(const Frame *frame, const Projection *axes, const Matrix *po
                              SHORT_ROUNDING * axes->usual_tail);
     }
 }
+
+/* Lists the pairs that short codes leave. They are many and need no estimates, so they are first
+ * marked, and then read out, with hardly a branch. */
+INLINE void list_pairs(int both_ways, const Codes *queries, ptrdiff_t first_query,
+                       const float *bounds, const Codes *given, const float *point_bounds,
+                       Sweep *sweep)
+{
+    enum { WIDTH = TILE_VECTORS * LANES32, MOST_WORDS = 16, BURST = 4 };
+    const QueryTile tile = query_tile(0, queries, first_query, bounds, sweep->n_rows);
+    const Codes points = *given;
+    const ptrdiff_t first = sweep->next, stop = sweep->stop;
+    uint64_t marks[MOST_WORDS][TILE_ROWS];
+    int n_words = 0, found = 0;
+    for (; n_words < MOST_WORDS && first + 64 * n_words < stop; n_words++) {
+        uint64_t *words = memset(marks[n_words], 0, sizeof marks[0]);
+        for (ptrdiff_t at = 0, point = first + 64 * n_words; at < 64 && point < stop;
+             at += WIDTH, point += WIDTH) {
+            uint64_t allowed = allowed_in_panel(sweep, point, WIDTH), hits[TILE_ROWS] = {0};
+            if (allowed)
+                test_panel(0, both_ways, &tile, &points, point_bounds, point, hits, NULL);
+            UNROLL for (int r = 0; r < TILE_ROWS; r++)
+                words[r] |= (hits[r] & allowed) << at;
+        }
+        UNROLL for (int r = 0; r < TILE_ROWS; r++)
+            found += __builtin_popcountll(words[r]);
+        if (found > MAX_SURVIVORS - BURST) /* which the first word cannot reach */
+            break;
+    }
+    Survivor *out = sweep->survivors;
+    for (int r = 0; r < TILE_ROWS; r++)
+        for (int word = 0; word < n_words; word++) {
+            uint64_t bits = marks[word][r];
+            Survivor *end = out + __builtin_popcountll(bits);
+            do
+                UNROLL for (int b = 0; b < BURST; b++, bits &= bits - 1, out++) {
+                    out->point = first + 64 * word + __builtin_ctzll(bits | (uint64_t)1 << 63);
+                    out->row = r;
+                }
+            while (bits);
+            out = end;
+        }
+    sweep->next = first + 64 * n_words;
+    sweep->n_survivors = out - sweep->survivors;
+}
+
+INLINE void estimate_pairs(const Codes queries, ptrdiff_t first_query, const float *bounds,
+                           const Codes points, const float *point_bounds, Sweep *sweep)
+{
+    enum { RUN = 4 }; /* pairs read together, so that their cache misses overlap */
+    const ptrdiff_t length = 4 * points.n_groups;
+    const int n = sweep->n_survivors;
+    Survivor *survivors = sweep->survivors;
+    int32_t products[MAX_SURVIVORS + RUN];
+    for (int s = 0; s < n; s += RUN) {
+        const uint8_t *q[RUN], *x[RUN];
+        i32v dots[RUN] = {0};
+        UNROLL for (int p = 0; p < RUN; p++) {
+            const Survivor *pair = survivors + (s + p < n ? s + p : n - 1);
+            q[p] = queries.bytes + length * (first_query + pair->row);
+            x[p] = points.bytes + length * pair->point;
+        }
+        for (ptrdiff_t j = 0; j < length; j += VECTOR_BYTES)
+            UNROLL for (int p = 0; p < RUN; p++)
+                dots[p] = dot_bytes(dots[p], load_i32(q[p] + j), load_i32(x[p] + j));
+        UNROLL for (int p = 0; p < RUN; p++)
+            products[s + p] = total_i32(dots[p]);
+    }
+    int kept = 0;
+    for (int s = 0; s < n; s++) {
+        const ptrdiff_t r = survivors[s].row, i = first_query + r, at = survivors[s].point;
+        float product = (float)(points.start[at] + products[s]) * points.scale[at];
+        float square = points.square[at] + queries.square[i] - 2 * queries.scale[i] * product;
+        float bound = point_bounds && point_bounds[at] > bounds[r] ? point_bounds[at] : bounds[r];
+        float limit = bound + queries.error[i] + points.error[at];
+        if (__builtin_expect(square <= limit * limit, 0))
+            survivors[kept++] = (Survivor){clipped_root(square), at, r};
+    }
+    sweep->n_survivors = kept;
+}
+
+static void refine_sweep(const Codes *queries, ptrdiff_t first_query, const float *bounds,
+                         const Codes *points, const float *point_bounds, Sweep *sweep)
+{
+    if (points->width == 1)
+        estimate_pairs(*queries, first_query, bounds, *points, point_bounds, sweep);
+    else if (point_bounds)
+        list_pairs(1, queries, first_query, bounds, points, point_bounds, sweep);
+    else
+        list_pairs(0, queries, first_query, bounds, points, NULL, sweep);
+}

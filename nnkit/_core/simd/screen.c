@@ -53,10 +53,9 @@ INLINE f32v nearest_whole(f32v x) { return (x + 0x1.8p23f) - 0x1.8p23f; }
 
 INLINE int32_t total_i32(i32v v)
 {
-    int32_t total = 0;
-    UNROLL for (int lane = 0; lane < LANES32; lane++)
-        total += v[lane];
-    return total;
+    UNROLL for (int gap = LANES64 / 2; gap; gap /= 2)
+        v += (i32v)swap_lanes((f64v)v, gap);
+    return v[0] + v[1];
 }
 
 INLINE ptrdiff_t count_runs(ptrdiff_t n_groups) { return (n_groups + RUN_GROUPS - 1) / RUN_GROUPS; }
@@ -85,7 +84,7 @@ static void quantise(const Frame *frame, const Matrix *data, ptrdiff_t row, cons
     int32_t *run_start = NULL;
     float error, span = frame_row(frame, data, row, scratch, &error);
     if (SUMS_RUNS && codes->run_starts) {
-        /* Half a run's codes stay within a length of twice the limit; see `multiply_codes`. */
+        /* Half a run's codes stay within a length of twice the limit; see `add_run`. */
         float least = longest_half_run(scratch, d) * codes->limit /
                       (2 * codes->limit - HALF_RUN_ROUNDING);
         span = span > least ? span : least;
@@ -140,7 +139,7 @@ static void quantise(const Frame *frame, const Matrix *data, ptrdiff_t row, cons
 }
 
 /* Runs `statement` for each `query` of a tile and each vector of `codes` in a panel, and for each
- * of n > 0 groups, from `q` and `x` on. It leaves those pointers after them. */
+ * of n > 0 groups, from `q` and `x` on. It moves those pointers. */
 #define FOR_GROUPS(n, q, x, statement)                          \
     for (const uint8_t *end = q + 4 * TILE_ROWS * (n);;) {      \
         i32v codes[TILE_VECTORS];                               \
@@ -168,109 +167,143 @@ INLINE void add_products(int words, const uint8_t *q, const uint8_t *x, ptrdiff_
                                   : dot_bytes(dots[r][v], query, codes[v]))
 }
 
+#ifdef HALF_DOTS
+/* Adds the products of a run of n groups to `earlier` ones, or to 0. By Cauchy-Schwarz, that of two
+ * half runs is within 128 * 254, and so fits 16 bits. Sums that wrap on the way still end there,
+ * and that spares every second multiplication. */
+INLINE void add_run(int earlier, const uint8_t *q, const uint8_t *x, const int32_t *starts,
+                    ptrdiff_t n, i32v dots[TILE_ROWS][TILE_VECTORS])
+{
+    u16v halves[TILE_ROWS][TILE_VECTORS];
+    UNROLL for (int v = 0; v < TILE_VECTORS; v++)
+        UNROLL for (int r = 0; r < TILE_ROWS; r++)
+            halves[r][v] = (u16v)load_i32(starts + v * LANES32);
+    FOR_GROUPS(n < RUN_GROUPS ? n : RUN_GROUPS, q, x, {
+        halves[r][v] += half_dots(query, codes[v]);
+        IN_REGISTER(halves[r][v]);
+    })
+    UNROLL for (int v = 0; v < TILE_VECTORS; v++)
+        UNROLL for (int r = 0; r < TILE_ROWS; r++)
+            dots[r][v] = add_halves(earlier ? dots[r][v] : (i32v){0}, halves[r][v]);
+}
+#endif
+
 /* The integer products of a tile of queries with the panel that begins at `point`. */
 INLINE void multiply_codes(const uint8_t *q, const Codes *points, ptrdiff_t point,
                            i32v dots[TILE_ROWS][TILE_VECTORS])
 {
-    const uint8_t *x = points->bytes + 4 * point * points->n_groups;
+    const ptrdiff_t n_groups = points->n_groups;
+    const uint8_t *x = points->bytes + 4 * point * n_groups;
 #ifdef HALF_DOTS
-    /* By Cauchy-Schwarz, the product of two half runs is within 128 * 254, and so fits 16 bits.
-     * Sums that wrap on the way still end there, and that spares every second multiplication. */
-    const int32_t *starts = points->run_starts + point * count_runs(points->n_groups);
-    ptrdiff_t left = points->n_groups;
-#define ADD_RUN(earlier)                                                                    \
-    {                                                                                       \
-        u16v halves[TILE_ROWS][TILE_VECTORS];                                               \
-        UNROLL for (int v = 0; v < TILE_VECTORS; v++, starts += LANES32)                    \
-            UNROLL for (int r = 0; r < TILE_ROWS; r++)                                      \
-                halves[r][v] = (u16v)load_i32(starts);                                      \
-        FOR_GROUPS(left < RUN_GROUPS ? left : RUN_GROUPS, q, x,                             \
-                   { halves[r][v] += half_dots(query, codes[v]); IN_REGISTER(halves[r][v]); }) \
-        UNROLL for (int v = 0; v < TILE_VECTORS; v++)                                       \
-            UNROLL for (int r = 0; r < TILE_ROWS; r++)                                      \
-                dots[r][v] = add_halves(earlier, halves[r][v]);                             \
+    enum { WIDTH = TILE_VECTORS * LANES32 };
+    if (__builtin_expect(points->run_starts != NULL, 1)) {
+        const int32_t *starts = points->run_starts + point * count_runs(n_groups);
+        add_run(0, q, x, starts, n_groups, dots);
+        for (ptrdiff_t g = RUN_GROUPS; g < n_groups; g += RUN_GROUPS)
+            add_run(1, q + 4 * TILE_ROWS * g, x + 4 * WIDTH * g, starts += WIDTH, n_groups - g, dots);
+        return;
     }
-    ADD_RUN((i32v){0})
-    while ((left -= RUN_GROUPS) > 0)
-        ADD_RUN(dots[r][v])
-#undef ADD_RUN
-#else
+#endif
     UNROLL for (int v = 0; v < TILE_VECTORS; v++)
         UNROLL for (int r = 0; r < TILE_ROWS; r++)
             dots[r][v] = load_i32(points->start + point + v * LANES32);
-    add_products(0, q, x, points->n_groups, dots);
-#endif
+    add_products(0, q, x, n_groups, dots);
 }
 
+/* A tile of queries, as a sweep tests them. */
+typedef struct {
+    const uint8_t *bytes;
+    float factor[TILE_ROWS], square[TILE_ROWS], error[TILE_ROWS], reach[TILE_ROWS];
+} QueryTile;
+
+INLINE QueryTile query_tile(int products, const Codes *queries, ptrdiff_t first,
+                            const float *bounds, int n_rows)
+{
+    QueryTile tile = {.bytes = queries->bytes + 4 * first * queries->n_groups};
+    for (int r = 0; r < TILE_ROWS; r++) {
+        int live = r < n_rows; /* NaN fails every test */
+        tile.factor[r] = live ? (products ? -1 : -2) * queries->scale[first + r] : 0;
+        tile.square[r] = live ? queries->square[first + r] : NAN;
+        tile.error[r] = live ? queries->error[first + r] : 0;
+        tile.reach[r] = live ? bounds[r] + tile.error[r] : NAN;
+    }
+    return tile;
+}
+
+/* Sets a bit in `hits` for each pair with a panel that survives, and writes any `estimates`: of
+ * minus the products, or of the squared distances. */
+INLINE void test_panel(int products, int both_ways, const QueryTile *tile, const Codes *points,
+                       const float *point_bounds, ptrdiff_t point, uint64_t hits[TILE_ROWS],
+                       f32v (*estimates)[TILE_VECTORS])
+{
+    i32v dots[TILE_ROWS][TILE_VECTORS];
+    multiply_codes(tile->bytes, points, point, dots);
+    UNROLL for (int v = 0; v < TILE_VECTORS; v++) {
+        ptrdiff_t at = point + v * LANES32;
+        f32v x_scale = load32(points->scale + at), x_square = load32(points->square + at);
+        f32v x_error = load32(points->error + at);
+        f32v x_reach = both_ways ? load32(point_bounds + at) + x_error : x_error;
+        UNROLL for (int r = 0; r < TILE_ROWS; r++) {
+            f32v product = __builtin_convertvector(dots[r][v], f32v) * x_scale;
+            f32v estimate =
+                products ? product * tile->factor[r]
+                         : fma32(product, splat32(tile->factor[r]), x_square + tile->square[r]);
+            f32v limit = x_error + tile->reach[r];
+            if (both_ways)
+                limit = max32(limit, x_reach + tile->error[r]);
+            limit = products ? limit : limit * limit;
+            hits[r] |= (uint64_t)at_most32(estimate, limit) << v * LANES32;
+            if (estimates)
+                estimates[r][v] = estimate;
+        }
+    }
+}
+
+/* Rounding may have left a square below 0. This clips it without a branch. */
+INLINE float clipped_root(float square) { return sqrtf(0.5f * (square + fabsf(square))); }
+
 INLINE void sweep_codes(int products, int both_ways, const Codes *queries, ptrdiff_t first_query,
-                        const float *bounds, const Codes *points, const float *point_bounds,
+                        const float *bounds, const Codes *given, const float *point_bounds,
                         Sweep *sweep)
 {
     enum { WIDTH = TILE_VECTORS * LANES32 };
-    const ptrdiff_t n_groups = points->n_groups;
-    const uint8_t *query_bytes = queries->bytes + 4 * first_query * n_groups;
-    float factor[TILE_ROWS], square[TILE_ROWS], error[TILE_ROWS], reach[TILE_ROWS];
-    for (int r = 0; r < TILE_ROWS; r++) {
-        int live = r < sweep->n_rows; /* NaN fails every test */
-        factor[r] = live ? (products ? -1 : -2) * queries->scale[first_query + r] : 0;
-        square[r] = live ? queries->square[first_query + r] : NAN;
-        error[r] = live ? queries->error[first_query + r] : 0;
-        reach[r] = live ? bounds[r] + error[r] : NAN;
-    }
-
+    const QueryTile tile = query_tile(products, queries, first_query, bounds, sweep->n_rows);
+    const Codes points = *given;
     /* Rows with hits are noted without a branch, and their survivors are listed afterwards. */
-    enum { MOST_NOTES = SURVIVOR_BATCH + TILE_ROWS };
     struct {
         uint64_t bits;
         uint32_t panel, row;
-    } notes[MOST_NOTES];
-    float estimates[SURVIVOR_BATCH][TILE_ROWS][WIDTH] __attribute__((aligned(VECTOR_BYTES)));
+    } notes[SURVIVOR_BATCH + TILE_ROWS];
+    f32v estimates[SURVIVOR_BATCH][TILE_ROWS][TILE_VECTORS];
     ptrdiff_t firsts[SURVIVOR_BATCH], point = sweep->next;
     int found = 0, n_notes = 0, n_panels = 0;
     for (; point < sweep->stop && found < SURVIVOR_BATCH; point += WIDTH) {
-        uint64_t allowed = allowed_in_panel(sweep, point, WIDTH);
+        uint64_t allowed = allowed_in_panel(sweep, point, WIDTH), hits[TILE_ROWS] = {0}, any = 0;
         if (!allowed)
             continue;
-
-        i32v dots[TILE_ROWS][TILE_VECTORS];
-        multiply_codes(query_bytes, points, point, dots);
-
-        uint64_t hits[TILE_ROWS] = {0}, any = 0;
-        UNROLL for (int v = 0; v < TILE_VECTORS; v++) {
-            ptrdiff_t at = point + v * LANES32;
-            f32v x_scale = load32(points->scale + at), x_square = load32(points->square + at);
-            f32v x_error = load32(points->error + at);
-            UNROLL for (int r = 0; r < TILE_ROWS; r++) {
-                f32v product = __builtin_convertvector(dots[r][v], f32v) * x_scale;
-                f32v estimate = products ? product * factor[r]
-                                         : fma32(product, splat32(factor[r]), x_square + square[r]);
-                f32v limit = x_error + reach[r];
-                if (both_ways)
-                    limit = max32(limit, load32(point_bounds + at) + x_error + error[r]);
-                limit = products ? limit : limit * limit;
-                hits[r] |= (uint64_t)at_most32(estimate, limit) << v * LANES32;
-                store32(estimates[n_panels][r] + v * LANES32, estimate);
-            }
-        }
+        test_panel(products, both_ways, &tile, &points, point_bounds, point, hits,
+                   estimates[n_panels]);
         UNROLL for (int r = 0; r < TILE_ROWS; r++)
             any |= hits[r];
-        if (any & allowed) {
-            UNROLL for (int r = 0; r < TILE_ROWS; r++) {
-                uint64_t bits = hits[r] & allowed;
-                notes[n_notes].bits = bits, notes[n_notes].panel = n_panels, notes[n_notes].row = r;
-                n_notes += bits != 0;
-                found += __builtin_popcountll(bits);
-            }
-            firsts[n_panels++] = point;
+        if (!(any & allowed))
+            continue;
+        UNROLL for (int r = 0; r < TILE_ROWS; r++) {
+            const uint64_t bits = hits[r] & allowed;
+            notes[n_notes].bits = bits, notes[n_notes].panel = n_panels, notes[n_notes].row = r;
+            n_notes += bits != 0;
+            found += __builtin_popcountll(bits);
         }
+        firsts[n_panels++] = point;
     }
-    for (int s = 0, n = 0; s < found; s++) {
+    Survivor *out = sweep->survivors;
+    for (int n = 0; n < n_notes; n++) {
         const uint32_t panel = notes[n].panel, r = notes[n].row;
-        const int lane = __builtin_ctzll(notes[n].bits);
-        float estimate = estimates[panel][r][lane];
-        estimate = products ? estimate : sqrtf(estimate > 0 ? estimate : 0);
-        sweep->survivors[s] = (Survivor){estimate, firsts[panel] + lane, r};
-        n += (notes[n].bits &= notes[n].bits - 1) == 0;
+        uint64_t bits = notes[n].bits;
+        do {
+            const int lane = __builtin_ctzll(bits);
+            const float value = ((const float *)estimates[panel][r])[lane];
+            *out++ = (Survivor){products ? value : clipped_root(value), firsts[panel] + lane, r};
+        } while (bits &= bits - 1);
     }
     sweep->next = point;
     sweep->n_survivors = found;
@@ -373,35 +406,4 @@ static void screen_rows(const Codes *query, const Codes *points, const int64_t *
                 estimates[i + r] = sqrt(squared > 0 ? squared : 0);
             }
     }
-}
-
-static void refine_sweep(const Codes *queries, ptrdiff_t first_query, const float *bounds,
-                         const Codes *points, const float *point_bounds, Sweep *sweep)
-{
-    enum { AHEAD = 4 }; /* pairs between fetching a point's codes and reading them */
-    const ptrdiff_t length = 4 * points->n_groups;
-    const int n = sweep->n_survivors;
-    Survivor *survivors = sweep->survivors;
-    int kept = 0;
-    for (int s = 0; s < n; s++) {
-        const ptrdiff_t r = survivors[s].row, i = first_query + r, at = survivors[s].point;
-        const uint8_t *q = queries->bytes + length * i, *x = points->bytes + length * at;
-        const uint8_t *next = points->bytes + length * survivors[s + AHEAD < n ? s + AHEAD : s].point;
-        i32v dots[ROW_ALIGNMENT / VECTOR_BYTES] = {0};
-        for (ptrdiff_t j = 0; j < length; j += ROW_ALIGNMENT) {
-            __builtin_prefetch(next + j);
-            UNROLL for (int v = 0; v < ROW_ALIGNMENT / VECTOR_BYTES; v++)
-                dots[v] = dot_bytes(dots[v], load_i32(q + j + v * VECTOR_BYTES),
-                                    load_i32(x + j + v * VECTOR_BYTES));
-        }
-        UNROLL for (int v = 1; v < ROW_ALIGNMENT / VECTOR_BYTES; v++)
-            dots[0] += dots[v];
-        float product = (float)(points->start[at] + total_i32(dots[0])) * points->scale[at];
-        float square = points->square[at] + queries->square[i] - 2 * queries->scale[i] * product;
-        float estimate = sqrtf(square > 0 ? square : 0);
-        float bound = point_bounds && point_bounds[at] > bounds[r] ? point_bounds[at] : bounds[r];
-        survivors[kept] = (Survivor){estimate, at, r};
-        kept += estimate <= bound + queries->error[i] + points->error[at];
-    }
-    sweep->n_survivors = kept;
 }
