@@ -22,6 +22,11 @@ from nnkit.cluster._medoids import rows as medoid_rows
 METHODS = ["silhouette", "elbow", "gap", "cv"]
 
 
+@pytest.fixture(autouse=True)
+def _screen_small_tables(monkeypatch):
+    monkeypatch.setattr(medoid_rows, "_UNSCREENED_ROWS", 0)
+
+
 def best_swap(D, medoids, weights):
     """Return the least cost after swapping one medoid for a row that has any weight."""
     rests = (D[:, np.delete(medoids, i)].min(axis=1, initial=np.inf) for i in range(len(medoids)))
@@ -72,6 +77,8 @@ def test_every_source_of_distances_gives_the_same_medoids(metric, monkeypatch):
         fit(sparse.csr_array(X)),
         fit(D, "precomputed"),
     ]
+    monkeypatch.undo()
+    others.append(fit(X))
     monkeypatch.setattr(medoid_rows, "_MATRIX_BYTES", 0)
     for model in [*others, fit(X), fit(sparse.csr_array(X))]:
         assert_array_equal(model.medoid_indices_, expected.medoid_indices_)

@@ -28,26 +28,39 @@ cdef struct Scratch:
     double* by_medoid  # two numbers for each
 
 
+cdef enum:
+    # A task ranks a multiple of this many rows.
+    RANKED_ROWS = 16
+
+
 cdef class Swaps(Job):
-    cdef int64_t[::1] medoids, stale
+    cdef int64_t[::1] medoids
     cdef const int64_t[::1] candidates
     cdef Ranking* rankings
     cdef double[::1] margins  # of each medoid's rows, summed in their order
     cdef double[::1] savings  # of the candidates
     cdef Scratch* scratch
-    cdef Py_ssize_t n, k, group, n_stale
+    cdef Py_ssize_t n, k, group, task_rows
+    cdef Py_ssize_t first_weighed, stop_weighed
+    cdef Py_ssize_t place, adopted  # of the swap that is being made; -1 before the first
+    cdef bint is_grouped  # whether a medoid's rows tend to be together
+    cdef bint is_ranking
     cdef Team team
     cdef int n_workers
 
     cdef Py_ssize_t make_swaps(self, candidates, turns) except -1
+    cdef int weigh(self, Py_ssize_t first, Py_ssize_t stop) except -1
+    cdef Py_ssize_t next_saver(self, Py_ssize_t first) except -1
     cdef Offer price(self, const Reached* reached, double* sums) noexcept nogil
-    cdef int swap(self, Py_ssize_t place, Py_ssize_t candidate, const Reached* reached) except -1
+    cdef int rank_all(self) except -1
+    cdef void follow_swap(self, Py_ssize_t first, Py_ssize_t stop, double* distances) noexcept nogil
     cdef void rank(self, Py_ssize_t row, double* distances) noexcept nogil
-    cdef int refresh(self) except -1
 
     cdef int prepare(self) except -1
+    cdef int keep_candidates(self, kept) except -1
     cdef void reach(self, int worker, Py_ssize_t first, Py_ssize_t n) noexcept nogil
     cdef Offer best_offer(self, int worker, Py_ssize_t member, Py_ssize_t candidate) noexcept nogil
     cdef void to_medoids(self, Py_ssize_t row, double* distances) noexcept nogil
-    cdef void adopt(self, Py_ssize_t place, Py_ssize_t candidate) noexcept nogil
+    cdef void adopt(self, Py_ssize_t first, Py_ssize_t stop) noexcept nogil
     cdef void reranked(self, Py_ssize_t row) noexcept nogil
+    cdef void ranked(self, Py_ssize_t first, Py_ssize_t stop) noexcept nogil

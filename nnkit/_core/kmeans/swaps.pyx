@@ -10,13 +10,16 @@ from libc.math cimport INFINITY, fabs, frexp, ldexp, rint
 from libc.stdint cimport int64_t
 from libc.string cimport memset
 
-from nnkit._core.runtime.team cimport Job, Team, ceil_div
+from nnkit._core.runtime.team cimport Job, Team, ceil_div, clamp
 
 cdef enum:
     # Sums are compared to this many bits, so that rounding neither makes a swap nor breaks a tie.
     COMPARED_BITS = 32
-    # Distances to medoids in a task that ranks rows.
-    TASK_DISTANCES = 4096
+    # Distances to medoids in a task that ranks rows; and its rows, at most.
+    TASK_DISTANCES = 8192
+    TASK_ROWS = 128
+    # About what a candidate costs for each row.
+    PAIR_NANOSECONDS = 3
 
 
 cdef inline double rounded(double total) noexcept nogil:
@@ -30,6 +33,14 @@ cdef inline double margin(const Ranking* row) noexcept nogil:
     return row.weight * (row.second - row.first) if row.second < INFINITY else 0
 
 
+cdef inline double rise_of(const Ranking* row, double distance, double* gain) noexcept nogil:
+    """Return what a row would pay if a candidate replaced its medoid, or add to the `gain`."""
+    cdef double farther = row.weight * (min(distance, row.second) - row.first)
+    cdef double rise = 0.5 * (farther + fabs(farther))
+    gain[0] += rise - farther
+    return rise
+
+
 cdef inline void enter(Ranking* row, Py_ssize_t place, double distance) noexcept nogil:
     if distance < row.first:
         row.second, row.second_place = row.first, row.first_place
@@ -41,14 +52,14 @@ cdef inline void enter(Ranking* row, Py_ssize_t place, double distance) noexcept
 cdef class Swaps(Job):
     """The (k,) `medoids` of n rows, whose (n,) `weights` are at most 1.
 
-    Subclasses supply the distances. A task weighs a group of candidates, or ranks stale rows.
+    Subclasses supply the distances. A task weighs a group of candidates, or ranks some rows.
     """
 
     def __init__(self, medoids, const double[::1] weights, Py_ssize_t group, Team team):
         cdef Py_ssize_t i, worker
         cdef Reached* reached
         self.medoids, self.n, self.k = np.array(medoids, np.int64), len(weights), len(medoids)
-        self.group, self.team, self.n_workers = group, team, team.workers(100.0 * self.n)
+        self.group, self.team, self.n_workers = group, team, team.workers(300.0 * self.n)
         self.rankings = <Ranking*>self.allocate(self.n * sizeof(Ranking))
         self.scratch = <Scratch*>self.allocate(self.n_workers * sizeof(Scratch))
         for worker in range(self.n_workers):
@@ -59,9 +70,10 @@ cdef class Swaps(Job):
                 reached.distances = <double*>self.allocate(self.n * sizeof(double))
         for i in range(self.n):
             self.rankings[i].weight = weights[i]
-        self.margins, self.stale = np.empty(self.k), np.arange(self.n, dtype=np.int64)
-        self.n_stale = self.n
-        self.refresh()
+        self.task_rows = RANKED_ROWS * clamp(TASK_DISTANCES // (RANKED_ROWS * self.k), 1,
+                                             TASK_ROWS // RANKED_ROWS)
+        self.margins, self.place = np.empty(self.k), -1
+        self.rank_all()
 
     def result(self):
         """Return the (k,) medoids, and the weighted sum of the distances to the nearest."""
@@ -87,23 +99,52 @@ cdef class Swaps(Job):
 
     cdef Py_ssize_t make_swaps(self, candidates, turns) except -1:
         """Do that, taking candidates that would save as much in the order of their `turns`."""
-        cdef Py_ssize_t i, n_swaps = 0
+        cdef Py_ssize_t i = 0, n_swaps = 0
         cdef Offer offer
         self.candidates = candidates
         self.savings = savings = np.empty(len(candidates))
         self.prepare()
-        self.team.run(self, ceil_div(len(candidates), self.group), self.n_workers)
-        for i in np.lexsort((turns, -savings))[:np.count_nonzero(savings)]:
+        self.weigh(0, len(candidates))
+        if not savings.any():
+            return 0
+        self.keep_candidates(np.lexsort((turns, -savings))[:np.count_nonzero(savings)])
+        while i < len(self.candidates):
             with nogil:
                 self.reach(0, i, 1)
                 offer = self.best_offer(0, 0, i)
             if offer.saving > 0:
-                self.swap(offer.place, i, &self.scratch.reached[0])
-                n_swaps += 1
+                self.place, self.adopted, n_swaps = offer.place, i, n_swaps + 1
+                self.medoids[offer.place] = self.candidates[i]
+                self.rank_all()
+            i = self.next_saver(i + 1)
         return n_swaps
+
+    cdef int weigh(self, Py_ssize_t first, Py_ssize_t stop) except -1:
+        """Set the `savings` of some candidates."""
+        cdef int n_workers = self.team.workers(<double>PAIR_NANOSECONDS * self.n * (stop - first))
+        self.first_weighed, self.stop_weighed, self.is_ranking = first, stop, False
+        return self.team.run(self, ceil_div(stop - first, self.group),
+                             min(n_workers, self.n_workers))
+
+    cdef Py_ssize_t next_saver(self, Py_ssize_t first) except -1:
+        """Return the next candidate that still saves anything, looking further ahead each time."""
+        cdef Py_ssize_t i, stop, n_ahead = self.group * self.n_workers
+        while first < len(self.candidates):
+            stop = min(first + n_ahead, len(self.candidates))
+            self.weigh(first, stop)
+            for i in range(first, stop):
+                if self.savings[i] > 0:
+                    return i
+            first, n_ahead = stop, min(2 * n_ahead, 8 * self.group * self.n_workers)
+        return first
 
     cdef int prepare(self) except -1:
         """Get ready for new `candidates`."""
+        return 0
+
+    cdef int keep_candidates(self, kept) except -1:
+        """Keep only these of them, in this order."""
+        self.candidates = np.asarray(self.candidates)[kept]
         return 0
 
     cdef void reach(self, int worker, Py_ssize_t first, Py_ssize_t n) noexcept nogil:
@@ -116,19 +157,26 @@ cdef class Swaps(Job):
     cdef void to_medoids(self, Py_ssize_t row, double* distances) noexcept nogil:
         """Write a row's distance to each medoid."""
 
-    cdef void adopt(self, Py_ssize_t place, Py_ssize_t candidate) noexcept nogil:
-        """Note that a candidate has become a medoid."""
+    cdef void adopt(self, Py_ssize_t first, Py_ssize_t stop) noexcept nogil:
+        """Note, for some rows, that the `adopted` candidate has become the medoid at `place`."""
 
     cdef void reranked(self, Py_ssize_t row) noexcept nogil:
         """Note that a row's ranking has changed."""
 
+    cdef void ranked(self, Py_ssize_t first, Py_ssize_t stop) noexcept nogil:
+        """Note that a task's rows have all followed a swap."""
+
     cdef bint step(self, int worker, Py_ssize_t task, Py_ssize_t step) noexcept nogil:
-        cdef Py_ssize_t i, first = task * self.group, run = ceil_div(TASK_DISTANCES, self.k)
-        if self.n_stale:
-            for i in range(task * run, min((task + 1) * run, self.n_stale)):
-                self.rank(self.stale[i], self.scratch[worker].by_medoid)
+        cdef Py_ssize_t i, first = task * self.task_rows, stop = min(first + self.task_rows, self.n)
+        if self.is_ranking:
+            if self.place >= 0:
+                self.follow_swap(first, stop, self.scratch[worker].by_medoid)
+            else:
+                for i in range(first, stop):
+                    self.rank(i, self.scratch[worker].by_medoid)
             return False
-        cdef Py_ssize_t n = min(self.group, self.candidates.shape[0] - first)
+        first = self.first_weighed + task * self.group
+        cdef Py_ssize_t n = min(self.group, self.stop_weighed - first)
         self.reach(worker, first, n)
         for i in range(n):
             self.savings[first + i] = self.best_offer(worker, i, first + i).saving
@@ -141,17 +189,22 @@ cdef class Swaps(Job):
         taken back as a whole, so they cancel exactly when the second medoid is at a fill value.
         """
         cdef const Ranking* row
-        cdef double farther, rise, rises, margins, cost, gain = 0, least = INFINITY
+        cdef double rises, margins, cost, gain = 0, least = INFINITY
         cdef Py_ssize_t i = 0, place = 0, own
         memset(sums, 0, 2 * self.k * sizeof(double))
+        while i < reached.n and not self.is_grouped:
+            row = self.rankings + reached.rows[i]
+            rises, margins = rise_of(row, reached.distances[i], &gain), margin(row)
+            sums[2 * row.first_place] += margins
+            sums[2 * row.first_place + 1] += rises
+            i += 1
         while i < reached.n:  # a run of one medoid's rows is summed in registers
             own = self.rankings[reached.rows[i]].first_place
             margins, rises = sums[2 * own], sums[2 * own + 1]
             while i < reached.n and self.rankings[reached.rows[i]].first_place == own:
                 row = self.rankings + reached.rows[i]
-                farther = row.weight * (min(reached.distances[i], row.second) - row.first)
-                rise = 0.5 * (farther + fabs(farther))
-                gain, margins, rises = gain + (rise - farther), margins + margin(row), rises + rise
+                rises += rise_of(row, reached.distances[i], &gain)
+                margins += margin(row)
                 i += 1
             sums[2 * own], sums[2 * own + 1] = margins, rises
         for i in range(self.k):
@@ -160,26 +213,47 @@ cdef class Swaps(Job):
                 least, place = rounded(cost), i
         return Offer(max(rounded(gain) - least, 0.0), place)
 
-    cdef int swap(self, Py_ssize_t place, Py_ssize_t candidate, const Reached* reached) except -1:
-        cdef Py_ssize_t i, listed = 0
+    cdef int rank_all(self) except -1:
+        """Bring the rankings up to date, and sum the margins."""
+        cdef Py_ssize_t i, own = 0
+        cdef double total = 0, row_time = 10.0 * self.k if self.place < 0 else 40
+        self.is_ranking = True
+        self.team.run(self, ceil_div(self.n, self.task_rows),
+                      min(self.n_workers, self.team.workers(row_time * self.n)))
+        self.margins[:] = 0
+        for i in range(self.n):
+            if not self.is_grouped or self.rankings[i].first_place != own:
+                self.margins[own], own = total, self.rankings[i].first_place
+                total = self.margins[own]
+            total += margin(self.rankings + i)
+        self.margins[own] = total
+        return 0
+
+    cdef void follow_swap(self, Py_ssize_t first, Py_ssize_t stop,
+                          double* distances) noexcept nogil:
+        cdef Reached reached = self.scratch.reached[0]
+        cdef Py_ssize_t i, listed = 0, left = reached.n, place = self.place
         cdef double distance
         cdef Ranking* row
-        self.medoids[place] = self.candidates[candidate]
-        with nogil:
-            self.adopt(place, candidate)
-            for i in range(self.n):
-                row, distance = self.rankings + i, INFINITY
-                if listed < reached.n and reached.rows[listed] == i:
-                    distance, listed = reached.distances[listed], listed + 1
-                if distance < row.second:
-                    if row.first_place == place:
-                        row.first, row.first_place = row.second, row.second_place
-                    enter(row, place, distance)
-                    self.reranked(i)
-                elif row.first_place == place or row.second_place == place:
-                    self.stale[self.n_stale] = i
-                    self.n_stale += 1
-        return self.refresh()
+        while left:  # bisect for the first of these rows
+            i = left >> 1
+            if reached.rows[listed + i] < first:
+                listed, left = listed + i + 1, left - i - 1
+            else:
+                left = i
+        self.adopt(first, stop)
+        for i in range(first, stop):
+            row, distance = self.rankings + i, INFINITY
+            if listed < reached.n and reached.rows[listed] == i:
+                distance, listed = reached.distances[listed], listed + 1
+            if distance < row.second:
+                if row.first_place == place:
+                    row.first, row.first_place = row.second, row.second_place
+                enter(row, place, distance)
+                self.reranked(i)
+            elif row.first_place == place or row.second_place == place:
+                self.rank(i, distances)
+        self.ranked(first, stop)
 
     cdef void rank(self, Py_ssize_t row, double* distances) noexcept nogil:
         cdef Ranking ranking = Ranking(INFINITY, INFINITY, self.rankings[row].weight, 0, 0)
@@ -189,13 +263,3 @@ cdef class Swaps(Job):
             enter(&ranking, place, distances[place])
         self.rankings[row] = ranking
         self.reranked(row)
-
-    cdef int refresh(self) except -1:
-        """Rank the stale rows, and sum the margins."""
-        cdef Py_ssize_t i
-        self.team.run(self, ceil_div(self.n_stale, ceil_div(TASK_DISTANCES, self.k)),
-                      min(self.n_workers, self.team.workers(10.0 * self.n_stale * self.k)))
-        self.n_stale, self.margins[:] = 0, 0
-        for i in range(self.n):
-            self.margins[self.rankings[i].first_place] += margin(self.rankings + i)
-        return 0

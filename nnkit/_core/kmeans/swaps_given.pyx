@@ -71,6 +71,10 @@ cdef class GivenSwaps(Swaps):
         block, self.lines = self.distances_from(np.asarray(self.candidates))
         return self.hold_matrix(&self.block, block)
 
+    cdef int keep_candidates(self, kept) except -1:
+        self.lines = np.asarray(self.lines)[kept]
+        return Swaps.keep_candidates(self, kept)
+
     cdef void reach(self, int worker, Py_ssize_t first, Py_ssize_t n) noexcept nogil:
         cdef const void* line = address(&self.block, self.lines[first], 0)
         if self.block.single:
@@ -83,10 +87,10 @@ cdef class GivenSwaps(Swaps):
         for place in range(self.k):
             distances[place] = self.table[row, place]
 
-    cdef void adopt(self, Py_ssize_t place, Py_ssize_t candidate) noexcept nogil:
+    cdef void adopt(self, Py_ssize_t first, Py_ssize_t stop) noexcept nogil:
         cdef Py_ssize_t i
-        for i in range(self.n):
-            self.table[i, place] = value(&self.block, self.lines[candidate], i)
+        for i in range(first, stop):
+            self.table[i, self.place] = value(&self.block, self.lines[self.adopted], i)
 
     cdef void reranked(self, Py_ssize_t row) noexcept nogil:
         self.bounds[row] = <float>self.rankings[row].second  # rounding keeps the order

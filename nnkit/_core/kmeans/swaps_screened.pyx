@@ -9,7 +9,7 @@ from libc.string cimport memset
 
 from nnkit._core.brute.scan cimport ScanPoints, screen_bound
 from nnkit._core.brute.screen cimport query_codes
-from nnkit._core.kmeans.swaps cimport Offer, Reached, Scratch, Swaps
+from nnkit._core.kmeans.swaps cimport RANKED_ROWS, Offer, Reached, Scratch, Swaps
 from nnkit._core.metric.distance cimport ROOT, canonical_distances, outer_key, report
 from nnkit._core.runtime.team cimport Team, ceil_div, round_up, tiles
 from nnkit._core.runtime.tiles cimport (
@@ -17,14 +17,13 @@ from nnkit._core.runtime.tiles cimport (
 )
 
 cdef enum:
-    # Rows that are skipped together, at most. It divides 64.
-    SPAN_ROWS = 16
     # With smaller clusters, measuring a candidate against the pivots costs more than it saves.
     LEAST_PIVOT_ROWS = 64
 
 
 cdef struct Span:
-    # Rows around one pivot, which no candidate reaches if its key to that passes `limit`.
+    # Rows around one pivot, which no candidate reaches if its key to that passes `limit`. Each
+    # multiple of RANKED_ROWS, which divides 64, begins a span.
     Py_ssize_t first, stop, pivot
     double limit
 
@@ -71,6 +70,7 @@ cdef class ScreenedSwaps(Swaps):
     cdef double[::1] radii, seconds  # each row's Euclidean lengths to its pivot and second medoid
     cdef int64_t[::1] pivots
     cdef Span* spans
+    cdef Py_ssize_t* first_spans  # of each RANKED_ROWS
     cdef Py_ssize_t n_spans
     cdef bint has_pivots
     cdef Screening* screenings
@@ -83,6 +83,7 @@ cdef class ScreenedSwaps(Swaps):
         self.hold_matrix(&self.data, table.points)
         self.bounds = np.zeros(round_up(n, MAX_PANEL_WIDTH), dtype=np.float32)
         self.radii, self.seconds = np.empty((2, n))
+        self.is_grouped = True
         super().__init__(self.places[medoids], weights[order], tiles.tile_rows, team)
         self.pivots, self.has_pivots = np.array(self.medoids), n >= LEAST_PIVOT_ROWS * self.k
         self.cut_spans()
@@ -108,28 +109,29 @@ cdef class ScreenedSwaps(Swaps):
     cdef int cut_spans(self) except -1:
         cdef Py_ssize_t i, pivot
         self.spans = <Span*>self.allocate(self.n * sizeof(Span))
+        self.first_spans = <Py_ssize_t*>self.allocate(ceil_div(self.n, RANKED_ROWS) * 8)
         for i in range(self.n):
             pivot = self.rankings[i].first_place
             self.radii[i] = sqrt(outer_key(&self.table.metric, self.rankings[i].first))
-            if i % SPAN_ROWS == 0 or pivot != self.spans[self.n_spans - 1].pivot:
+            if i % RANKED_ROWS == 0:
+                self.first_spans[i // RANKED_ROWS] = self.n_spans
+            if i % RANKED_ROWS == 0 or pivot != self.spans[self.n_spans - 1].pivot:
                 self.spans[self.n_spans] = Span(i, i, pivot, 0)
                 self.n_spans += 1
             self.spans[self.n_spans - 1].stop = i + 1
-        return self.limit_spans()
-
-    cdef int refresh(self) except -1:
-        Swaps.refresh(self)
-        return self.limit_spans()
-
-    cdef int limit_spans(self) except -1:
-        cdef Py_ssize_t s, i
-        cdef double limit
-        for s in range(self.n_spans):
-            limit = 0
-            for i in range(self.spans[s].first, self.spans[s].stop):
-                limit = max(limit, self.radii[i] + self.seconds[i])
-            self.spans[s].limit = limit * limit * (1 + self.table.metric.slack)
+        self.ranked(0, self.n)
         return 0
+
+    cdef void ranked(self, Py_ssize_t first, Py_ssize_t stop) noexcept nogil:
+        cdef Span* span = self.spans + self.first_spans[first // RANKED_ROWS]
+        cdef Py_ssize_t i
+        cdef double limit
+        while first < stop:
+            limit = 0
+            for i in range(span.first, span.stop):
+                limit = max(limit, self.radii[i] + self.seconds[i])
+            span.limit = limit * limit * (1 + self.table.metric.slack)
+            first, span = span.stop, span + 1
 
     cdef void allow_spans(self, Screening* own, Py_ssize_t first, Py_ssize_t n) noexcept nogil:
         cdef double* least = own.keys + self.k

@@ -39,6 +39,8 @@ if TYPE_CHECKING:
 
 # A larger matrix is not held. Its rows are made again, a block at a time, in each pass.
 _MATRIX_BYTES = 1 << 31
+# Up to this many rows and columns, a matrix costs less than the screen's passes do.
+_UNSCREENED_ROWS, _UNSCREENED_COLUMNS = 1024, 32
 
 
 class MedoidRows(ABC):
@@ -165,7 +167,8 @@ def medoid_rows(data: Dataset | Precomputed, weights: Doubles | None, team: Team
     if isinstance(data, Precomputed):
         return _MatrixRows(data.matrix(), weights, team)
     is_screened = data.metric.allows_screen and not data.columns.is_sparse
-    return (_ScreenedRows if is_screened else _PointRows)(data, weights)
+    is_small = data.n_rows <= _UNSCREENED_ROWS and data.columns.width <= _UNSCREENED_COLUMNS
+    return (_ScreenedRows if is_screened and not is_small else _PointRows)(data, weights)
 
 
 def distances_to(points: Dataset, others: Floats) -> Doubles:
