@@ -10,6 +10,7 @@ import numpy as np
 
 from nnkit._core.kmeans.centres import medians
 from nnkit._core.kmeans.sparse import SparseCentres
+from nnkit._core.runtime.sort import stable_order
 from nnkit._core.sparse.rows import CsrRows
 from nnkit._engines.sparse import SparseEngine
 from nnkit._metrics.dataset import Dataset
@@ -46,6 +47,16 @@ def medians_of(rows: Any, weights: Doubles | None, team: Team) -> Doubles:
     return np.asarray(out[0])
 
 
+def class_medians(rows: Any, codes: Ids, counts: Ids, team: Team) -> Doubles:
+    """Return the medians of the rows with each code, of which there are `counts`, all above 0."""
+    order, starts = stable_order(codes, team), np.append(0, np.cumsum(counts))
+    if is_sparse(rows):
+        return np.array([medians_of(rows[x], None, team) for x in np.split(order, starts[1:-1])])
+    out = np.empty((len(counts), rows.shape[1]))
+    medians(rows, None, order, starts, np.arange(len(counts)), out, team)
+    return out
+
+
 class SparsePoints:
     """Embedded sparse rows, to compare with dense centres at the cost of the rows' entries.
 
@@ -66,16 +77,15 @@ class SparsePoints:
         if self._kernel is None or self._kernel[0] != len(centres):
             k = len(centres)
             self._kernel = k, SparseCentres(self.rows, self._metric.distance, k, self._team)
-        return self._kernel[1].take(centres.astype(np.float64, copy=False))
+        return self._kernel[1].take(np.ascontiguousarray(centres, np.float64))
 
     def assign(self, centres: Floats, labels: Ids) -> None:
         """Write each point's nearest centre, and of equals the first."""
         self._assign(self._against(centres), centres, labels)
 
     def _assign(self, kernel: SparseCentres, centres: Floats, labels: Ids) -> None:
-        kernel.label(labels)
-        doubtful = np.flatnonzero(labels < 0)
-        if len(doubtful):
+        if kernel.label(labels):
+            doubtful = np.flatnonzero(labels < 0)
             labels[doubtful] = self.search(centres, doubtful)
 
     def search(self, centres: Floats, rows: Ids | slice) -> Ids:

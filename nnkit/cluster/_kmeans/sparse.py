@@ -49,7 +49,7 @@ class SparseData(DenseData):
 
     def _own_distances(self, distance: Distance, embedded: Floats, labels: Ids) -> Doubles:
         kernel = SparseCentres(self._points.rows, distance, len(embedded), self.team)
-        return kernel.take(embedded.astype(np.float64, copy=False)).measure_own(labels)
+        return kernel.take(np.ascontiguousarray(embedded, np.float64)).measure_own(labels)
 
     def _farthest_of(
         self, rows: Ids, distances: Doubles, centres: Floats, labels: Ids, most: int

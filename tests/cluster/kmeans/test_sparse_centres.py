@@ -57,6 +57,24 @@ def test_mini_batches(case, metric, weighted):
     assert_allclose(model.transform(rows), D, 1e-12, 1e-15 * (metric == "cosine"))
 
 
+@pytest.mark.parametrize("scale", [1e-149, 1e-30, 1, 1e45])
+@pytest.mark.parametrize("fill", [0, 1e4, 1e20, 1e100])
+def test_labels_that_float32_cannot_tell(scale, fill):
+    rng = np.random.default_rng(0)
+    centres = documents(40, 1100, 0.05)[0][:20]
+    centres[[3, 7], 5] += fill
+    a = rng.integers(20, size=200)
+    b = oracle.distances(centres[a], centres).argsort(axis=1)[:, 1]
+    shares = 0.5 + rng.normal(size=(200, 1)) * 10.0 ** rng.integers(-17, -1, (200, 1))
+    X, centres = scale * (shares * centres[a] + (1 - shares) * centres[b]), scale * centres
+    model = KMeans(1).fit(scale * np.ones((1, 1100)))
+    model.cluster_centers_ = centres
+    expected = oracle.distances(X, centres, "sqeuclidean").argmin(axis=1)
+    assert_array_equal(model.predict(sparse.csr_array(X)), expected)
+    mostly_clear = sparse.csr_array(np.vstack([X[:5], centres[a]]))
+    assert_array_equal(model.predict(mostly_clear)[:5], expected[:5])
+
+
 def test_distances_to_centres_far_from_the_origin():
     X = documents(60, 20, 0.3)[0]
     X[:, 3] += 1e9
