@@ -11,18 +11,27 @@ from scipy.special import log_softmax
 from sklearn.base import ClassifierMixin
 from sklearn.utils.metaestimators import available_if
 
+from nnkit._core.learners.spreads import shrink
 from nnkit._core.runtime.limits import require_memory
-from nnkit._estimators.centres import SparsePoints, check_centre_metric, medians_of
+from nnkit._engines.centres import labels_of
+from nnkit._estimators.centres import SparsePoints, check_centre_metric, class_medians, medians_of
 from nnkit._estimators.protocol import Estimator, all_or_nothing
-from nnkit._estimators.targets import check_labels, one_output
+from nnkit._estimators.targets import check_labels, encoded, one_output
 from nnkit._linalg.origin import safe_origin
+from nnkit._metrics.dataset import Dataset
 from nnkit._metrics.metric import Metric
 from nnkit._metrics.table import main_name, pole_of
 from nnkit._migrations import moved_names
 from nnkit._names import public
 from nnkit._pickling import Parts
-from nnkit._validation import as_floats, as_sparse, check_choice, check_real, is_sparse
-from nnkit.index._auto import knn
+from nnkit._validation import (
+    Columns,
+    as_floats,
+    check_choice,
+    check_companion,
+    check_real,
+    is_sparse,
+)
 from nnkit.metrics._distances import pairwise_distances
 from nnkit.neighbors._class_moments import ClassMoments
 
@@ -45,6 +54,14 @@ def _can_stream(model: NearestCentroid) -> bool:
     if main_name(model.metric) == "manhattan":
         raise AttributeError("partial_fit cannot update the medians of metric='manhattan'.")
     return True
+
+
+def _places(labels: NDArray[Any], classes: NDArray[Any]) -> Ids:
+    """Return each label's place among the sorted classes."""
+    unknown = ~np.isin(labels, classes)
+    if unknown.any():
+        raise ValueError(f"y has the label {labels[unknown][0]}, which is not among the classes.")
+    return np.searchsorted(classes, labels)
 
 
 @public
@@ -126,11 +143,11 @@ class NearestCentroid(ClassifierMixin, Estimator):
         self
         """
         values = self._check_training(X).values
-        labels = one_output(check_labels(y, len(values)))
-        self._start(np.unique(labels), values.shape[1])
+        classes, codes = encoded(one_output(check_labels(y, len(values))))
+        self._start(classes, values.shape[1])
         if len(self.classes_) < 2:
             raise ValueError("y has only one class, but NearestCentroid needs at least two.")
-        return self._learn(values, labels)
+        return self._learn(values, codes)
 
     @available_if(_can_stream)
     @all_or_nothing
@@ -157,7 +174,8 @@ class NearestCentroid(ClassifierMixin, Estimator):
         else:
             values = self._check_training(X).values
             self._start(np.unique(classes), values.shape[1])
-        return self._learn(values, one_output(check_labels(y, len(values))))
+        labels = one_output(check_labels(y, len(values)))
+        return self._learn(values, _places(labels, self.classes_))
 
     def _takes_sparse(self) -> bool:
         return not pole_of(self.metric)
@@ -171,39 +189,30 @@ class NearestCentroid(ClassifierMixin, Estimator):
         )
         self.classes_, self._moments = classes, ClassMoments.empty(len(classes), width)
 
-    def _learn(self, values: Floats, labels: NDArray[Any]) -> Self:
-        unknown = ~np.isin(labels, self.classes_)
-        if unknown.any():
-            raise ValueError(
-                f"y has the label {labels[unknown][0]}, which is not among the classes."
-            )
-        codes = np.searchsorted(self.classes_, labels)
+    def _learn(self, values: Floats, codes: Ids) -> Self:
         self._moments = self._moments.joined(self._points(values), codes, self._team())
         counts, means, _, squares = self._moments
         centroids = means
         if self._metric.name == "manhattan":
-            members = np.split(np.argsort(codes, kind="stable"), np.cumsum(counts)[:-1])
-            centroids = np.array([medians_of(values[rows], None, self._team()) for rows in members])
+            centroids = class_medians(values, codes, counts, self._team())
             squares = squares + counts @ (centroids - means) ** 2
         if self._metric.pole:  # the globe has two dimensions, and no axis of its own
             squares = np.full_like(squares, squares.sum() / 2)
 
         n, seen = counts.sum(), counts > 0
         self.within_class_std_dev_ = spread = np.sqrt(squares / max(n - seen.sum(), 1))
-        overall = counts / n @ means
-        errors = np.outer(
-            seen * np.sqrt(1 / np.maximum(counts, 1) - 1 / n), spread + np.median(spread)
-        )
-        deviations = np.divide(centroids - overall, errors, np.zeros_like(errors), where=errors > 0)
-        if self.shrink_threshold is not None:
-            threshold = check_real(self.shrink_threshold, "shrink_threshold", 0)
+        threshold = self.shrink_threshold
+        if threshold is not None:
+            threshold = check_real(threshold, "shrink_threshold", 0)
             if self._metric.pole:
                 raise ValueError("shrink_threshold selects columns, which places do not have.")
-            pull = deviations.clip(-threshold, threshold)
-            deviations = deviations - pull
-            centroids = np.where(
-                (errors > 0) & (deviations == 0), overall, centroids - errors * pull
-            )
+        errors = (
+            seen * np.sqrt(1 / np.maximum(counts, 1) - 1 / n),
+            spread + medians_of(spread[:, None], None, self._team()),
+        )
+        centroids, deviations = shrink(
+            centroids, counts / n @ means, *errors, threshold, self._team()
+        )
         self.centroids_ = (self._metric.rows_for if self._metric.pole else self._points)(centroids)
         self.deviations_ = deviations
         self.class_prior_ = self._check_priors(counts)
@@ -238,21 +247,35 @@ class NearestCentroid(ClassifierMixin, Estimator):
         -------
         ndarray of shape (m,)
         """
-        values, _ = self._check_new(X)
+        values, magnitude = self._check_new(X)
         order = np.argsort(self._moments.firsts)[: np.count_nonzero(self._moments.counts)]
         if np.ptp(self.class_prior_) > 0:
             best = self._scores(values)[:, order].argmax(axis=1)
         else:
-            best = self._nearest(values, self.centroids_[order])
+            best = self._nearest(values, magnitude, self._in_order(order))
         return np.asarray(self.classes_[order[best]])
 
-    def _nearest(self, values: Floats, centroids: Floats) -> Ids:
+    def _in_order(self, order: Ids) -> Floats:
+        """Validate and return some of `centroids_`, which a user may have replaced."""
+        columns = Columns(self.n_features_in_, self._column_names, self._magnitude)
+        centroids = check_companion(self.centroids_, "centroids_", columns, self._team())[0]
+        return centroids if np.array_equal(order, np.arange(len(centroids))) else centroids[order]
+
+    def _nearest(self, values: Floats, magnitude: float, centroids: Floats) -> Ids:
         metric, team = self._metric, self._team()
-        if is_sparse(values) and metric.name != "manhattan":
-            points = SparsePoints(metric.points(values, "X", team), metric, team)
-            return points.nearest(metric.points(centroids, "centroids_", team))
-        centroids = as_sparse(centroids, "centroids_") if is_sparse(values) else centroids
-        return knn(centroids, values, k=1, metric=metric.name, n_jobs=self.n_jobs).indices[:, 0]
+        points, centroids = (
+            metric.points(values, "X", team),
+            metric.points(centroids, "centroids_", team),
+        )
+        if not is_sparse(points):
+            columns = Columns(metric.n_features, None, magnitude)
+            return labels_of(Dataset(team, metric, points, columns, True, True), centroids)
+        rows = SparsePoints(points, metric, team)
+        return (
+            rows.search(centroids, slice(None))
+            if metric.name == "manhattan"
+            else rows.nearest(centroids)
+        )
 
     def _scaled_distances(self, values: Floats) -> Floats:
         """Return the distances to the centroids, in each column's within-class deviations."""
