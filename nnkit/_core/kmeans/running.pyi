@@ -12,3 +12,6 @@ def absorb(
     out: Doubles,
     team: Team,
 ) -> Doubles: ...
+def absorb_totals(
+    means: Doubles, weights: Doubles, totals: Doubles, exponent: int, out: Doubles, team: Team
+) -> Doubles: ...

@@ -172,7 +172,7 @@ class MiniBatchKMeans(CentreModel):
         self
         """
         if hasattr(self, "cluster_centers_"):
-            points, self._rng = self._new_points(X, sample_weight), copy.deepcopy(self._rng)
+            points = self._new_points(X, sample_weight)
             self._require_rows(len(points.values), 1)
         else:
             points = self._training_points(X, sample_weight)
@@ -241,6 +241,7 @@ class MiniBatchKMeans(CentreModel):
         alone = batch.are_apart(centres, starved, gaps, int(self._weights.argmax()))
         starved = starved[~alone][: np.count_nonzero(costs) // 2]
         if len(starved):
+            self._rng = copy.deepcopy(self._rng)  # a fitted model may share it
             rows = self._rng.choice(len(costs), len(starved), replace=False, p=costs / costs.sum())
             self._means[starved] = batch.as_means(batch.as_centres(batch.take(rows)))
             self._weights[starved] = np.delete(self._weights, starved).min(
