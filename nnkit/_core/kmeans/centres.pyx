@@ -90,8 +90,22 @@ cdef class Means(Job):
 
     def update(self, labels):
         """Bring the sums up to date with (n,) `labels`, and return how many labels changed."""
+        return self.follow(labels, self.labels == NULL)
+
+    def update_block(self, points, weights, counted, labels):
+        """Do the same for one of several blocks of dense points, none longer than the first.
+
+        The (m,) `counted` are that block's last labels, or all -1, and are brought up to date.
+        """
+        self.hold_matrix(&self.data, points)
+        self.hold_array(&self.weights, weights)
+        self.hold_array(&self.counted, counted)
+        self.n_chunks = ceil_div(self.data.n, self.chunk_rows)
+        return self.follow(labels, counted[0] < 0)
+
+    cdef Py_ssize_t follow(self, labels, bint is_first) except -1:
         cdef Py_ssize_t chunk, n_moved = 0
-        self.is_first, self.is_sorting = self.labels == NULL, True
+        self.is_first, self.is_sorting = is_first, True
         self.hold_array(&self.labels, np.ascontiguousarray(labels, np.int64))
         self.team.run(self, self.n_chunks, self.team.workers(2.0 * self.data.n))
         for chunk in range(self.n_chunks):

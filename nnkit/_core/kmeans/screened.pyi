@@ -5,6 +5,12 @@ from nnkit._core.runtime.types import Floats, Ids
 
 class ScreenedAssigner:
     def __init__(
-        self, points: Floats, screen: Screen, k: int, distance: Distance, keeps_bounds: bool, team: Team
+        self,
+        points: Floats,
+        screen: Screen,
+        k: int,
+        distance: Distance,
+        keeps_bounds: bool,
+        team: Team,
     ) -> None: ...
     def assign(self, centres: Floats, labels: Ids) -> None: ...

@@ -14,6 +14,7 @@ class GivenSeeding(Seeding):
         weights: Doubles,
         d: int,
         n_trials: int,
+        team: Team,
     ) -> None: ...
 
 class LaneSeeding(Seeding):

@@ -145,33 +145,52 @@ cdef class GivenSeeding(Seeding):
     """
 
     cdef object distances_from
+    cdef const double[:, ::1] distances  # of the last part, which may be all the rows
+    cdef Py_ssize_t first, winner  # the part's first row; and -1 while weighing
+    cdef Team team
 
-    def __init__(self, distances_from, weights, Py_ssize_t d, Py_ssize_t n_trials):
+    def __init__(self, distances_from, weights, Py_ssize_t d, Py_ssize_t n_trials, Team team):
         super().__init__(weights, d, n_trials)
-        self.distances_from = distances_from
+        self.distances_from, self.distances, self.team = distances_from, np.empty((0, 0)), team
 
     cdef int adopt(self, Py_ssize_t trial) except -1:
-        cdef const double[:, ::1] distances
-        cdef Py_ssize_t i, first
-        for first, distances in self.distances_from(np.array([self.trials[trial]])):
-            for i in range(distances.shape[1]):
-                self.costs[first + i] = min(self.costs[first + i], distances[0, i])
-        for i in range(len(self.block_costs)):
-            self.block_costs[i] = self.total(i)
+        if self.winner < 0 and self.distances.shape[1] == self.n:
+            self.winner = trial
+            return self.read_part()
+        self.winner = 0
+        for self.first, self.distances in self.distances_from(np.array([self.trials[trial]])):
+            self.read_part()
         return 0
 
     cdef int weigh(self) except -1:
-        cdef const double[:, ::1] distances
-        cdef Py_ssize_t row, first, trial
-        self.gains[:] = 0
-        for first, distances in self.distances_from(np.array(self.trials)):
-            with nogil:
-                for row in range(first, first + distances.shape[1]):
-                    for trial in range(distances.shape[0]):
-                        self.gains[row // self.block, trial] += self.saving(
-                            row, distances[trial, row - first]
-                        )
+        self.gains[:], self.winner = 0, -1
+        for self.first, self.distances in self.distances_from(np.array(self.trials)):
+            self.read_part()
         return 0
+
+    cdef int read_part(self) except -1:
+        cdef Py_ssize_t m = self.distances.shape[1]
+        cdef int n_workers = self.team.workers(m * (1 + (self.winner < 0) * len(self.trials)))
+        return self.team.run(
+            self, ceil_div(self.first + m, self.block) - self.first // self.block, n_workers
+        )
+
+    cdef bint step(self, int worker, Py_ssize_t task, Py_ssize_t step) noexcept nogil:
+        cdef Py_ssize_t row, trial, start = self.first, block = start // self.block + task
+        cdef Py_ssize_t first = max(block * self.block, start)
+        cdef Py_ssize_t stop = min((block + 1) * self.block, start + self.distances.shape[1])
+        cdef double gain
+        if self.winner >= 0:
+            for row in range(first, stop):
+                self.costs[row] = min(self.costs[row], self.distances[self.winner, row - start])
+            self.block_costs[block] = self.total(block)
+            return False
+        for trial in range(self.distances.shape[0]):
+            gain = self.gains[block, trial]
+            for row in range(first, stop):
+                gain += self.saving(row, self.distances[trial, row - start])
+            self.gains[block, trial] = gain
+        return False
 
 
 @cython.final

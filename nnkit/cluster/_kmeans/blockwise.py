@@ -1,6 +1,8 @@
 """k-means on rows that are read a block at a time.
 
-A pass keeps nothing in the blocks, so any of it can be done again, and it returns only sums.
+A pass keeps nothing in the blocks, so any of it can be done again, and it returns only sums. A
+process that reads the blocks itself also keeps the labels, and sums only the rows that move.
+
 Functions here take a `Block` last, and may be sent to another process.
 """
 
@@ -93,8 +95,13 @@ class StreamedData(LocalData, BlockwiseData):
     def take(self, rows: Ids) -> Floats:
         return self.blocks.take(rows)
 
+    def run(self, algorithm: str, k: int, counts_moves: bool) -> _StreamedRun:
+        return _StreamedRun(self, k)
+
     def seeding(self, k: int, weights: Doubles, n_trials: int) -> Seeding:
-        return GivenSeeding(self._distances_from, weights, self.metric.n_coordinates, n_trials)
+        return GivenSeeding(
+            self._distances_from, weights, self.metric.n_coordinates, n_trials, self.team
+        )
 
     def _distances_from(self, rows: Ids) -> Iterator[tuple[int, Doubles]]:
         chosen = self.take(rows)
@@ -135,6 +142,33 @@ class _BlockwiseRun:
         data = self._data
         found = data.blocks.collect(partial(labels, data.read, self._centres))
         return found, data.objective(self._centres)
+
+
+class _StreamedRun(_BlockwiseRun):
+    """A `Run` that keeps the labels, and updates its sums only for the rows that change theirs."""
+
+    def __init__(self, data: StreamedData, k: int) -> None:
+        super().__init__(data, True)
+        self._blocks, self._labels = data.blocks, np.full(data.n_rows, -1)
+        self._means = data.read(next(iter(data.blocks))).means(k)
+
+    def update(self) -> int:
+        return sum(map(self._update_block, self._blocks))
+
+    def _update_block(self, block: Block) -> int:
+        points = self._data.read(block)
+        labels = self._labels[block.rows], points.nearest(self._centres)
+        return self._means.update_block(points.embedded, points.weights, *labels)
+
+    def centres(self) -> tuple[Doubles, Doubles]:
+        return self._means.centres()
+
+    def finish(self) -> tuple[Ids, float]:
+        return self._labels, sum(map(self._finish_block, self._blocks))
+
+    def _finish_block(self, block: Block) -> float:
+        self._labels[block.rows], objective = self._data.read(block).labelled(self._centres)
+        return objective
 
 
 def labels(read: BlockReader, centres: Floats, block: Block) -> Ids:

@@ -14,6 +14,7 @@ from nnkit._core.kdtree.build import Tree
 from nnkit._core.kmeans.centres import Means, medians, own_distances
 from nnkit._core.kmeans.filter import TreeAssigner
 from nnkit._core.kmeans.lanes import LaneAssigner
+from nnkit._core.kmeans.running import absorb_totals
 from nnkit._core.kmeans.screened import ScreenedAssigner
 from nnkit._core.kmeans.seed import LaneSeeding, ScreenedSeeding, Seeding
 from nnkit._core.metric.distance import Distance, squared_euclidean
@@ -21,7 +22,7 @@ from nnkit._core.metric.pairwise import pairwise
 from nnkit._core.runtime.team import Team
 from nnkit._engines.brute import BruteEngine, pack
 from nnkit._engines.centres import labels_of, nearest_of
-from nnkit._metrics.dataset import Dataset
+from nnkit._metrics.dataset import Dataset, take_rows
 from nnkit._validation import is_sparse
 from nnkit.cluster._kmeans.data import (
     ClusterExamples,
@@ -101,9 +102,10 @@ class DenseData(LocalData):
     def sample(self, size: int, rng: np.random.Generator) -> DenseData:
         """Draw rows with replacement, in proportion to their weights."""
         if self.is_evenly_weighted:
-            return self.like(self.values[rng.integers(len(self.values), size=size)])
-        cumulative = self._cumulative_weights
-        return self.like(self.values[np.searchsorted(cumulative, rng.random(size), side="right")])
+            rows = rng.integers(len(self.values), size=size)
+        else:
+            rows = np.searchsorted(self._cumulative_weights, rng.random(size), side="right")
+        return self.like(take_rows(self.values, rows))
 
     @cached_property
     def _cumulative_weights(self) -> Doubles:
@@ -150,11 +152,7 @@ class DenseData(LocalData):
         """Let these rows join running means. Write those to `out`, and return their new weights."""
         tracker = self.means(len(means))
         tracker.update(labels)
-        middles, won = tracker.centres()
-        won = np.ldexp(won, self.weight_exponent)
-        shares = np.divide(won, weights + won, out=np.zeros(len(won)), where=won > 0)[:, None]
-        np.add(means, shares * (middles[:, : means.shape[1]] - means), out=out)
-        return weights + won
+        return absorb_totals(means, weights, tracker.totals(), self.weight_exponent, out, self.team)
 
     def examples(self, labels: Ids, k: int) -> ClusterExamples:
         """Return a row of each cluster, and whether the cluster has rows that differ from it."""

@@ -45,7 +45,7 @@ class SparseData(DenseData):
         def distances_from(rows: Ids) -> list[tuple[int, Doubles]]:
             return [(0, self._distances_from(self.embedded[rows]))]
 
-        return GivenSeeding(distances_from, weights, self.metric.n_coordinates, n_trials)
+        return GivenSeeding(distances_from, weights, self.metric.n_coordinates, n_trials, self.team)
 
     def _own_distances(self, distance: Distance, embedded: Floats, labels: Ids) -> Doubles:
         kernel = SparseCentres(self._points.rows, distance, len(embedded), self.team)

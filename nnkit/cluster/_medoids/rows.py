@@ -72,7 +72,7 @@ class MedoidRows(ABC):
             matrix, lines = self.distances_from(some)
             return [(0, matrix[lines].astype(np.float64, copy=False))]
 
-        return GivenSeeding(distances_from, weights, 1, n_trials)
+        return GivenSeeding(distances_from, weights, 1, n_trials, self.team)
 
     def swaps(self, medoids: Ids) -> Swaps:
         """Return the kernel that improves these medoids."""
