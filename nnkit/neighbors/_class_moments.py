@@ -8,7 +8,6 @@ import numpy as np
 
 from nnkit._core.kmeans.centres import Means
 from nnkit._core.learners.spreads import class_squares
-from nnkit._core.runtime.arrays import first_places
 from nnkit._core.sparse.rows import CsrRows
 from nnkit._validation import is_sparse
 
@@ -43,10 +42,8 @@ class ClassMoments(NamedTuple):
         means, weights = tracker.centres()
         counts = weights.astype(np.int64)
         squares = class_squares(rows, codes, counts, means, team)
-        is_new = (self.counts == 0) & (counts > 0)
-        firsts = np.where(
-            is_new, first_places(codes, k, team) * is_new + self.counts.sum(), self.firsts
-        )
+        firsts, n_before = self.firsts.copy(), self.counts.sum()
+        np.minimum.at(firsts, codes, np.arange(n_before, n_before + len(codes)))
         if self.counts.any():
             gaps, shares = means - self.means, counts / np.maximum(self.counts + counts, 1)
             squares += self.squares + np.einsum("i,ij,ij->j", self.counts * shares, gaps, gaps)
