@@ -43,6 +43,18 @@ def test_rows_beside_bisectors_and_fill_values(d, fill):
     assert_array_equal(found(X, centres), [D.min(axis=1), D.argmin(axis=1)])
 
 
+@pytest.mark.parametrize("scale", [1e-42, 1, 3e38])
+@pytest.mark.parametrize("far", [1, 1e60])
+def test_float32_rows_at_the_ends_of_their_range(scale, far):
+    rng = np.random.default_rng(0)
+    X, centres = (
+        np.float32(scale * rng.uniform(-1, 1, (70, 43))),
+        scale * rng.uniform(-1, 1, (9, 43)),
+    )
+    centres[2:] *= far
+    assert_array_equal(found(X, centres)[1], oracle.distances(X, centres).argmin(axis=1))
+
+
 def test_rounding_that_all_goes_one_way():
     # Each of the first centre's codes rounds down by nearly a half, and the second's round up.
     centres = np.zeros((9, 1024))

@@ -8,6 +8,7 @@ import numpy as np
 
 cimport cython
 cimport numpy as cnp
+from libc.float cimport FLT_MAX
 from libc.math cimport frexp, ldexp
 from libc.stdint cimport int32_t, int64_t
 from libc.string cimport memset
@@ -123,7 +124,10 @@ cdef class NearestCentres(Job):
         return 0
 
     cdef int choose_frame(self) except -1:
-        """Take medians over some centres, so that a far one sets neither origin nor unit."""
+        """Take medians over some centres, so that a far one sets neither origin nor unit.
+
+        Float32 points are centred in float32, which must then hold both.
+        """
         cdef Py_ssize_t i, j, d = self.centres.d
         cdef double* origin = <double*>self.allocate(d * sizeof(double))
         cdef Matrix point = Matrix(origin, 1, d, d, 1, False)
@@ -137,10 +141,13 @@ cdef class NearestCentres(Job):
         for j in range(d):
             origin[j] = middle(middle(x[0][j], x[1][j], x[2][j]), middle(x[3][j], x[4][j], x[5][j]),
                                middle(x[6][j], x[7][j], x[8][j]))
+        for j in range(d if self.points.single else 0):
+            origin[j] = <float>middle(-FLT_MAX, origin[j], FLT_MAX)
         tiles.row_keys(MAX_ABSOLUTE, &point, 0, &self.centres, sample, SAMPLE, gaps)
         spreads = sorted([gaps[i] for i in range(SAMPLE) if gaps[i]] or [1])
         frexp(spreads[len(spreads) // 2], &exponent)
-        self.codes.frame.centre, self.codes.frame.unit = origin, ldexp(1, -max(exponent, -400))
+        exponent = clamp(exponent, -120, 120) if self.points.single else max(exponent, -400)
+        self.codes.frame.centre, self.codes.frame.unit = origin, ldexp(1, -exponent)
         return 0
 
     cdef bint step(self, int worker, Py_ssize_t task, Py_ssize_t step) noexcept nogil:

@@ -65,6 +65,11 @@ INLINE void fold_sums(u16v even, u16v odd, i32v *out)
     }
 }
 
+INLINE f32v narrow_both(f64v a, f64v b)
+{
+    return _mm256_set_m128(_mm256_cvtpd_ps(b), _mm256_cvtpd_ps(a));
+}
+
 INLINE i32v dot_words(i32v sums, i32v a, i32v b)
 {
     return sums + (i32v)_mm256_madd_epi16((__m256i)a, (__m256i)b);

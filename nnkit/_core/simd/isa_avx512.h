@@ -61,6 +61,11 @@ INLINE void fold_sums(u16v even, u16v odd, i32v *out)
         _mm256_add_epi16(_mm512_castsi512_si256(pairs), _mm512_extracti64x4_epi64(pairs, 1)));
 }
 
+INLINE f32v narrow_both(f64v a, f64v b)
+{
+    return _mm512_insertf32x8(_mm512_castps256_ps512(_mm512_cvtpd_ps(a)), _mm512_cvtpd_ps(b), 1);
+}
+
 INLINE i32v dot_words(i32v sums, i32v a, i32v b)
 {
     __asm__("vpdpwssd %2, %1, %0" : "+v"(sums) : "v"(a), "v"(b));

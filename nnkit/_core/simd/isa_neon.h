@@ -56,6 +56,11 @@ INLINE void fold_sums(u16v even, u16v odd, i32v *out)
     }
 }
 
+INLINE f32v narrow_both(f64v a, f64v b)
+{
+    return vcvt_high_f32_f64(vcvt_f32_f64(a), b);
+}
+
 INLINE i32v dot_words(i32v sums, i32v a, i32v b)
 {
     int16x8_t x = (int16x8_t)a, y = (int16x8_t)b;

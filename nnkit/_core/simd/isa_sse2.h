@@ -49,6 +49,11 @@ INLINE void fold_sums(u16v even, u16v odd, i32v *out)
     }
 }
 
+INLINE f32v narrow_both(f64v a, f64v b)
+{
+    return _mm_movelh_ps(_mm_cvtpd_ps(a), _mm_cvtpd_ps(b));
+}
+
 INLINE i32v dot_words(i32v sums, i32v a, i32v b) { return sums + dot_pairs((i16v)a, (i16v)b); }
 
 INLINE i32v dot_bytes(i32v sums, i32v biased_bytes, i32v signed_bytes)

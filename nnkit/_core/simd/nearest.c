@@ -1,5 +1,5 @@
 /* Tiles that find each row's nearest centre, and keep nothing of the rows. Uses the tiles of
- * centres.c, columns.c and factors.c. docs/exactness.md proves the bounds of the int16 screen. */
+ * centres.c and columns.c. docs/exactness.md proves the bounds of the int16 screen. */
 #include "vector.h"
 
 INLINE void nearest_lanes(NormKind kind, const double *columns, const Matrix *centres,
@@ -56,34 +56,77 @@ static void nearest_keys(NormKind kind, const Matrix *rows, const Matrix *centre
 
 INLINE ptrdiff_t padded_columns(ptrdiff_t d) { return (d + 2 * LANES32 - 1) & -(2 * LANES32); }
 
-/* Codes up to TILE_ROWS rows, and writes their squared lengths. A row whose square is infinite
- * gets zeros. Both `values` and `words` are zero beyond the last column. */
-INLINE void code_words(const Frame *frame, const Matrix *rows, ptrdiff_t first, ptrdiff_t n,
-                       float *values, int32_t *words, float *squares)
+/* A vector of a row's columns in the frame, which for float32 rows must hold float32 values. */
+INLINE f32v in_frame(int single, const Frame *frame, const void *row, ptrdiff_t j)
 {
-    const ptrdiff_t d = rows->d, step = padded_columns(d);
-    const Matrix from = {element(rows->data, first * d, rows->single), n, d, d, 1, rows->single};
-    const Matrix to = {values, n, d, step, 1, 1};
-    centre_rows(frame, &from, &to);
-    f32v sums[TILE_ROWS] = {0};
-    float factors[TILE_ROWS];
-    for (ptrdiff_t j = 0; j < d; j += LANES32)
+    const f64v low = load64(frame->centre + j), high = load64(frame->centre + j + LANES64);
+    if (single)
+        return (load32(element(row, j, 1)) - narrow_both(low, high)) * (float)frame->unit;
+    return narrow_both((get_lanes(row, j, 0) - low) * frame->unit,
+                       (get_lanes(row, j + LANES64, 0) - high) * frame->unit);
+}
+
+/* Writes a tile of rows in the frame, and sums their squares. The first stands for any beyond n. */
+INLINE void frame_tile(int single, Frame frame, const void *data, ptrdiff_t n, ptrdiff_t d,
+                       float *restrict values, f32v *sums)
+{
+    const ptrdiff_t step = padded_columns(d), whole = d & -LANES32;
+    const void *rows[TILE_ROWS];
+    UNROLL for (int r = 0; r < TILE_ROWS; r++)
+        rows[r] = element(data, r < n ? r * d : 0, single), sums[r] = (f32v){0};
+    for (ptrdiff_t j = 0; j < whole; j += LANES32)
         UNROLL for (int r = 0; r < TILE_ROWS; r++) {
-            f32v x = load32(values + r * step + j);
+            f32v x = in_frame(single, &frame, rows[r], j);
+            store32(values + r * step + j, x);
             sums[r] = fma32(x, x, sums[r]);
         }
+    if (whole == d)
+        return;
+    /* The last vector overlaps the one before, if there is one. */
+    static const int32_t lanes[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+    const i32v is_new = load_i32(lanes) >= (int32_t)(whole + LANES32 - d);
+    UNROLL for (int r = 0; r < TILE_ROWS; r++) {
+        float *out = values + r * step;
+        f32v x;
+        if (whole) {
+            store32(out + d - LANES32, x = in_frame(single, &frame, rows[r], d - LANES32));
+            x = (f32v)((i32v)x & is_new);
+        } else {
+            for (ptrdiff_t j = 0; j < d; j++)
+                out[j] = (float)((get(rows[r], j, single) - frame.centre[j]) * frame.unit);
+            x = load32(out);
+        }
+        sums[r] = fma32(x, x, sums[r]);
+    }
+}
+
+/* Codes up to TILE_ROWS rows, and writes their squared lengths. A row whose square is infinite
+ * gets zeros. Both `values` and `words` are zero beyond the last column. */
+static void code_words(const Frame *frame, const Matrix *rows, ptrdiff_t first, ptrdiff_t n,
+                       float *restrict values, int32_t *restrict words, float *restrict squares)
+{
+    const ptrdiff_t d = rows->d, step = padded_columns(d);
+    f32v sums[TILE_ROWS], factors[TILE_ROWS];
+    if (rows->single)
+        frame_tile(1, *frame, element(rows->data, first * d, 1), n, d, values, sums);
+    else
+        frame_tile(0, *frame, element(rows->data, first * d, 0), n, d, values, sums);
     UNROLL for (int r = 0; r < TILE_ROWS; r++) {
         squares[r] = total32(sums[r]) + LEAST_LENGTH * LEAST_LENGTH;
-        factors[r] = WORD_LENGTH / sqrtf(squares[r]);
+        factors[r] = splat32(WORD_LENGTH / sqrtf(squares[r]));
     }
-    /* Adding this rounds to an integer, which is left in the low bits. */
+    /* Adding this rounds to an integer, which is left in the low bits. Any columns may be paired,
+     * but those of a last, short run go with their neighbours, so that its pairs come first. */
     const f32v shift = splat32(0x1.8p23f);
     for (ptrdiff_t j = 0; j < step; j += 2 * LANES32)
         UNROLL for (int r = 0; r < TILE_ROWS; r++) {
-            f32v a = fma32(load32(values + r * step + j), splat32(factors[r]), shift);
-            f32v b = fma32(load32(values + r * step + j + LANES32), splat32(factors[r]), shift);
-            u32v pairs = ((u32v)alternate(a, b, 0) & 0xffff) | (u32v)alternate(a, b, 1) << 16;
-            store32(words + (r * step + j) / 2, (f32v)pairs);
+            f32v a = fma32(load32(values + r * step + j), factors[r], shift);
+            f32v b = fma32(load32(values + r * step + j + LANES32), factors[r], shift);
+            if (j + 2 * LANES32 > d) {
+                f32v evens = alternate(a, b, 0);
+                b = alternate(a, b, 1), a = evens;
+            }
+            store32(words + r * (step / 2) + j / 2, (f32v)(((u32v)a & 0xffff) | (u32v)b << 16));
         }
 }
 

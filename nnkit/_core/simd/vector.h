@@ -45,6 +45,7 @@ typedef float f32half __attribute__((vector_size(VECTOR_BYTES / 2)));
  *   look_up                within each 16 bytes, the entries of `tables` that `nibbles` number
  *   count_ones             the bits that are set in each 64-bit lane
  *   fold_sums              16 signed totals, over every 16 bytes, of `even`'s lanes and `odd`'s
+ *   narrow_both            the lanes of a and then of b, as float32
  *   dot_words              sums + the dot products of two 16-bit codes and two others
  *   dot_bytes              sums + the dot products of four codes plus CODE_BIAS, and four codes
  *   pack_bytes             the lanes of four vectors, each from -128 to 127, as bytes in order
