@@ -37,7 +37,7 @@ static void nearest_keys(NormKind kind, const Matrix *rows, const Matrix *centre
             UNROLL for (int r = 0; r < LANES64; r++)
                 at[r] = (first + i + r < x.n ? first + i + r : first) * x.d;
             for (ptrdiff_t j = 0; j < x.d; j++) {
-                f64v column;
+                f64v column = {0};
                 UNROLL for (int r = 0; r < LANES64; r++)
                     column[r] = get(x.data, at[r] + j, x.single);
                 store64(columns + j * WIDTH + i, column);
