@@ -10,7 +10,7 @@ import numpy as np
 
 from nnkit._core.kmeans.centres import medians
 from nnkit._core.kmeans.sparse import SparseCentres
-from nnkit._core.runtime.sort import stable_order
+from nnkit._core.runtime.grouping import by_label
 from nnkit._core.sparse.rows import CsrRows
 from nnkit._engines.sparse import SparseEngine
 from nnkit._metrics.dataset import Dataset
@@ -49,7 +49,7 @@ def medians_of(rows: Any, weights: Doubles | None, team: Team) -> Doubles:
 
 def class_medians(rows: Any, codes: Ids, counts: Ids, team: Team) -> Doubles:
     """Return the medians of the rows with each code, of which there are `counts`, all above 0."""
-    order, starts = stable_order(codes, team), np.append(0, np.cumsum(counts))
+    order, starts = by_label(codes, len(counts), team)
     if is_sparse(rows):
         return np.array([medians_of(rows[x], None, team) for x in np.split(order, starts[1:-1])])
     out = np.empty((len(counts), rows.shape[1]))

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from nnkit._core.runtime.arrays import take
+from nnkit._core.runtime.grouping import by_label
 from nnkit._core.runtime.team import Team
 from nnkit._engines.precomputed import Precomputed
 from nnkit._estimators.matrices import refuse_distances_as_points
@@ -186,8 +187,8 @@ def silhouettes(
         )
     largest_first = np.argsort(-sizes, kind="stable")
     codes, sizes = np.argsort(largest_first)[codes], sizes[largest_first]
-    order = np.argsort(codes, kind="stable")
-    labels, starts = codes[order], np.append(0, np.cumsum(sizes))
+    order, starts = by_label(codes, len(sizes), team)
+    labels = codes[order]
     if metric is None:
         own, other = from_matrix(points, order, labels, starts, team)
     elif is_sparse(points):

@@ -8,6 +8,7 @@ from libc.math cimport exp
 from libc.stdint cimport INT32_MAX, int32_t, int64_t
 
 from nnkit._core.graphs.edges cimport EdgeSpans, Graph, set_edge, weight_of
+from nnkit._core.runtime.dealing cimport Dealing
 from nnkit._core.runtime.matrix cimport assign, value
 from nnkit._core.runtime.spans cimport Pass
 from nnkit._core.runtime.team cimport Job, Team, ceil_div
@@ -27,25 +28,22 @@ cdef double VANISHING = 746
 
 
 @cython.final
-cdef class Transpose(EdgeSpans):
+cdef class Transpose(Dealing):
     """A stable counting sort of the edges: by their heads' high bits, and then within a bucket."""
 
+    cdef EdgeSpans edges
     cdef Graph dealt  # by bucket, with each edge's tail for its head
     cdef int32_t[::1] dealt_heads
-    cdef int64_t[:, ::1] places  # for each span and bucket
-    cdef const int64_t[::1] bucket_starts
     cdef int shift
 
-    cdef Py_ssize_t count(self, Py_ssize_t first, Py_ssize_t stop, Py_ssize_t _) noexcept nogil:
-        cdef int64_t* counts = &self.places[first // self.span_items, 0]
+    cdef void count(self, Py_ssize_t first, Py_ssize_t stop, int64_t* counts) noexcept nogil:
+        cdef Graph graph = self.edges.graph
         cdef int64_t edge
-        for edge in range(self.graph.offsets[first], self.graph.offsets[stop]):
-            counts[self.graph.heads[edge] >> self.shift] += 1
-        return 0
+        for edge in range(graph.offsets[first], graph.offsets[stop]):
+            counts[graph.heads[edge] >> self.shift] += 1
 
-    cdef Py_ssize_t deal(self, Py_ssize_t first, Py_ssize_t stop, Py_ssize_t _) noexcept nogil:
-        cdef int64_t* places = &self.places[first // self.span_items, 0]
-        cdef Graph graph = self.graph, dealt = self.dealt
+    cdef void deal(self, Py_ssize_t first, Py_ssize_t stop, int64_t* places) noexcept nogil:
+        cdef Graph graph = self.edges.graph, dealt = self.dealt
         cdef int64_t i, edge, at, head, shift = self.shift
         for i in range(first, stop):
             for edge in range(graph.offsets[i], graph.offsets[i + 1]):
@@ -53,15 +51,14 @@ cdef class Transpose(EdgeSpans):
                 at = places[head >> shift]
                 places[head >> shift], self.dealt_heads[at] = at + 1, head
                 set_edge(&dealt, at, i, weight_of(&graph, edge))
-        return 0
 
     cdef Py_ssize_t sort(self, Py_ssize_t first, Py_ssize_t stop, Py_ssize_t _) noexcept nogil:
-        cdef Graph dealt = self.dealt, out = self.out
+        cdef Graph dealt = self.dealt, out = self.edges.out
         cdef int64_t* ends = out.offsets + 1
         cdef int64_t i, edge, at = self.bucket_starts[first]
         for edge in range(self.bucket_starts[first], self.bucket_starts[stop]):
             ends[self.dealt_heads[edge]] += 1
-        for i in range(first << self.shift, min(stop << self.shift, self.n)):
+        for i in range(first << self.shift, min(stop << self.shift, self.edges.n)):
             ends[i], at = at, at + ends[i]
         for edge in range(self.bucket_starts[first], self.bucket_starts[stop]):
             at = ends[self.dealt_heads[edge]]
@@ -73,21 +70,19 @@ cdef class Transpose(EdgeSpans):
 cdef object transposed(graph, Team team):
     """Return the transpose of a CSR graph. Each of its rows is in order."""
     cdef Transpose job = Transpose()
-    job.start(graph, 4, team)
-    job.shift = ((job.n - 1) // min(job.n_spans, MOST_BUCKETS)).bit_length()
-    n_buckets, n_edges = ((job.n - 1) >> job.shift) + 1, graph.size
-    job.places = counts = np.zeros((job.n_spans, n_buckets), np.int64)
-    job.each(<Pass>Transpose.count)
-    job.bucket_starts = starts = np.append(0, np.cumsum(counts.sum(axis=0)))
-    job.places = np.cumsum(counts, axis=0) - counts + starts[:n_buckets]
-    job.dealt_heads, job.dealt.single = np.empty(n_edges, np.int32), job.graph.single
+    cdef Py_ssize_t n = graph.shape[0], n_edges = graph.size
+    job.edges = EdgeSpans()
+    job.edges.start(graph, 4, team)
+    job.edges.make_room(n_edges, graph.dtype)
+    job.dealt_heads, job.dealt.single = np.empty(n_edges, np.int32), job.edges.graph.single
     job.hold_array(&job.dealt.heads, np.empty(n_edges, np.int32))
     job.hold_array(&job.dealt.weights, np.empty(n_edges, graph.dtype))
-    job.each(<Pass>Transpose.deal)
-    job.make_room(n_edges, graph.dtype)
-    job.cut(n_buckets, 4.0 * n_edges / n_buckets, team)
+    job.cut(n, 4 + 4.0 * n_edges / n, team)
+    job.shift = ((graph.shape[0] - 1) // min(job.n_spans, MOST_BUCKETS)).bit_length()
+    job.deal_out(((n - 1) >> job.shift) + 1)
+    job.cut(job.n_buckets, 4.0 * n_edges / job.n_buckets, team)
     job.each(<Pass>Transpose.sort)
-    return job.result()
+    return job.edges.result()
 
 
 @cython.final

@@ -15,7 +15,7 @@ from libc.math cimport INFINITY, log2, nextafter
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t, uintptr_t
 from libc.string cimport memset
 
-from nnkit._core.kdtree.grouping cimport Grouping
+from nnkit._core.runtime.grouping cimport Grouping
 from nnkit._core.runtime.matrix cimport address, assign, part, value
 from nnkit._core.runtime.random cimport stream
 from nnkit._core.runtime.spans cimport Pass, Spans
@@ -70,10 +70,10 @@ cdef class Tree(Arena):
         self.make_slots(n, d, points.dtype)
         if midpoint and n >= 4 * bucket:
             crown = Crown(points, BUCKET_SAMPLES * n // bucket, team)
-            crown.group(n, crown.n_buckets, 10, self.view.rows, team)
+            crown.group(n, crown.n_leaves, 10, self.view.rows, team)
         self.fill(points, rows, crown is not None, team)
         # This leaves room for the whole tree, as a rule.
-        self.add_nodes(2 + 9 * quota(n, leaf_size) // 8 + (4 * crown.n_buckets if crown else 0))
+        self.add_nodes(2 + 9 * quota(n, leaf_size) // 8 + (4 * crown.n_leaves if crown else 0))
         self.n_nodes = 2  # one stays unused, so that siblings share a cache line
         if crown is None:
             self.view.nodes[0] = Node(0, 0, n, UNSPLIT, 0)
@@ -211,7 +211,7 @@ cdef class Crown(Grouping):
 
     cdef Tree sample
     cdef Matrix points
-    cdef Py_ssize_t n_buckets
+    cdef Py_ssize_t n_leaves
 
     def __init__(self, cnp.ndarray points, Py_ssize_t n_samples, Team team):
         self.hold_matrix(&self.points, points)
@@ -248,7 +248,7 @@ cdef class Crown(Grouping):
             self.number(node.link)
             self.number(node.link + 1)
         else:
-            node[0], self.n_buckets = Node(INFINITY, at, 0, 0, self.n_buckets), self.n_buckets + 1
+            node[0], self.n_leaves = Node(INFINITY, at, 0, 0, self.n_leaves), self.n_leaves + 1
 
     cdef void find_keys(self, Py_ssize_t first, Py_ssize_t stop) noexcept nogil:
         while first < stop:
@@ -264,7 +264,7 @@ cdef class Crown(Grouping):
         cdef Matrix points = part(&self.points, first, n, 0, self.points.d)
         cdef int32_t* places = self.keys + first
         cdef uint8_t[ROUTED_POINTS] moving
-        cdef Py_ssize_t i, point, at, n_moving = n, n_levels = <int>log2(self.n_buckets) - 1
+        cdef Py_ssize_t i, point, at, n_moving = n, n_levels = <int>log2(self.n_leaves) - 1
         points.single = single
         for i in range(n):
             places[i], moving[i] = 0, i

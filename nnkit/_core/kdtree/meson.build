@@ -1,7 +1,7 @@
 folder = 'nnkit/_core/kdtree'
 foreach name : [
-  'build', 'grouping', 'histogram', 'nearest', 'pairs', 'points', 'search', 'single', 'update',
-  'upward', 'within',
+  'build', 'histogram', 'nearest', 'pairs', 'points', 'search', 'single', 'update', 'upward',
+  'within',
 ]
   py.extension_module(name, name + '.pyx', kwargs: kernel, subdir: folder)
   py.install_sources(name + '.pyi', subdir: folder)

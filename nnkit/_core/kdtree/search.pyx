@@ -11,9 +11,9 @@ from libc.stdint cimport int64_t, uint32_t
 from libc.string cimport memset
 
 from nnkit._core.kdtree.build cimport DESCENTS, Node, Tree, TreeView, descend
-from nnkit._core.kdtree.grouping cimport Grouping
 from nnkit._core.kdtree.walk cimport board, next_node, prepare_walk, start_walk, walk_bytes
 from nnkit._core.metric.distance cimport Distance
+from nnkit._core.runtime.grouping cimport Grouping
 from nnkit._core.runtime.matrix cimport address
 from nnkit._core.runtime.team cimport Job, Team, ceil_div, clamp, prefetch, round_up
 from nnkit._core.runtime.tiles cimport MINKOWSKI, PACKET, VECTOR_PAD, Matrix

@@ -11,6 +11,8 @@ from nnkit._core.kmeans.sums cimport Divisor, add_entry, divisor, mean_of
 from nnkit._core.runtime.team cimport Job, Team
 from nnkit._core.sparse.rows cimport Csr, CsrRows
 
+from nnkit._core.runtime.grouping import by_label
+
 cdef enum:
     STEP_ROWS = 1024
 
@@ -131,8 +133,7 @@ def absorb(means, weights, CsrRows rows, row_weights, int exponent, labels, out,
     cdef int n_workers = min(team.workers(means.size + 10.0 * len(rows.arrays[1])), len(means))
     job.hold(&job.rows, rows)
     job.rows, job.row_weights = rows.csr, row_weights
-    job.order = np.argsort(labels.astype(np.min_scalar_type(len(means))), kind="stable")
-    job.starts = np.append(0, np.cumsum(np.bincount(labels, minlength=len(means))))
+    job.order, job.starts = by_label(labels, len(means), team)
     job.sums = np.empty((n_workers, rows.csr.d + 8, 3))
     job.touched = np.empty((n_workers, rows.csr.d + 16), np.int32)
     job.touched[:, 0] = -1

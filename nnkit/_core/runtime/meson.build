@@ -1,6 +1,9 @@
 folder = 'nnkit/_core/runtime'
 needs = {'openmp': [openmp], 'team': [openmp, tiles, dependency('threads')]}
-foreach name : ['arrays', 'copies', 'hits', 'lock', 'lookup', 'objects', 'openmp', 'sort', 'spans', 'team']
+foreach name : [
+  'arrays', 'copies', 'dealing', 'grouping', 'hits', 'lock', 'lookup', 'objects', 'openmp', 'sort',
+  'spans', 'team',
+]
   py.extension_module(name, name + '.pyx', kwargs: kernel, subdir: folder, dependencies: needs.get(name, []))
   py.install_sources(name + '.pyi', subdir: folder)
 endforeach

@@ -10,8 +10,9 @@ cimport cython
 from libc.stdint cimport INT64_MAX, INT64_MIN, int64_t, uint8_t, uint64_t
 from libc.string cimport memcpy, memset
 
+from nnkit._core.runtime.dealing cimport Dealing
 from nnkit._core.runtime.random cimport stream
-from nnkit._core.runtime.spans cimport Pass, Spans
+from nnkit._core.runtime.spans cimport Pass
 from nnkit._core.runtime.team cimport Team
 
 cdef enum:
@@ -73,13 +74,10 @@ cdef void sort_roughly(Entry* entries, Entry* spare, Py_ssize_t n) noexcept nogi
 
 
 @cython.final
-cdef class Sort(Spans):
+cdef class Sort(Dealing):
     cdef const int64_t[::1] bits
     cdef bint of_floats
-    cdef Py_ssize_t n_buckets
     cdef int64_t[MOST_BUCKETS] floors  # the least key of each bucket
-    cdef int64_t[MOST_BUCKETS + 1] starts
-    cdef int64_t[:, ::1] places  # of each span's keys in each bucket
     cdef uint8_t[::1] buckets  # of each key
     cdef Entry* entries
     cdef Entry* spare
@@ -89,21 +87,19 @@ cdef class Sort(Spans):
         cdef int64_t bits = self.bits[i]
         return INT64_MIN - bits if self.of_floats & (bits < 0) else bits
 
-    cdef void choose_floors(self) noexcept:
-        cdef Py_ssize_t i, n = SAMPLES_PER_BUCKET * self.n_buckets
+    cdef void choose_floors(self, Py_ssize_t n_buckets) noexcept:
+        cdef Py_ssize_t i, n = SAMPLES_PER_BUCKET * n_buckets
         for i in range(n):
             self.entries[i].key = self.key(stream(0, i) % <uint64_t>self.bits.shape[0])
         sort_entries(self.entries, self.spare, n)
         self.floors[0] = INT64_MIN
-        for i in range(1, self.n_buckets):  # a key that is drawn again gets a bucket to itself
+        for i in range(1, n_buckets):  # a key that is drawn again gets a bucket to itself
             self.floors[i] = max(self.entries[SAMPLES_PER_BUCKET * i].key,
                                  min(self.floors[i - 1], INT64_MAX - 1) + 1)
 
-    cdef Py_ssize_t count(self, Py_ssize_t first, Py_ssize_t stop, Py_ssize_t _) noexcept nogil:
-        cdef int64_t* counts = &self.places[first // self.span_items, 0]
+    cdef void count(self, Py_ssize_t first, Py_ssize_t stop, int64_t* counts) noexcept nogil:
         cdef int64_t[GROUP] keys, found
         cdef Py_ssize_t i, half
-        memset(counts, 0, self.n_buckets * sizeof(int64_t))
         while first < stop:
             for i in range(GROUP):
                 keys[i], found[i] = self.key(min(first + i, stop - 1)), 0
@@ -116,35 +112,20 @@ cdef class Sort(Spans):
                 self.buckets[first + i] = found[i]
                 counts[found[i]] += 1
             first += GROUP
-        return 0
 
-    cdef void add_up(self) noexcept:
-        """Turn the counts into places within buckets, and find where each bucket starts."""
-        cdef int64_t* sizes = self.starts + 1
-        cdef int64_t* places
-        cdef Py_ssize_t span, i, n_buckets = self.n_buckets
-        for span in range(self.n_spans):
-            places = &self.places[span, 0]
-            for i in range(n_buckets):
-                places[i], sizes[i] = sizes[i], sizes[i] + places[i]
-        for i in range(n_buckets):
-            self.starts[i + 1] += self.starts[i]
-
-    cdef Py_ssize_t deal(self, Py_ssize_t first, Py_ssize_t stop, Py_ssize_t _) noexcept nogil:
-        cdef int64_t* places = &self.places[first // self.span_items, 0]
-        cdef Py_ssize_t i, bucket
+    cdef void deal(self, Py_ssize_t first, Py_ssize_t stop, int64_t* places) noexcept nogil:
+        cdef Py_ssize_t i
         for i in range(first, stop):
-            bucket = self.buckets[i]
-            self.entries[self.starts[bucket] + places[bucket]] = Entry(self.key(i), i)
-            places[bucket] += 1
-        return 0
+            self.entries[places[self.buckets[i]]] = Entry(self.key(i), i)
+            places[self.buckets[i]] += 1
 
     cdef Py_ssize_t finish(self, Py_ssize_t first, Py_ssize_t stop, Py_ssize_t _) noexcept nogil:
-        cdef Py_ssize_t i, start
+        cdef const int64_t* starts = self.bucket_starts
+        cdef Py_ssize_t i
         for i in range(first, stop):
-            start = self.starts[i]
-            sort_entries(self.entries + start, self.spare + start, self.starts[i + 1] - start)
-        for i in range(self.starts[first], self.starts[stop]):
+            sort_entries(self.entries + starts[i], self.spare + starts[i],
+                         starts[i + 1] - starts[i])
+        for i in range(starts[first], starts[stop]):
             self.order[i] = self.entries[i].place
         return 0
 
@@ -152,22 +133,18 @@ cdef class Sort(Spans):
 def stable_order(keys, Team team):
     """Return `np.argsort(keys, kind="stable")`, for (n,) int64, or float64 with no NaN."""
     cdef Sort job = Sort()
-    cdef Py_ssize_t n = len(keys)
+    cdef Py_ssize_t n = len(keys), n_buckets = 1
     job.bits, job.of_floats = np.ascontiguousarray(keys).view(np.int64), keys.dtype.kind == "f"
     job.order = order = np.empty(n, np.int64)
     job.entries = <Entry*>job.allocate(n * sizeof(Entry))
     job.spare = <Entry*>job.allocate(n * sizeof(Entry))
-    job.n_buckets = 1
-    while job.n_buckets < min(n // BUCKET_KEYS, MOST_BUCKETS):
-        job.n_buckets *= 2
-    if job.n_buckets > 1:
-        job.choose_floors()
-    job.cut(n, 8, team)
     job.buckets = np.empty(n, np.uint8)
-    job.places = np.empty((job.n_spans, job.n_buckets), np.int64)
-    job.each(<Pass>Sort.count)
-    job.add_up()
-    job.each(<Pass>Sort.deal)
-    job.cut(job.n_buckets, 15.0 * n / job.n_buckets, team)
+    while n_buckets < min(n // BUCKET_KEYS, MOST_BUCKETS):
+        n_buckets *= 2
+    if n_buckets > 1:
+        job.choose_floors(n_buckets)
+    job.cut(n, 8, team)
+    job.deal_out(n_buckets)
+    job.cut(n_buckets, 15.0 * n / n_buckets, team)
     job.each(<Pass>Sort.finish)
     return order

@@ -13,7 +13,8 @@ from libc.string cimport memset
 
 from nnkit._core.metric.distance cimport HALF, DistanceView
 from nnkit._core.runtime.matrix cimport value
-from nnkit._core.runtime.team cimport Arena, Job, Team, ceil_div, tiles
+from nnkit._core.runtime.spans cimport Pass, Spans
+from nnkit._core.runtime.team cimport Arena, Team, tiles
 from nnkit._core.runtime.tiles cimport (
     ABSOLUTE_GAP, NEGATED_PRODUCT, SQUARED_GAP, TERM_LANES, Matrix, Summand, Term,
 )
@@ -22,10 +23,6 @@ from nnkit._core.sparse.summands cimport counted_key, summand_of
 from nnkit._core.runtime.growth import with_room
 
 cnp.import_array()
-
-cdef enum:
-    # Entries in a task, on average.
-    TASK_ENTRIES = 1 << 14
 
 ctypedef fused index:
     int32_t
@@ -36,25 +33,16 @@ ctypedef fused real:
     double
 
 
-cdef class RowPass(Job):
-    """One pass over compressed rows. A task is a run of them."""
+cdef class RowPass(Spans):
+    """One pass over compressed rows."""
 
     cdef const int64_t[::1] offsets
-    cdef Py_ssize_t task_rows
 
-    cdef int run(self, offsets, Team team) except -1:
+    cdef int run(self, Pass method, offsets, Team team) except -1:
+        cdef Py_ssize_t n = len(offsets) - 1
         self.offsets = np.ascontiguousarray(offsets, np.int64)
-        cdef Py_ssize_t n = len(offsets) - 1, size = self.offsets[n] + n + 1
-        self.task_rows = TASK_ENTRIES * n // size + 1
-        return team.run(self, ceil_div(n, self.task_rows), team.workers(1.5 * size))
-
-    cdef bint step(self, int worker, Py_ssize_t task, Py_ssize_t step) noexcept nogil:
-        cdef Py_ssize_t first = task * self.task_rows
-        self.visit(first, min(first + self.task_rows, self.offsets.shape[0] - 1))
-        return False
-
-    cdef void visit(self, Py_ssize_t first, Py_ssize_t stop) noexcept nogil:
-        pass
+        self.cut(n, 1.5 + 1.5 * self.offsets[n] / max(n, 1), team)
+        return self.each(method)
 
 
 @cython.final
@@ -64,20 +52,21 @@ cdef class TidyCopy(RowPass):
     cdef int32_t* new_columns
     cdef void* new_values
     cdef int64_t width
-    cdef bint is_long, single, is_untidy
+    cdef bint is_long, single
 
-    cdef void visit(self, Py_ssize_t first, Py_ssize_t stop) noexcept nogil:
+    cdef Py_ssize_t visit(self, Py_ssize_t first, Py_ssize_t stop, Py_ssize_t _) noexcept nogil:
+        """Return whether any of these rows is untidy."""
         cdef const int64_t* offsets = &self.offsets[first]
         cdef int64_t start = offsets[0], end = self.offsets[stop]
-        if not (copy_columns(<const int64_t*>self.columns, offsets, stop - first, self.width,
-                             self.new_columns) if self.is_long else
-                copy_columns(<const int32_t*>self.columns, offsets, stop - first, self.width,
-                             self.new_columns)):
-            self.is_untidy = True
-        if not (copy_values(<const float*>self.values, start, end, <float*>self.new_values)
-                if self.single else
-                copy_values(<const double*>self.values, start, end, <double*>self.new_values)):
-            self.is_untidy = True
+        return not (
+            (copy_columns(<const int64_t*>self.columns, offsets, stop - first, self.width,
+                          self.new_columns) if self.is_long else
+             copy_columns(<const int32_t*>self.columns, offsets, stop - first, self.width,
+                          self.new_columns))
+            and (copy_values(<const float*>self.values, start, end, <float*>self.new_values)
+                 if self.single else
+                 copy_values(<const double*>self.values, start, end, <double*>self.new_values))
+        )
 
 
 cdef inline bint copy_columns(const index* columns, const int64_t* offsets, Py_ssize_t n,
@@ -126,8 +115,7 @@ def tidy_copy(matrix, Team team):
     job.hold_array(&job.new_columns, parts[1])
     job.is_long, job.single = columns.itemsize == 8, values.itemsize == 4
     job.width = matrix.shape[1]
-    job.run(offsets, team)
-    return None if job.is_untidy else parts
+    return None if job.run(<Pass>TidyCopy.visit, offsets, team) else parts
 
 
 def compact(offsets):
@@ -157,10 +145,11 @@ cdef class Sizes(RowPass):
     cdef Summand kind
     cdef double[::1] sizes
 
-    cdef void visit(self, Py_ssize_t first, Py_ssize_t stop) noexcept nogil:
+    cdef Py_ssize_t visit(self, Py_ssize_t first, Py_ssize_t stop, Py_ssize_t _) noexcept nogil:
         cdef Py_ssize_t i
         for i in range(first, stop):
             self.sizes[i] = size_of(self.kind, row_of(&self.rows.csr, i))
+        return 0
 
 
 cdef class CsrRows(Arena):
@@ -178,7 +167,7 @@ cdef class CsrRows(Arena):
         self.adopt(arrays, job.sizes.base, matrix.shape[0], matrix.shape[1])
         self.longest = (arrays[0][1:] - arrays[0][:self.csr.n]).max(initial=0)
         if measured:
-            job.run(arrays[0], team)
+            job.run(<Pass>Sizes.visit, arrays[0], team)
 
     cdef int adopt(self, arrays, sizes, Py_ssize_t n, Py_ssize_t d) except -1:
         self.arrays, self.sizes, self.csr.n, self.csr.d = arrays, sizes, n, d
@@ -305,7 +294,7 @@ cdef class Directions(RowPass):
     cdef Matrix values
     cdef double[::1] unit
 
-    cdef void visit(self, Py_ssize_t first, Py_ssize_t stop) noexcept nogil:
+    cdef Py_ssize_t visit(self, Py_ssize_t first, Py_ssize_t stop, Py_ssize_t _) noexcept nogil:
         cdef Matrix values = self.values
         cdef double[8] sums
         cdef double largest, factor
@@ -327,6 +316,7 @@ cdef class Directions(RowPass):
             factor = 1 / sqrt(in_order(sums) or 1)
             for s in range(n):
                 unit[s] *= factor
+        return 0
 
 
 def directions(matrix, Team team):
@@ -343,5 +333,5 @@ def directions(matrix, Team team):
         offsets[1:] += np.cumsum(is_zero)
     job.new_offsets, job.unit = offsets, np.empty(len(columns))
     job.hold_matrix(&job.values, np.ascontiguousarray(matrix.data)[:, None])
-    job.run(matrix.indptr, team)
+    job.run(<Pass>Directions.visit, matrix.indptr, team)
     return type(matrix)((job.unit.base, columns, compact(offsets)), shape=(n, d + 1))

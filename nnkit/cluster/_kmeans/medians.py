@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from nnkit._core.runtime.arrays import marked, take
-from nnkit._core.runtime.sort import stable_order
+from nnkit._core.runtime.grouping import by_label
 
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -32,11 +32,10 @@ class Medians:
         touched = np.zeros(k + 1, np.bool)  # the last is for rows that had no label
         touched[labels[moved]] = touched[self._labels[moved]] = True
         self._labels[moved] = labels[moved]
-        counted = take(labels, self._counted, team)
-        self._sizes = np.bincount(counted, minlength=k)
-        order = take(self._counted, stable_order(counted, team), team)
+        order, starts = by_label(take(labels, self._counted, team), k, team)
+        self._sizes = np.diff(starts)
         changed = np.flatnonzero(touched[:k] & (self._sizes > 0))
-        self._write(order, np.append(0, np.cumsum(self._sizes)), changed, self._medians)
+        self._write(take(self._counted, order, team), starts, changed, self._medians)
         return len(moved)
 
     def centres(self) -> tuple[Doubles, Doubles]:

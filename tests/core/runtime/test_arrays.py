@@ -7,6 +7,7 @@ from scipy.sparse import csr_array
 
 from nnkit._core.runtime.arrays import marked, put, ramp, take, to_roots
 from nnkit._core.runtime.copies import first_copies, groups_of
+from nnkit._core.runtime.grouping import by_label
 from nnkit._core.runtime.sort import stable_order
 from nnkit._core.runtime.team import Team
 
@@ -24,6 +25,14 @@ def test_sort_is_stable_on_any_spread_of_keys(n, n_jobs):
         np.arange(n)[::-1],
     ):
         assert_array_equal(stable_order(keys, Team(n_jobs)), np.argsort(keys, kind="stable"))
+
+
+@pytest.mark.parametrize("k", [1, 7, 3000, 300_000])
+def test_labels_are_grouped_in_order(n, n_jobs, k):
+    labels = np.random.default_rng(0).integers(k, size=n)
+    order, starts = by_label(labels, k, Team(n_jobs))
+    assert_array_equal(order, np.argsort(labels, kind="stable"))
+    assert_array_equal(starts, np.searchsorted(labels[order], np.arange(k + 1)))
 
 
 def test_rows_move_between_any_layouts(n, n_jobs):
