@@ -35,7 +35,7 @@ class Result:
     @property
     def is_poorer(self) -> bool:
         """Whether nnkit's answer was worse, which makes the call lost at any speed."""
-        return self.ours.loss > LOSS_ALLOWED * self.theirs.loss
+        return bool(self.ours.loss > LOSS_ALLOWED * self.theirs.loss)
 
     def __str__(self) -> str:
         losses = f" (loss {self.ours.loss:.4g} against {self.theirs.loss:.4g})"
