@@ -35,8 +35,8 @@ def _close_figures():
     pyplot.close("all")
 
 
-@pytest.fixture(params=["by matrix if few", "by centres"])
+@pytest.fixture(params=["by all pairs if few", "by searches"])
 def either_linkage(request, monkeypatch):
-    """Run a test again with Ward, centroid and median linkage held to their paths for many rows."""
-    if request.param == "by centres":
-        monkeypatch.setattr(import_module("nnkit.cluster._hierarchy.linkage"), "_MATRIX_ROWS", 0)
+    """Run a test again with linkages held to their paths for many rows."""
+    for limit in ("_MATRIX_ROWS", "_PRIM_ROWS") if request.param == "by searches" else ():
+        monkeypatch.setattr(import_module("nnkit.cluster._hierarchy.linkage"), limit, 0)

@@ -39,7 +39,8 @@ AGGLOMERATIONS = [
 LINKAGES = [
     *((SMALL, method) for method in ("weighted", "centroid")),
     *((SMALL_WIDE, method) for method in ("single", "median")),
-    (TINY, "average"),
+    *((TINY, method) for method in ("single", "average", "ward")),
+    (Table(40, 8000), "single"),
     (REPEATED, "complete"),
     (WIDEST, "ward"),
     *((FEW_WORDS, method) for method in ("ward", "centroid")),

@@ -15,7 +15,7 @@ from libc.stdint cimport int64_t
 from nnkit._core.runtime.team cimport Job, Team, ceil_div
 
 cdef enum:
-    TASK_VALUES = 1 << 16
+    TASK_VALUES = 1 << 14
 
 # Distances within this factor may differ only by their rounding.
 cdef double SAME_GAP = 1 + 1e-11

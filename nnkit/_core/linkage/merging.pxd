@@ -19,6 +19,7 @@ cdef class Clusters(Spans):
     cdef uint8_t[::1] is_chosen  # by place in `live`
     cdef Py_ssize_t n_live
     cdef bint has_ties
+    cdef double factor, scale  # that turn costs into heights
 
     cdef int search(self, const int64_t* clusters, Py_ssize_t n) except -1
     cdef int absorb(self, int64_t a, int64_t b) except -1
@@ -37,6 +38,7 @@ cdef class Clusters(Spans):
     cdef Py_ssize_t are_stale(self, Py_ssize_t first, Py_ssize_t stop, Py_ssize_t _) noexcept nogil
     cdef Py_ssize_t are_mutual(self, Py_ssize_t first, Py_ssize_t stop, Py_ssize_t _) noexcept nogil
     cdef Py_ssize_t pair_off(self, Py_ssize_t first, Py_ssize_t stop, Py_ssize_t at) noexcept nogil
+    cdef Py_ssize_t root(self, Py_ssize_t first, Py_ssize_t stop, Py_ssize_t _) noexcept nogil
 
 
 cdef class CentreClusters(Clusters):

@@ -7,6 +7,7 @@ before its next search. No two of those share a cluster.
 
 import numpy as np
 
+from libc.math cimport sqrt
 from libc.stdint cimport INT64_MAX, int64_t
 
 from nnkit._core.runtime.matrix cimport assign, value
@@ -227,6 +228,18 @@ cdef class Clusters(Spans):
             if self.n_merged < self.n - 1:
                 self.look(a)
                 sift_down(&keys[0], &heap[0], n, 0, -self.gaps[a], heap[0])
+
+    def take_roots(self, double factor, double scale):
+        """Replace the costs by `sqrt(factor * costs) / scale`."""
+        self.factor, self.scale = factor, scale
+        self.cut(self.n_merged, 4, self.team)
+        self.each(<Pass>Clusters.root)
+
+    cdef Py_ssize_t root(self, Py_ssize_t first, Py_ssize_t stop, Py_ssize_t _) noexcept nogil:
+        cdef Py_ssize_t i
+        for i in range(first, stop):
+            self.merge_costs[i] = sqrt(self.factor * self.merge_costs[i]) / self.scale
+        return 0
 
 
 cdef class CentreClusters(Clusters):

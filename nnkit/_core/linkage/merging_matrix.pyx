@@ -7,9 +7,8 @@ A merge would change a row and a column, and a column is scattered over memory. 
 logged. A row catches up with the log when it is next read, while it is in cache.
 """
 
-import numpy as np
-
 cimport cython
+from libc.float cimport DBL_MIN
 from libc.math cimport INFINITY
 from libc.stdint cimport int64_t
 
@@ -18,8 +17,10 @@ from nnkit._core.runtime.spans cimport Pass, Spans
 from nnkit._core.runtime.team cimport Team, ceil_div, prefetch, tiles
 
 cdef enum:
-    # Entries whose least is taken at once. Only the best run is then read one by one.
-    RUN = 128
+    # A row is read in runs, whose least entries say which to look into. Their length is a power of
+    # 2, which balances the cost of a call against that of looking.
+    LEAST_RUN = 32
+    MOST_RUNS = 256
 
 
 cdef struct Merge:
@@ -39,12 +40,14 @@ cdef class RowUpdates(Spans):
     cdef double scale  # of distances that are to be squared, or else 0
     cdef Merge* log
     cdef Py_ssize_t n_logged
-    cdef int64_t[::1] n_applied  # to each row
-    cdef int64_t[::1] pending  # the merge that made a cluster, if its row has yet to show it
+    cdef int64_t* n_applied  # to each row
+    cdef int64_t* pending  # the merge that made a cluster, if its row has yet to show it
     cdef const int64_t* listed
     cdef int64_t[::1] nearest
     cdef double[::1] gaps
-    cdef double[::1] lightness  # for Ward, one over each cluster's size
+    cdef Py_ssize_t run_length
+    cdef double* lightness  # for Ward, one over each cluster's size; 0 once it is gone
+    cdef double lightest
 
     cdef Py_ssize_t search(self, Py_ssize_t first, Py_ssize_t stop, Py_ssize_t _) noexcept nogil:
         cdef Py_ssize_t i, a
@@ -93,35 +96,32 @@ cdef class RowUpdates(Spans):
             row[merge.b] = INFINITY
         self.n_applied[a] = time
 
-    cdef const double* costs(self, int64_t a, Py_ssize_t first, Py_ssize_t n,
-                             double* scratch) noexcept nogil:
-        """Return the costs of merging with n clusters, from the first on."""
-        cdef const double* row = &self.distances[a, first]
-        if not self.ward:
-            return row
-        cdef const double* others = &self.lightness[first]
-        cdef double own = self.lightness[a]
-        cdef Py_ssize_t j
-        for j in range(n):
-            scratch[j] = row[j] / (own + others[j])
-        return scratch
-
     cdef void find_nearest(self, int64_t a) noexcept nogil:
-        cdef double[RUN] scratch
-        cdef Py_ssize_t j, run, size, n = self.distances.shape[1]
-        cdef double low, high, least = INFINITY
-        cdef int64_t best = 0
-        for run in range(ceil_div(n, RUN)):
-            size = min(n - run * RUN, RUN)
-            tiles.column_range(self.costs(a, run * RUN, size, scratch), size, False, &low, &high)
-            if is_better(low, run, least, best, a // RUN):
-                least, best = low, run
-        run, size, best = best, min(n - best * RUN, RUN), -1
-        cdef const double* costs = self.costs(a, run * RUN, size, scratch)
-        for j in range(size):
-            if costs[j] <= least and (best < 0 or is_better(least, run * RUN + j, least, best, a)):
-                best = run * RUN + j
-        self.nearest[a], self.gaps[a] = best, least
+        cdef double[MOST_RUNS] lows
+        cdef Py_ssize_t run, best = 0, n = self.distances.shape[1], length = self.run_length
+        cdef Py_ssize_t n_runs = ceil_div(n, length), own_run = a // length
+        cdef double high, limit
+        for run in range(n_runs):
+            tiles.column_range(&self.distances[a, run * length], min(n - run * length, length),
+                               False, lows + run, &high)
+            best = run if is_better(lows[run], run, lows[best], best, own_run) else best
+        self.nearest[a], self.gaps[a] = a, INFINITY
+        self.look_into(a, best, lows[best])
+        for run in range(n_runs if self.ward else 0):  # a further but lighter one may cost less
+            limit = self.gaps[a] * (self.lightness[a] + self.lightest) * (1 + 1e-15) + DBL_MIN
+            if lows[run] <= limit:
+                self.look_into(a, run, limit)
+
+    cdef inline void look_into(self, int64_t a, Py_ssize_t run, double limit) noexcept nogil:
+        """Consider the clusters of one run whose entries are within a limit."""
+        cdef const double* row = &self.distances[a, 0]
+        cdef Py_ssize_t j, first = run * self.run_length
+        cdef double cost
+        for j in range(first, min(first + self.run_length, self.distances.shape[1])):
+            if row[j] <= limit:
+                cost = row[j] / (self.lightness[a] + self.lightness[j]) if self.ward else row[j]
+                if is_better(cost, j, self.gaps[a], self.nearest[a], a):
+                    self.nearest[a], self.gaps[a] = j, cost
 
 
 @cython.final
@@ -137,18 +137,29 @@ cdef class MatrixClusters(Clusters):
 
     def __init__(self, distances, double scale, sizes, str method, Team team):
         super().__init__(sizes, team)
+        cdef Py_ssize_t a
         self.rows = RowUpdates()
         self.by_size = method in ("average", "ward", "centroid")
         self.of_centres = method in ("ward", "centroid", "median")
-        self.rows.ward, self.rows.lightness = method == "ward", 1 / np.asarray(self.sizes)
+        self.rows.ward = method == "ward"
         self.rows.distances, self.rows.complete = distances, method == "complete"
         self.rows.scale = scale if self.of_centres else 0
         self.rows.log = <Merge*>self.rows.allocate(self.n * sizeof(Merge))
-        self.rows.n_applied = np.zeros(self.n, dtype=np.int64)
-        self.rows.pending = np.full(self.n, -1, dtype=np.int64)
+        self.rows.n_applied = <int64_t*>self.rows.allocate(self.n * sizeof(int64_t))
+        self.rows.pending = <int64_t*>self.rows.allocate(self.n * sizeof(int64_t))
+        self.rows.lightness = <double*>self.rows.allocate(self.n * sizeof(double))
+        for a in range(self.n):
+            self.rows.n_applied[a], self.rows.pending[a] = 0, -1
+            self.rows.lightness[a] = 1 / self.sizes[a]
         self.rows.nearest, self.rows.gaps = self.nearest, self.gaps
+        self.rows.run_length = LEAST_RUN
+        while self.rows.run_length * min(self.rows.run_length // 2, MOST_RUNS) < self.n:
+            self.rows.run_length *= 2
 
     cdef int search(self, const int64_t* clusters, Py_ssize_t n) except -1:
+        cdef double low
+        if self.rows.ward:
+            tiles.column_range(self.rows.lightness, self.n, False, &low, &self.rows.lightest)
         self.rows.listed, self.rows.n_logged = clusters, self.n_merged
         self.rows.cut(n, 100 + self.n, self.team)
         return self.rows.each(<Pass>RowUpdates.search)
@@ -162,5 +173,6 @@ cdef class MatrixClusters(Clusters):
                 else self.rows.distances[b, a]
             )
         self.rows.log[self.n_absorbed] = Merge(a, b, share, loss)
-        self.rows.pending[a], self.rows.lightness[a] = self.n_absorbed, 1 / self.sizes[a]
+        self.rows.pending[a] = self.n_absorbed
+        self.rows.lightness[a], self.rows.lightness[b] = 1 / self.sizes[a], 0
         return 0

@@ -14,11 +14,13 @@ from nnkit._core.brute.scan cimport QueryBlock, Scan, ScanPoints, screen_bound
 from nnkit._core.brute.screen cimport Screen
 from nnkit._core.linkage.merging cimport CentreClusters, is_better
 from nnkit._core.metric.distance cimport canonical_distances, loosened, squared_euclidean
-from nnkit._core.runtime.team cimport Team, tiles
+from nnkit._core.runtime.spans cimport Pass
+from nnkit._core.runtime.team cimport Team, fetch_add, tiles
 from nnkit._core.runtime.tiles cimport VECTOR_PAD, Survivor
 
 from nnkit._core.brute.screen import choose_frame
 from nnkit._core.runtime.arrays import take as take_rows
+from nnkit._core.runtime.sort import stable_order
 
 # The share of the coded centres that must remain, before they are coded again.
 cdef double LEAST_LIVE = 0.6
@@ -135,18 +137,20 @@ cdef class ScanClusters(CentreClusters):
     cdef int64_t[::1] clusters
     cdef uint64_t[::1] live
     cdef double[::1] lightness, lightest
-    cdef float[::1] scratch
+    cdef object frame
+    cdef float[:, ::1] scratch  # for each span
 
     def __init__(self, points, sizes, str method, Team team):
         super().__init__(sizes, method, team)
-        self.scratch = np.empty(points.shape[1] + VECTOR_PAD, dtype=np.float32)
+        self.scratch = np.empty((0, 0), np.float32)
+        self.frame = choose_frame(points)  # later centres lie among these
         self.adopt(points, np.arange(self.n), np.arange(self.n))
 
     cdef int adopt(self, points, slots, clusters) except -1:
         cdef Py_ssize_t slot, n = len(slots)
-        order = np.argsort(np.take(self.sizes, clusters), kind="stable")
+        order = stable_order(self.sizes.base[clusters], self.team)
         points, self.clusters = take_rows(points, slots[order], self.team), clusters[order]
-        screen = Screen(*choose_frame(points)).write(points, 0, self.team)
+        screen = Screen(*self.frame).write(points, 0, self.team)
         self.table = ScanPoints(points, 1, squared_euclidean(points.shape[1]), screen)
         self.hold_matrix(&self.centres, points)
         self.live, self.lightness = np.zeros(n // 64 + 1, dtype=np.uint64), np.empty(n)
@@ -171,8 +175,10 @@ cdef class ScanClusters(CentreClusters):
         cdef CheapestByScan job = CheapestByScan()
         cdef Seeker* seeker
         cdef Py_ssize_t i, a
-        slots = np.take(self.slots.base, <int64_t[:n]><int64_t*>clusters)
-        queries = take_rows(self.table.points, slots, self.team)
+        cdef int64_t[::1] slots = np.empty(n, np.int64)
+        for i in range(n):
+            slots[i] = self.slots[clusters[i]]
+        queries = take_rows(self.table.points, slots.base, self.team)
         job.bind(self.table, queries, self.live.base, True, self.team)
         job.plan(n, 1)
         job.clusters, job.lightness, job.lightest = self.clusters, self.lightness, self.lightest
@@ -188,11 +194,21 @@ cdef class ScanClusters(CentreClusters):
                 self.gaps[a], self.nearest[a] = seeker.cost, seeker.nearest
         return 0
 
-    cdef int absorb(self, int64_t a, int64_t b) except -1:
-        cdef Py_ssize_t slot = self.slots[a], gone = self.slots[b]
-        self.lightness[slot] = self.move_centre(a, b)
-        tiles.quantise(&self.table.screen.frame, &self.centres, slot, &self.table.screen.codes,
-                       slot, &self.scratch[0])
-        self.live[gone >> 6] &= ~(1ULL << (gone & 63))
-        self.clusters[gone] = -1
+    cdef int absorb_all(self) except -1:
+        self.cut(self.n_merged - self.n_absorbed, 200 + 6 * self.centres.d, self.team)
+        if len(self.scratch) < self.n_spans:
+            self.scratch = np.empty((self.n_spans, self.centres.d + VECTOR_PAD), np.float32)
+        self.each(<Pass>ScanClusters.move)
+        self.n_absorbed = self.n_merged
+        return 0
+
+    cdef Py_ssize_t move(self, Py_ssize_t first, Py_ssize_t stop, Py_ssize_t _) noexcept nogil:
+        cdef Py_ssize_t i, slot, gone
+        for i in range(self.n_absorbed + first, self.n_absorbed + stop):
+            slot, gone = self.slots[self.merged[i, 0]], self.slots[self.merged[i, 1]]
+            self.lightness[slot] = self.move_centre(self.merged[i, 0], self.merged[i, 1])
+            tiles.quantise(&self.table.screen.frame, &self.centres, slot, &self.table.screen.codes,
+                           slot, &self.scratch[first // self.span_items, 0])
+            fetch_add(<int64_t*>&self.live[gone >> 6], -(1ULL << (gone & 63)))
+            self.clusters[gone] = -1
         return 0

@@ -202,7 +202,7 @@ cdef class SparseClusters(CentreClusters):
     """Clusters of (n, d) CSR centres and (n,) `sizes`. No coordinate exceeds 1 in magnitude."""
 
     cdef CheapestSparse table
-    cdef Py_ssize_t d
+    cdef Py_ssize_t d, n_entries
     cdef Runners* runners
     cdef int64_t[::1] heirs
 
@@ -220,7 +220,8 @@ cdef class SparseClusters(CentreClusters):
         cdef Py_ssize_t slot, n = rows.csr.n
         # Each blend rounds a centre and its product a few times, and there are fewer than n.
         cdef double slack = squared_euclidean(self.d + 2 * n).metric.slack
-        table.segment, table.owners, table.clusters = Segment(rows, 0), [rows] * n, clusters
+        table.segment = Segment(rows, 0, self.team)
+        table.owners, table.clusters = [rows] * n, clusters
         table.centres = <SparseRow*>table.allocate(n * sizeof(SparseRow))
         table.log = <Blend*>table.allocate(n * sizeof(Blend))
         table.errors = errors = slack * rows.sizes
@@ -233,7 +234,7 @@ cdef class SparseClusters(CentreClusters):
             self.slots[table.clusters[slot]] = slot
             table.centres[slot] = row_of(&rows.csr, slot)
             table.lightness[slot] = self.lightness_of(self.sizes[table.clusters[slot]])
-        self.table = table
+        self.table, self.n_entries = table, rows.csr.offsets[n]
         return 0
 
     cdef int search(self, const int64_t* clusters, Py_ssize_t n) except -1:
@@ -242,8 +243,9 @@ cdef class SparseClusters(CentreClusters):
             slots = np.flatnonzero(np.asarray(self.table.clusters) >= 0)
             self.adopt(self.table.gathered(slots, self.d), np.take(self.table.clusters, slots))
         self.table.listed = clusters
-        return self.team.run(self.table, n,
-                             min(self.team.workers(2.0 * n * n_live), len(self.table.dots)))
+        # A search passes over the centres, and over the lists of its own centre's columns.
+        cdef int n_workers = self.team.workers(n * (2.0 * n_live + 0.25 * self.n_entries))
+        return self.team.run(self.table, n, min(n_workers, len(self.table.dots)))
 
     cdef int absorb(self, int64_t a, int64_t b) except -1:
         cdef double size = self.sizes[a]

@@ -1,6 +1,9 @@
+from nnkit._core.metric.distance import Distance
 from nnkit._core.runtime.team import Team
 from nnkit._core.runtime.types import Doubles, Floats, Ids
 
 def spanning_edges(
     distances: Floats, cores: Doubles, alpha: float, team: Team
 ) -> tuple[Ids, Doubles]: ...
+def edges_by_row(points: Floats, distance: Distance, team: Team) -> tuple[Ids, Doubles]: ...
+def edges_by_column(points: Floats, distance: Distance, team: Team) -> tuple[Ids, Doubles]: ...

@@ -41,9 +41,12 @@ cdef class Spans(Job):
     cdef Py_ssize_t each(self, Pass method) except -1:
         """Make a pass, and return the sum of what its spans returned."""
         cdef Py_ssize_t span, total = 0
-        if self.n_spans == 1:  # too little to repay even setting up a run
-            with nogil:
+        if self.n_spans == 1:  # no run is needed
+            if self.n_items > 1:  # which take microseconds, too few to repay releasing the GIL
                 total = method(self, 0, self.n_items, 0)
+            else:
+                with nogil:
+                    total = method(self, 0, 1, 0)
             PyErr_CheckSignals()
             return total
         self.current = method

@@ -53,7 +53,8 @@ def merge_connected(
     if method in OF_CENTRES:
         clusters = GraphClusters(n, edges, centres, method, team)
         clusters.merge_cheapest()
-        return from_edges(n, clusters.ends, np.sqrt(2 * clusters.costs) / scale, team), n_parts
+        clusters.take_roots(2, scale)
+        return from_edges(n, clusters.ends, clusters.costs, team), n_parts
     if isinstance(data, Dataset):
         require_every_pair(data.metric, data.values, team, "Linkage")
         lengths = edge_lengths(data.values, edges[:, 0], edges[:, 1], data.metric)

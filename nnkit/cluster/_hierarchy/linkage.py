@@ -13,7 +13,8 @@ from nnkit._core.linkage.merging_matrix import MatrixClusters
 from nnkit._core.linkage.merging_scan import ScanClusters
 from nnkit._core.linkage.merging_sparse import SparseClusters
 from nnkit._core.linkage.merging_tree import TreeClusters
-from nnkit._core.linkage.prim import spanning_edges
+from nnkit._core.linkage.prim import edges_by_column, edges_by_row, spanning_edges
+from nnkit._core.runtime.arrays import ramp
 from nnkit._core.runtime.team import Team
 from nnkit._engines.choice import wants_tree
 from nnkit._engines.kdtree import SlotTree
@@ -31,6 +32,7 @@ from nnkit._validation import (
     check_flag,
     check_real,
     check_team,
+    magnitude_of,
 )
 from nnkit.cluster._hierarchy.given import Condensed, check_condensed, square_matrix
 from nnkit.cluster._hierarchy.spanning import sorted_merges, spanning_tree, spanning_tree_of_matrix
@@ -51,6 +53,9 @@ METHODS = ("single", "complete", "average", "weighted", *OF_CENTRES)
 # few rows, and for so many more with each column: most where each merge needs its own search.
 _MATRIX_ROWS, _FEW_ROWS = 2048, 200
 _ROWS_PER_COLUMN = {"ward": 8, "centroid": 32, "median": 32}
+# Up to about this many short rows, or half as many long ones, measuring every pair for single
+# linkage costs less than setting up searches.
+_PRIM_ROWS, _SHORT = 360, 64
 
 
 def linkage(
@@ -161,23 +166,23 @@ def _suits_matrix(dataset: Dataset, method: str) -> bool:
 
 
 def _by_matrix(data: Dataset | Precomputed | Condensed, method: str, team: Team) -> Doubles:
-    n, scale = data.n_rows, 1.0
+    n, scale, distinct = data.n_rows, 1.0, None
     if isinstance(data, Dataset):
         points = data.by_row(borrow=True)
-        distinct = Distinct.under(data.metric, points, team)
-        if distinct.has_copies:
-            points = take_rows(points, distinct.rows, team)
+        if (found := Distinct.under(data.metric, points, team)).has_copies:
+            distinct, points = found, take_rows(points, found.rows, team)
         data = data.with_points(points)
         scale = _unit_scale(data.metric.extent(data.columns.magnitude))
-    else:
-        distinct = Distinct.led_by(np.arange(n))
+    sizes = ramp(n, team, 1, 0) if distinct is None else distinct.counts
     distances = square_matrix(data, team, f"{method} linkage")
-    clusters = MatrixClusters(distances, scale, distinct.counts, method, team)
+    clusters = MatrixClusters(distances, scale, sizes, method, team)
     _merge(clusters, method)
-    heights = clusters.costs
     if method in OF_CENTRES:
-        heights = np.sqrt((1 + (method == "ward")) * heights) / scale
-    return _tree(n, *distinct.with_copies(clusters.ends, heights, np.zeros(n), team), method, team)
+        clusters.take_roots(2 if method == "ward" else 1, scale)
+    ends, heights = clusters.ends, clusters.costs
+    if distinct is not None:
+        ends, heights = distinct.with_copies(ends, heights, np.zeros(n), team)
+    return _tree(n, ends, heights, method, team)
 
 
 def _unit_scale(magnitude: float) -> float:
@@ -198,7 +203,13 @@ def _tree(n: int, ends: Ids, heights: Doubles, method: str, team: Team) -> Doubl
 
 def _single(data: Dataset | Precomputed | Condensed, team: Team) -> Doubles:
     if isinstance(data, Dataset):
-        return spanning_tree(data).Z
+        n, d = data.values.shape
+        prim, most = edges_by_column, _PRIM_ROWS
+        if d > _SHORT:
+            prim, most = edges_by_row, _PRIM_ROWS // 2
+        if n > most or data.columns.is_sparse or not data.metric.allows_tree:
+            return spanning_tree(data).Z
+        return sorted_merges(n, *prim(data.by_row(borrow=True), data.metric.distance, team), team)
     if isinstance(data, Condensed):
         edges = spanning_edges(data.values, np.zeros(data.n_rows), 1, team)
         return sorted_merges(data.n_rows, *edges, team)
@@ -228,7 +239,7 @@ def as_centres(dataset: Dataset, method: str) -> tuple[Any, float]:
     _require_euclidean(dataset, method)
     points = from_safe_origin(dataset.by_row(borrow=True), dataset.team)
     values = points.data if dataset.columns.is_sparse else points
-    values *= (scale := _unit_scale(max(points.max(), -points.min())))
+    values *= (scale := _unit_scale(magnitude_of(points, dataset.team)))
     return points, scale
 
 
@@ -250,10 +261,8 @@ def _of_centres(dataset: Dataset, method: str) -> Doubles:
         clusters = ScanClusters(points, distinct.counts, method, team)
     del points, centres
     _merge(clusters, method)
-    heights = clusters.costs
-    heights *= 2
-    np.divide(np.sqrt(heights, out=heights), scale, out=heights)
-    edges = distinct.with_copies(clusters.ends, heights, np.zeros(n), team)
+    clusters.take_roots(2, scale)
+    edges = distinct.with_copies(clusters.ends, clusters.costs, np.zeros(n), team)
     del clusters
     return _tree(n, *edges, method, team)
 

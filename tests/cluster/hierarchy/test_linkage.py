@@ -91,6 +91,15 @@ def test_other_metrics(method, metric):
     assert_allclose(linkage(D, method, metric="precomputed"), expected)
 
 
+@pytest.mark.parametrize("d", [3, 20, 70])
+@pytest.mark.parametrize("options", [{}, {"metric": "cosine"}, {"metric": "minkowski", "p": 3}])
+def test_single_linkage_of_few_rows_has_the_heights_of_many(d, options):
+    X = np.random.default_rng(0).normal(size=(170, d)).astype(np.float32)
+    X[::9] = 0
+    heights = linkage(np.tile(X, (3, 1)), **options)[340:, 2]
+    assert_array_equal(linkage(X, **options)[:, 2], heights)
+
+
 @pytest.mark.parametrize("method", METHODS)
 def test_cuts(method):
     X = np.random.default_rng(0).integers(9, size=(120, 2))
