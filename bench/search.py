@@ -131,7 +131,7 @@ _CHURN = {**_each(_churn_by_rebuilding, TREES), "nnkit": _nnkit_churn}
 
 # fmt: off
 WORKLOADS = [
-    Workload("knn_fashion", "Fashion-MNIST, 60,000 x 784; build and 5,000 queries, k 10", 5,
+    Workload("knn_fashion", "Fashion-MNIST, 60,000 x 784; build and 5,000 queries, k 10", 10,
              fashion(5000), _SCAN, exactness),
     Workload("knn_tokens", "30,522 x 384 word embeddings; every row's 10 nearest", 8,
              _unit_tokens, _SCAN, exactness),

@@ -13,11 +13,13 @@ from nnkit._core.brute.axes import Axes
 from nnkit._core.brute.nearest import nearest, nearest_symmetric
 from nnkit._core.brute.scan import ScanPoints
 from nnkit._core.brute.screen import GEOMETRY, Screen, choose_frame, choose_query_error
+from nnkit._core.brute.sorted import nearest_sorted
 from nnkit._core.brute.within import within
 from nnkit._core.runtime.copies import earliest_copies, first_copies
 from nnkit._core.runtime.growth import with_room
 from nnkit._engines.leading import TYPICAL_K, choose_axes, queries_for_survey
 from nnkit._engines.protocol import Engine, saved_array
+from nnkit._engines.sorting import sort_search
 from nnkit._metrics.dataset import Dataset
 
 if TYPE_CHECKING:
@@ -204,7 +206,10 @@ class BruteEngine(Engine):
         search = (bits, skip_own, max_distance, *found, self.team, verbose)
         everything = bits is self.live_bits and self.alive is None
         is_own = queries is None or queries is table.points
-        if not (is_own and everything and nearest_symmetric(table, *search)):
+        others = None if is_own else queries
+        if self.metric.is_distance and (sorting := sort_search(table, others, bits, k, self.team)):
+            nearest_sorted(table, queries, *sorting, *search)
+        elif not (is_own and everything and nearest_symmetric(table, *search)):
             nearest(table, queries, *search)
 
     def _expect(self, queries: Floats | None, k: int) -> None:

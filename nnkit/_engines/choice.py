@@ -13,16 +13,17 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from nnkit._core.brute.axes import MOST_WIDTH
 from nnkit._core.brute.screen import Screen, choose_frame
 from nnkit._core.brute.survey import scattered
 from nnkit._core.kdtree.nearest import nearest
 from nnkit._core.runtime.team import SIMD_LEVEL, Team
 from nnkit._engines.bits import BitsEngine
 from nnkit._engines.brute import FEW_QUERIES, BruteEngine
-from nnkit._engines.costs import screened_pair_cost
+from nnkit._engines.costs import COARSE_SCREEN, screened_pair_cost
 from nnkit._engines.ivf.engine import IVFEngine, suits_cells
 from nnkit._engines.kdtree import TreeEngine, default_leaf_size
-from nnkit._engines.leading import TYPICAL_K
+from nnkit._engines.leading import TYPICAL_K, queries_for_survey
 from nnkit._engines.sparse import SparseEngine
 from nnkit._validation import check_choice
 
@@ -42,8 +43,6 @@ _FIRST_SAMPLE, _GROWTH = 512, 4
 _TRIAL_QUERIES = 24
 # The share of the search's time that one trial may take.
 _TRIAL_SHARE = 0.04
-# The screen is of no use once its error is this share of the distance to the k-th neighbour.
-_COARSE_SCREEN = 0.08
 # Very roughly, a query of cells costs this much, and a scan of this many times the root of n rows.
 _CELL_QUERY, _CELL_ROWS_PER_ROOT = 5000, 12
 
@@ -124,7 +123,10 @@ class _Costs:
         """Return the cost of the whole search by brute force, or by any `cells` if that is less."""
         if self.screened:
             setup = self.one_off * self.n * (45 + 0.6 * self.d)
-            pair = screened_pair_cost(self.d) * _SCREEN * (0.65 if self.symmetric else 1)
+            # Any wide rows that suit a tree also suit leading axes, if those are sought.
+            has_axes = self.m >= queries_for_survey(self.n, self.d)
+            width = min(self.d, MOST_WIDTH) if has_axes else self.d
+            pair = screened_pair_cost(width) * _SCREEN * (0.65 if self.symmetric else 1)
         else:
             setup = self.n * self.d * 0.5 * self.width
             pair = (0.04 + 0.017 * self.d) * self.width * _DIRECT * self.power
@@ -190,5 +192,5 @@ def _trial(
     if screened:
         gaps, coded = np.linalg.norm(asked - points[rows[:, -1]], axis=1), points[:_FIRST_SAMPLE]
         errors = Screen(*choose_frame(coded)).write(coded, 0, team).errors()
-        is_coarse = bool(np.median(errors) > _COARSE_SCREEN * np.median(gaps) > 0)
+        is_coarse = bool(np.median(errors) > COARSE_SCREEN * np.median(gaps) > 0)
     return max(n_leaves / _TRIAL_QUERIES, 1), is_coarse

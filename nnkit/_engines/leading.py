@@ -13,6 +13,7 @@ import numpy as np
 
 from nnkit._core.brute.screen import refining_cost, sweeping_cost
 from nnkit._core.brute.survey import LEAST_COLUMNS, Survey, scattered
+from nnkit._engines.sorting import sorting_pays
 
 if TYPE_CHECKING:
     from nnkit._core.brute.axes import Axes
@@ -58,9 +59,15 @@ def choose_axes(
     like = points if queries is None or len(queries) < _TRIAL_QUERIES else queries
     trial = scattered(like, _TRIAL_QUERIES, 0.31), scattered(points, _TRIAL_POINTS, 0.77)
     shares = survey.shares(*trial, math.ceil(rank)) * (rank / math.ceil(rank)) ** _SHARE_POWER
+    # A sorted scan sweeps about half the panels, so it affords wider rows.
+    is_sorted = n_queries < math.inf and sorting_pays(n, n_queries, k, survey.widths[-1])
+    swept = 0.5 if is_sorted else 1
     costs = [
-        sweeping_cost(width) + share * refining_cost(d) + d * (0.3 + 0.011 * width) / n_queries
+        swept * sweeping_cost(width)
+        + share * refining_cost(d)
+        + d * (0.3 + 0.011 * width) / n_queries
         for width, share in zip(survey.widths, shares, strict=True)
     ]
     best = int(np.argmin(costs))
-    return survey.axes(survey.widths[best]) if costs[best] < _MOST_COST * sweeping_cost(d) else None
+    pays = costs[best] < _MOST_COST * swept * sweeping_cost(d)
+    return survey.axes(survey.widths[best]) if pays else None

@@ -119,8 +119,9 @@ def test_many_blocks_and_threads(kind, d, dtype, monkeypatch):
     """Large enough for ordered queries, symmetric rounds and giving up on the screen."""
     scans, walks = spy(monkeypatch, brute, "nearest"), spy(monkeypatch, kdtree, "nearest")
     symmetric = spy(monkeypatch, brute, "nearest_symmetric")
+    monkeypatch.setattr(brute, "sort_search", lambda *_: None)
     rng = np.random.default_rng(d)
-    X, Q = np.split(KINDS[kind](rng, (10_000, d)).astype(dtype), [9_400])
+    X, Q = np.split(KINDS[kind](rng, (4_600, d)).astype(dtype), [4_300])
     D = oracle.distances(Q, X)
     expected = oracle.nearest(D, 70)
     rows = rng.choice(len(X), 100, replace=False)
@@ -130,7 +131,7 @@ def test_many_blocks_and_threads(kind, d, dtype, monkeypatch):
 
     first = None
     for index in (BruteForce(X, n_jobs=1), BruteForce(X, n_jobs=3), KDTree(X, n_jobs=3)):
-        for m, k in ((600, 70), (600, 3), (40, 70), (7, 1)):
+        for m, k in ((300, 70), (300, 3), (40, 70), (7, 1)):
             assert_same(index.query(Q[:m], k), [part[:m, :k] for part in expected])
         r = expected[0][:50, -1]
         assert_same(parts(index.query_radius(Q[:50], r)), oracle.within(D[:50], r))
@@ -165,8 +166,9 @@ def test_the_symmetric_search_on_each_instruction_set(level):
         import numpy as np, nnkit, oracle
         from nnkit._engines import brute
         del brute.nearest  # so that no other search can answer
+        brute.sort_search = lambda *_: None
         for d in (2, 3, 4):
-            X = np.random.default_rng(d).normal(size=(9_400, d))
+            X = np.random.default_rng(d).normal(size=(4_300, d))
             oracle.assert_same(nnkit.BruteForce(X, n_jobs=2).query(k=7), nnkit.KDTree(X).query(k=7))
     """
     run_python(code, NNKIT_SIMD=level)

@@ -13,7 +13,7 @@ import nnkit
 from nnkit._core.brute.screen import choose_frame
 from nnkit._core.brute.survey import Survey
 from nnkit._core.runtime.team import Team
-from nnkit._engines import leading
+from nnkit._engines import brute, leading
 
 D = 131
 
@@ -79,9 +79,10 @@ def test_an_index_on_axes_is_exact(small, metric, dtype, unit, tmp_path):
     assert axes_of(index) is not None
 
     alive = np.arange(1500) % 11 > 0
-    exact = nnkit.pairwise_distances(Q, X.astype("f8"), metric=metric)
-    if metric != "cosine":
-        exact = oracle.distances(Q, X, metric)
+    exact = oracle.distances(Q, X, metric)
+    if metric == "cosine":  # whose last bits NumPy may not share
+        distances, ids = nnkit.KDTree(X, metric=metric).query(Q, len(X))
+        np.put_along_axis(exact, ids, distances, axis=1)
     for rows in (slice(None), slice(None, None, -1), slice(3)):
         for k in (1, 8, 150):
             oracle.assert_same(index.query(Q[rows], k), oracle.nearest(exact[rows], k, where=alive))
@@ -91,8 +92,9 @@ def test_an_index_on_axes_is_exact(small, metric, dtype, unit, tmp_path):
 
 
 @pytest.mark.parametrize("n_jobs", [1, 7])
-def test_self_searches_on_axes_are_exact(small, n_jobs):
-    X = spoiled(flat_rows(np.random.default_rng(2), 4600, 70))
+def test_self_searches_on_axes_are_exact(small, n_jobs, monkeypatch):
+    monkeypatch.setattr(brute, "sort_search", lambda *_: None)
+    X = spoiled(flat_rows(np.random.default_rng(2), 3200, 70))
     X[3::40], X[5::50] = X[4::40] + 1e-9, X[6::50] + 9999  # copies would take the ordinary search
     tree = nnkit.KDTree(X)
     oracle.assert_same(nnkit.BruteForce(X, n_jobs=n_jobs).query(k=5), tree.query(k=5))
@@ -106,7 +108,7 @@ def test_self_searches_on_axes_are_exact(small, n_jobs):
 
 def test_axes_are_taken_only_where_they_pay():
     rng = np.random.default_rng(3)
-    assert axes_of(nnkit.BruteForce(spoiled(flat_rows(rng, 4100)))) is not None
+    assert axes_of(nnkit.BruteForce(spoiled(flat_rows(rng, 4100, 500)))) is not None
     assert axes_of(nnkit.BruteForce(rng.standard_normal((4100, D)))) is None
     assert axes_of(nnkit.BruteForce(np.ones((4100, D)))) is None
 

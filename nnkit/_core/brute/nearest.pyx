@@ -36,19 +36,15 @@ cdef enum:
     SHORTLIST_BYTES = 40 << 20
     # Columns evaluated in finishing one block, about 50 ms of them.
     FINISH_VALUES = 1 << 28
-    # A self-search with fewer blocks than this for each thread is not worth halving.
-    LEAST_SYMMETRIC_BLOCKS = 8
+    # A self-search has this many blocks for each thread, if it can, so that none waits for another.
+    BLOCKS_PER_THREAD = 8
+    # With fewer blocks in all, it is not worth halving.
+    LEAST_SYMMETRIC_BLOCKS = 16
     # Its blocks hold this many times the codes if they are swept short, and so are seldom read.
     SHORT_BLOCK_FACTOR = 3
 
 
 cdef class BruteNearest(Scan):
-    cdef Shortlists shared  # what is the same for every worker; the heaps are the output
-    cdef Shortlists** lists
-    cdef double max_distance
-    cdef double* slice_distances  # the heaps instead, if the points are sliced: (m, n_slices, k)
-    cdef int64_t* slice_ids
-
     def __init__(self, ScanPoints table, cnp.ndarray queries, cnp.ndarray allowed, bint skip_own,
                  double max_distance, cnp.ndarray distances, cnp.ndarray ids, Team team,
                  bint verbose):
@@ -89,15 +85,20 @@ cdef class BruteNearest(Scan):
         """Return how many queries one step can finish."""
         return FINISH_VALUES // (self.shared.k * (self.data.d + 1000)) + 1
 
-    cdef int search(self, Team team) except -1:
-        cdef Py_ssize_t k = self.shared.k, m = self.queries.n
+    cdef int equip(self, Py_ssize_t most_queries, Py_ssize_t least_points) except -1:
+        """Do as `plan` does, and give each worker the lists for a block."""
         cdef Py_ssize_t list_bytes = (self.shared.capacity + 2) * sizeof(Candidate)
-        self.plan(min(SHORTLIST_BYTES // (self.n_workers * list_bytes), self.finishable()),
-                  max(16 * k, m * k // 4))
+        self.plan(min(most_queries, SHORTLIST_BYTES // (self.n_workers * list_bytes),
+                      self.finishable()), least_points)
         self.make_lists()
         cdef int worker
         for worker in range(self.n_workers):
             self.make_room(self.lists[worker], self.block_size)
+        return 0
+
+    cdef int search(self, Team team) except -1:
+        cdef Py_ssize_t k = self.shared.k, m = self.queries.n
+        self.equip(m, max(16 * k, m * k // 4))
         if self.n_slices > 1:
             self.slice_distances = <double*>self.allocate(m * self.n_slices * k * sizeof(double))
             self.slice_ids = <int64_t*>self.allocate(m * self.n_slices * k * sizeof(int64_t))
@@ -122,12 +123,17 @@ cdef class BruteNearest(Scan):
 
     cdef void begin(self, QueryBlock* block) noexcept nogil:
         cdef Shortlists* lists = self.lists[block.worker]
-        cdef Py_ssize_t i, at = (block.first * self.n_slices + block.slice) * lists.k
+        cdef Py_ssize_t at = (block.first * self.n_slices + block.slice) * lists.k
         lists.first, lists.heap_step = block.first, self.n_slices * lists.k
         if self.n_slices > 1:
             lists.distances, lists.ids = self.slice_distances + at, self.slice_ids + at
         else:
             lists.distances, lists.ids = self.shared.distances + at, self.shared.ids + at
+        self.clear_lists(block)
+
+    cdef void clear_lists(self, QueryBlock* block) noexcept nogil:
+        cdef Shortlists* lists = self.lists[block.worker]
+        cdef Py_ssize_t i
         lists.bounds, lists.query_errors = block.bounds, block.codes.error
         lists.gauges, lists.n_settled_early = block.gauges, 0
         for i in range(block.n):
@@ -187,12 +193,15 @@ cdef class SymmetricNearest(BruteNearest):
     cdef bint pays(self) noexcept:
         """Choose the blocks, and say whether there are enough and every shortlist fits at once."""
         cdef Py_ssize_t n = self.data.n, d = self.data.d
-        cdef Py_ssize_t unit = tiles.tile_rows * tiles.panel_width
+        # A block is whole tiles and whole panels, and a panel's width is even.
+        cdef Py_ssize_t unit = tiles.tile_rows * tiles.panel_width // (2 - tiles.tile_rows % 2)
         cdef Py_ssize_t size = CHUNK_BYTES * (1 if self.short_codes == NULL else SHORT_BLOCK_FACTOR)
-        size = clamp(size // d, unit, min(2048, self.finishable() // 2))
-        size = min(size, n // (LEAST_SYMMETRIC_BLOCKS * self.n_workers))
+        size = clamp(min(size // d, n // (BLOCKS_PER_THREAD * self.n_workers)), unit, 2048)
+        size = min(size, max(unit, self.finishable() // 2))
         # Each query has its own units for products, so one estimate cannot serve both points.
-        if self.codes == NULL or size < unit or self.products:
+        if self.codes == NULL or self.products:
+            return False
+        if n < unit * max(2 * self.n_workers, <int>LEAST_SYMMETRIC_BLOCKS):
             return False
         self.block_size = size - size % unit
         self.n_blocks = round_up(ceil_div(n, self.block_size), 2)
@@ -292,7 +301,7 @@ cdef class SymmetricNearest(BruteNearest):
                                        point_bounds, sweep)
                 else:
                     tiles.refine_sweep(&self.own_short_codes, tile, lists.bounds + tile,
-                                       self.short_codes, point_bounds, sweep)
+                                     self.short_codes, point_bounds, sweep)
                     tiles.refine_sweep(&self.own_codes, tile, lists.bounds + tile, self.codes,
                                        point_bounds, sweep)
                 for s in range(sweep.n_survivors):

@@ -52,7 +52,6 @@ cdef enum:
     COARSE_RATIO = 64
 
 
-TUNE=[256,480]
 cdef class ScanPoints:
     """C-contiguous (n, d) points, their largest magnitude and their screen, which may be None.
 
@@ -121,11 +120,11 @@ cdef class Scan(Job):
         if self.codes == NULL:
             self.chunk = self.panel_points
         if self.short_codes != NULL:
-            self.chunk = max(self.chunk, <Py_ssize_t>TUNE[0])
+            self.chunk = max(self.chunk, <Py_ssize_t>LEAST_SHORT_CHUNK)
         if self.sifted:
             self.chunk = round_up(self.chunk, SLICE_POINTS)
         most_queries = clamp(<Py_ssize_t>(2e7 / (self.pair_cost * self.chunk)), 1,
-                             clamp(most_queries, 1, TUNE[1]))
+                             clamp(most_queries, 1, BLOCK_QUERIES))
 
         self.n_slices = 1
         if m < self.n_workers * LEAST_BLOCK_QUERIES:
@@ -274,7 +273,7 @@ cdef class Scan(Job):
                                     &block.sweep)
             elif block.leading:
                 tiles.refine_sweep(&block.short_codes, tile, block.bounds + tile, self.short_codes,
-                                   NULL, &block.sweep)
+                                 NULL, &block.sweep)
                 block.n_refined += block.sweep.n_survivors
                 tiles.refine_sweep(&block.row_codes, tile, block.bounds + tile, self.codes, NULL,
                                    &block.sweep)

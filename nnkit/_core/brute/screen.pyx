@@ -38,7 +38,9 @@ cdef enum:
     FAR_RADII = 16
     # Values in a task: 2 MB of codes at most, so that threads seldom fault in the same huge page.
     TASK_VALUES = 1 << 21
-    LEAST_TASKS = 64
+    LEAST_TASKS = 96
+    # A task is a multiple of this many tiles, so that few cache lines are shared between two.
+    TASK_TILES = 8
 
 # What a saved screen must have in common with this machine's.
 GEOMETRY = f"{tiles.panel_width}/{tiles.code_limit}/{tiles.code_bias}/{sys.byteorder}"
@@ -216,7 +218,7 @@ cdef class Screen(Arena):
                                           * (data.d + 100))
         job.task_rows = round_up(
             min(ceil_div(TASK_VALUES, data.d + 100), ceil_div(data.n, LEAST_TASKS)),
-            tiles.tile_rows * tiles.panel_width,
+            TASK_TILES * tiles.tile_rows,
         )
         job.scratch = <char*>job.allocate(n_workers * coding_bytes(data.d))
         job.decoded = <char*>job.allocate(n_workers * stored_scratch_bytes(&job.points.rows))
@@ -225,7 +227,8 @@ cdef class Screen(Arena):
     cdef Codes as_panels(self, Py_ssize_t first, Py_ssize_t stop, void* scratch) noexcept nogil:
         """Return codes that a sweep can read from `first` to `stop`, for a screen with axes."""
         cdef Codes panels = self.codes
-        panels.width, panels.n_groups = tiles.panel_width, ceil_div(2 * self.axes.projection.n_groups, 4)
+        panels.width = tiles.panel_width
+        panels.n_groups = ceil_div(self.axes.projection.n_groups, 2)  # which hold two columns each
         # It points to where the panel of row 0 would be.
         panels.bytes = <uint8_t*>(<uintptr_t>scratch - 4 * first * panels.n_groups)
         cdef const int32_t* rows = <int32_t*>self.codes.bytes
@@ -257,6 +260,10 @@ cdef class Screen(Arena):
             return Gauge(0, 0)
         codes.scale[place], codes.error[place] = <float>(codes.scale[place] * shrink), 0
         return Gauge(offset, scale)
+
+    def alike(self):
+        """Return an empty screen for sweeps, with this one's frame and axes."""
+        return Screen(self.centre, self.frame.unit, axes=self.axes)
 
     def errors(self):
         """Return how far each point may be from its code, in the data's units.

@@ -15,22 +15,29 @@ from nnkit._core.linalg.products import padded, product
 from nnkit._core.runtime.copies import first_copies
 
 if TYPE_CHECKING:
+    from nnkit._core.brute.places import Decoded
     from nnkit._core.metric.stored import StoredPoints
     from nnkit._core.runtime.team import Team
     from nnkit._core.runtime.types import Doubles, Floats
 
+    Rows = Floats | StoredPoints | Decoded
+
 LEAST_COLUMNS = 4 * WIDTH_STEP
 # Rows that the axes are fitted to. Twice as many would rule out about 6% more of what is left.
 _FITTED_ROWS = 1024
+# Steps of iteration, if each axis is to be near a principal one and not only their span.
+_UNMIXED_STEPS = 3
 # Rows that show whether a few axes hold much of the variance, before any is sought.
 _GLANCED_ROWS = 64
 # A row this many times the median length would take an axis for itself, and is left out.
 _FAR_LENGTHS = 8
+# Axes that are further from orthonormal could overflow, and would be of no use.
+_MOST_SKEW = 0.01
 # About the share of two rows' lengths that their codes' errors take off the bound.
 _CODING_SLACK = 0.015
 
 
-def scattered(values: Floats | StoredPoints, size: int, offset: float) -> Floats:
+def scattered(values: Rows, size: int, offset: float) -> Floats:
     """Return rows spread by the golden ratio, which no period in the data can match."""
     places = (np.arange(size) * 0.6180339887498949 + offset) % 1
     rows: Floats = values[(places * len(values)).astype(np.intp)]
@@ -41,36 +48,36 @@ class Survey:
     """The leading axes of (n, d) points, in a frame from `choose_frame`.
 
     `widths` lists those of the short rows that it can give. It is empty if none is worth a trial.
+    Given a `width`, it seeks only that one, and does not mix its axes.
     """
 
     def __init__(
-        self, points: Floats | StoredPoints, centre: Doubles, unit: float, team: Team
+        self, points: Rows, centre: Doubles, unit: float, team: Team, width: int | None = None
     ) -> None:
-        self._centre, self._unit, self._team = centre, unit, team
+        self._centre, self._unit, self._team, self._mixes = centre, unit, team, width is None
         self.widths: list[int] = []
-        most = min(len(centre) // LEAST_COLUMNS * WIDTH_STEP, MOST_WIDTH)
+        most = WIDTH_STEP if width else min(len(centre) // LEAST_COLUMNS * WIDTH_STEP, MOST_WIDTH)
         if most == 0 or not self._is_concentrated(self._sample(points, _GLANCED_ROWS), most):
             return
         self._rows = rows = self._sample(points, _FITTED_ROWS)
-        # One step of subspace iteration, from some of the rows. It leaves the axes nearly in order.
-        start = self._orthonormal(rows[: most - 1].T)
-        self._axes = self._orthonormal(self._product(rows.T, self._product(rows, start)))
-        n_axes = self._axes.shape[1]
+        # Subspace iteration, from some of the rows. One step leaves the axes nearly in order.
+        axes = self._orthonormal(rows[: (width or most) - 1].T)
+        for _ in range(1 if self._mixes else _UNMIXED_STEPS):
+            axes = self._orthonormal(self._product(rows.T, self._product(rows, axes)))
+        self._axes, n_axes = axes, axes.shape[1]
         self.widths = list(range(WIDTH_STEP, n_axes + WIDTH_STEP + 1, WIDTH_STEP)) if n_axes else []
 
-    def shares(self, queries: Floats, points: Floats, rank: int) -> Doubles:
-        """Return, for each of `widths`, the share of these pairs that the bound would leave.
+    def limits(self, queries: Floats, points: Floats, rank: int) -> Floats:
+        """Return each query's distance in the frame to its `rank`-th point, other than itself."""
+        return self._limits(self._framed(queries), self._framed(points), rank)
 
-        A query's limit is its distance to the nearest point but `rank - 1`, other than itself.
-        """
+    def shares(self, queries: Floats, points: Floats, rank: int) -> Doubles:
+        """Return, for each of `widths`, the share of these pairs that `limits` would leave."""
         q, x = self._framed(queries), self._framed(points)
         with np.errstate(all="ignore"):  # a wild row's pairs come out NaN, and count as left
             q_squares, x_squares = _squares(q)[:, None], _squares(x)
             sums = q_squares + x_squares
-            gaps = sums - 2 * self._product(x, q.T).T
-            gaps[~(gaps > 1e-5 * sums)] = np.inf
-            rank = min(rank, len(x)) - 1
-            limits = np.sqrt(np.partition(gaps, rank, axis=1)[:, rank, None])
+            limits = self._limits(q, x, rank)[:, None]
             limits = np.square(limits + _CODING_SLACK * (np.sqrt(q_squares) + np.sqrt(x_squares)))
             q, x, shares = self._product(q, self._axes), self._product(x, self._axes), []
             for width in self.widths:
@@ -86,19 +93,28 @@ class Survey:
         leading = self._axes[:, : width - 1]
         rows = self._rows[:_GLANCED_ROWS]
         tail = np.sqrt(max(np.median(_squares(rows) - _squares(self._product(rows, leading))), 0))
-        # Hartley's transform shares each axis among all the coordinates, which suits their codes.
         m = leading.shape[1]
-        angles = np.arange(m) * (2 * np.pi / m)
-        hartley = (np.cos(angles) + np.sin(angles))[np.outer(np.arange(m), np.arange(m)) % m]
-        whole = np.rint(self._product(leading, hartley * (WORD_LENGTH / np.sqrt(m))))
+        whole = np.rint(
+            self._product(leading, WORD_LENGTH * (_hartley(m) if self._mixes else np.eye(m)))
+        )
         # These products of integers are exact. The fourth powers of a symmetric matrix's
         # eigenvalues sum to the squares of its square, so that bounds its norm.
         excess = self._product(whole.T, whole) - WORD_LENGTH**2 * np.eye(m)
         skew = 1.01 * np.square(self._product(excess, excess)).sum() ** 0.25 / WORD_LENGTH**2
         words = np.zeros((width, len(whole)), np.int16)
-        words[:m] = whole.T
-        # Axes so far from orthonormal could overflow, and would be of no use. None is still valid.
-        return Axes(self._centre, self._unit, words * (skew < 0.01), min(skew, 0.01) + 1e-9, tail)
+        if skew < _MOST_SKEW:
+            words[:m] = whole.T
+        else:  # the bound holds with no axes at all
+            skew = 0
+        return Axes(self._centre, self._unit, words, skew + 1e-9, tail)
+
+    def _limits(self, q: Floats, x: Floats, rank: int) -> Any:
+        with np.errstate(all="ignore"):
+            sums = _squares(q)[:, None] + _squares(x)
+            gaps = sums - 2 * self._product(x, q.T).T
+            gaps[~(gaps > 1e-5 * sums)] = np.inf
+        rank = min(rank, len(x)) - 1
+        return np.sqrt(np.partition(gaps, rank, axis=1)[:, rank])
 
     def _product(self, a: Any, b: Any) -> Any:
         return product(a, padded(b, a.dtype), self._team)
@@ -113,7 +129,7 @@ class Survey:
             rows *= points.dtype.type(self._unit)
             return rows.astype(np.float32, copy=False)
 
-    def _sample(self, points: Floats | StoredPoints, size: int) -> Any:
+    def _sample(self, points: Rows, size: int) -> Any:
         """Return distinct rows in the frame, without those that are far off."""
         rows = self._framed(scattered(points, min(size, len(points)), 0))
         with np.errstate(all="ignore"):
@@ -130,6 +146,12 @@ class Survey:
         squares = gram.diagonal()
         own = np.square(squares).sum()
         return bool(most * (np.square(gram).sum() - own) > squares.sum() ** 2 - own > 0)
+
+
+def _hartley(m: int) -> Any:
+    """Return a rotation that shares each axis among all m coordinates, which suits their codes."""
+    angles = np.arange(m) * (2 * np.pi / m)
+    return (np.cos(angles) + np.sin(angles))[np.outer(np.arange(m), np.arange(m)) % m] / np.sqrt(m)
 
 
 def _squares(rows: Floats) -> Any:

@@ -25,8 +25,7 @@ INLINE double write_words(const float *row, ptrdiff_t d, uint8_t *out, double *s
         i32v wide = __builtin_convertvector(nearest_whole(load32(row + j) * inverse), i32v);
         i16half words = __builtin_convertvector(wide, i16half);
         squares = dot_words(squares, wide, wide & 0xffff);
-        UNROLL for (int g = 0; g < LANES64; g++)
-            memcpy(out + 4 * TILE_ROWS * (j / 2 + g), (const char *)&words + 4 * g, 4);
+        memcpy(out + 2 * j, &words, sizeof words);
     }
     *square = total_i32(squares);
     return length / SHORT_WORD_LENGTH;
@@ -38,18 +37,21 @@ static void shorten(const Frame *frame, const Projection *axes, const Matrix *po
     enum { WIDTH = TILE_VECTORS * LANES32 };
     const ptrdiff_t d = points->d, n_groups = axes->n_groups, width = axes->width;
     uint8_t *words = (uint8_t *)(scratch + d + VECTOR_PAD);
+    const ptrdiff_t row_bytes = (d + VECTOR_PAD - 1) / VECTOR_PAD * VECTOR_PAD * 2;
     double steps[TILE_ROWS], squares[TILE_ROWS];
     if (points->n < TILE_ROWS)
-        memset(words, 0, 4 * TILE_ROWS * n_groups);
+        memset(words, 0, TILE_ROWS * row_bytes);
     for (int r = 0; r < points->n; r++) {
         frame_row(frame, points, r, scratch, errors + r);
-        steps[r] = write_words(scratch, d, words + 4 * r, squares + r);
+        steps[r] = write_words(scratch, d, words + r * row_bytes, squares + r);
     }
 
     int32_t products[TILE_ROWS][MAX_SHORT_WIDTH];
     for (ptrdiff_t axis = 0; axis < width; axis += WIDTH) {
         i32v dots[TILE_ROWS][TILE_VECTORS] = {0};
-        add_products(1, words, (const uint8_t *)axes->words + 4 * axis * n_groups, n_groups, dots);
+        const uint8_t *q = words, *x = (const uint8_t *)axes->words + 4 * axis * n_groups;
+        FOR_GROUPS_AT(row_bytes, 4, n_groups, q, x,
+                      dots[r][v] = dot_words(dots[r][v], query, codes[v]))
         UNROLL for (int r = 0; r < TILE_ROWS; r++)
             UNROLL for (int v = 0; v < TILE_VECTORS; v++)
                 store32(products[r] + axis + v * LANES32, (f32v)dots[r][v]);
@@ -77,7 +79,7 @@ static void shorten(const Frame *frame, const Projection *axes, const Matrix *po
 
 /* Lists the pairs that short codes leave. They are many and need no estimates, so they are first
  * marked, and then read out, with hardly a branch. */
-INLINE void list_pairs(int both_ways, const Codes *queries, ptrdiff_t first_query,
+INLINE void mark_pairs(int both_ways, const Codes *queries, ptrdiff_t first_query,
                        const float *bounds, const Codes *given, const float *point_bounds,
                        Sweep *sweep)
 {
@@ -103,8 +105,8 @@ INLINE void list_pairs(int both_ways, const Codes *queries, ptrdiff_t first_quer
             break;
     }
     Survivor *out = sweep->survivors;
-    for (int r = 0; r < TILE_ROWS; r++)
-        for (int word = 0; word < n_words; word++) {
+    for (int word = 0; word < n_words; word++) /* so that a point's pairs are close together */
+        for (int r = 0; r < TILE_ROWS; r++) {
             uint64_t bits = marks[word][r];
             Survivor *end = out + __builtin_popcountll(bits);
             do
@@ -119,27 +121,50 @@ INLINE void list_pairs(int both_ways, const Codes *queries, ptrdiff_t first_quer
     sweep->n_survivors = out - sweep->survivors;
 }
 
-INLINE void estimate_pairs(const Codes queries, ptrdiff_t first_query, const float *bounds,
-                           const Codes points, const float *point_bounds, Sweep *sweep)
+static void list_pairs(const Codes *queries, ptrdiff_t first_query, const float *bounds,
+                       const Codes *points, const float *point_bounds, Sweep *sweep)
 {
-    enum { RUN = 4 }; /* pairs read together, so that their cache misses overlap */
+    if (point_bounds)
+        mark_pairs(1, queries, first_query, bounds, points, point_bounds, sweep);
+    else
+        mark_pairs(0, queries, first_query, bounds, points, NULL, sweep);
+}
+
+/* The sums of each two lanes of a, and then of b. */
+INLINE i32v add_neighbours(i32v a, i32v b)
+{
+    return (i32v)alternate((f32v)a, (f32v)b, 0) + (i32v)alternate((f32v)a, (f32v)b, 1);
+}
+
+static void estimate_pairs(const Codes *query_codes, ptrdiff_t first_query, const float *bounds,
+                         const Codes *point_codes, const float *point_bounds, Sweep *sweep)
+{
+    const Codes queries = *query_codes, points = *point_codes;
+    enum { RUN = 4, AHEAD = 2 * RUN }; /* pairs read together, while later ones are fetched */
     const ptrdiff_t length = 4 * points.n_groups;
     const int n = sweep->n_survivors;
     Survivor *survivors = sweep->survivors;
     int32_t products[MAX_SURVIVORS + RUN];
     for (int s = 0; s < n; s += RUN) {
-        const uint8_t *q[RUN], *x[RUN];
+        const uint8_t *q[RUN], *x[RUN], *next[RUN];
         i32v dots[RUN] = {0};
         UNROLL for (int p = 0; p < RUN; p++) {
             const Survivor *pair = survivors + (s + p < n ? s + p : n - 1);
             q[p] = queries.bytes + length * (first_query + pair->row);
             x[p] = points.bytes + length * pair->point;
+            const Survivor *later = survivors + (s + p + AHEAD < n ? s + p + AHEAD : n - 1);
+            next[p] = points.bytes + length * later->point;
         }
         for (ptrdiff_t j = 0; j < length; j += VECTOR_BYTES)
-            UNROLL for (int p = 0; p < RUN; p++)
+            UNROLL for (int p = 0; p < RUN; p++) {
+                __builtin_prefetch(next[p] + j);
                 dots[p] = dot_bytes(dots[p], load_i32(q[p] + j), load_i32(x[p] + j));
-        UNROLL for (int p = 0; p < RUN; p++)
-            products[s + p] = total_i32(dots[p]);
+            }
+        i32v sums =
+            add_neighbours(add_neighbours(dots[0], dots[1]), add_neighbours(dots[2], dots[3]));
+        UNROLL for (int lanes = LANES32; lanes > RUN; lanes /= 2)
+            sums = add_neighbours(sums, sums);
+        memcpy(products + s, &sums, RUN * sizeof *products);
     }
     int kept = 0;
     for (int s = 0; s < n; s++) {
@@ -148,19 +173,17 @@ INLINE void estimate_pairs(const Codes queries, ptrdiff_t first_query, const flo
         float square = points.square[at] + queries.square[i] - 2 * queries.scale[i] * product;
         float bound = point_bounds && point_bounds[at] > bounds[r] ? point_bounds[at] : bounds[r];
         float limit = bound + queries.error[i] + points.error[at];
-        if (__builtin_expect(square <= limit * limit, 0))
-            survivors[kept++] = (Survivor){clipped_root(square), at, r};
+        survivors[kept] = (Survivor){square, at, r};
+        kept += square <= limit * limit;
     }
+    for (int s = 0; s < kept; s++)
+        survivors[s].estimate = clipped_root((float)survivors[s].estimate);
     sweep->n_survivors = kept;
 }
 
 static void refine_sweep(const Codes *queries, ptrdiff_t first_query, const float *bounds,
                          const Codes *points, const float *point_bounds, Sweep *sweep)
 {
-    if (points->width == 1)
-        estimate_pairs(*queries, first_query, bounds, *points, point_bounds, sweep);
-    else if (point_bounds)
-        list_pairs(1, queries, first_query, bounds, points, point_bounds, sweep);
-    else
-        list_pairs(0, queries, first_query, bounds, points, NULL, sweep);
+    (points->width == 1 ? estimate_pairs : list_pairs)(queries, first_query, bounds, points,
+                                                       point_bounds, sweep);
 }

@@ -139,32 +139,31 @@ static void quantise(const Frame *frame, const Matrix *data, ptrdiff_t row, cons
 }
 
 /* Runs `statement` for each `query` of a tile and each vector of `codes` in a panel, and for each
- * of n > 0 groups, from `q` and `x` on. It moves those pointers. */
-#define FOR_GROUPS(n, q, x, statement)                          \
-    for (const uint8_t *end = q + 4 * TILE_ROWS * (n);;) {      \
+ * of n > 0 groups, from `q` and `x` on. It moves those pointers. The steps are the tile's bytes. */
+#define FOR_GROUPS(...) FOR_GROUPS_AT(4, 4 * TILE_ROWS, __VA_ARGS__)
+#define FOR_GROUPS_AT(row_step, group_step, n, q, x, statement) \
+    for (const uint8_t *end = q + (group_step) * (n);;) {       \
         i32v codes[TILE_VECTORS];                               \
         UNROLL for (int v = 0; v < TILE_VECTORS; v++)           \
             codes[v] = load_i32(x + v * VECTOR_BYTES);          \
         UNROLL for (int r = 0; r < TILE_ROWS; r++) {            \
             int32_t four;                                       \
-            memcpy(&four, q + 4 * r, 4);                        \
+            memcpy(&four, q + (row_step) * r, 4);               \
             const i32v query = four + (i32v){0};                \
             UNROLL for (int v = 0; v < TILE_VECTORS; v++)       \
                 statement;                                      \
         }                                                       \
         x += TILE_VECTORS * VECTOR_BYTES;                       \
-        q += 4 * TILE_ROWS;                                     \
+        q += (group_step);                                      \
         if (q >= end)                                           \
             break;                                              \
     }
 
-/* Adds the products of a tile with a panel, whose groups hold two 16-bit `words` or four bytes. */
-INLINE void add_products(int words, const uint8_t *q, const uint8_t *x, ptrdiff_t n_groups,
+/* Adds the products of a tile with a panel. */
+INLINE void add_products(const uint8_t *q, const uint8_t *x, ptrdiff_t n_groups,
                          i32v dots[TILE_ROWS][TILE_VECTORS])
 {
-    FOR_GROUPS(n_groups, q, x,
-               dots[r][v] = words ? dot_words(dots[r][v], query, codes[v])
-                                  : dot_bytes(dots[r][v], query, codes[v]))
+    FOR_GROUPS(n_groups, q, x, dots[r][v] = dot_bytes(dots[r][v], query, codes[v]))
 }
 
 #ifdef HALF_DOTS
@@ -207,7 +206,7 @@ INLINE void multiply_codes(const uint8_t *q, const Codes *points, ptrdiff_t poin
     UNROLL for (int v = 0; v < TILE_VECTORS; v++)
         UNROLL for (int r = 0; r < TILE_ROWS; r++)
             dots[r][v] = load_i32(points->start + point + v * LANES32);
-    add_products(0, q, x, n_groups, dots);
+    add_products(q, x, n_groups, dots);
 }
 
 /* A tile of queries, as a sweep tests them. */

@@ -10,7 +10,7 @@ static void project_codes(const Codes *queries, ptrdiff_t first_query, const Cod
         UNROLL for (int r = 0; r < TILE_ROWS; r++)
             UNROLL for (int v = 0; v < TILE_VECTORS; v++)
                 dots[r][v] = load_i32(planes->start + plane + v * LANES32);
-        add_products(0, queries->bytes + 4 * first_query * planes->n_groups,
+        add_products(queries->bytes + 4 * first_query * planes->n_groups,
                      planes->bytes + 4 * plane * planes->n_groups, planes->n_groups, dots);
         UNROLL for (int r = 0; r < TILE_ROWS; r++)
             UNROLL for (int v = 0; v < TILE_VECTORS; v++)
