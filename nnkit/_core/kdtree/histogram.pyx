@@ -97,13 +97,11 @@ cdef class Histogram(TreeSearch):
             return 1
         return 0 if first + n <= begin else 2 if first >= end else -1
 
-    cdef bint step(self, int worker, Py_ssize_t task, Py_ssize_t step) noexcept nogil:
-        (<Tally*>self.workers[worker].walk.context).bins = &self.bins[task, 0]
-        return TreeSearch.step(self, worker, task, step)
-
     cdef void begin(self, Worker* worker) noexcept nogil:
-        cdef double* box = (<Tally*>worker.walk.context).box
+        cdef Tally* tally = <Tally*>worker.walk.context
+        cdef double* box = tally.box
         cdef Py_ssize_t j, lane, d = self.queries.d
+        tally.bins = &self.bins[worker.lanes[0].row // self.task_queries, 0]
         for j in range(d):
             tiles.column_range(worker.walk.packet.columns + j * PACKET, worker.walk.queries.n,
                                False, box + j, box + d + j)

@@ -4,6 +4,7 @@ from libc.stdint cimport int64_t, uint8_t, uint32_t
 from nnkit._core.kdtree.build cimport Node, Tree, TreeView
 from nnkit._core.kdtree.walk cimport Walk, lane_query
 from nnkit._core.metric.distance cimport Distance, DistanceView, keyed_distance
+from nnkit._core.runtime.shares cimport Share
 from nnkit._core.runtime.team cimport Job, Team, tiles
 from nnkit._core.runtime.tiles cimport PACKET, Matrix
 
@@ -20,7 +21,7 @@ cdef struct Worker:
     Walk walk
     Lane[PACKET] lanes
     double* scratch  # as long as a lane's list
-    Py_ssize_t next_query
+    Py_ssize_t next_query, stop_query  # of the run that it is working on
     int index
 
 
@@ -33,7 +34,8 @@ cdef class TreeSearch(Job):
     cdef readonly bint is_reordered
     cdef const uint8_t* allowed  # by row; NULL for all
     cdef Worker** workers
-    cdef int n_workers, n_lanes, most_lanes
+    cdef Share* shares  # of the runs of queries, among `n_sharing` workers
+    cdef int n_workers, n_sharing, n_lanes, most_lanes
     cdef double query_nanoseconds
     cdef Py_ssize_t task_queries, point_cost, query_cost
 
@@ -46,7 +48,8 @@ cdef class TreeSearch(Job):
     cdef int order_queries(self, Team team) except -1
     cdef int run(self, Team team) except -1
     cdef int run_listed(self, const int64_t* slots, Py_ssize_t n, Team team) except -1
-    cdef void load(self, Worker* worker, Py_ssize_t stop) noexcept nogil
+    cdef int run_on(self, int n_workers, Team team) except -1
+    cdef void load(self, Worker* worker) noexcept nogil
 
     cdef void begin(self, Worker* worker) noexcept nogil
     cdef Py_ssize_t visit(self, Worker* worker, const Node* node, uint32_t lanes) noexcept nogil

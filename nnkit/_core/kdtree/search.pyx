@@ -1,7 +1,8 @@
 """The loop that every search of a KD-tree shares.
 
 Queries are put in the order of their home leaves. Runs of them then walk as packets, and each
-packet finds in cache the nodes that the last one used.
+packet finds in cache the nodes that the last one used. From one search or update to the next, a
+thread keeps to the same part of the tree.
 """
 
 cimport cython
@@ -15,6 +16,7 @@ from nnkit._core.kdtree.walk cimport board, next_node, prepare_walk, start_walk,
 from nnkit._core.metric.distance cimport Distance
 from nnkit._core.runtime.grouping cimport Grouping
 from nnkit._core.runtime.matrix cimport address
+from nnkit._core.runtime.shares cimport Share, divide, take_item
 from nnkit._core.runtime.team cimport Job, Team, ceil_div, clamp, prefetch, round_up
 from nnkit._core.runtime.tiles cimport MINKOWSKI, PACKET, VECTOR_PAD, Matrix
 
@@ -77,6 +79,7 @@ cdef class TreeSearch(Job):
         self.most_lanes = self.n_lanes
 
         self.workers = <Worker**>self.allocate(self.n_workers * sizeof(Worker*))
+        self.shares = <Share*>self.allocate(self.n_workers * sizeof(Share))
         cdef Py_ssize_t head = round_up(sizeof(Worker), 64)
         cdef Worker* worker
         cdef int i, lane
@@ -124,37 +127,44 @@ cdef class TreeSearch(Job):
         return 0
 
     cdef int run(self, Team team) except -1:
-        return team.run(self, ceil_div(self.queries.n, self.task_queries), self.n_workers)
+        return self.run_on(self.n_workers, team)
 
     cdef int run_listed(self, const int64_t* slots, Py_ssize_t n, Team team) except -1:
         """After `prepare_own`, search for only these n > 0 slots."""
         cdef int n_workers = min(team.workers(n * self.query_nanoseconds), self.n_workers)
         self.order, self.queries.n = slots, n
         self.share_out(n_workers)
-        return team.run(self, ceil_div(n, self.task_queries), n_workers)
+        return self.run_on(n_workers, team)
+
+    cdef int run_on(self, int n_workers, Team team) except -1:
+        cdef Py_ssize_t n_runs = ceil_div(self.queries.n, self.task_queries)
+        self.n_sharing = n_workers
+        divide(self.shares, n_workers, n_runs)
+        return team.run(self, n_runs, n_workers)
 
     cdef bint step(self, int index, Py_ssize_t task, Py_ssize_t step) noexcept nogil:
         cdef Worker* worker = self.workers[index]
-        cdef Py_ssize_t work = 0, stop = min((task + 1) * self.task_queries, self.queries.n)
+        cdef Py_ssize_t work = 0
         cdef const Node* node
         cdef uint32_t lanes = 0
         if step == 0:
-            worker.next_query = task * self.task_queries
-            self.load(worker, stop)
+            worker.next_query = take_item(self.shares, self.n_sharing, index) * self.task_queries
+            worker.stop_query = min(worker.next_query + self.task_queries, self.queries.n)
+            self.load(worker)
         while work < STEP_VALUES:
             node = next_node(&worker.walk, &lanes)
             if node != NULL:
                 work += (self.visit(worker, node, lanes) + PACKET) * self.point_cost
                 continue
             self.end(worker)
-            if worker.next_query == stop:
+            if worker.next_query == worker.stop_query:
                 return False
-            self.load(worker, stop)
+            self.load(worker)
             work += self.n_lanes * self.query_cost
         return True
 
-    cdef void load(self, Worker* worker, Py_ssize_t stop) noexcept nogil:
-        cdef Py_ssize_t query, first = worker.next_query
+    cdef void load(self, Worker* worker) noexcept nogil:
+        cdef Py_ssize_t query, first = worker.next_query, stop = worker.stop_query
         cdef int lane, n_lanes = min(self.n_lanes, stop - first)
         for lane in range(n_lanes):
             if self.order and first + lane + n_lanes < stop:

@@ -19,6 +19,7 @@ from nnkit._core.kdtree.build cimport (
     fit_box, merge_boxes,
 )
 from nnkit._core.runtime.matrix cimport address, assign, item_size, value
+from nnkit._core.runtime.shares cimport Share, divide, take_item
 from nnkit._core.runtime.team cimport Arena, Job, Team, ceil_div, prefetch
 from nnkit._core.runtime.tiles cimport Matrix
 
@@ -155,6 +156,7 @@ cdef class Update(Job):
     cdef Stage stage
     cdef Team team
     cdef int n_workers
+    cdef Share* shares  # of the parts
 
     def __init__(self, Ledger ledger, cnp.ndarray points, cnp.ndarray rows, Team team,
                  bint deferred=False):
@@ -169,6 +171,7 @@ cdef class Update(Job):
         self.worn, self.spare_slots = self.homes + 3 * m, self.homes + 4 * m
         self.parts = <Part*>self.allocate(min(m, N_PARTS) * sizeof(Part))
         self.team, self.n_workers = team, team.workers(200.0 * m)
+        self.shares = <Share*>self.allocate(self.n_workers * sizeof(Share))
         if deferred:
             return
         team.run(self, ceil_div(m, TASK_POINTS), self.n_workers)
@@ -187,22 +190,26 @@ cdef class Update(Job):
             self.team.run_whole(self, self.n_parts, self.n_workers)
             self.plan_above(0)
         self.stage = COMMITTING
+        divide(self.shares, self.n_workers, self.n_parts)
         self.team.run_whole(self, self.n_parts, self.n_workers)
         self.settle(0, PART_DEPTH)
 
     cdef bint step(self, int worker, Py_ssize_t task, Py_ssize_t step) noexcept nogil:
         cdef Py_ssize_t i
+        cdef Part* part
         if self.stage == LOCATING:
             self.locate(task * TASK_POINTS, min((task + 1) * TASK_POINTS, self.m))
         elif self.stage == PLANNING:
-            self.route(self.parts + task)
-            self.parts[task].too_deep = self.plan(self.parts[task].root, self.parts + task)
+            part = self.parts + take_item(self.shares, self.n_workers, worker)
+            self.route(part)
+            part.too_deep = self.plan(part.root, part)
         elif self.stage == GATHERING:
             for i in range(task * TASK_SUBTREES, min((task + 1) * TASK_SUBTREES, self.n_worn)):
                 self.gather(self.worn[i], self.tree.nodes[self.first_built + i].link)
         else:
-            self.edit_leaves(self.parts + task)
-            self.settle(self.parts[task].root, MAX_DEPTH + 1)
+            part = self.parts + take_item(self.shares, self.n_workers, worker)
+            self.edit_leaves(part)
+            self.settle(part.root, MAX_DEPTH + 1)
         return False
 
     cdef inline bint is_part(self, Py_ssize_t at) noexcept nogil:
@@ -245,6 +252,7 @@ cdef class Update(Job):
             places[self.following[i]] += 1
         self.ledger.n_updates += 1
         self.stage = PLANNING
+        divide(self.shares, self.n_workers, self.n_parts)
 
     cdef inline void stamp(self, Py_ssize_t at) noexcept nogil:
         cdef Upkeep* upkeep = self.ledger.upkeep + at

@@ -1,10 +1,10 @@
 """Plain loops over arrays, on threads."""
 
 from cpython.exc cimport PyErr_CheckSignals
-from libc.stdint cimport int64_t
 from libc.string cimport memset
 
-from nnkit._core.runtime.team cimport Job, Team, ceil_div, clamp, fetch_add
+from nnkit._core.runtime.shares cimport Share, divide, take_item
+from nnkit._core.runtime.team cimport Job, Team, ceil_div, clamp, round_up
 
 cdef enum:
     # The least work that repays handing out a span, and the most that may delay Ctrl-C.
@@ -50,26 +50,20 @@ cdef class Spans(Job):
             PyErr_CheckSignals()
             return total
         self.current = method
-        for span in range(self.n_workers):
-            cursor(self, span)[0] = span * self.n_spans // self.n_workers
+        divide(shares_of(self), self.n_workers, self.n_spans)
         self.team.run(self, self.n_spans, self.n_workers)
         for span in range(self.n_spans):
             self.counts[span], total = total, total + self.counts[span]
         return total
 
     cdef bint step(self, int worker, Py_ssize_t task, Py_ssize_t step) noexcept nogil:
-        # Each task takes some span: from its worker's own run, whose items the last pass left in
-        # its cache, or else from another's.
-        cdef Py_ssize_t span = fetch_add(cursor(self, worker), 1)
-        while span >= (worker + 1) * self.n_spans // self.n_workers:
-            worker = (worker + 1) % self.n_workers
-            span = fetch_add(cursor(self, worker), 1)
+        cdef Py_ssize_t span = take_item(shares_of(self), self.n_workers, worker)
         cdef Py_ssize_t first = span * self.span_items
         self.counts[span] = self.current(self, first, min(first + self.span_items, self.n_items),
                                          self.counts[span])
         return False
 
 
-cdef inline int64_t* cursor(Spans job, Py_ssize_t worker) noexcept nogil:
-    """Return the next span of a worker's run. Each is kept on its own line, after the counts."""
-    return <int64_t*>(job.counts + job.n_spans + LINE * (worker + 1))
+cdef inline Share* shares_of(Spans job) noexcept nogil:
+    """Return the workers' shares of the spans, which are kept after the counts."""
+    return <Share*>(job.counts + round_up(job.n_spans, LINE))

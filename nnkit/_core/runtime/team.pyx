@@ -23,7 +23,7 @@ cnp.import_array()
 cdef extern from "threads.h" nogil:
     bint HAVE_OPENMP
     int guard_fork()
-    void each_task(void (*run)(void*, Py_ssize_t) noexcept nogil, void*, Py_ssize_t, int)
+    void each_task(void (*run)(void*, int, Py_ssize_t) noexcept nogil, void*, Py_ssize_t, int)
     int omp_get_num_procs()
 
 cdef extern from * nogil:
@@ -194,8 +194,8 @@ cdef inline void note_region(Job job, Py_ssize_t n_tasks, int64_t start) noexcep
         regions.append((type(job).__name__, n_tasks, start, now()))
 
 
-cdef void one_step(void* job, Py_ssize_t task) noexcept nogil:
-    (<Job>job).step(0, task, 0)
+cdef void one_step(void* job, int worker, Py_ssize_t task) noexcept nogil:
+    (<Job>job).step(worker, task, 0)
 
 
 cdef class Team:
@@ -223,7 +223,7 @@ cdef class Team:
         return <int>min(<double>self.size(), nanoseconds / WORKER_NANOSECONDS)
 
     cdef void run_whole(self, Job job, Py_ssize_t n_tasks, int n_workers) noexcept:
-        """Run one-step tasks that need no scratch. No error, Ctrl-C or fork can come between."""
+        """Run one-step tasks. No error, Ctrl-C or fork can come between."""
         cdef int64_t start = now()
         each_task(one_step, <void*>job, n_tasks, n_workers)
         if min(n_tasks, n_workers) > 1:
