@@ -11,7 +11,7 @@ from nnkit._core.kdtree.build import Tree
 from nnkit._core.kdtree.nearest import nearest
 from nnkit._core.kdtree.pairs import near_pairs, suits_pairs
 from nnkit._core.kdtree.points import live_slots
-from nnkit._core.kdtree.single import few_count, few_hits, few_nearest
+from nnkit._core.kdtree.single import few_count, few_hits, few_nearest, few_rows
 from nnkit._core.kdtree.update import Ledger, Update
 from nnkit._core.kdtree.within import within
 from nnkit._core.runtime.arrays import put, ramp, take
@@ -38,7 +38,7 @@ _MOST_SLOTS = 3
 # In few coordinates, points that search among themselves prefer smaller leaves than an index has.
 _NARROW_LEAF_SIZE = 32
 # A tree costs about as much to build as this many scans, unless it has fewer rows than this.
-_SCANS_PER_BUILD, _LEAST_SCANNED = 8, 4096
+_SCANS_PER_BUILD, _LEAST_SCANNED = 8, 1024
 
 
 def default_leaf_size(n_coordinates: int) -> int:
@@ -133,7 +133,7 @@ class TreeEngine(Engine):
         return view
 
     def _kept_ledger(self) -> Ledger:
-        self._ledger = self._ledger or Ledger(self.tree)
+        self._ledger = self._ledger or Ledger(self.tree, self.team)
         return self._ledger
 
     def _search(
@@ -206,6 +206,11 @@ class TreeEngine(Engine):
     def count_few(self, point: object, r: object) -> Ids | None:
         tree = self._plain_tree()
         return None if tree is None else few_count(tree, self.metric.distance, point, r)
+
+    def rows_few(self, point: object, r: object) -> list[int] | None:
+        """Do as `within_few` does, for a 1-D point's rows alone, in ascending order."""
+        tree = self._plain_tree()
+        return None if tree is None else few_rows(tree, self.metric.distance, point, r)
 
     def _plain_tree(self) -> Tree | None:
         """Return any tree, if a query in range needs no embedding and no check of its size."""

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from nnkit._core.kdtree.single import few_rows
 from nnkit._core.runtime.growth import read_only
 from nnkit._core.runtime.objects import as_dict, as_lists, as_pairs, as_set
 from nnkit._engines import radius
@@ -238,7 +237,7 @@ class KDTree:
             The rows for a single query, and otherwise an array of such lists; or the counts.
         """
         engine = self._view(p, workers, eps)
-        if (few := few_rows(engine.tree, engine.metric.distance, x, r)) is not None:
+        if (few := engine.rows_few(x, r)) is not None:
             return np.intp(len(few)) if return_length else few
         queries, shape = self._check_queries(x)
         radii = broadcast_radii(r, shape, len(queries))

@@ -99,8 +99,19 @@ def test_an_unpickled_tree_scans_at_first_and_gives_the_same_answers(build):
     assert is_built == [False, False, True, True]
 
 
-def test_a_large_set_of_pairs():
+@pytest.mark.parametrize("r", [0, 0.001, 0.005, 0.1])
+def test_a_set_of_pairs_is_an_ordinary_set(r):
     tree = spatial.KDTree(np.random.default_rng(0).random((1500, 2)))
-    pairs = tree.query_pairs(0.1, output_type="ndarray")
-    assert len(pairs) > 30_000
-    assert tree.query_pairs(0.1) == set(map(tuple, pairs.tolist()))
+    found = tree.query_pairs(r)
+    expected = set(map(tuple, tree.query_pairs(r, output_type="ndarray").tolist()))
+    assert found == expected == found.copy()
+    assert r < 0.1 or len(found) > 30_000
+    more = range(2 * len(found) + 20)  # so that it outgrows its table
+    found.update(more)
+    found -= expected
+    assert found == set(more)
+
+
+def test_one_tiny_query_among_zeros_is_refused():
+    with pytest.raises(ValueError, match="Rescale"):
+        spatial.KDTree(np.zeros((3, 2))).query_ball_point([1e-200, 0.0], 0)

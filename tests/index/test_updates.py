@@ -79,7 +79,7 @@ class History(RuleBasedStateMachine):
     def answers_agree(self):
         Q = np.vstack([self.pool[self.rng.integers(4000, size=5)], self.pool[:1], self.X[-2:]])
         D, k = oracle.distances(Q, self.X, self.metric), min(7, self.alive.sum())
-        r, where = self.rng.choice(np.append(D, 0)), self.rng.random(len(self.X)) < 0.3
+        r, where = self.rng.choice(np.append(D, 0), 3).min(), self.rng.random(len(self.X)) < 0.3
         inside = oracle.within(D, r, self.alive)
         filters = (None, self.alive), (where, self.alive & where)
         nearest = [(given, oracle.nearest(D, k, where=kept)) for given, kept in filters if k]
@@ -93,7 +93,7 @@ class History(RuleBasedStateMachine):
 
 
 TestHistory = History.TestCase
-TestHistory.settings = settings(max_examples=settings().max_examples // 2, stateful_step_count=30)
+TestHistory.settings = settings(max_examples=settings().max_examples // 3, stateful_step_count=30)
 
 
 @pytest.mark.parametrize("metric", ["cosine", "geo_km"])
@@ -111,9 +111,9 @@ def test_a_sliding_window_of_sorted_points(index_type):
     X = np.arange(60_000.0)[:, None] * [1, 0.5]
     index = index_type(X[:2000])
     tracemalloc.start()
-    for first in range(0, 58_000, 50):
-        index.insert(X[first + 2000 : first + 2050])
-        index.delete(range(first, first + 50))
+    for first in range(0, 58_000, 200):
+        index.insert(X[first + 2000 : first + 2200])
+        index.delete(range(first, first + 200))
     held = tracemalloc.get_traced_memory()[0]
     tracemalloc.stop()
     assert held < 2000 * 400

@@ -136,14 +136,15 @@ def test_counts_are_exact_on_awkward_rows(kind, d, p, box, n_radii, seed):
     D = oracle.distances(rows, rows, POWERS[p], boxsize=box)
     radii = np.append(-1, rng.choice(D.ravel(), n_radii))
     tree, part = KDTree(rows, boxsize=box), KDTree(rows[:90], boxsize=box)
-    inside = radii[:, None, None] >= D
     counts = [
         tree.count_neighbors(tree, radii, p),
         part.count_neighbors(tree, radii, p),
         tree.count_neighbors(tree, radii, p, weights),
     ]
-    expected = [inside.sum((1, 2)), inside[:, :90].sum((1, 2)), inside @ weights @ weights]
-    np.testing.assert_array_equal(counts, expected)
+    for r, found in zip(radii, np.transpose(counts), strict=True):
+        inside, w = r >= D, weights.astype(np.float32)  # in which these sums are exact
+        expected = np.count_nonzero(inside), np.count_nonzero(inside[:90]), inside @ w @ weights
+        assert tuple(found) == expected
 
 
 def test_weighted_counts_do_not_depend_on_the_threads():

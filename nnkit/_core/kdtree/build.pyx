@@ -113,8 +113,9 @@ cdef class Tree(Arena):
         cdef Tree larger
         if first + n > len(self.rows):  # this tree changes only once the copy is whole
             larger = Tree.__new__(Tree)
-            larger.make_slots(max(first + n, 2 * first), self.view.points.d, self.points.dtype,
-                              True)
+            # A run of inserts moves nearly every leaf, once, to where it has room to grow.
+            larger.make_slots(first + max(n, 2 * self.view.nodes[0].count), self.view.points.d,
+                              self.points.dtype, True)
             larger.view.points.n = first
             larger.fill(self.points, self.rows, False, team)
             self.points, self.rows = larger.points, larger.rows
@@ -133,7 +134,7 @@ cdef class Tree(Arena):
         self.rows = cnp.PyArray_EMPTY(1, &n_rows, cnp.NPY_INT64, 0)
         self.hold_matrix(&self.view.points, self.points)
         self.hold_array(&self.view.rows, self.rows)
-        for j in range(d):
+        for j in range(0 if zeroed else d):
             memset(address(&self.view.points, n, j), 0, (length - n) * size)
         return 0
 

@@ -20,7 +20,8 @@ from nnkit._core.kdtree.build cimport (
 )
 from nnkit._core.runtime.matrix cimport address, assign, item_size, value
 from nnkit._core.runtime.shares cimport Share, divide, take_item
-from nnkit._core.runtime.team cimport Arena, Job, Team, ceil_div, prefetch
+from nnkit._core.runtime.spans cimport Pass, Spans
+from nnkit._core.runtime.team cimport Job, Team, ceil_div, prefetch
 from nnkit._core.runtime.tiles cimport Matrix
 
 from nnkit._core.runtime.growth import with_room
@@ -72,7 +73,8 @@ cdef struct Part:
     bint too_deep
 
 
-cdef class Ledger(Arena):
+@cython.final
+cdef class Ledger(Spans):
     """What updates need to know about a tree of the rows 0 to n - 1, and queries do not."""
 
     cdef Tree tree
@@ -80,14 +82,25 @@ cdef class Ledger(Arena):
     cdef Upkeep* upkeep  # of each node
     cdef int64_t* leaves  # of each row
     cdef int64_t n_updates
+    cdef int64_t[N_PARTS] first_roots  # of the parts, as it was built; or 0, the root, for none
 
-    def __init__(self, Tree tree):
+    def __init__(self, Tree tree, Team team):
         self.tree = tree
         self.upkeep_array = np.zeros((0, sizeof(Upkeep)), dtype=np.uint8)
         self.leaf_array = np.zeros(0, dtype=np.int64)
         self.make_room(tree.view.nodes[0].count)
-        with nogil:
-            self.adopt(0, -1, 0)
+        self.adopt(0, -1, 0, PART_DEPTH)
+        self.cut(N_PARTS, 3.0 * tree.view.nodes[0].count / <int>N_PARTS, team)
+        self.each(<Pass>Ledger.adopt_parts)
+
+    cdef Py_ssize_t adopt_parts(self, Py_ssize_t first, Py_ssize_t stop,
+                                Py_ssize_t _) noexcept nogil:
+        cdef Py_ssize_t part, at
+        for part in range(first, stop):
+            at = self.first_roots[part]
+            if at:
+                self.adopt(at, self.upkeep[at].parent, part, -1)
+        return 0
 
     cdef int make_room(self, Py_ssize_t n_rows) except -1:
         if self.tree.n_nodes > len(self.upkeep_array):
@@ -116,14 +129,17 @@ cdef class Ledger(Arena):
                 slots[i] = leaf.link + s
         return slots.base
 
-    cdef void adopt(self, Py_ssize_t at, Py_ssize_t parent, int64_t part) noexcept nogil:
-        """Enter a newly built subtree."""
+    cdef void adopt(self, Py_ssize_t at, Py_ssize_t parent, int64_t part,
+                    int depth) noexcept nogil:
+        """Enter a newly built subtree. Nodes at this depth only go in `first_roots`."""
         cdef const Node* node = self.tree.view.nodes + at
         cdef Py_ssize_t slot
-        if node.axis >= 0:
+        if node.depth == depth:
+            self.first_roots[part], self.upkeep[at].parent = at, parent
+        elif node.axis >= 0:
             self.upkeep[at] = Upkeep(parent, node.count, node.count // 2, part, 0, 0, -1, KEPT)
-            self.adopt(node.link, at, part)
-            self.adopt(node.link + 1, at, part | N_PARTS >> 1 >> min(node.depth, PART_DEPTH))
+            self.adopt(node.link, at, part, depth)
+            self.adopt(node.link + 1, at, part | N_PARTS >> 1 >> min(node.depth, PART_DEPTH), depth)
         else:
             self.upkeep[at] = Upkeep(parent, 0, 0, part, 0, 0, -1, KEPT)
             for slot in range(node.link, node.link + node.count):
@@ -423,7 +439,7 @@ cdef class Update(Job):
             node[0] = self.tree.nodes[built]
             memcpy(self.tree.boxes + width * at, self.tree.boxes + width * built,
                    width * sizeof(double))
-            self.ledger.adopt(at, upkeep.parent, upkeep.part)
+            self.ledger.adopt(at, upkeep.parent, upkeep.part, -1)
             if node.axis < 0:
                 upkeep.credit = self.spare_slots[built - self.first_built]
         elif node.axis >= 0:

@@ -8,38 +8,17 @@ overflows, the search runs again and writes straight into the output.
 cimport cython
 cimport numpy as cnp
 from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint8_t
-from libc.stdlib cimport free
+from libc.stdlib cimport free, malloc
 from libc.string cimport memcpy
+from posix.stdlib cimport posix_memalign
 
 from nnkit._core.runtime.order cimport sort_hits
+from nnkit._core.runtime.pages cimport HUGE_PAGE, use_huge_pages
 from nnkit._core.runtime.spans cimport Pass, Spans, lower_to
 from nnkit._core.runtime.team cimport Arena, Job, Team, ceil_div, clamp, fetch_add, prefetch, tiles
 from nnkit._core.runtime.tiles cimport SHORT_IDS, VECTOR_PAD
 
 cnp.import_array()
-
-
-cdef extern from * nogil:
-    """
-    #include <stdlib.h>
-    #include <sys/mman.h>
-
-    /* Faulting in small pages would take a tenth of a large search. */
-    static void *allocate_page(size_t n_bytes)
-    {
-        const size_t huge = 2 << 20;
-        void *memory;
-        if (n_bytes < huge)
-            return malloc(n_bytes);
-        if (posix_memalign(&memory, huge, n_bytes))
-            return NULL;
-    #ifdef MADV_HUGEPAGE
-        madvise(memory, n_bytes, MADV_HUGEPAGE);
-    #endif
-        return memory;
-    }
-    """
-    void* allocate_page(size_t n_bytes)
 
 UNANSWERED = LEFT_TO_SCAN
 # 48 MB, which all threads draw on. More would spare more searches their second pass.
@@ -218,6 +197,16 @@ cdef inline int32_t* take_room(Hits hits, int worker, Py_ssize_t n) noexcept nog
         hits.pages[worker] = page
     page.size += size
     return <int32_t*>(page + 1) + page.size - size
+
+
+cdef void* allocate_page(size_t n_bytes) noexcept nogil:
+    cdef void* memory
+    if n_bytes < <size_t>HUGE_PAGE:
+        return malloc(n_bytes)
+    if posix_memalign(&memory, HUGE_PAGE, n_bytes):
+        return NULL
+    use_huge_pages(memory, n_bytes)  # faulting in small ones would take a tenth of a large search
+    return memory
 
 
 cdef Page* new_page(Hits hits, Page* earlier, Py_ssize_t size) noexcept nogil:

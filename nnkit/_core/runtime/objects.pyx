@@ -6,9 +6,12 @@ cimport cython
 cimport numpy as cnp
 from cpython.exc cimport PyErr_CheckSignals
 from cpython.list cimport PyList_New, PyList_SET_ITEM
+from cpython.mem cimport PyMem_Calloc
 from cpython.ref cimport Py_INCREF, PyObject
+from cpython.sequence cimport PySequence_Fast_ITEMS
 from libc.stdint cimport int32_t, int64_t
 
+from nnkit._core.runtime.pages cimport use_huge_pages
 from nnkit._core.runtime.spans cimport Pass, Spans
 from nnkit._core.runtime.team cimport Arena, Team, prefetch
 
@@ -16,6 +19,14 @@ cnp.import_array()
 
 
 cdef extern from "Python.h":
+    """
+    #if PY_VERSION_HEX < 0x030F0000 && !defined(Py_GIL_DISABLED)
+    #define KNOWS_SETS 1
+    #else
+    #define KNOWS_SETS 0
+    #endif
+    """
+    bint KNOWS_SETS  # whether this Python's sets are known to be as `empty_set` expects
     int PyGC_Disable()
     int PyGC_Enable()
     void PyObject_GC_UnTrack(PyObject*)
@@ -31,8 +42,8 @@ cdef enum:
     # Ids share their int objects if each occurs this many times, on average.
     SHARED_USES = 2
     # Shared objects are fetched this many ids ahead.
-    AHEAD = 16
-    # So are a set's entries, once it has more than this many.
+    AHEAD = 32
+    # So are a set's entries, if it will have more than this many.
     CACHED_PAIRS = 1 << 14
 
 
@@ -67,8 +78,10 @@ cdef class Numbers(Arena):
             PyErr_CheckSignals()
         if self.shared is None:
             return self.ids[i]
-        if i + AHEAD < self.size:
-            prefetch(<PyObject*>self.shared[self.ids[i + AHEAD]])
+        cdef PyObject** items = PySequence_Fast_ITEMS(self.shared)
+        if i + 2 * AHEAD < self.size:
+            prefetch(items + self.ids[i + 2 * AHEAD])
+            prefetch(items[self.ids[i + AHEAD]])
         return self.shared[self.ids[i]]
 
     cdef inline tuple pair(self, Py_ssize_t i):
@@ -93,19 +106,40 @@ def as_lists(const int64_t[::1] offsets, cnp.ndarray ids, Py_ssize_t n):
     return lists.base
 
 
+cdef set empty_set(Py_ssize_t n):
+    """Return a set with room for n items: growing would take a fifth of the time to fill it.
+
+    CPython has no call for that. Its table is a power of two of zeroed entries from PyMem, and
+    is kept under three fifths full.
+    """
+    cdef set empty = set()
+    cdef PySetObject* view = <PySetObject*><PyObject*>empty
+    cdef Py_ssize_t size = view.mask + 1
+    while 3 * (size - 1) <= 5 * n:
+        size *= 2
+    if KNOWS_SETS and size > view.mask + 1:
+        table = PyMem_Calloc(size, sizeof(setentry))
+        if table == NULL:
+            raise MemoryError(f"Could not allocate a set of {n:,} pairs.")
+        use_huge_pages(table, size * sizeof(setentry))
+        view.table, view.mask = <setentry*>table, size - 1
+    return empty
+
+
 def as_set(cnp.ndarray pairs, Py_ssize_t n):
     """Return (m, 2) pairs of ids below n as a set of tuples."""
     cdef Numbers numbers
-    cdef Py_ssize_t i
-    cdef Py_ssize_t m = len(pairs), n_cached = min(m, CACHED_PAIRS)
-    cdef set found = set()
+    cdef Py_ssize_t i, m = len(pairs)
+    cdef set found = empty_set(m)
     cdef list waiting = [None] * AHEAD  # pairs whose entries in the set are being fetched
     cdef const PySetObject* view = <PySetObject*><PyObject*>found
     with Numbers(pairs, n) as numbers:
-        for i in range(n_cached):
-            found.add(numbers.pair(i))
-        for i in range(n_cached, m + AHEAD if m > n_cached else m):
-            if i >= n_cached + AHEAD:
+        if m <= CACHED_PAIRS:
+            for i in range(m):
+                found.add(numbers.pair(i))
+            return found
+        for i in range(m + AHEAD):
+            if i >= AHEAD:
                 found.add(waiting[i % AHEAD])
             if i < m:
                 waiting[i % AHEAD] = pair = numbers.pair(i)
