@@ -1,11 +1,12 @@
 from nnkit._core.brute.scan import ScanPoints
 from nnkit._core.runtime.team import Team
-from nnkit._core.runtime.types import BitMask, Ids, Mask
+from nnkit._core.runtime.types import BitMask, Doubles, Ids, Mask
 
 def find_cores(
     table: ScanPoints,
     everything: BitMask,
-    windows: Ids,
+    line: Doubles,
+    reach: float,
     eps: float,
     weights: Ids,
     needed: int,
@@ -15,7 +16,8 @@ def find_cores(
 def link_cores(
     table: ScanPoints,
     everything: BitMask,
-    windows: Ids,
+    line: Doubles,
+    reach: float,
     eps: float,
     team: Team,
     verbose: bool = False,

@@ -1,30 +1,33 @@
 """DBSCAN's core points and their clusters, by brute force.
 
-Points are sorted along a line, and point i's neighbours lie from `windows[i, 0]` to
-`windows[i, 1]`. Hits are used at once, and never kept.
+Points are sorted by their places on a `line`, where neighbours are at most `reach` apart. Hits are
+used at once, and never kept.
 """
 
 import numpy as np
 
 cimport cython
-from libc.math cimport sqrt
+from libc.math cimport INFINITY, nextafter, sqrt
 from libc.stdint cimport int64_t
 
 from nnkit._core.brute.scan cimport QueryBlock, Scan, ScanPoints
 from nnkit._core.metric.distance cimport canonical_distances, inner_key
-from nnkit._core.runtime.sets cimport find, flatten, join
+from nnkit._core.runtime.sets cimport find, join
 from nnkit._core.runtime.team cimport Team
 from nnkit._core.runtime.tiles cimport MAX_PANEL_WIDTH, Survivor
+
+from nnkit._core.runtime.arrays import ramp, to_roots
 
 
 cdef class WindowScan(Scan):
     """Hands each pair within eps to `hit`, if it is `wanted`."""
 
-    cdef const int64_t[:, ::1] windows
-    cdef double eps, inner
+    cdef const double[::1] line
+    cdef double reach, eps, inner
 
-    cdef int search(self, ScanPoints table, everything, windows, double eps, Team team) except -1:
-        self.windows, self.eps = windows, eps
+    cdef int search(self, ScanPoints table, everything, line, double reach, double eps,
+                    Team team) except -1:
+        self.line, self.reach, self.eps = line, reach, eps
         self.bind(table, table.points, everything, True, team)
         if self.codes != NULL:
             self.inner = sqrt(max(inner_key(&self.metric, eps), 0.0)) * self.frame.unit
@@ -32,9 +35,20 @@ cdef class WindowScan(Scan):
         return self.run(team)
 
     cdef void begin(self, QueryBlock* block) noexcept nogil:
-        cdef Py_ssize_t first = self.windows[block.first, 0]
+        cdef Py_ssize_t first = self.count_below(self.line[block.first] - self.reach)
         block.begin = max(block.begin, first - first % MAX_PANEL_WIDTH)
-        block.end = self.windows[block.first + block.n - 1, 1]
+        block.end = self.count_below(nextafter(self.line[block.first + block.n - 1] + self.reach,
+                                               INFINITY))
+
+    cdef Py_ssize_t count_below(self, double place) noexcept nogil:
+        cdef Py_ssize_t middle, low = 0, high = self.line.shape[0]
+        while low < high:
+            middle = (low + high) >> 1
+            if self.line[middle] < place:
+                low = middle + 1
+            else:
+                high = middle
+        return low
 
     cdef double limit(self, QueryBlock* block, Py_ssize_t i) noexcept nogil:
         return self.eps
@@ -109,28 +123,28 @@ cdef class LinksByScan(WindowScan):
         join(self.parents, query, point)
 
 
-def find_cores(ScanPoints table, everything, windows, double eps, weights, int64_t needed,
-               Team team, bint verbose=False):
+def find_cores(ScanPoints table, everything, line, double reach, double eps, weights,
+               int64_t needed, Team team, bint verbose=False):
     """Return an (n,) mask of the points with `needed` weight within eps.
 
-    `windows` is (n, 2) and `weights` is (n,). `everything` has a set bit for each point.
+    `line` and `weights` are (n,). `everything` has a set bit for each point.
     """
     cdef CoresByScan job = CoresByScan()
     job.weights, job.label = weights, "core points" if verbose else None
     job.missing = missing = np.full(len(weights), needed, dtype=np.int64)
-    job.search(table, everything, windows, eps, team)
+    job.search(table, everything, line, reach, eps, team)
     return missing <= 0
 
 
-def link_cores(ScanPoints table, everything, windows, double eps, Team team, bint verbose=False):
+def link_cores(ScanPoints table, everything, line, double reach, double eps, Team team,
+               bint verbose=False):
     """Return the (n,) least row of each row's cluster, for a table of n core points.
 
-    `windows` is (n, 2). `everything` has a set bit for each point.
+    `line` is (n,). `everything` has a set bit for each point.
     """
-    parents = np.arange(len(windows), dtype=np.int64)
+    parents = ramp(len(line), team)
     cdef LinksByScan job = LinksByScan()
     job.hold_array(&job.parents, parents)
     job.later_only, job.label = True, "clusters" if verbose else None
-    job.search(table, everything, windows, eps, team)
-    flatten(job.parents, len(parents))
-    return parents
+    job.search(table, everything, line, reach, eps, team)
+    return to_roots(parents, team)

@@ -10,6 +10,7 @@ import numpy as np
 from libc.math cimport sqrt
 from libc.stdint cimport INT64_MAX, int64_t
 
+from nnkit._core.runtime.arrays cimport list_marked
 from nnkit._core.runtime.matrix cimport assign, value
 from nnkit._core.runtime.order cimport sift_down
 from nnkit._core.runtime.spans cimport Pass, Spans
@@ -123,12 +124,7 @@ cdef class Clusters(Spans):
         return n
 
     cdef Py_ssize_t gather(self, Py_ssize_t first, Py_ssize_t stop, Py_ssize_t at) noexcept nogil:
-        cdef Py_ssize_t i
-        while stop > first and not self.is_chosen[stop - 1]:  # or it would write in the next span
-            stop -= 1
-        for i in range(first, stop):
-            self.chosen[at] = self.live[i]
-            at += self.is_chosen[i]
+        list_marked(&self.is_chosen[0], &self.live[0], first, stop, &self.chosen[0] + at)
         return 0
 
     cdef Py_ssize_t are_live(self, Py_ssize_t first, Py_ssize_t stop, Py_ssize_t _) noexcept nogil:

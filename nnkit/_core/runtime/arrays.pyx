@@ -87,7 +87,7 @@ def put(out, rows, values, Team team):
 @cython.final
 cdef class Marked(Spans):
     cdef const uint8_t[::1] mask
-    cdef int64_t[::1] places
+    cdef int64_t* places
 
     cdef Py_ssize_t count(self, Py_ssize_t first, Py_ssize_t stop, Py_ssize_t _) noexcept nogil:
         cdef Py_ssize_t i, n = 0
@@ -96,13 +96,7 @@ cdef class Marked(Spans):
         return n
 
     cdef Py_ssize_t write(self, Py_ssize_t first, Py_ssize_t stop, Py_ssize_t at) noexcept nogil:
-        cdef const uint8_t* mask = &self.mask[0]
-        cdef Py_ssize_t i
-        while stop > first and not mask[stop - 1]:  # so that no write lands in the next span's part
-            stop -= 1
-        for i in range(first, stop):
-            self.places[at] = i
-            at += mask[i] != 0
+        list_marked(&self.mask[0], NULL, first, stop, self.places + at)
         return 0
 
 
@@ -111,7 +105,8 @@ def marked(mask, Team team):
     cdef Marked job = Marked()
     job.mask = mask.view(np.uint8)
     job.cut(len(mask), 2, team)
-    job.places = places = np.empty(job.each(<Pass>Marked.count), np.int64)
+    places = np.empty(job.each(<Pass>Marked.count), np.int64)
+    job.hold_array(&job.places, places)
     job.each(<Pass>Marked.write)
     return places
 

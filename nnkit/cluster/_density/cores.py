@@ -18,10 +18,12 @@ from nnkit._core.density import sparse as dbscan_sparse
 from nnkit._core.density import tree as dbscan_tree
 from nnkit._core.density.borders import attach_borders
 from nnkit._core.runtime.arrays import marked, put, ramp, take
+from nnkit._core.runtime.sort import stable_order
 from nnkit._engines.brute import BruteEngine
 from nnkit._engines.kdtree import SlotTree
 from nnkit._engines.sparse import SparseEngine
 from nnkit._estimators.copies import Distinct, coordinate_order
+from nnkit._metrics.dataset import take_rows
 from nnkit.cluster._density.training import nearest_by_coordinates
 
 if TYPE_CHECKING:
@@ -72,9 +74,8 @@ def in_tree(
     names = dbscan_tree.link_cores(tree, distance, eps, cores, team, verbose)
     if len(others):
         attach_borders(tree, distance, eps, points, others, names, team)
-    return put(np.empty_like(cores), order, cores, team), put(
-        np.empty_like(names), order, names, team
-    )
+    cores = put(np.empty_like(cores), order, cores, team)
+    return cores, put(np.empty_like(names), order, names, team)
 
 
 def by_scan(
@@ -84,27 +85,28 @@ def by_scan(
     points, team = dataset.by_row(borrow=True), dataset.team
     distinct = Distinct.under(dataset.metric, points, team)
     line, reach = _project(points, dataset, eps)
-    distinct = distinct.reordered(np.argsort(line[distinct.rows]))
+    distinct = distinct.reordered(stable_order(take(line, distinct.rows, team), team), team)
     weights = counted.of_distinct(distinct)
 
-    def prepare(rows: Ids) -> tuple[BruteEngine, Ids]:
-        along = line[rows]
-        ends = np.searchsorted(along, along - reach), np.searchsorted(along, along + reach, "right")
-        return BruteEngine(dataset.with_points(points[rows])), np.column_stack(ends)
+    def prepare(rows: Ids) -> tuple[BruteEngine, Doubles]:
+        return BruteEngine(dataset.with_points(take_rows(points, rows, team))), take(
+            line, rows, team
+        )
 
-    engine, windows = prepare(distinct.rows)
+    engine, along = prepare(distinct.rows)
     cores = dbscan_scan.find_cores(
-        engine.table, engine.live_bits, windows, eps, weights, counted.needed, team, verbose
+        engine.table, engine.live_bits, along, reach, eps, weights, counted.needed, team, verbose
     )
     cores |= weights >= counted.needed  # a row with no values counts itself, but cannot find it
     names = np.full(len(cores), -1)
     if cores.any():
         del engine
-        engine, windows = prepare(distinct.rows[cores])
+        engine, along = prepare(distinct.rows[cores])
         names[cores] = roots = dbscan_scan.link_cores(
-            engine.table, engine.live_bits, windows, eps, team, verbose
+            engine.table, engine.live_bits, along, reach, eps, team, verbose
         )
-        queries, coordinates = points[distinct.rows[~cores]], engine.points().__getitem__
+        queries = take_rows(points, distinct.rows[~cores], team)
+        coordinates = engine.points().__getitem__
         search = partial(engine.nearest, max_distance=eps)
         nearest = nearest_by_coordinates(search, coordinates, len(roots), queries)[1]
         names[~cores] = np.append(roots, -1)[nearest]

@@ -37,7 +37,7 @@ def nearest_by_coordinates(
     while len(pending):
         unsure = [pending[:0]]
         for batch in np.array_split(pending, len(pending) * k // _BATCH_NEIGHBOURS + 1):
-            distances, rows = search(queries[batch], k)
+            distances, rows = search(queries if len(batch) == len(queries) else queries[batch], k)
             lengths[batch], nearest[batch] = distances[:, 0], rows[:, 0]
             tied = np.flatnonzero(
                 (distances[:, 0] == distances[:, min(1, k - 1)]) & (rows[:, 0] >= 0)
