@@ -7,6 +7,7 @@ gives the same index on every run.
 from __future__ import annotations
 
 import math
+from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -20,6 +21,8 @@ from nnkit._engines.results import Neighbors
 from nnkit._progress import counted
 
 if TYPE_CHECKING:
+    from collections.abc import Callable
+
     from nnkit._core.runtime.types import BitMask, Floats, Ids, Mask
     from nnkit._engines.brute import BruteEngine
     from nnkit._engines.ivf.lists import Lists
@@ -53,10 +56,55 @@ class Tuned(NamedTuple):
     work: float
 
 
-class _Trial(NamedTuple):
+class Trial(NamedTuple):
+    """How a sample fared at one effort."""
+
     tuned: Tuned
     error: float
     """The standard error of its recall, which is never taken as less than one miss."""
+
+    @staticmethod
+    def of(effort: Effort, sample: Sample, found: Neighbors, work: float) -> Trial:
+        """Score what a sample `found`. A scan would miss nothing for the queries left to it."""
+        found.distances[found.indices[:, 0] == UNANSWERED] = -math.inf
+        recall, error = sample.recall(found.distances)
+        return Trial(Tuned(*effort, recall, work), max(error, 1 / found.indices.size))
+
+
+def least_effort(
+    measure: Callable[[Effort], Trial],
+    n_rows: int,
+    target: float,
+    reach: float = _FIRST_REACH,
+    margins: tuple[float, ...] = _DEVIATIONS,
+) -> Tuned | None:
+    """Return the least effort that surely meets the target, or None if a scan is better."""
+    most_work, allowed, untried = _MOST_WORK * n_rows, 1 - target, list(margins)
+    trial = measure(Effort(reach, untried.pop(0)))
+    low, best, n_bisections = 0.0, None, 0
+    while True:
+        # Until the reach is bracketed, take each wider margin that pays. One that overflows
+        # the lists gains only by leaving queries to the scan, and is dearer than its gain.
+        while untried and best is None:
+            wider = measure(Effort(reach, untried[0]))
+            gain = (wider.tuned.recall - trial.tuned.recall) / allowed
+            if gain < _LEAST_GAIN or wider.tuned.work > (1 + gain) * trial.tuned.work:
+                break
+            trial, low = wider, 0
+            del untried[0]
+        if trial.tuned.recall - 2 * trial.error >= target:
+            best = trial.tuned
+        elif trial.tuned.work > most_work:
+            return None
+        else:
+            low = reach
+        if best and low:
+            reach, n_bisections = math.sqrt(low * best.reach), n_bisections + 1
+        else:
+            reach = reach / _REACH_STEP if best else reach * _REACH_STEP
+        if n_bisections > _BISECTIONS or not _LEAST_REACH <= reach <= _MOST_REACH:
+            return best if best and best.work <= most_work else None
+        trial = measure(Effort(reach, trial.tuned.deviations))
 
 
 class Prober:
@@ -125,34 +173,9 @@ class Prober:
     def tune(
         self, sample: Sample, k: int, target: float, guess: Tuned | None = None
     ) -> Tuned | None:
-        """Return the least effort that surely meets the target, or None if a scan is better."""
-        most_work, allowed = _MOST_WORK * self._engine.size, 1 - target
-        reach, margins = guess.reach if guess else _FIRST_REACH, list(_DEVIATIONS)
-        trial = self._measure(sample, k, Effort(reach, margins.pop(0)))
-        low, best, n_bisections = 0.0, None, 0
-        while True:
-            # Until the reach is bracketed, take each wider margin that pays. One that overflows
-            # the lists gains only by leaving queries to the scan, and is dearer than its gain.
-            while margins and best is None:
-                wider = self._measure(sample, k, Effort(reach, margins[0]))
-                gain = (wider.tuned.recall - trial.tuned.recall) / allowed
-                if gain < _LEAST_GAIN or wider.tuned.work > (1 + gain) * trial.tuned.work:
-                    break
-                trial, low = wider, 0
-                del margins[0]
-            if trial.tuned.recall - 2 * trial.error >= target:
-                best = trial.tuned
-            elif trial.tuned.work > most_work:
-                return None
-            else:
-                low = reach
-            if best and low:
-                reach, n_bisections = math.sqrt(low * best.reach), n_bisections + 1
-            else:
-                reach = reach / _REACH_STEP if best else reach * _REACH_STEP
-            if n_bisections > _BISECTIONS or not _LEAST_REACH <= reach <= _MOST_REACH:
-                return best if best and best.work <= most_work else None
-            trial = self._measure(sample, k, Effort(reach, trial.tuned.deviations))
+        """Return the `least_effort` for a sample, starting from any `guess`."""
+        measure, reach = partial(self._measure, sample, k), guess.reach if guess else _FIRST_REACH
+        return least_effort(measure, self._engine.size, target, reach)
 
     def widen(
         self, tuned: Tuned, sample: Sample, strange: list[Sample], k: int, target: float
@@ -167,12 +190,10 @@ class Prober:
                 effort = Effort(effort.reach * _REACH_STEP**0.5, effort.deviations)
         return tuned if effort.reach == tuned.reach else self._measure(sample, k, effort).tuned
 
-    def _measure(self, sample: Sample, k: int, effort: Effort) -> _Trial:
+    def _measure(self, sample: Sample, k: int, effort: Effort) -> Trial:
         m, n_cells = len(sample.queries), len(self._lists.partition.centres)
         found = Neighbors(np.empty((m, k)), np.empty((m, k), np.int64))
         job = self._probe(effort, sample.queries, sample.skipped, None, math.inf, found, False)
-        found.distances[found.indices[:, 0] == UNANSWERED] = -math.inf  # a scan would miss none
-        recall, error = sample.recall(found.distances)
         scanned = job.n_unanswered / m * self._engine.size
         work = _SLOT_WORK * (job.n_slots / m + n_cells) + _NEIGHBOUR_WORK * k + scanned
-        return _Trial(Tuned(*effort, recall, work), max(error, 1 / (m * k)))
+        return Trial.of(effort, sample, found, work)
