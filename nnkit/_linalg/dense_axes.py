@@ -15,6 +15,7 @@ from nnkit._core.linalg.moments import gram, scatter, sums_and_squares
 from nnkit._core.linalg.products import padded, product
 from nnkit._core.linalg.projection import project
 from nnkit._core.runtime.limits import require_memory
+from nnkit._linalg.hidden_axes import resolved, separate
 from nnkit._linalg.lanczos import CLEAR_SHARE, Eigensolver, TooSlowError
 from nnkit._linalg.orthogonal import straightened, without
 from nnkit._linalg.serial import serial_blas
@@ -28,10 +29,14 @@ if TYPE_CHECKING:
     from nnkit._core.runtime.types import Floats
 
 _PIECE_VALUES = 1 << 21
-# Eigenvalues above this share of the greatest are good to about 1e-5, from float32 products.
-_CLEAR_IN_FLOAT32 = 3e-4
-# The products of fewer columns than this take no longer in float64.
-_FEW_COLUMNS = 16
+# From float32 products, an eigenvalue is good to about 1e-5 if it has this share of the squares of
+# the columns that it combines, and the second share over the root of the number of rows.
+_CLEAR_IN_FLOAT32, _CLEAR_IN_ONE_ROW = 3e-3, 0.4
+# The products of fewer columns than this take no longer in float64. For most of the components,
+# float32 is worth its risk of a second try only with this many columns, and rows for each.
+_FEW_COLUMNS, _MANY_COLUMNS, _ROWS_PER_COLUMN = 16, 128, 4
+# Hidden axes get passes of their own if they are at most one in this many.
+_FEW_HIDDEN = 4
 # The vectors in a block, where a further pass over the rows costs only its products.
 _WIDTH = 8
 # A table that is read in blocks is read again and again only if both its sides are this long.
@@ -64,20 +69,21 @@ class _Frame(NamedTuple):
     def scatter(self, precise: bool, block: Block) -> Floats:
         return scatter(block.values, self.shift, self.unit, block.team, precise)
 
-    def _along(self, axes: Floats, values: Floats, block: Block) -> Floats:
+    def _coordinates(self, axes: Floats, values: Floats, block: Block) -> Floats:
         out, offset = np.empty((len(values), len(axes))), np.einsum("ij,j->i", axes, self.rest)
         project(values, self.shift, (axes * self.unit).T, out, block.team, offset)
         return out
 
     def image(self, vectors: Floats, block: Block) -> Any:
-        along = self._along(vectors, block.values, block)
+        along = self._coordinates(vectors, block.values, block)
         sums = product(along.T, block.values, block.team, centre=self.shift)
         return sums * self.unit - np.einsum("ij->j", along)[:, None] * self.rest
 
     def turned_products(self, turn: Floats, block: Block) -> Any:
         size, origin = max(_PIECE_VALUES // len(turn), len(turn)), np.zeros(len(turn))
         pieces = (block.values[i : i + size] for i in range(0, len(block.values), size))
-        return sum(scatter(self._along(turn, x, block), origin, 1, block.team) for x in pieces)
+        turned = (self._coordinates(turn, x, block) for x in pieces)
+        return sum(scatter(x, origin, 1, block.team) for x in turned)
 
 
 class DenseProblem:
@@ -97,8 +103,9 @@ class DenseProblem:
         self.frame = _Frame(sample[len(sample) // 2].astype(np.float64), unit, np.zeros(d))
         self._by_rows = n < d and isinstance(data, ArrayBlocks)
         self._in_memory = isinstance(data, ArrayBlocks) and data.size >= n
-        # The least of many components is seldom clear in float32.
-        self._is_precise = sample.itemsize == 8 or n < d or d < max(_FEW_COLUMNS, 2 * wanted)
+        is_large = self._in_memory and n >= _ROWS_PER_COLUMN * d and d >= _MANY_COLUMNS
+        is_risky = n < d or (2 * wanted > d and not is_large)
+        self._is_precise = sample.itemsize == 8 or d < _FEW_COLUMNS or is_risky
 
     def count(self, squares: Floats) -> int:
         """Return how many axes are wanted."""
@@ -142,12 +149,8 @@ class DenseProblem:
                 return solver.stage(k)[:2]
         return eigenpairs(matrix, k, team)
 
-    def _clear(self, squares: Floats, share: float) -> int:
-        """Return how many of these are wanted, or 0 if rounding hides any of them."""
-        k = min(self.count(squares), len(squares))
-        return k if squares[k - 1] > share * squares[0] and squares[0] >= 1e-24 else 0
-
-    def _covariance(self, precise: bool) -> Floats:
+    def _covariance(self, precise: bool) -> tuple[Floats, Floats]:
+        """Return the matrix to decompose, and each column's squares as they were summed."""
         (n, d), sums = self.shape, self.data.reduce(partial(self.frame.scatter, precise), add)
         if not self._is_centred:
             self._note_moments(sums[d, :d], np.trace(sums[:d, :d]))
@@ -155,30 +158,51 @@ class DenseProblem:
         self._add_products(covariance, [rest], [-n * rest])
         if not self._about_mean:
             self._add_products(covariance, [self._lift()], [self._lift()])
-        return covariance
+        return covariance, sums.diagonal()[:d].copy()
+
+    def _image(self, vectors: Floats) -> Floats:
+        """Multiply rows by that matrix, in float64 and without forming it."""
+        images: Floats = self.data.reduce(partial(self.frame.image, vectors), add)
+        if self._about_mean:
+            return images
+        lift = self._lift()
+        return np.asarray(images + np.einsum("ij,j->i", vectors, lift)[:, None] * lift)
 
     def by_covariance(self) -> tuple[Floats, Floats]:
         """Decompose the products of the columns."""
-        d, team = self.shape[1], self.data.team
+        (n, d), team = self.shape, self.data.team
         require_memory(40 * d * d, f"The covariance of {d:,} columns", _ADVICE)
         for precise in [True] if self._is_precise else [False, True]:
-            covariance = self._covariance(precise)
+            covariance, sizes = self._covariance(precise)
             squares, axes = self._greatest(covariance, d)
-            if k := self._clear(squares, CLEAR_SHARE if precise else _CLEAR_IN_FLOAT32):
+            floors: Floats | float = 0
+            if not precise:
+                share = max(_CLEAR_IN_FLOAT32, _CLEAR_IN_ONE_ROW / math.sqrt(n))
+                floors = share * np.einsum("ij,ij,j->i", axes, axes, sizes)
+            n_clear, k = _count_clear(squares, floors), min(self.count(squares), len(squares))
+            if n_clear >= k:
                 return np.sqrt(squares[:k]), axes[:k]
+            are_few = self._in_memory and _FEW_HIDDEN * (d - n_clear) <= d
+            if len(axes) < d and (precise or are_few):
+                axes = eigenpairs(covariance, d, team)[1]
+            if are_few:
+                return self._with_hidden(squares[:n_clear], padded(axes))
+        return self._along(padded(axes))
 
-        # Along roughly the right axes, each product is accurate to its own size.
-        turn = padded(axes if len(axes) == d else eigenpairs(covariance, d, team)[1])
-        covariance = self.data.reduce(partial(self.frame.turned_products, turn), add)[:d, :d]
+    def _with_hidden(self, squares: Floats, axes: Floats) -> tuple[Floats, Floats]:
+        """Return every length and axis, given rough axes and the first ones' clear eigenvalues."""
+        self._centre()
+        clear, hidden = axes[: len(squares)], axes[len(squares) :]
+        lengths, hidden[:] = self._along(
+            separate(clear, squares, hidden, self._image, self.data.team)
+        )
+        return np.minimum.accumulate(np.append(np.sqrt(squares), lengths)), axes
+
+    def _along(self, turn: Floats) -> tuple[Floats, Floats]:
+        """Return the lengths and axes within the span of some rough axes."""
+        covariance = self.data.reduce(partial(self.frame.turned_products, turn), add)[:-1, :-1]
         lift = np.einsum("ij,j->i", turn, self._lift())
-        covariance = covariance + np.outer(lift, lift)
-        scales = np.sqrt(covariance.diagonal())
-        divisors = np.where(scales > 0, scales, 1)
-        squares, vectors = eigenpairs(covariance / divisors / divisors[:, None], d, team)
-        root = np.sqrt(np.maximum(squares, 0))[:, None] * vectors * scales
-        with serial_blas(d):
-            _, lengths, axes = linalg.svd(root)
-        return lengths, product(axes, turn, team)
+        return resolved(covariance + np.outer(lift, lift), turn, self.data.team)
 
     def by_gram(self) -> tuple[Floats, Floats]:
         """Decompose the products of the rows, and combine the rows as those vectors say."""
@@ -193,7 +217,7 @@ class DenseProblem:
             means, ones = means.mean() / 2 - means, np.ones(n)
             self._add_products(products, [means, ones], [ones, means])
         squares, weights = self._greatest(products, max(n - self._about_mean, 1))
-        if not (k := self._clear(squares, CLEAR_SHARE)):
+        if _count_clear(squares) < (k := min(self.count(squares), len(squares))):
             return self._by_svd()
         weights = weights[:k] * unit
         parts = [product(weights, x, team, centre=own) for x, own in self._strips(centre)]
@@ -235,12 +259,9 @@ class DenseProblem:
         if is_short or most < 1.2 * _usual_products(k, width):
             return None
         self._centre()
-        lift = self._lift()
 
         def apply(vectors: Floats, out: Floats) -> None:
-            out[:] = data.reduce(partial(self.frame.image, vectors), add)
-            if not self._about_mean:
-                out += np.einsum("ij,j->i", vectors, lift)[:, None] * lift
+            out[:] = self._image(vectors)
 
         solver = Eigensolver(apply, d, width, data.team, _RESIDUAL, most)
         try:
@@ -248,6 +269,12 @@ class DenseProblem:
         except TooSlowError:
             return None
         return np.sqrt(found.values), found.vectors
+
+
+def _count_clear(squares: Floats, floors: Floats | float = 0) -> int:
+    """Count the eigenvalues before the first that is hidden by rounding, or under its floor."""
+    is_clear = (squares > CLEAR_SHARE * squares[0]) & (squares > floors) & (squares[0] >= 1e-24)
+    return len(squares) if is_clear.all() else int(is_clear.argmin())
 
 
 def _usual_products(k: int, width: int) -> float:

@@ -69,15 +69,19 @@ def projected(
     dtype: DTypeLike,
     team: Team,
     offset: Floats | None = None,
+    precise: bool = True,
 ) -> Floats:
-    """Return `(rows - centre) @ axes - offset`, worked in float64. Sparse rows take no offset."""
+    """Return `(rows - centre) @ axes - offset`. Sparse rows take no offset.
+
+    It is worked in float64 if `precise`, and otherwise perhaps at the rows' precision.
+    """
     n_bytes = len(rows) * axes.shape[1] * np.dtype(dtype).itemsize
     require_memory(n_bytes, "The result", "Work in batches.")
     out = np.empty((len(rows), axes.shape[1]), dtype)
     if is_sparse(rows):
         overflowed = project_sparse(*partly_centred(rows, centre), axes, out, team)
     else:
-        overflowed = project(rows, centre, axes, out, team, offset)
+        overflowed = project(rows, centre, axes, out, team, offset, precise)
     if overflowed:
         raise ValueError("The result is too large for float32. Pass X as float64.")
     return out

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy import linalg
 
-from nnkit._core.linalg.moving import copied
 from nnkit._core.linalg.products import padded, padded_zeros, product
+from nnkit._core.linalg.secular import secular_eigenpairs
 from nnkit._core.linalg.tridiagonal import tridiagonalise
 from nnkit._linalg.serial import serial_blas
 
@@ -17,10 +17,10 @@ if TYPE_CHECKING:
     from nnkit._core.runtime.team import Team
     from nnkit._core.runtime.types import Floats
 
-# LAPACK alone is the faster up to this size.
-_SMALL = 160
+# LAPACK alone is the faster up to this size, and up to this one for a tridiagonal matrix.
+_SMALL, _SMALL_TRIDIAGONAL = 160, 48
 # It pays to find the wanted vectors one by one if they are under one in this many.
-_FEW = 10
+_FEW = 24
 # Reflections that are undone at once.
 _PANEL = 96
 
@@ -38,21 +38,38 @@ def eigenpairs(matrix: Floats, k: int, team: Team) -> tuple[Floats, Floats]:
         exponent = max(math.frexp(np.abs(matrix.diagonal()).max())[1], -1000)
         reflectors = padded_zeros(matrix.shape, np.float64)
         np.multiply(matrix, 2.0**-exponent, out=reflectors)
-        values, rows = _of_tridiagonal(*tridiagonalise(reflectors, team), k)
-        rows = copied(rows, padded_zeros(rows.shape, np.float64), team)
+        values, rows = _of_tridiagonal(*tridiagonalise(reflectors, team), k, team)
         for first in range(1, size, _PANEL):
             _reflect(rows, reflectors[first : first + _PANEL], first, team)
     return np.ldexp(values, exponent), rows
 
 
-def _of_tridiagonal(diagonal: Floats, beside: Floats, k: int) -> tuple[Floats, Floats]:
-    size, values = len(diagonal), np.empty(0)
+def _of_tridiagonal(diagonal: Floats, beside: Floats, k: int, team: Team) -> tuple[Floats, Floats]:
+    size = len(diagonal)
     if _FEW * k < size:
         wanted = (size - k, size - 1)
         values, vectors = linalg.eigh_tridiagonal(diagonal, beside, select="i", select_range=wanted)
-    if len(values) != k:  # LAPACK can come back short among equal values
+        if len(values) == k:  # LAPACK can come back short among equal values
+            return values[::-1], padded(vectors.T[::-1])
+    return _by_halves(diagonal, beside, k, team)
+
+
+def _by_halves(diagonal: Floats, beside: Floats, k: int, team: Team) -> tuple[Floats, Floats]:
+    """Take off the rank-one term that joins the halves, solve those, and put it back (Cuppen 1981)."""
+    if (size := len(diagonal)) <= _SMALL_TRIDIAGONAL:
         values, vectors = linalg.eigh_tridiagonal(diagonal, beside, lapack_driver="stevd")
-    return values[: -k - 1 : -1], vectors.T[: -k - 1 : -1]
+        return values, padded(vectors.T)
+    half = (size + 8) // 16 * 8  # whole cache lines
+    link, diagonal = float(beside[half - 1]), diagonal.copy()
+    diagonal[half - 1 : half + 1] -= abs(link)
+    top_values, top = _by_halves(diagonal[:half], beside[: half - 1], size, team)
+    bottom_values, bottom = _by_halves(diagonal[half:], beside[half:], size, team)
+    z = np.append(top[:, -1], math.copysign(1, link) * bottom[:, 0]) * math.sqrt(abs(link))
+    values, mixing = secular_eigenpairs(np.append(top_values, bottom_values), z, k, team)
+    rows = padded_zeros(mixing.shape, np.float64)
+    product(mixing[:, :half], top, team, out=rows[:, :half])
+    product(mixing[:, half:], bottom, team, out=rows[:, half:])
+    return values, rows
 
 
 def _reflect(rows: Floats, panel: Floats, first: int, team: Team) -> None:

@@ -164,10 +164,8 @@ class PCA(SingularDecomposition):
         return most if wanted is None else check_count(wanted, "n_components", most)
 
     def _spreads(self) -> Floats:
-        """Return what each component is divided by."""
+        """Return what whitening divides each component by."""
         lengths = self.singular_values_
-        if not self.whiten:
-            return np.ones(len(lengths))
         is_clear = lengths > _ROUNDING * lengths.max(initial=0)
         return np.where(is_clear, lengths, 0) / math.sqrt(self.n_samples_ - 1)
 
@@ -189,7 +187,7 @@ class PCA(SingularDecomposition):
         axes = self.components_.T
         if self.whiten:
             spreads = self._spreads()
-            axes = axes / np.where(spreads, spreads, np.inf)
+            axes = axes * (1 / np.where(spreads, spreads, np.inf))
         return self.mean_, axes
 
     def inverse_transform(self, X: ArrayLike) -> Floats:
@@ -204,7 +202,8 @@ class PCA(SingularDecomposition):
         ndarray of shape (m, d)
         """
         self._check_fitted()
-        return self._mix(X, self.components_ * self._spreads()[:, None], self.mean_)
+        axes = self.components_ * self._spreads()[:, None] if self.whiten else self.components_
+        return self._mix(X, axes, self.mean_)
 
     def get_covariance(self) -> Floats:
         """Return the covariance of probabilistic PCA (Tipping and Bishop 1999).

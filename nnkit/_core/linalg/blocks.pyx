@@ -37,8 +37,8 @@ cdef class BlockSums(Job):
         cdef Py_ssize_t least = <Py_ssize_t>((LEAST_NANOSECONDS + SUM_NANOSECONDS * size)
                                              / nanoseconds)
         cdef Py_ssize_t most = min(<Py_ssize_t>(MOST_NANOSECONDS / nanoseconds), MOST_ROWS)
-        self.task_rows = task_rows or round_up(clamp(max(n_rows // USUAL_TASKS, least), 1, most),
-                                               block_rows)
+        cdef Py_ssize_t usual = n_rows // (USUAL_TASKS * block_rows) * block_rows
+        self.task_rows = task_rows or round_up(clamp(max(usual, least), 1, most), block_rows)
         self.n_parts = clamp(ceil_div(n_rows, self.task_rows), 1,
                              clamp(PARTS_VALUES // size, 4, MOST_PARTS))
         self.n_rows, self.block_rows, self.team = n_rows, block_rows, team

@@ -16,13 +16,14 @@ from nnkit._core.linalg.products import padded_zeros
 cnp.import_array()
 
 cdef enum:
-    # Columns in a panel, rows summed at the data's precision, and rows in the level-1 cache.
+    # Columns in a panel, rows that are centred at once, and rows in the level-1 cache.
     PANEL = 48
     SLAB = 2048
     RUN = 64
-    # Up to this many columns, each task can keep all the products. It takes a part of a slab.
+    # Rows that are summed at the data's precision.
+    PART = 8 * RUN
+    # Up to this many columns, each task can keep all the products.
     FEW_COLUMNS = 3 * PANEL
-    PART = SLAB // 4
     # Tasks that a round should have. Their number must not depend on the threads.
     LEAST_TASKS = 64
 
@@ -147,20 +148,22 @@ cdef class Scatter(Job):
 
     cdef void multiply(self, int worker, Py_ssize_t slab, Py_ssize_t q, Py_ssize_t n,
                        bint is_last) noexcept nogil:
-        cdef Py_ssize_t i, p = 0, top = slab * self.table.width
+        cdef Py_ssize_t i = 0, p = 0, top = slab * self.table.width
         cdef Matrix a, b, to, out = part(&self.scratch, worker * PANEL, PANEL, 0, PANEL)
         while q > p:
             q, p = q - p - 1, p + 1
-        for i in range(ceil_div(n, RUN)):
-            a = self.panel(slab, p, i * RUN, min(RUN, n - i * RUN))
-            b = self.panel(slab, q, i * RUN, a.n)
-            out.n, out.d, a = a.d, b.d, transposed(&a)
-            if p == q:
-                add_lower(&b, &out, i > 0)
-            else:
-                tiles.multiply(&a, &b, &out, i > 0)
+        out.n, out.d = self.panel(slab, p, 0, 0).d, self.panel(slab, q, 0, 0).d
         to = part(&self.sums, top + p * PANEL, out.n, q * PANEL, out.d)
-        add_to(&to, &out)
+        while i < n:
+            a, b = self.panel(slab, p, i, min(RUN, n - i)), self.panel(slab, q, i, min(RUN, n - i))
+            a = transposed(&a)
+            if p == q:
+                add_lower(&b, &out, i % PART > 0)
+            else:
+                tiles.multiply(&a, &b, &out, i % PART > 0)
+            i += RUN
+            if i % PART == 0 or i >= n:
+                add_to(&to, &out)
         if is_last and p == q:
             mirror(&to)
         elif is_last:

@@ -6,8 +6,8 @@ cimport cython
 cimport numpy as cnp
 
 from nnkit._core.linalg.moving cimport add_parts
-from nnkit._core.runtime.matrix cimport part
-from nnkit._core.runtime.team cimport Job, Team, ceil_div, clamp, round_up, tiles
+from nnkit._core.runtime.matrix cimport address, item_size, part
+from nnkit._core.runtime.team cimport Job, Team, ceil_div, clamp, prefetch, round_up, tiles
 from nnkit._core.runtime.tiles cimport Frame, Matrix
 
 from nnkit._core.runtime.team import aligned_zeros
@@ -17,12 +17,13 @@ cnp.import_array()
 cdef enum:
     # The rows, columns and depth that are multiplied at once, and stay in the cache.
     BAND = 48
-    STRIP = 480
+    STRIP = 240
     DEPTH = 96
     # Dot products go deeper, to repay adding up their lanes.
     DOT_DEPTH = 1024
     # The CPU can prefetch this many rows at once, which matters if each is used but a few times.
-    STREAMS = 16
+    STREAMS = 32
+    STREAM_STRIP = 128
     # The products in a task, at least, and in a step, at most.
     LEAST_PRODUCTS = 1 << 17
     STEP_PRODUCTS = 1 << 24
@@ -63,10 +64,10 @@ cdef class Product(Job):
         cdef Py_ssize_t least_rows = BAND if self.frame.centre == NULL else 4 * BAND
         if self.b.row_step == 1:
             self.strip, self.depth = BAND, DOT_DEPTH
-        elif n > BAND:
-            self.strip, self.depth = STRIP // 2, DEPTH
+        elif n > BAND or m <= STRIP:
+            self.strip, self.depth = STRIP, DEPTH
         else:
-            self.strip, self.depth = STRIP, STREAMS if m > STRIP // 2 else DEPTH
+            self.strip, self.depth = STREAM_STRIP, STREAMS
         self.strip = min(self.strip, round_up(m, 16))
         self.height = min(round_up(max(share // (d * self.strip), least_rows), BAND), n)
         self.width = self.strip * max(share // (d * self.strip * max(self.height, 4)), 1)
@@ -106,8 +107,13 @@ cdef class Product(Job):
 
     cdef inline Matrix centred(self, int worker, const Matrix* b, Py_ssize_t left) noexcept nogil:
         cdef Frame frame = Frame(self.frame.centre + left, 1, 0)
-        cdef Matrix to = part(&self.scratch, worker * self.depth, b.n, 0, b.d)
-        tiles.centre_rows(&frame, b, &to)
+        cdef Matrix to = part(&self.scratch, worker * self.depth, b.n, 0, b.d), row, out
+        cdef Py_ssize_t i, line
+        for i in range(b.n):
+            for line in range(ceil_div(b.d * item_size(b.single), 64)):
+                prefetch(<char*>address(b, i + STREAMS // 2, 0) + 64 * line)
+            row, out = part(b, i, 1, 0, b.d), part(&to, i, 1, 0, b.d)
+            tiles.centre_rows(&frame, &row, &out)
         return to
 
 

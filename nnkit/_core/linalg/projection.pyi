@@ -8,4 +8,5 @@ def project(
     out: Floats,
     team: Team,
     offset: Floats | None = None,
+    precise: bool = True,
 ) -> bool: ...

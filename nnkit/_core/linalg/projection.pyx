@@ -1,13 +1,13 @@
-"""The coordinates of rows along some axes, worked in float64."""
+"""The coordinates of rows along some axes."""
 
 import numpy as np
 
 cimport cython
 cimport numpy as cnp
-from libc.math cimport isinf
+from libc.math cimport isfinite
 
 from nnkit._core.linalg.moving cimport copy
-from nnkit._core.runtime.matrix cimport part
+from nnkit._core.runtime.matrix cimport address, part
 from nnkit._core.runtime.team cimport Job, Team, ceil_div, clamp, round_up, tiles
 from nnkit._core.runtime.tiles cimport Frame, Matrix
 
@@ -24,6 +24,8 @@ cdef enum:
     # From this depth, dot products repay adding up their lanes.
     DOT_DEPTH = 192
     TASK_PRODUCTS = 1 << 18
+    # With fewer products than this for a row, float64 takes no longer.
+    FEW_PRODUCTS = 512
 
 
 @cython.final
@@ -64,7 +66,7 @@ cdef class Projection(Job):
 
 
 cdef bint finish(const Matrix* sums, const double* offset, const Matrix* to) noexcept nogil:
-    """Store float64 sums, less any offset, and say whether they overflowed."""
+    """Store sums, less any offset, and say whether they overflowed."""
     cdef Frame frame = Frame(offset, 1, 0)
     cdef Matrix out = to[0]
     cdef Py_ssize_t i
@@ -75,16 +77,18 @@ cdef bint finish(const Matrix* sums, const double* offset, const Matrix* to) noe
     if out.row_step == out.d:
         out.n, out.d = 1, out.n * out.d
     for i in range(out.n if out.single and out.column_step == 1 else 0):
-        if isinf(tiles.largest_magnitude(<float*>out.data + i * out.row_step, out.d, True)):
+        if not isfinite(tiles.largest_magnitude(address(&out, i, 0), out.d, True)):
             return True
     return False
 
 
-def project(cnp.ndarray data, centre, cnp.ndarray axes, cnp.ndarray out, Team team, offset=None):
+def project(cnp.ndarray data, centre, cnp.ndarray axes, cnp.ndarray out, Team team, offset=None,
+            bint precise=True):
     """Fill `out` with `(data - centre) @ axes - offset`. No row's answer depends on the others.
 
     `data` is (n, d), `centre` is (d,), `axes` is (d, k), `offset` is (k,) and `out` is (n, k).
     Only `out`'s having contiguous rows allows an offset, and lets this return True for an overflow.
+    Rows are centred in float64. Unless `precise`, products have the data's precision.
     """
     cdef Projection job = Projection()
     job.hold_matrix(&job.data, data)
@@ -94,19 +98,20 @@ def project(cnp.ndarray data, centre, cnp.ndarray axes, cnp.ndarray out, Team te
     cdef Py_ssize_t n = job.data.n, d = min(job.data.d, DEPTH), k = min(job.out.d, STRIP)
     if n == 0 or k == 0:
         return False
+    dtype = np.float64 if precise or d * k < FEW_PRODUCTS else data.dtype
     if d < DOT_DEPTH:
-        axes = padded(axes, np.float64)
+        axes = padded(axes, dtype)
     elif n > LEAST_ROWS:  # aligned rows load faster, to the same bits
-        axes = padded(axes.T, np.float64).T
+        axes = padded(axes.T, dtype).T
     else:
-        axes = np.asfortranarray(axes, np.float64)
+        axes = np.asfortranarray(axes, dtype)
     job.hold_matrix(&job.axes, axes)
     job.block_rows = min(round_up(ceil_div(BLOCK_VALUES, d + k + 8), LEAST_ROWS), n)
     job.task_rows = job.block_rows * clamp(TASK_PRODUCTS // (job.block_rows * (d + 8) * (k + 8)), 1,
                                            n)
     cdef Py_ssize_t n_tasks = ceil_div(n, job.task_rows)
     cdef int n_workers = min(team.workers(0.04 * n * (job.data.d + 8) * (job.out.d + 8)), n_tasks)
-    job.hold_matrix(&job.centred, padded_zeros((n_workers * job.block_rows, max(d, 1)), np.float64))
-    job.hold_matrix(&job.sums, padded_zeros((n_workers * job.block_rows, k), np.float64))
+    job.hold_matrix(&job.centred, padded_zeros((n_workers * job.block_rows, max(d, 1)), dtype))
+    job.hold_matrix(&job.sums, padded_zeros((n_workers * job.block_rows, k), dtype))
     team.run(job, n_tasks, n_workers)
     return job.overflowed

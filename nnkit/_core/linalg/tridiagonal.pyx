@@ -10,6 +10,7 @@ cimport numpy as cnp
 from libc.math cimport copysign, sqrt
 from libc.string cimport memcpy, memset
 
+from nnkit._core.linalg.vectors cimport dot
 from nnkit._core.runtime.matrix cimport address, part, transposed
 from nnkit._core.runtime.team cimport Job, Team, clamp, tiles
 from nnkit._core.runtime.tiles cimport Matrix
@@ -27,14 +28,6 @@ cdef enum:
 
 # A row of less than this squared length has no digits to reflect. Entries are near 1, at most.
 cdef double LEAST_SQUARE = 1e-290
-
-
-cdef inline double dot(const double* x, const double* y, Py_ssize_t n) noexcept nogil:
-    cdef double total
-    cdef Matrix row = Matrix(<void*>x, 1, n, n, 1, False), out = Matrix(&total, 1, 1, 1, 1, False)
-    cdef Matrix column = Matrix(<void*>y, n, 1, 1, n, False)
-    tiles.multiply(&row, &column, &out, False)
-    return total
 
 
 @cython.final
