@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy import linalg, sparse
 
+from nnkit._core.graphs.mirror import transposed
 from nnkit._core.linalg.moving import copied
 from nnkit._core.linalg.rank_one import subtract_outer, weighted_sums
-from nnkit._core.linalg.sparse_products import SparseProduct, block_zeros
+from nnkit._core.linalg.sparse_products import SparseProduct, block_zeros, row_moments
 from nnkit._core.linalg.sparse_projection import steady_columns
 from nnkit._core.runtime.limits import require_memory
 from nnkit._linalg.lanczos import CLEAR_SHARE, Eigenpairs, Eigensolver, count_clear
@@ -36,16 +37,14 @@ class SparseProblem:
 
     def __init__(self, rows: Sparse, magnitude: float, centred: bool, team: Team) -> None:
         self.shape, self._team, n = rows.shape, team, rows.shape[0]
-        self.unit = math.ldexp(1, -math.frexp(magnitude)[1])
-        data = np.multiply(rows.data, self.unit, dtype=np.float64)
-        rows = sparse.csr_array((data, rows.indices, rows.indptr), shape=rows.shape)
-        self._used, rows, columns = _used_columns(rows)
-        sums, squares = row_moments(columns)
+        self.unit = unit = math.ldexp(1, -math.frexp(magnitude)[1])
+        self._used, rows, columns = _used_columns(rows, team)
+        sums, squares = row_moments(columns, team, unit)
         mean = sums / n
         if len(steady := np.flatnonzero(sums * mean > _STEADY_SHARE * squares)):
-            shifted = _shifted(rows, mean, steady)
-            shifted_columns = shifted.T.tocsr()
-            sums, squares = row_moments(shifted_columns)
+            shifted = _shifted(rows, mean / unit, steady)
+            shifted_columns = transposed(shifted, team)
+            sums, squares = row_moments(shifted_columns, team, unit)
             mean[steady] += sums[steady] / n
             rows, columns = (shifted, shifted_columns) if centred else (rows, columns)
         self.mean, squares = self._widened(mean) / self.unit, squares - sums * sums / n
@@ -54,7 +53,7 @@ class SparseProblem:
         self._weights = squares if centred else squares + n * mean**2
         self._by_rows, self._centred = n < rows.shape[1], centred
         inner, outer = (columns, rows) if self._by_rows else (rows, columns)
-        self._inner, self._outer = SparseProduct(inner, team), SparseProduct(outer, team)
+        self._inner, self._outer = (SparseProduct(x, team, unit) for x in (inner, outer))
         self._sides, self._ones = inner.shape, np.ones(n)
         self._half = self._block = np.empty((0, 0))
 
@@ -159,7 +158,7 @@ class SparseProblem:
     def _bounds(self, k: int) -> tuple[float, float]:
         """Return lower bounds on the k-th and the first eigenvalue, from the heaviest columns."""
         n, heavy = self.shape[0], np.argsort(-self._weights, kind="stable")[: 2 * k + _WIDE]
-        columns = self._columns[heavy]
+        columns = self._columns[heavy] * self.unit
         products = (columns @ columns.T).toarray()
         values = linalg.eigvalsh(products - n * np.outer(self._rest[heavy], self._rest[heavy]))
         return values[-k], values[-1]
@@ -174,31 +173,28 @@ def partly_centred(rows: Sparse, centre: Floats) -> tuple[Sparse, Floats]:
     return _shifted(rows.astype(np.float64, copy=False), centre, steady), rest
 
 
-def squared_lengths(rows: Sparse, centre: Floats) -> Floats:
+def squared_lengths(rows: Sparse, centre: Floats, team: Team) -> Floats:
     """Return each row's squared distance from the centre."""
     rows, rest = partly_centred(rows, centre)
-    return np.asarray(row_moments(rows)[1] - 2 * (rows @ rest) + np.square(rest).sum())
+    return np.asarray(row_moments(rows, team)[1] - 2 * (rows @ rest) + np.square(rest).sum())
 
 
-def row_moments(rows: Sparse) -> Floats:
-    """Return the sum of each row, and of its squares."""
-    sums, is_used = np.zeros((2, rows.shape[0])), np.diff(rows.indptr) > 0
-    entries = rows.data.astype(np.float64, copy=False)
-    for total, terms in zip(sums, (entries, np.square(entries)), strict=True):
-        total[is_used] = np.add.reduceat(terms, rows.indptr[:-1][is_used])
-    return sums
+def _used_columns(rows: Sparse, team: Team) -> tuple[Ids, Sparse, Sparse]:
+    """Return the columns to work with, and a float64 matrix of those alone, and its transpose.
 
-
-def _used_columns(rows: Sparse) -> tuple[Ids, Sparse, Sparse]:
-    """Return the columns that hold anything, and a matrix of those alone, and its transpose."""
-    is_used = np.zeros(rows.shape[1], np.bool)
-    is_used[rows.indices] = True
-    if len(used := np.flatnonzero(is_used)) < len(is_used):
-        places = np.empty(rows.shape[1], rows.indices.dtype)
-        places[used] = np.arange(len(used))
-        parts = (rows.data, places.take(rows.indices), rows.indptr)
-        rows = sparse.csr_array(parts, shape=(rows.shape[0], len(used)))
-    return used, rows, rows.T.tocsr()
+    Empty ones are left out, unless they are few and iteration is along the rows.
+    """
+    (n, d), values = rows.shape, rows.data.astype(np.float64, copy=False)
+    rows = sparse.csr_array((values, rows.indices, rows.indptr), shape=(n, d))
+    columns = transposed(rows, team)
+    used = np.flatnonzero(columns.indptr[1:] > columns.indptr[:-1])
+    if len(used) == d or len(used) > max(n, d // 2):
+        return np.arange(d), rows, columns
+    places = np.empty(d, rows.indices.dtype)
+    places[used] = np.arange(len(used))
+    rows = sparse.csr_array((values, places.take(rows.indices), rows.indptr), shape=(n, len(used)))
+    parts = (columns.data, columns.indices, columns.indptr[np.append(used, d)])
+    return used, rows, sparse.csr_array(parts, shape=(len(used), n))
 
 
 def _shifted(rows: Sparse, centre: Floats, columns: Ids) -> Sparse:

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import numpy as np
 from scipy import sparse
 
+from nnkit._core.graphs.mirror import transposed
 from nnkit._core.linalg.moving import copied
 from nnkit._core.linalg.nmf import LEAST_ENTRY, Divergence, misfit, scaled_copy
 from nnkit._core.linalg.products import padded, padded_zeros, product
-from nnkit._core.linalg.sparse_products import SparseProduct
-from nnkit._linalg.sparse_axes import row_moments
+from nnkit._core.linalg.sparse_products import SparseProduct, row_moments
 
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -132,11 +132,11 @@ class Sparse(_Scaled):
             _refuse_negative(values)
         entries = rescaled(values.data, -2 * exponent, np.empty_like(values.data))
         self._matrix = sparse.csr_array((entries, values.indices, values.indptr), values.shape)
-        self._rows, self.sizes = SparseProduct(self._matrix, team), row_moments(self._matrix)
+        self._rows, self.sizes = SparseProduct(self._matrix, team), row_moments(self._matrix, team)
 
     @cached_property
     def _columns(self) -> SparseProduct:
-        return SparseProduct(self._matrix.T.tocsr(), self.team)
+        return SparseProduct(transposed(self._matrix, self.team), self.team)
 
     def _zeros(self, axis: int, k: int) -> Floats:
         return padded_zeros((self.shape[axis], k), self.dtype)

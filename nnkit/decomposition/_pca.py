@@ -281,7 +281,7 @@ def _log_likelihoods(
         return np.asarray(-0.5 * terms)
     inside = _squares(along)
     if block.columns.is_sparse:
-        outside = np.maximum(squared_lengths(rows, mean) - inside, 0)
+        outside = np.maximum(squared_lengths(rows, mean, block.team) - inside, 0)
     else:
         centred = np.subtract(rows, mean, out=padded_zeros(rows.shape, np.float64))
         outside = _squares(product(along, padded(-axes), block.team, out=centred, add=True))

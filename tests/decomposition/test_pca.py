@@ -7,7 +7,7 @@ from samples import KINDS
 from scipy.stats import multivariate_normal
 from sklearn import decomposition as peer
 
-from nnkit import PCA
+from nnkit import PCA, TruncatedSVD
 from nnkit._linalg.dense_axes import DenseProblem
 
 
@@ -74,11 +74,47 @@ def test_iteration_and_its_way_out(monkeypatch, decay):
         return answers[-1]
 
     monkeypatch.setattr(DenseProblem, "by_iteration", spy)
-    X = np.random.default_rng(0).normal(size=(1600, 1500)) * decay ** np.arange(1500) + 1e6
+    X = np.random.default_rng(0).normal(size=(900, 800)) * decay ** np.arange(800) + 1e6
     model, (squares, axes) = PCA(4).fit(X), np.linalg.eigh(centred(X).T @ centred(X))
     assert (answers[0] is None) == (decay == 1)
     assert_allclose(model.singular_values_**2, squares[:-5:-1], 1e-10)
     assert_allclose(np.abs(model.components_), np.abs(axes[:, :-5:-1].T), atol=1e-6)
+
+
+@pytest.mark.parametrize("Model", [PCA, TruncatedSVD])
+@pytest.mark.parametrize(("dtype", "rtol"), [("f4", 5e-6), ("f8", 1e-9)])
+def test_a_few_hidden_axes_need_no_second_covariance(monkeypatch, Model, dtype, rtol):
+    calls, covariance = [], DenseProblem._covariance
+    monkeypatch.setattr(DenseProblem, "_covariance", lambda *x: calls.append(x) or covariance(*x))
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(700, 125)) + rng.normal(size=(700, 1))
+    nearly = X[:, :3] - X[:, 3:6] + rng.normal(size=(700, 3)) * [1e-2, 1e-4, 1e-5]
+    X = np.hstack([X, nearly, X[:, 6:8], np.ones((700, 1))]).astype(dtype)
+    model, Y = Model(131).fit(X), centred(X) if Model is PCA else X.astype(float)
+    lengths, axes = np.linalg.svd(Y, compute_uv=False), model.components_
+    assert len(calls) == 1
+    assert_allclose(model.singular_values_, lengths, rtol, 5e-15 * lengths[0])
+    assert_allclose(np.linalg.norm(Y @ axes.T, axis=0), lengths, rtol, 5e-15 * lengths[0])
+    assert_allclose(axes @ axes.T, np.eye(131), atol=1e-13)
+
+
+@pytest.mark.parametrize("d", [40, 210])
+@pytest.mark.parametrize(("least", "unit"), [(0.02, 1), (1e-5, 1), (0.02, 1e-36), (0.02, 1e36)])
+def test_each_float32_coordinate_is_good_to_its_own_spread(d, least, unit):
+    rng = np.random.default_rng(0)
+    axes = np.linalg.qr(rng.normal(size=(d, 20)))[0].T
+    X = np.float32(unit * (rng.normal(size=(300, 20)) * np.geomspace(1, least, 20) @ axes + 3))
+    model = PCA(20, whiten=True).fit(X)
+    found, spreads = model.transform(X), np.sqrt(model.explained_variance_)
+    assert_allclose(found, (X - model.mean_) @ model.components_.T / spreads, 0, 1e-5)
+    assert_array_equal(model.transform(X[7:8]), found[7:8])
+    assert_allclose(model.inverse_transform(found), X, 1e-6)
+
+
+def test_float32_products_that_overflow_are_refused():
+    model = PCA(20, whiten=True).fit(np.random.default_rng(0).normal(0, 1e-6, (200, 40)))
+    with pytest.raises(ValueError, match="too large for float32"):
+        model.transform(np.full((1, 40), 1e38, np.float32))
 
 
 def test_far_from_the_origin():

@@ -67,7 +67,7 @@ def test_dense_rows_about_the_origin(seed, kind, n, d):
 
 
 def test_dense_iteration_about_the_origin():
-    X = np.random.default_rng(0).normal(size=(1600, 1500)) * 0.9 ** np.arange(1500) + 3
+    X = np.random.default_rng(0).normal(size=(900, 800)) * 0.9 ** np.arange(800) + 3
     squares = np.linalg.eigvalsh(X.T @ X)[:-4:-1]
     assert_allclose(TruncatedSVD(3).fit(X).singular_values_ ** 2, squares, 1e-9)
 

@@ -50,4 +50,5 @@ cdef class EdgeSpans(Spans):
             return self.out_weights.reshape(self.n, self.n)
         # SciPy would widen the heads to match wide offsets.
         offsets = self.out_offsets.astype(np.int32 if len(self.out_heads) < 1LL << 31 else np.int64)
-        return type(self.given)((self.out_weights, self.out_heads, offsets), self.given.shape)
+        shape = self.n, self.given.shape[0]  # which differ only for a transpose
+        return type(self.given)((self.out_weights, self.out_heads, offsets), shape)

@@ -67,19 +67,20 @@ cdef class Transpose(Dealing):
         return 0
 
 
-cdef object transposed(graph, Team team):
-    """Return the transpose of a CSR graph. Each of its rows is in order."""
+def transposed(graph, Team team):
+    """Return the transpose of an (n, d) CSR matrix. Each of its rows is in order."""
     cdef Transpose job = Transpose()
-    cdef Py_ssize_t n = graph.shape[0], n_edges = graph.size
+    cdef Py_ssize_t n = graph.shape[0], d = graph.shape[1], n_edges = graph.size
     job.edges = EdgeSpans()
     job.edges.start(graph, 4, team)
+    job.edges.n = d
     job.edges.make_room(n_edges, graph.dtype)
     job.dealt_heads, job.dealt.single = np.empty(n_edges, np.int32), job.edges.graph.single
     job.hold_array(&job.dealt.heads, np.empty(n_edges, np.int32))
     job.hold_array(&job.dealt.weights, np.empty(n_edges, graph.dtype))
     job.cut(n, 4 + 4.0 * n_edges / n, team)
-    job.shift = ((graph.shape[0] - 1) // min(job.n_spans, MOST_BUCKETS)).bit_length()
-    job.deal_out(((n - 1) >> job.shift) + 1)
+    job.shift = ((graph.shape[1] - 1) // min(job.n_spans, MOST_BUCKETS)).bit_length()
+    job.deal_out(((d - 1) >> job.shift) + 1)
     job.cut(job.n_buckets, 4.0 * n_edges / job.n_buckets, team)
     job.each(<Pass>Transpose.sort)
     return job.edges.result()

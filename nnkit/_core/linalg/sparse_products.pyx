@@ -1,4 +1,4 @@
-"""Products of a sparse matrix and a thin dense one."""
+"""Products of a sparse matrix and a thin dense one, and the sums along its rows."""
 
 import numpy as np
 
@@ -6,6 +6,8 @@ cimport cython
 cimport numpy as cnp
 from libc.stdint cimport int64_t
 
+from nnkit._core.graphs.edges cimport EdgeSpans, Graph, weight_of
+from nnkit._core.runtime.spans cimport Pass
 from nnkit._core.runtime.team cimport Job, Team, tiles
 from nnkit._core.runtime.tiles cimport Matrix, SparseRows
 
@@ -27,7 +29,7 @@ def block_zeros(Py_ssize_t n, Py_ssize_t k):
 
 @cython.final
 cdef class SparseProduct(Job):
-    """Borrows a valid (n, d) CSR matrix, of fewer than 2 ** 31 columns."""
+    """Borrows a valid (n, d) CSR matrix, of under 2 ** 31 columns. Products are times `unit`."""
 
     cdef object values
     cdef SparseRows rows
@@ -35,10 +37,10 @@ cdef class SparseProduct(Job):
     cdef Matrix b, out
     cdef Matrix left
     cdef void* quotients
-    cdef double scale, keep
+    cdef double unit, scale, keep
     cdef Team team
 
-    def __init__(self, matrix, Team team):
+    def __init__(self, matrix, Team team, double unit=1):
         offsets = np.ascontiguousarray(matrix.indptr, np.int64)
         self.values = np.ascontiguousarray(matrix.data)
         self.hold_array(&self.rows.offsets, offsets)
@@ -47,7 +49,7 @@ cdef class SparseProduct(Job):
         work = offsets + np.arange(len(offsets))
         self.starts = np.searchsorted(work, np.append(np.arange(0, work.max(), TASK_ENTRIES),
                                                       work.max())).astype(np.int64)
-        self.team = team
+        self.team, self.unit = team, unit
 
     def multiply(self, cnp.ndarray b, cnp.ndarray out, double scale=1, double keep=0):
         """Set the (n, k) `out` to `scale * matrix @ b + keep * out`, for a (d, k) `b`.
@@ -56,7 +58,7 @@ cdef class SparseProduct(Job):
         """
         self.hold_matrix(&self.b, b)
         self.hold_matrix(&self.out, out)
-        self.scale, self.keep = scale, keep
+        self.scale, self.keep = scale * self.unit, keep
         self.run()
         return out
 
@@ -75,7 +77,7 @@ cdef class SparseProduct(Job):
     def multiply_ratios(self, cnp.ndarray left, cnp.ndarray right, cnp.ndarray out):
         """Set `out` to the matrix of `ratios` times (d, k) `right`. It and `left` are (n, k)."""
         self.hold_matrix(&self.out, out)
-        self.scale, self.keep = 1, 0
+        self.scale, self.keep = self.unit, 0
         self.ratios(left, right)
         return out
 
@@ -96,3 +98,30 @@ cdef class SparseProduct(Job):
         if self.out.data != NULL:
             tiles.multiply_sparse(&rows, first, stop, &self.b, self.scale, self.keep, &self.out)
         return False
+
+
+@cython.final
+cdef class RowMoments(EdgeSpans):
+    cdef double[:, ::1] sums
+    cdef double unit
+
+    cdef Py_ssize_t add(self, Py_ssize_t first, Py_ssize_t stop, Py_ssize_t _) noexcept nogil:
+        cdef Graph rows = self.graph
+        cdef int64_t i, at
+        cdef double x, total, square
+        for i in range(first, stop):
+            total = square = 0
+            for at in range(rows.offsets[i], rows.offsets[i + 1]):
+                x = weight_of(&rows, at) * self.unit
+                total, square = total + x, square + x * x
+            self.sums[0, i], self.sums[1, i] = total, square
+        return 0
+
+
+def row_moments(matrix, Team team, double unit=1):
+    """Return the (2, n) sums of the rows of `unit` times a CSR matrix, and of their squares."""
+    cdef RowMoments job = RowMoments()
+    job.start(matrix, 1, team)
+    job.sums, job.unit = (sums := np.empty((2, job.n))), unit
+    job.each(<Pass>RowMoments.add)
+    return sums

@@ -24,10 +24,12 @@ cdef enum:
     TASK_NANOSECONDS = 10_000
     # The rows that say which columns are steady.
     SAMPLE = 32
+    # How many times its spread a steady column's centre is, at least.
+    STEADINESS = 256
 
 
 def steady_columns(rows, const double[::1] centre):
-    """Return the columns in which most of a sample of CSR rows are within a quarter of the centre.
+    """Return the columns in which most of a sample of CSR rows are very near the centre.
 
     Any other column's centre is not far above its spread, and can be subtracted from a sum.
     """
@@ -44,7 +46,7 @@ def steady_columns(rows, const double[::1] centre):
     for i in range(n_sampled):
         for at in range(offsets[i * stride], offsets[i * stride + 1]):
             j = columns[at]
-            if 4 * fabs(value(&values, 0, at) - centre[j]) < fabs(centre[j]):
+            if STEADINESS * fabs(value(&values, 0, at) - centre[j]) < fabs(centre[j]):
                 counts[j] += 1
                 if counts[j] == 3 * n_sampled // 4 + 1:
                     found.append(j)

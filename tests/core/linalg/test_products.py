@@ -9,7 +9,7 @@ from nnkit._core.linalg.products import padded, product
 from nnkit._core.linalg.projection import project
 from nnkit._core.runtime.team import Team
 from nnkit._linalg.orthogonal import nearest_orthonormal
-from nnkit._linalg.symmetric import eigenpairs
+from nnkit._linalg.symmetric import _by_halves, eigenpairs
 
 precisions = st.sampled_from([np.float32, np.float64])
 
@@ -76,6 +76,30 @@ def test_eigenpairs(size, k, kind):
     assert_allclose(rows @ matrix, values[:, None] * rows, 0, 1e-13 * expected[0])
     assert_allclose(rows @ rows.T, np.eye(k), 0, 1e-12)
     assert_array_equal(rows, eigenpairs(np.tril(matrix), k, Team(1))[1])
+
+
+TRIDIAGONALS = {
+    "close pairs": lambda i, rng: (abs(i - 60) / 60, np.full(len(i), 1 / 60)),
+    "glued copies": lambda i, rng: (abs(i % 21 - 10) / 10, np.where(i % 21, 0.1, 1e-9)),
+    "equal halves": lambda i, rng: (np.ones(len(i)), np.full(len(i), -0.5)),
+    "graded": lambda i, rng: (0.01**i, 0.01**i),
+    "clustered": lambda i, rng: (rng.normal(1, 1e-13, len(i)), 0.1 ** rng.uniform(8, 16, len(i))),
+    "any size": lambda i, rng: (
+        rng.normal(size=(2, len(i))) * 0.1 ** rng.integers(20, size=(2, len(i)))
+    ),
+    "split": lambda i, rng: rng.integers(-1, 2, (2, len(i))).astype(float),
+}
+
+
+@pytest.mark.parametrize("kind", TRIDIAGONALS)
+@pytest.mark.parametrize("size", [49, 128])
+def test_hard_tridiagonal_matrices(kind, size):
+    diagonal, beside = TRIDIAGONALS[kind](np.arange(size), np.random.default_rng(0))
+    matrix = np.diag(diagonal) + np.diag(beside[1:], 1) + np.diag(beside[1:], -1)
+    values, rows = _by_halves(diagonal, beside[1:], size, Team(2))
+    assert_allclose(values, np.linalg.eigvalsh(matrix)[::-1], 0, 2e-14)
+    assert_allclose(rows @ matrix, values[:, None] * rows, 0, 2e-14)
+    assert_allclose(rows @ rows.T, np.eye(size), 0, 2e-14)
 
 
 @given(st.integers(1, 20), st.integers(0, 3), st.integers(0, 20), st.sampled_from([-140, 0, 140]))
