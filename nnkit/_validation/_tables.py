@@ -95,17 +95,14 @@ def magnitude_of(values: Values, team: Team, gaps: bool = False) -> float:
     """Return the largest magnitude in a dense or sparse table; NaN for a NaN, unless `gaps`."""
     if isinstance(values, Bits) or values.dtype == np.uint64:  # or their words
         return 1.0
-    if gaps:
-        if not math.isnan(magnitude := magnitude_of(values, team)):
-            return magnitude
-        entries = values if isinstance(values, np.ndarray) else values.data
-        return max(abs(float(x.reduce(entries, None, initial=0))) for x in (np.fmin, np.fmax))
     if not isinstance(values, np.ndarray):
-        return largest_magnitude(values.data[:, None], team)
+        return largest_magnitude(values.data[:, None], team, gaps)
     if values.itemsize >= 4:
-        return largest_magnitude(values, team)
+        return largest_magnitude(values, team, gaps)
     if values.dtype.kind != "f":
         return float(max(int(values.max(initial=0)), -int(values.min(initial=0))))
+    if gaps:
+        return largest_magnitude(values.astype(np.float32), team, gaps)
     # NumPy compares float16 slowly, but the values of each sign order as their bits do.
     bits = (int(values.view(x).max(initial=0)) & 0x7FFF for x in (np.int16, np.uint16))
     return float(np.uint16(max(bits)).view(np.float16))

@@ -1,7 +1,7 @@
 from nnkit._core.runtime.team import Team
 from nnkit._core.runtime.types import Floats
 
-def largest_magnitude(values: Floats, team: Team) -> float: ...
+def largest_magnitude(values: Floats, team: Team, skips_gaps: bool = False) -> float: ...
 def embed(
     values: Floats,
     embedding: str | None,

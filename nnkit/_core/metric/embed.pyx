@@ -1,7 +1,8 @@
 """Single passes over a table: measuring it, and writing it in the form that kernels search."""
 
+cimport cython
 cimport numpy as cnp
-from libc.math cimport INFINITY, M_PI, cos, fmod, sin, sqrt
+from libc.math cimport INFINITY, M_PI, cos, fabs, fmod, sin, sqrt
 from libc.string cimport memcpy
 
 from nnkit._core.metric.direct cimport tile_of_rows
@@ -23,24 +24,46 @@ cdef enum:
 cdef class Magnitude(Job):
     cdef Matrix table
     cdef double* largest
+    cdef bint skips_gaps
 
     cdef bint step(self, int worker, Py_ssize_t task, Py_ssize_t step) noexcept nogil:
-        cdef Py_ssize_t first = task * TASK_VALUES
-        self.largest[task] = tiles.largest_magnitude(
-            <char*>self.table.data + first * item_size(self.table.single),
-            min(<Py_ssize_t>TASK_VALUES, self.table.n * self.table.d - first), self.table.single,
-        )
+        self.largest[task] = self.largest_from(task * TASK_VALUES)
         return False
 
+    cdef double largest_from(self, Py_ssize_t first) noexcept nogil:
+        cdef Py_ssize_t n = min(<Py_ssize_t>TASK_VALUES, self.table.n * self.table.d - first)
+        cdef void* values = <char*>self.table.data + first * item_size(self.table.single)
+        cdef double largest = tiles.largest_magnitude(values, n, self.table.single)
+        if largest == largest or not self.skips_gaps:
+            return largest
+        if self.table.single:
+            return largest_present(<float*>values, n)
+        return largest_present(<double*>values, n)
 
-def largest_magnitude(cnp.ndarray values, Team team):
-    """Return the largest absolute value in a C-contiguous (n, d) table; NaN if there is a NaN."""
+
+cdef double largest_present(cython.floating* values, Py_ssize_t n) noexcept nogil:
+    cdef double[4] largest = [0, 0, 0, 0]  # whose comparisons overlap
+    cdef Py_ssize_t i, j
+    cdef double x
+    for i in range((n + 3) >> 2):
+        for j in range(4):
+            x = fabs(values[min(4 * i + j, n - 1)])
+            largest[j] = x if x > largest[j] else largest[j]
+    return max(largest[0], largest[1], largest[2], largest[3])
+
+
+def largest_magnitude(cnp.ndarray values, Team team, bint skips_gaps=False):
+    """Return the largest absolute value in a C-contiguous (n, d) table.
+
+    That is NaN if there is a NaN, unless it `skips_gaps`.
+    """
     cdef Magnitude job = Magnitude.__new__(Magnitude)
+    job.skips_gaps = skips_gaps
     job.hold_matrix(&job.table, values)
     cdef const Matrix* table = &job.table
     cdef Py_ssize_t n_tasks = ceil_div(table.n * table.d, TASK_VALUES)
     if n_tasks <= 1:
-        return tiles.largest_magnitude(table.data, table.n * table.d, table.single)
+        return job.largest_from(0)
     job.largest = <double*>job.allocate(n_tasks * sizeof(double))
     team.run(job, n_tasks, team.size())
     return tiles.largest_magnitude(job.largest, n_tasks, False)
