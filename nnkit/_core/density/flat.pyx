@@ -19,15 +19,18 @@ def most_stable(const int64_t[::1] parents, const double[::1] stabilities, eligi
     Each array is (n_clusters,).
     """
     cdef uint8_t[::1] marks = eligible.astype(np.uint8)
-    cdef list below = [()] * len(parents)
+    cdef const int64_t[::1] n_children = np.bincount(parents[1:], minlength=len(parents))
+    cdef double[::1] below = np.zeros(len(parents))
+    cdef dict terms = {}  # of the sums of three or more, which would depend on their order
     cdef Py_ssize_t cluster
-    cdef double theirs
+    cdef double best
     for cluster in range(len(parents) - 1, -1, -1):
-        theirs = fsum(below[cluster]) if below[cluster] else 0  # whatever the children's order
-        marks[cluster] &= stabilities[cluster] >= theirs
-        if not below[parents[cluster]]:
-            below[parents[cluster]] = []
-        below[parents[cluster]].append(stabilities[cluster] if marks[cluster] else theirs)
+        best = fsum(terms.pop(cluster)) if n_children[cluster] > 2 else below[cluster]
+        marks[cluster] &= stabilities[cluster] >= best
+        best = stabilities[cluster] if marks[cluster] else best
+        below[parents[cluster]] += best
+        if n_children[parents[cluster]] > 2:
+            terms.setdefault(parents[cluster], []).append(best)
     return marks.base.view(np.bool)
 
 

@@ -3,6 +3,7 @@
 import numpy as np
 
 cimport cython
+from cpython.exc cimport PyErr_CheckSignals
 from libc.stdint cimport INT64_MAX, int64_t, uint8_t
 
 from nnkit._core.runtime.sets cimport find, flatten, join
@@ -14,6 +15,8 @@ from nnkit._core.runtime.arrays import ramp
 cdef enum:
     # How many edges ahead the ends' sets are fetched.
     LOOK_AHEAD = 12
+    # Edges that are walked between looks at Ctrl-C.
+    STEP_EDGES = 1 << 18
 
 
 cdef struct Cluster:
@@ -45,14 +48,15 @@ cdef class Merging(Spans):
             self.Z[i, 2] = self.heights[edge]
         return 0
 
-    cdef Py_ssize_t walk(self, Py_ssize_t n) noexcept nogil:
+    cdef Py_ssize_t walk(self, Py_ssize_t first, Py_ssize_t n, Py_ssize_t m) noexcept nogil:
+        """Take a step of edges from `first`, after m merges of n points. Return the new m."""
         # The larger set keeps its root, so that two steps nearly always reach one, with no branch.
         cdef int64_t* parents = self.parents
         cdef Cluster* clusters = self.clusters
         cdef double* Z = &self.Z[0, 0]
-        cdef Py_ssize_t i, side, a, b, swapped, m = 0, last = self.Z.shape[0] - 1
+        cdef Py_ssize_t i, side, a, b, swapped, last = self.Z.shape[0] - 1
         cdef Cluster x, y
-        for i in range(last + 1):
+        for i in range(first, min(first + STEP_EDGES, last + 1)):
             for side in range(2):
                 prefetch(parents + <int64_t>Z[4 * min(i + 3 * LOOK_AHEAD, last) + side])
                 prefetch(parents + parents[<int64_t>Z[4 * min(i + 2 * LOOK_AHEAD, last) + side]])
@@ -88,10 +92,11 @@ def from_edges(Py_ssize_t n, ends, heights, Team team, order=None):
     job.each(<Pass>Merging.start)
     job.cut(len(ends), 10, team)
     job.each(<Pass>Merging.line_up)
-    cdef Py_ssize_t m = 0
-    if len(ends):
+    cdef Py_ssize_t first, m = 0
+    for first in range(0, len(ends), STEP_EDGES):
         with nogil:
-            m = job.walk(n)
+            m = job.walk(first, n, m)
+        PyErr_CheckSignals()
     return Z if m == len(Z) else Z[:m].copy()
 
 

@@ -14,7 +14,7 @@ from nnkit._core.linkage import boruvka_remote, boruvka_scan, boruvka_sparse, bo
 from nnkit._core.linkage.boruvka import SpanningForest
 from nnkit._core.linkage.dendrogram import from_edges
 from nnkit._core.linkage.prim import spanning_edges
-from nnkit._core.runtime.arrays import take
+from nnkit._core.runtime.arrays import ramp, take
 from nnkit._core.runtime.copies import reach_of
 from nnkit._core.runtime.sort import stable_order
 from nnkit._core.runtime.team import Team
@@ -81,30 +81,32 @@ class _Neighbourhoods:
         self.distinct, self.cores, counts = distinct, np.zeros(n), distinct.counts
         self.lengths = np.empty((n, min(k, most)))
         self.neighbours = np.empty(self.lengths.shape, np.int64)
-        for batch, distances, rows in _own_neighbours(self.engine, k) if k else ():
+        for batch, distances, rows in _own_neighbours(self.engine, k, most) if k else ():
             if len(rows) == n:
                 self.lengths, self.neighbours = distances[:, :most], rows[:, :most]
             else:
-                self.lengths[batch], self.neighbours[batch] = distances[:, :most], rows[:, :most]
+                each = ramp(len(rows), team)
+                take(distances[:, :most], each, team, self.lengths[batch])
+                take(rows[:, :most], each, team, self.neighbours[batch])
             if min_samples > 1:
                 own = counts[batch]
                 self.cores[batch] = reach_of(distances, rows, counts, own, min_samples, team)
 
 
 def _own_neighbours(
-    engine: SlotTree | BruteEngine | SparseEngine, k: int
+    engine: SlotTree | BruteEngine | SparseEngine, k: int, n_kept: int
 ) -> Iterator[tuple[slice, Doubles, Ids]]:
-    """Yield each point's k nearest other points, a batch at a time."""
+    """Yield each point's k nearest other points: a batch at a time, unless all will be kept."""
     points = engine.points()
     size = max(_BATCH_NEIGHBOURS, points.size) // k + 1
-    if size >= len(points):
+    if size >= len(points) or k <= n_kept:
         yield slice(None), *engine.nearest(None, k)
         return
     for first in range(0, len(points), size):
         distances, rows = engine.nearest(points[first : first + size], k + 1)
         # Each point found itself: first, unless another is also at 0.
-        own = np.arange(first, first + len(rows))[:, None]
-        np.copyto(rows, rows[:, :1].copy(), where=rows == own)
+        tied = np.flatnonzero(distances[:, 1] == 0)
+        rows[tied] = np.where(rows[tied] == first + tied[:, None], rows[tied, :1], rows[tied])
         yield slice(first, first + size), distances[:, 1:], rows[:, 1:]
 
 

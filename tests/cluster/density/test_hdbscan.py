@@ -61,13 +61,13 @@ def test_the_spanning_tree_weighs_what_prims_does(problem, min_samples, algorith
 @pytest.mark.parametrize(("d", "alpha"), [(2, 1), (30, 1), (3, 0.5)])
 def test_large_trees_in_batches_and_on_many_threads(monkeypatch, algorithm, d, alpha):
     monkeypatch.setattr(spanning, "_BATCH_NEIGHBOURS", 1000)
-    X = blobs(7, n=3000, d=d)[0].round(1)
-    model = HDBSCAN(10, alpha=alpha, algorithm=algorithm, n_jobs=4).fit(X)
-    given = HDBSCAN(10, alpha=alpha, metric="precomputed").fit(oracle.distances(X, X))
+    X = blobs(7, n=2000, d=d)[0].round(1)
+    model = HDBSCAN(18, alpha=alpha, algorithm=algorithm, n_jobs=4).fit(X)
+    given = HDBSCAN(18, alpha=alpha, metric="precomputed").fit(oracle.distances(X, X))
     assert_array_equal(model.linkage_matrix_[:, 2], given.linkage_matrix_[:, 2])
     assert_array_equal(model.labels_, given.labels_)
     assert_array_equal(model.predict(X), model.labels_)
-    serial = HDBSCAN(10, alpha=alpha, algorithm=algorithm, n_jobs=1).fit(X)
+    serial = HDBSCAN(18, alpha=alpha, algorithm=algorithm, n_jobs=1).fit(X)
     assert_array_equal(model.linkage_matrix_, serial.linkage_matrix_)
 
 
