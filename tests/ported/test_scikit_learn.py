@@ -290,8 +290,9 @@ def test_factorising_is_the_estimators():
 
 
 def test_lof_predicts_its_training_rows_by_default():
+    # With 20 neighbours, each group of 20 has tied scores, and rounding would pick the outliers.
     ours, theirs = (
-        side.LocalOutlierFactor(novelty=True, contamination=0.1).fit(X)
+        side.LocalOutlierFactor(5, novelty=True, contamination=0.1).fit(X)
         for side in (nnkit, neighbors)
     )
     assert_array_equal(ours.predict(), theirs.predict())

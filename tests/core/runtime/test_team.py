@@ -55,16 +55,17 @@ def test_a_limit_holds_for_the_first_search():
     assert "Threads: 1 " in result.stdout
 
 
-@pytest.mark.parametrize("imports", ["sklearn.cluster, nnkit", "nnkit, sklearn.cluster"])
-@pytest.mark.parametrize("binding", [{"OMP_PROC_BIND": "true"}, {"OMP_PLACES": "cores"}])
-def test_binding_threads_costs_no_library_any(imports, binding):
+@pytest.mark.parametrize("imports", ["sklearn, nnkit", "nnkit, sklearn"])
+def test_binding_threads_costs_no_library_any(imports):
     code = f"""
         import {imports}, threadpoolctl
         nnkit.show_config()
         pools = threadpoolctl.ThreadpoolController().select(user_api="openmp")
         print([pool["num_threads"] for pool in pools.info()])
     """
-    assert run_python(code, **binding).stdout == run_python(code).stdout
+    unbound = run_python(code).stdout
+    assert run_python(code, OMP_PROC_BIND="true").stdout == unbound
+    assert run_python(code, OMP_PLACES="cores").stdout == unbound
 
 
 def test_a_forked_child_can_search():
@@ -97,33 +98,31 @@ def test_ctrl_c_stops_a_search_that_would_outlast_the_test(index_type, call):
     """)
 
 
-@pytest.mark.parametrize(
-    "model",
-    [
-        "KMeans(3000, n_init=10_000)",
-        "DBSCAN(2, metric='minkowski', p=1.5)",
-        "HDBSCAN(metric='minkowski', metric_params={'p': 1.5})",
-        "AgglomerativeClustering(linkage='centroid')",
-        "SpectralClustering(metric='minkowski', p=1.5)",
-        "FastICA(max_iter=10**6, tol=0)",
-        "NMF(5, max_iter=10**6, tol=0)",
-        "TSNE(max_iter=10**6)",
-        "UMAP(n_epochs=10**6)",
-    ],
-)
-def test_ctrl_c_stops_a_fit_and_leaves_the_model_unfitted(model):
-    run_python(f"""
-        import signal, numpy as np, nnkit
-        X, model = np.random.default_rng(0).random((400_000, 40), np.float32), nnkit.{model}
-        before = dict(vars(model))
+def test_ctrl_c_stops_a_fit_and_leaves_the_model_unfitted():
+    run_python("""
+        import signal, numpy as np
+        from nnkit import *
+        X = np.random.default_rng(0).random((400_000, 40), np.float32)
         signal.signal(signal.SIGALRM, signal.default_int_handler)
-        signal.setitimer(signal.ITIMER_REAL, 0.5)
-        try:
-            model.fit(X)
-        except KeyboardInterrupt:
-            assert vars(model) == before
-        else:
-            raise SystemExit("not interrupted")
+        for model in [
+            KMeans(3000, n_init=10_000),
+            DBSCAN(2, metric="minkowski", p=1.5),
+            HDBSCAN(metric="minkowski", metric_params={"p": 1.5}),
+            AgglomerativeClustering(linkage="centroid"),
+            SpectralClustering(metric="minkowski", p=1.5),
+            FastICA(max_iter=10**6, tol=0),
+            NMF(5, max_iter=10**6, tol=0),
+            TSNE(max_iter=10**6),
+            UMAP(n_epochs=10**6),
+        ]:
+            before = dict(vars(model))
+            signal.setitimer(signal.ITIMER_REAL, 0.5)
+            try:
+                model.fit(X)
+            except KeyboardInterrupt:
+                assert vars(model) == before, model
+            else:
+                raise SystemExit(f"{model} was not interrupted")
     """)
 
 
