@@ -56,7 +56,7 @@ class Piles:
         if least <= (limit := noise_limit(data, least)):
             is_top = (heights <= limit) & (_above(Z) > _CLEARANCE * heights)
             Z = _with_heights(Z, np.where(_with_descendants(Z, is_top), 0, heights))
-            n_zeros = np.count_nonzero(Z[:, 2] == 0)
+            n_zeros = int(np.count_nonzero(Z[:, 2] == 0))
         self._Z, self._data, self._team, self._has_zeros = Z, data, team, n_zeros > 0
         if not self._has_zeros:
             self._leaders = leaders
