@@ -22,15 +22,15 @@ X = np.round(CENTRES[rng.integers(7, size=2000)] + 3 * rng.normal(size=(2000, 5)
 Q = X[::40] + 0.5
 # Uneven, tiny and empty blocks, more than one task can combine, and split columns.
 CHUNKS = ((0, 700, 1, 0, 2, 297, 100, 100, 100, 100, 100, 500, 0), (2, 3))
-# Even without a dashboard Dask takes port 8787, which the manual's example may be using.
-ANY_PORT = "127.0.0.1:0"
 
 
 @pytest.fixture(scope="module", autouse=True)
 def client():
     # Dask's own limits on threads are lifted, so that it is nnkit's that the tests see.
     threads = {"env": {"OMP_NUM_THREADS": "2", "OPENBLAS_NUM_THREADS": "2"}}
-    options = {**threads, "host": "127.0.0.1", "dashboard_address": ANY_PORT, "silence_logs": 50}
+    # Even without a dashboard Dask takes port 8787, which the manual's example may be using.
+    addresses = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    options = {**threads, **addresses, "silence_logs": 50}
     with (
         LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster,
         Client(cluster) as client,
@@ -184,7 +184,7 @@ def test_what_a_closed_client_held_gives_a_clear_error():
         import dask.array as da, nnkit, pytest
         from distributed import Client
         X = da.random.default_rng(0).random((200, 2), chunks=(50, 2))
-        with Client(processes=False, dashboard_address=ANY_PORT):
+        with Client(processes=False, dashboard_address="127.0.0.1:0"):
             model, index = nnkit.distributed.KMeans(3).fit(X), nnkit.distributed.ShardedIndex(X)
             labels = model.labels_.compute()
         for use in (lambda: model.labels_, lambda: index.query([0, 0])):
