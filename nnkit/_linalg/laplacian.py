@@ -22,7 +22,7 @@ from nnkit._core.graphs.walk import breadth_first
 from nnkit._core.graphs.weights import laplacian, row_sums
 from nnkit._core.linalg.products import padded, padded_zeros, product
 from nnkit._core.linalg.sparse_products import SparseProduct
-from nnkit._core.runtime.arrays import put
+from nnkit._core.runtime.arrays import put, take
 from nnkit._linalg.lanczos import Eigensolver, TooSlowError
 from nnkit._linalg.serial import serial_blas
 
@@ -41,6 +41,8 @@ _PATIENCE, _MOST_PRODUCTS = 1200, 30_000
 # A graph whose squared bandwidth is below this many times its size factorises about as a plane.
 _PLANAR = 100
 _SHIFT = 1e-10
+# A starting block is dealt from this many random rows for each column, which are quicker to draw.
+_DRAWN_ROWS = 64
 # Lanczos's blocks. On a dense matrix itself it takes as long as factorising does with this many
 # products and one more for so many rows, and it resolves eigenvalues down to this share of the top.
 _WIDTH, _LEAST_PRODUCTS, _ROWS_PER_PRODUCT, _LEAST_SHARE = 8, 20, 40, 1e-3
@@ -138,13 +140,14 @@ class Laplacian:
     def _by_filtering(self, k: int, tol: float, rng: np.random.Generator) -> tuple[Floats, Floats]:
         n, width = len(self._order), 8 * math.ceil((k + max(4, k // 4)) / 8)
         apply = SparseProduct(self._matrix, self._team)
-        block = padded(rng.random((n, width)) - 0.5)
-        firsts = np.minimum.reduceat(self._matrix.indices, self._matrix.indptr[:-1])
-        planar = np.mean(np.square(np.arange(n) - firsts, dtype=np.float64)) < _PLANAR * n
+        block, spare = (padded_zeros((n, width), float) for _ in range(2))
+        drawn = rng.random((min(n, _DRAWN_ROWS * width), width)) - 0.5
+        take(drawn, rng.permutation(n) % len(drawn), self._team, block)
         n_products, edge, degree = 0, 0.05 * self._top, 20
         while True:
-            block = self._deflate(self._filtered(apply, block, edge, degree))
-            values, block, residual = self._ritz(apply, block, k)
+            block, spare = self._filtered(apply, block, spare, edge, degree)
+            values, block, spare = self._ritz(apply, self._deflate(block), spare)
+            residual = self._worst_residual(apply, values[:k], block[:, :k], spare[:, :k])
             n_products += degree
             edge = min(max(values[-1], 1e-12 * self._top), 0.9 * self._top)
             excess = residual / (tol * max(values[-1], 1e-6 * self._top))
@@ -160,37 +163,54 @@ class Laplacian:
                 for value in (0, values[k - 1])
             )
             wanted = math.log(4 * excess) / least
-            if planar and n_products + min(wanted, 4 * math.log(excess) / most) > _PATIENCE:
+            is_slow = n_products + min(wanted, 4 * math.log(excess) / most) > _PATIENCE
+            if is_slow and self._is_planar():
                 return self._by_factorising(k, tol)
             degree = math.ceil(min(wanted, math.log(_MOST_GAIN) / most, _MOST_DEGREE))
 
-    def _filtered(self, apply: SparseProduct, block: Floats, edge: float, degree: int) -> Floats:
-        """Apply the polynomial that is small above `edge`, and grows fastest below it."""
+    def _is_planar(self) -> bool:
+        n = len(self._order)
+        firsts = np.minimum.reduceat(self._matrix.indices, self._matrix.indptr[:-1])
+        return bool(np.mean(np.square(np.arange(n) - firsts, dtype=np.float64)) < _PLANAR * n)
+
+    def _filtered(
+        self, apply: SparseProduct, block: Floats, spare: Floats, edge: float, degree: int
+    ) -> tuple[Floats, Floats]:
+        """Apply the polynomial that is small above `edge`, and grows fastest below it.
+
+        Both blocks are overwritten. Return the one that holds the result, and then the other.
+        """
         entries, on_diagonal = self._matrix.data, self._matrix.indptr[:-1]
         entries[on_diagonal], scale = (
             self._diagonal - (self._top + edge) / 2,
             -2 / (self._top - edge),
         )
-        previous, block = block, apply.multiply(block, padded_zeros(block.shape, float), scale)
+        previous, block = block, apply.multiply(block, spare, scale)
         for _ in range(degree - 1):
             previous, block = block, apply.multiply(block, previous, 2 * scale, -1)
         entries[on_diagonal] = self._diagonal
-        return block
+        return block, previous
 
-    def _ritz(self, apply: SparseProduct, block: Floats, k: int) -> tuple[Floats, Floats, float]:
-        """Return the best eigenpairs within a block, and the worst residual of the first k."""
-        team, image = self._team, apply.multiply(block, padded_zeros(block.shape, float))
+    def _ritz(
+        self, apply: SparseProduct, block: Floats, spare: Floats
+    ) -> tuple[Floats, Floats, Floats]:
+        """Return the best eigenpairs within a block, and a spare one. Both are overwritten."""
+        team, image = self._team, apply.multiply(block, spare)
         gram = product(block.T, block, team)
         lengths = np.sqrt(gram.diagonal())
         sizes, axes = np.linalg.eigh(gram / lengths / lengths[:, None])
         kept = sizes > 1e-14
         white = axes[:, kept] / np.sqrt(sizes[kept]) / lengths[:, None]
         values, turn = np.linalg.eigh(white.T @ product(block.T, image, team) @ white)
-        turn = white @ turn
-        scaled = product(block, padded(turn[:, :k] * values[:k]), team)
-        block = product(block, padded(turn), team)
-        misses = apply.multiply(block[:, :k], scaled, 1, -1)
-        return values, block, math.sqrt(product(misses.T, misses, team).diagonal().max())
+        vectors = product(block, padded(white @ turn), team, out=spare[:, : len(values)])
+        return values, vectors, block[:, : len(values)]
+
+    def _worst_residual(
+        self, apply: SparseProduct, values: Floats, vectors: Floats, spare: Floats
+    ) -> float:
+        scaled = product(vectors, padded(np.diag(values)), self._team, out=spare)
+        misses = apply.multiply(vectors, scaled, 1, -1)
+        return math.sqrt(product(misses.T, misses, self._team).diagonal().max())
 
     def _by_factorising(self, k: int, tol: float) -> tuple[Floats, Floats]:
         n, shift, matrix = len(self._order), _SHIFT * self._top, self._matrix

@@ -127,20 +127,25 @@ cdef class Merge(EdgeSpans):
         return at
 
 
+def merged(A, B, double of_sum, double of_product, Team team):
+    """Return `of_sum * (A + B) + of_product * A * B`, for (n, n) CSR graphs with rows in order."""
+    cdef Merge job = Merge()
+    job.start(A, 8, team)
+    job.hold_graph(&job.other, B)
+    job.of_sum, job.of_product = of_sum, of_product
+    job.make_room(job.each(<Pass>Merge.count), A.dtype)
+    job.each(<Pass>Merge.write)
+    return job.result()
+
+
 def symmetrised(graph, double of_sum, double of_product, Team team):
     """Return `of_sum * (G + G.T) + of_product * G * G.T`, for an (n, n) CSR graph G.
 
     Entries are multiplied one by one. The result has its rows in order, and stores no 0. An edge
     may be listed again only with a weight of 0.
     """
-    cdef Merge job = Merge()
     mirrored = transposed(graph, team)
-    job.start(transposed(mirrored, team), 8, team)
-    job.hold_graph(&job.other, mirrored)
-    job.of_sum, job.of_product = of_sum, of_product
-    job.make_room(job.each(<Pass>Merge.count), graph.dtype)
-    job.each(<Pass>Merge.write)
-    return job.result()
+    return merged(transposed(mirrored, team), mirrored, of_sum, of_product, team)
 
 
 @cython.final

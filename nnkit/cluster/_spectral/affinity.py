@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy import sparse
 
-from nnkit._core.graphs.mirror import mean_with_transpose, to_gaussians
+from nnkit._core.graphs.mirror import mean_with_transpose, merged, to_gaussians
 from nnkit._core.graphs.weights import pruned, row_peaks
 from nnkit._core.runtime.limits import require_memory
 from nnkit._estimators.distinct_graph import DistinctGraph, distinct_graph
@@ -44,7 +44,7 @@ def from_neighbours(graph: DistinctGraph, locally_scaled: bool, team: Team) -> A
     if graph.distinct.has_copies:
         weights *= np.minimum(counts[:, None], counts[graph.indices])
     mean = mean_with_transpose(graph.weighted(weights), team)
-    return mean + sparse.eye_array(len(counts), format="csr")
+    return merged(mean, sparse.eye_array(len(counts), format="csr"), 1, 0, team)
 
 
 def gaussian(dataset: Dataset, gamma: float | None, k: int) -> tuple[Doubles, float]:
