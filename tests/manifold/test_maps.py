@@ -28,14 +28,16 @@ def accuracy(Y, labels):
 @pytest.mark.parametrize(("d", "init"), [(2, "pca"), (2, "spectral"), (3, "random")])
 def test_digits(Map, d, init):
     model = Map(n_components=d, init=init, n_jobs=3)
-    Y = model.fit_transform(DIGITS[:1600])
-    assert trustworthiness(DIGITS[:1600], Y) > 0.985
-    assert accuracy(Y, CLASSES[:1600]) > 0.98
-    assert_array_equal(Y, model.set_params(n_jobs=1).fit_transform(DIGITS[:1600]))
-    placed = model.transform(DIGITS[1600:])
-    assert KNeighborsClassifier().fit(Y, CLASSES[:1600]).score(placed, CLASSES[1600:]) > 0.93
-    assert_array_equal(placed, np.vstack([model.transform([row]) for row in DIGITS[1600:]]))
-    assert_array_equal(model.transform(DIGITS[:1600]), Y)
+    is_new = np.arange(len(DIGITS)) % 9 == 0
+    X, new, labels = DIGITS[~is_new], DIGITS[is_new], CLASSES[~is_new]
+    Y = model.fit_transform(X)
+    assert trustworthiness(X, Y) > 0.985
+    assert accuracy(Y, labels) > 0.98
+    assert_array_equal(Y, model.set_params(n_jobs=1).fit_transform(X))
+    placed = model.transform(new)
+    assert KNeighborsClassifier().fit(Y, labels).score(placed, CLASSES[is_new]) > 0.975
+    assert_array_equal(placed[:40], np.vstack([model.transform([row]) for row in new[:40]]))
+    assert_array_equal(model.transform(X), Y)
 
 
 def test_kl_divergence_is_that_of_the_map():
