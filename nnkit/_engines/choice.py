@@ -13,7 +13,6 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from nnkit._core.brute.axes import MOST_WIDTH
 from nnkit._core.brute.screen import Screen, choose_frame
 from nnkit._core.brute.survey import scattered
 from nnkit._core.kdtree.nearest import nearest
@@ -41,8 +40,12 @@ _FEW_COORDINATES = 4
 # Rows in the first sample, and how each sample compares with the last.
 _FIRST_SAMPLE, _GROWTH = 512, 4
 _TRIAL_QUERIES = 24
+# Rows that show whether the screen of wide rows is coarse, before any larger trial.
+_GLANCED_SAMPLE = 96
 # The share of the search's time that one trial may take.
 _TRIAL_SHARE = 0.04
+# Wide rows that suit a tree lie near few axes, so a scan that seeks those sweeps about this many.
+_SHORT_WIDTH = 32
 # Very roughly, a query of cells costs this much, and a scan of this many times the root of n rows.
 _CELL_QUERY, _CELL_ROWS_PER_ROOT = 5000, 12
 
@@ -106,6 +109,7 @@ class _Costs:
         uncached = min(self.n * self.d * self.width / 2e6, 1)
         self.leaf = (18 + 5.5 * self.d) * (1 + uncached) * _LEAF * self.power
         self.screened = dataset.metric.allows_screen and m >= FEW_QUERIES and 8 * k < self.n
+        self.swept = self.d  # the columns that a screen reads for every pair
 
     def build(self, n: int) -> float:
         """Return the cost of building a tree of n points."""
@@ -123,10 +127,7 @@ class _Costs:
         """Return the cost of the whole search by brute force, or by any `cells` if that is less."""
         if self.screened:
             setup = self.one_off * self.n * (45 + 0.6 * self.d)
-            # Any wide rows that suit a tree also suit leading axes, if those are sought.
-            has_axes = self.m >= queries_for_survey(self.n, self.d)
-            width = min(self.d, MOST_WIDTH) if has_axes else self.d
-            pair = screened_pair_cost(width) * _SCREEN * (0.65 if self.symmetric else 1)
+            pair = screened_pair_cost(self.swept) * _SCREEN * (0.65 if self.symmetric else 1)
         else:
             setup = self.n * self.d * 0.5 * self.width
             pair = (0.04 + 0.017 * self.d) * self.width * _DIRECT * self.power
@@ -150,6 +151,11 @@ def _tree_is_faster(
     if len(values) == 0 or m == 0:
         return False
     costs = _Costs(dataset, m, k, one_off, one_off and (queries is None or queries is values))
+
+    seeks_axes = m >= queries_for_survey(costs.n, costs.d)
+    if costs.screened and seeks_axes and costs.tree(1) < costs.rival(cells):
+        costs.swept = _SHORT_WIDTH
+        costs.screened = not _trial(dataset, queries, _GLANCED_SAMPLE, 1, True)[1]
 
     # With no trial, assume the worst: every leaf is touched.
     size, leaves, exponent = default_leaf_size(costs.d), 1.5, 1.0

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 # The search that a lasting engine is built for, unless its k is known: this many, at every point.
 TYPICAL_K = 10
-# With fewer rows, most are near enough to be refined. With more columns, a chunk outgrows the cache.
+# With fewer rows, most are near enough to be refined. With more columns, chunks outgrow the cache.
 _LEAST_ROWS, _MOST_COLUMNS = 4096, 8192
 # Fewer queries do not repay shortening the rows, and fewer pairs do not repay a survey.
 _LEAST_QUERIES, _LEAST_PAIRS = 400, 20_000_000

@@ -39,6 +39,8 @@ cdef enum:
     BLOCK_QUERIES = 480
     # With fewer queries than this for each thread, the threads split the points instead.
     LEAST_BLOCK_QUERIES = 48
+    # Besides its sweep, a query costs about as much as this many evaluations.
+    QUERY_EVALUATIONS = 12
     # Points in a step, at most. Even if all of them tie, a step then takes tens of milliseconds.
     MAX_CHUNK = 2048
     # A chunk of short rows has at least this many, which repay the setting up of a sweep.
@@ -107,6 +109,7 @@ cdef class Scan(Job):
         self.n_workers = workers_for(
             &self.metric.norm, team,
             self.pair_cost * self.data.n * (self.queries.n + 16) / (1 if self.codes == NULL else 4)
+            + self.evaluation_cost * min(self.data.n, <Py_ssize_t>QUERY_EVALUATIONS) * self.queries.n
         )
         if not self.tiled:
             self.pair_cost = self.evaluation_cost
