@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from nnkit._core.brute.screen import refining_cost, sweeping_cost
+from nnkit._core.brute.screen import refining_cost, shortening_cost, sweeping_cost
 from nnkit._core.brute.survey import LEAST_COLUMNS, Survey, scattered
 from nnkit._engines.sorting import sorting_pays
 
@@ -65,7 +65,7 @@ def choose_axes(
     costs = [
         swept * sweeping_cost(width)
         + share * refining_cost(d)
-        + d * (0.3 + 0.011 * width) / n_queries
+        + shortening_cost(d, width) / n_queries
         for width, share in zip(survey.widths, shares, strict=True)
     ]
     best = int(np.argmin(costs))

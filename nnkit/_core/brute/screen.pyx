@@ -56,14 +56,24 @@ def can_screen(Distance distance, Py_ssize_t d):
     return distance.metric.norm.kind in (SUM_SQUARES, MINUS_PRODUCT) and d <= MAX_CODED_COLUMNS
 
 
+cdef inline double tile_time() noexcept nogil:
+    """Return about how long a product of codes takes, against AVX2's."""
+    return 0.55 if tiles.panel_width == 64 else 1
+
+
 cpdef double sweeping_cost(Py_ssize_t d) noexcept nogil:
     """Return rough nanoseconds for a pair in a sweep of d codes."""
-    return (0.15 + 0.0066 * d) * (0.55 if tiles.panel_width == 64 else 1)
+    return (0.15 + 0.0066 * d) * tile_time()
 
 
 cpdef double refining_cost(Py_ssize_t d) noexcept nogil:
     """Return rough nanoseconds for a pair that short rows leave to its d codes."""
     return 10 + 0.018 * d
+
+
+def shortening_cost(Py_ssize_t d, Py_ssize_t width):
+    """Return rough nanoseconds for making the short row of a point of d coordinates."""
+    return d * (0.3 + 0.011 * round_up(width, tiles.panel_width) * tile_time())
 
 
 def choose_frame(points):
