@@ -10,11 +10,10 @@ from __future__ import annotations
 
 import math
 import warnings
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from scipy import linalg, sparse
+from scipy import sparse
 from scipy.sparse.linalg import splu
 from sklearn.exceptions import ConvergenceWarning
 
@@ -23,6 +22,7 @@ from nnkit._core.graphs.weights import laplacian, row_sums
 from nnkit._core.linalg.products import padded, padded_zeros, product
 from nnkit._core.linalg.sparse_products import SparseProduct
 from nnkit._core.runtime.arrays import put, take
+from nnkit._linalg.cholesky import solver
 from nnkit._linalg.lanczos import Eigensolver, TooSlowError
 from nnkit._linalg.serial import serial_blas
 
@@ -220,8 +220,7 @@ class Laplacian:
             solve = splu(shifted, "MMD_AT_PLUS_A", diag_pivot_thresh=0, options=options).solve
         else:
             matrix[np.diag_indices(n)] += shift
-            factor = linalg.cho_factor(matrix.T, overwrite_a=True, check_finite=False)
-            solve = partial(linalg.cho_solve, factor, check_finite=False)
+            solve = solver(matrix, self._team)
 
         def inverse(block: Floats) -> Floats:
             return self._deflate(padded(solve(self._deflate(block))))

@@ -9,6 +9,7 @@ from scipy.sparse.csgraph import laplacian
 from sklearn import cluster as peer
 from sklearn.datasets import make_circles, make_moons
 from sklearn.metrics import adjusted_rand_score
+from threadpoolctl import threadpool_limits
 
 from nnkit import SpectralClustering, knn_graph
 
@@ -22,6 +23,18 @@ def test_eigenvalues_are_the_laplacians(form, affinity, n, d):
     W = sparse.coo_array(model.affinity_matrix_).toarray()
     expected = np.linalg.eigvalsh(laplacian(W, normed=form == "symmetric"))
     assert_allclose(model.eigenvalues_, expected[:6], 1e-4, 1e-9)
+
+
+def test_a_factorised_matrix_gives_the_same_bits_on_any_threads():
+    X = np.random.default_rng(0).random((500, 1))
+    found = []
+    for n_threads in (1, 3):
+        model = SpectralClustering(4, gamma=3000, random_state=0, n_jobs=n_threads)
+        with threadpool_limits(n_threads, "blas"):
+            found.append(model.fit(X).eigenvalues_)
+    np.testing.assert_array_equal(*found)
+    expected = np.linalg.eigvalsh(laplacian(model.affinity_matrix_, normed=True))
+    assert_allclose(found[0], expected[:5], 1e-4, 1e-9)
 
 
 def test_a_long_path_whose_gaps_are_tiny():
