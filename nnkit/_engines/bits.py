@@ -8,10 +8,10 @@ import numpy as np
 
 from nnkit._engines.brute import BruteEngine
 from nnkit._metrics.metric import Metric
-from nnkit._validation import as_given, from_words
+from nnkit._validation import Bits, as_given, from_words
 
 if TYPE_CHECKING:
-    from nnkit._core.runtime.types import Ids, Values
+    from nnkit._core.runtime.types import Doubles, Ids, Values
     from nnkit._engines.protocol import State
     from nnkit._metrics.dataset import Dataset
 
@@ -28,6 +28,16 @@ class BitsEngine(BruteEngine):
     ) -> None:
         words = dataset.by_row(borrow=n_queries is not None)
         super().__init__(dataset.with_points(words), n_queries, layout, lazy)
+
+    def nearest_few(self, point: object, k: object) -> tuple[Doubles, Ids] | None:
+        columns = self.columns
+        if not (type(point) is Bits and columns.were_bits and point.n_bits == columns.width):
+            return None
+        words = point.words
+        is_flat = words.ndim == 1
+        if not (type(k) is int and 0 < k <= self.size and (is_flat or words.shape[:-1] == (1,))):
+            return None
+        return self.nearest(words[None] if is_flat else words, k, flat=is_flat)
 
     def rows_at(self, rows: Ids | slice) -> Any:
         return as_given(from_words(self._held(rows), self.columns.width), self.columns.were_bits)

@@ -2,59 +2,49 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from nnkit._core.metric.distance import Distance
-from nnkit._core.metric.pairwise import pairwise
+from nnkit._core.metric.offsets import powers, products
+from nnkit._validation import as_floats
 
 if TYPE_CHECKING:
-    from collections.abc import Iterator
+    from collections.abc import Callable, Iterator
 
     from nnkit._core.runtime.team import Team
-    from nnkit._core.runtime.types import Doubles, Values
+    from nnkit._core.runtime.types import Doubles, Floats, Values
 
-# Rows that are summed at once. Their columns are then short enough for the tiles.
-# A power of 2 would put them all in the same sets of the cache.
-_BLOCK_ROWS = 1000
+# Values that are summed at once, and so are converted at once if they are not floats.
+_BATCH_VALUES = 1 << 22
 # In a matrix with a unit diagonal, what is left below this is rounding.
 _NEGLIGIBLE = 1e-13
 
 
-def _offsets(rows: Values) -> Iterator[Doubles]:
-    """Yield blocks of the rows less the first, which is exactly 0 in a constant column."""
-    first = rows[0].astype(np.float64)
-    return (rows[i : i + _BLOCK_ROWS] - first for i in range(0, len(rows), _BLOCK_ROWS))
+def _batches(rows: Values, team: Team) -> Iterator[Floats]:
+    step = _BATCH_VALUES // rows.shape[1] + 1
+    return (as_floats(rows[i : i + step], "X", team)[0] for i in range(0, len(rows), step))
 
 
-def _mean_offset(rows: Values, name: str) -> Doubles:
-    if len(rows) < 2:
-        raise ValueError(
-            f"{name} cannot be derived from n_samples={len(rows)}. Give it in metric_params."
-        )
-    return np.asarray(sum(block.sum(axis=0) for block in _offsets(rows)) / len(rows))
+def _about_mean(add_up: Callable[..., Doubles], rows: Values, name: str, team: Team) -> Doubles:
+    """Return an unbiased moment. Rows first lose the first, which leaves a constant column 0."""
+    if (n := len(rows)) < 2:
+        raise ValueError(f"{name} cannot be derived from n_samples={n}. Give it in metric_params.")
+    first, zeros = as_floats(rows[:1], "X")[0][0].astype(np.float64), np.zeros(rows.shape[1])
+    mean = sum((powers(x, first, zeros, 1, team) for x in _batches(rows, team)), zeros) / n
+    return sum((add_up(x, first, mean, 1 / (n - 1), team) for x in _batches(rows, team)), zeros)
 
 
 def variances(rows: Values, team: Team) -> Doubles:
     """Return the unbiased variance of each column."""
-    mean, total = _mean_offset(rows, "V"), np.zeros(rows.shape[1])
-    for block in _offsets(rows):
-        block -= mean
-        total += np.einsum("ij,ij->j", block, block) / (len(rows) - 1)
-    return total
+    return _about_mean(partial(powers, squared=True), rows, "V", team)
 
 
 def covariance(rows: Values, team: Team) -> Doubles:
     """Return the unbiased covariance of the columns."""
-    mean, d = _mean_offset(rows, "VI"), rows.shape[1]
-    total, part = np.zeros((2, d, d))
-    for block in _offsets(rows):
-        columns = np.subtract(block.T, mean[:, None], order="C")
-        # Unlike other products, this one is not fused on some CPUs and rounded twice on others.
-        pairwise(Distance("minus_product", "key", len(block)), columns, columns, 1, part, team)
-        total -= part / (len(rows) - 1)
-    return np.asarray(total)
+    upper = np.triu(_about_mean(products, rows, "VI", team))
+    return upper + np.triu(upper, 1).T
 
 
 def root_of(matrix: Doubles, name: str) -> tuple[Doubles, list[int]]:

@@ -1,5 +1,7 @@
 """Matrices that are large enough to be filled from centred points."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 from process import run_python
@@ -71,7 +73,7 @@ def test_tight_clusters_and_a_fill_value(gap, job, dtype):
     X = X.astype(dtype)
     D, jobs = jobs_of(lambda: pairwise_distances(X, n_jobs=2))
     np.testing.assert_allclose(D, cdist(X, X), RTOL[dtype])
-    assert jobs <= {job, "Centring"}
+    assert jobs <= {job}
 
 
 def test_whole_numbers_keep_their_ties():
@@ -79,15 +81,35 @@ def test_whole_numbers_keep_their_ties():
     np.testing.assert_array_equal(pairwise_distances(X), cdist(X, X))
 
 
+@pytest.mark.parametrize("shape", [(700, 200), (130, 1100)])
 @pytest.mark.parametrize("metric", ["cosine", "correlation"])
-def test_directions_that_are_decoded_as_needed(metric):
-    X, Y = np.random.default_rng(0).normal(size=(2, 700, 200))
+def test_directions_that_are_decoded_as_needed(metric, shape):
+    X, Y = np.random.default_rng(0).normal(size=(2, *shape))
     X[5], Y[5], Y[6] = 0, 0, 0
     expected = np.nan_to_num(cdist(X[:9], Y, metric), nan=1)
     expected[5, 5:7] = 0
     np.testing.assert_allclose(pairwise_distances(X[:9], Y.astype("f4"), metric), expected, 1e-6)
     np.testing.assert_allclose(paired_distances(X, Y, metric=metric)[:9], expected.diagonal())
     np.testing.assert_allclose(paired_distances(X[2], Y, metric=metric), expected[2])
+
+
+def test_wide_directions_that_are_held_with_a_zero_row():
+    X, w = np.random.default_rng(0).normal(size=(190, 530)), np.linspace(1, 2, 530)
+    X[5:7] = 0
+    expected = np.nan_to_num(cdist(X * w**0.5, X * w**0.5, "cosine"), nan=1)
+    expected[5:7, 5:7] = 0
+    np.testing.assert_allclose(pairwise_distances(X, metric="cosine", w=w), expected, atol=1e-14)
+
+
+def test_wide_rows_are_held_a_slab_at_a_time():
+    X = np.random.default_rng(0).random((130, 12_000), np.float32)
+    out = np.empty((130, 130))
+    tracemalloc.start()
+    pairwise_distances(X, out=out)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < X.nbytes
+    np.testing.assert_allclose(out[:2], cdist(X[:2], X), 1e-12)
 
 
 @pytest.mark.parametrize("level", supported_levels()[:-1])

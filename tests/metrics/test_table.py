@@ -48,6 +48,12 @@ def gappy(X):
     return np.where(X * 1000 % 1 < 0.1, np.nan, X)
 
 
+def weighted_angle(Q, X, w, is_centred=False):
+    """SciPy takes these one pair at a time, in Python."""
+    Q, X = (rows - is_centred * np.average(rows, 1, w, keepdims=True) for rows in (Q, X))
+    return cdist(Q * np.sqrt(w), X * np.sqrt(w), "cosine")
+
+
 def bent(u, v, power):
     return np.abs(u - v).sum() ** power
 
@@ -68,9 +74,11 @@ CASES = {
     "seuclidean": Case("seuclidean", params=lambda X: {"V": np.var(X, axis=0)}),
     "mahalanobis": Case("mahalanobis", params=lambda X: {"VI": np.cov(X.T)}),
     "cosine": Case("cosine"),
-    "weighted cosine": Case("cosine", params=weights),
+    "weighted cosine": Case("cosine", params=weights, definition=weighted_angle),
     "correlation": Case("correlation"),
-    "weighted correlation": Case("correlation", params=weights),
+    "weighted correlation": Case(
+        "correlation", params=weights, definition=partial(weighted_angle, is_centred=True)
+    ),
     "inner_product": Case("inner_product", definition=plain("inner_product")),
     "canberra": Case("canberra"),
     "braycurtis": Case("braycurtis"),
@@ -148,6 +156,12 @@ def test_every_metric_has_a_case():
     assert {x for x in METRICS if not METRICS[x].counts_bits} <= set(CASES)  # see test_bits.py
 
 
+@pytest.mark.parametrize("name", ["weighted cosine", "weighted correlation"])
+def test_quick_definitions_are_scipys(name):
+    X, _, D, options = problem(name, 0, 9, 11)
+    close(D, cdist(X, X, options["metric"], **options["metric_params"]))
+
+
 @each_case
 @few
 @given(shapes, st.sampled_from([np.float32, np.float64]))
@@ -217,8 +231,8 @@ def test_density(name, shape, algorithm):
 @few
 @given(shapes)
 def test_linkage_and_silhouette(name, shape):
-    seed, n, d = shape  # the silhouette's bounds need large clusters
-    X, labels, D, options = drawn = problem(name, seed, n + 130, d)
+    seed, n, d = shape  # the silhouette's bounds need three clusters of 64
+    X, labels, D, options = drawn = problem(name, seed, 192 + n % 20, d)
     for method in ("single",) if drawn.has_ties else ("single", "average"):
         expected = hierarchy.linkage(squareform(D, checks=False), method)[:, 2]
         close(nnkit.linkage(X, method, **options)[:, 2], expected)

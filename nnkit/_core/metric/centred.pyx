@@ -12,6 +12,7 @@ cimport numpy as cnp
 from libc.float cimport DBL_EPSILON, FLT_EPSILON, FLT_MIN
 from libc.math cimport INFINITY, exp2, floor, log2
 from libc.stdint cimport int32_t, int64_t, uintptr_t
+from libc.string cimport memset
 
 from nnkit._core.metric.direct cimport CHUNK_BYTES, MAX_TILE_COLUMNS
 from nnkit._core.metric.distance cimport (
@@ -58,34 +59,52 @@ cdef Recipe recipe_for(const DistanceView* metric, Pairing pairing, bint single,
     # Both count roundings. A root halves a key's error, and the margin is for the last few.
     cdef double allowed = 1e-5 / FLT_EPSILON if single else 1e-12 / DBL_EPSILON
     cdef double chain = min(d, SUM_RUN) + ceil_div(min(d, SUM_SLAB), SUM_RUN) + d // SUM_SLAB + 1
+    cdef double in_sizes = d // SUM_SLAB + (0 if single else min(d, SUM_SLAB) // 8 + 40)
     allowed *= 2 * 0.97 * (1 + recipe.root)
     if pairing == PRODUCTS:
-        recipe.share = recipe.factor * (chain + 6 + (0 if single else d // 8 + 40)) / allowed
+        recipe.share = recipe.factor * (chain + 6 + in_sizes) / allowed
     else:
         recipe.share = recipe.factor * 8 / max(allowed - chain - 3, 1.0) ** 2
     return recipe
 
 
-cdef void write_rows(const Recipe* recipe, const StoredRows* points, Py_ssize_t first, Py_ssize_t n,
-                     Centred out, void* decoded) noexcept nogil:
-    """Centre n points from `first`. `decoded` has room for one."""
-    cdef Matrix point
+cdef void write_rows(const Recipe* recipe, Py_ssize_t begin, const StoredRows* points,
+                     Py_ssize_t first, Py_ssize_t n, Centred out) noexcept nogil:
+    """Centre the slab from `begin` of n points from `first`. Their sizes grow with each slab."""
+    cdef double[SUM_SLAB + 1] decoded
+    cdef Recipe slab = recipe[0]
+    cdef StoredRows source = points[0]
+    cdef Matrix run
     cdef Centred to
     cdef Py_ssize_t i
+    slab.d, slab.frame.centre = slab_width(recipe, begin), recipe.frame.centre + begin
+    source.points.d -= recipe.d - slab.d  # which keeps a direction's mark of a zero row
+    if begin == 0:
+        memset(out.sizes, 0, n * item_size(recipe.single))
+    if source.points.data != NULL:
+        run = part(&source.points, first, n, begin,
+                   source.points.d if begin + slab.d == recipe.d else slab.d)
+        tiles.centre_points(&slab, &run, &out)
+        return
+    source.values = <const char*>source.values + begin * (source.row_bytes // source.width)
+    source.width = slab.d
+    if source.factors != NULL:
+        source.factors += begin
     for i in range(n):
-        point, to = stored_points(points, first + i, 1, decoded), centred_from(recipe, out, i)
-        tiles.centre_points(recipe, &point, &to)
+        run, to = stored_points(&source, first + i, 1, decoded), centred_from(recipe, begin, out, i)
+        tiles.centre_points(&slab, &run, &to)
 
 
-cdef void write_panels(const Recipe* recipe, const StoredRows* points, Py_ssize_t first,
-                       Py_ssize_t n, Centred out, void* decoded, void* rows) noexcept nogil:
+cdef void write_panels(const Recipe* recipe, Py_ssize_t begin, const StoredRows* points,
+                       Py_ssize_t first, Py_ssize_t n, Centred out, void* rows) noexcept nogil:
     """Do the same into panels, by way of `rows`, which has room for one panel."""
-    cdef Matrix run = Matrix(rows, 0, recipe.d, recipe.d, 1, recipe.single)
+    cdef Py_ssize_t width = slab_width(recipe, begin)
+    cdef Matrix run = Matrix(rows, 0, width, width, 1, recipe.single)
     while n > 0:
         run.n = min(n, panel_points(recipe))
-        write_rows(recipe, points, first, run.n, Centred(rows, out.sizes), decoded)
+        write_rows(recipe, begin, points, first, run.n, Centred(rows, out.sizes))
         tiles.pack_panels(&run, 0, run.n, recipe.single, out.values)
-        first, n, out = first + run.n, n - run.n, centred_from(recipe, out, run.n)
+        first, n, out = first + run.n, n - run.n, centred_from(recipe, begin, out, run.n)
 
 
 cdef inline Py_ssize_t panel_points(const Recipe* recipe) noexcept nogil:
@@ -93,17 +112,19 @@ cdef inline Py_ssize_t panel_points(const Recipe* recipe) noexcept nogil:
 
 
 cdef struct Worker:
-    Centred rows, panels  # of its task
-    void* decoded
+    void* rows  # of its task, unless they are shared
+    void* panels
     void* unpacked
+    void* decoded
     int32_t[MAX_TILE_ROWS * MAX_CHUNK] doubtful
 
 
 @cython.final
 cdef class CentredMatrix(Job):
-    """A task covers a band of rows and a chunk of columns, and a step adds a slab of coordinates.
+    """Each slab of coordinates takes two rounds, so only one slab is ever held.
 
-    A side that several tasks would centre is centred beforehand, by `Centring`.
+    In the second, a task adds the slab to a band of rows and a chunk of columns. In the first, the
+    tasks share the centring of any side that several of them will read.
     """
 
     cdef DistanceView metric
@@ -113,7 +134,7 @@ cdef class CentredMatrix(Job):
     cdef Centred rows, panels
     cdef Worker** workers
     cdef Py_ssize_t band, chunk, n_bands, n_chunks, n_doubtful
-    cdef bint mirrored, is_trial, unrepresentable
+    cdef bint mirrored, centres_once, is_trial, unrepresentable
 
     def __init__(self, Distance distance, Pairing pairing, x, y, centre, double unit,
                  cnp.ndarray out):
@@ -128,8 +149,7 @@ cdef class CentredMatrix(Job):
 
     cdef void cut(self) noexcept:
         cdef Py_ssize_t n = self.out.n, m = self.out.d, width = panel_points(&self.recipe)
-        cdef Py_ssize_t held = self.recipe.d if n <= BAND_ROWS else min(self.recipe.d, SUM_SLAB)
-        cdef Py_ssize_t n_panels = CHUNK_BYTES // (width * held * item_size(self.out.single))
+        cdef Py_ssize_t n_panels = CHUNK_BYTES // (width * self.point_bytes())
         self.band, n_panels = BAND_ROWS, clamp(n_panels, 1, MAX_CHUNK // width)
         while True:
             self.chunk = width * n_panels
@@ -143,6 +163,9 @@ cdef class CentredMatrix(Job):
             else:
                 return
 
+    cdef Py_ssize_t point_bytes(self) noexcept:
+        return slab_width(&self.recipe, 0) * item_size(self.out.single)
+
     cdef int run(self, Team team) except -1:
         cdef Py_ssize_t n = self.out.n, m = self.out.d, d = self.recipe.d
         cdef Py_ssize_t width = panel_points(&self.recipe), size = item_size(self.out.single)
@@ -155,69 +178,79 @@ cdef class CentredMatrix(Job):
             worker = self.workers[i] = <Worker*>self.allocate(sizeof(Worker))
             worker.decoded = self.allocate(decoded_bytes(&self.x.rows, 1)
                                            + decoded_bytes(&self.y.rows, 1) + sizeof(double))
-            worker.unpacked = self.allocate(min(width, m) * d * size)
+            worker.unpacked = self.allocate(min(width, m) * self.point_bytes())
             if self.n_chunks == 1:
-                worker.rows = self.scratch(min(self.band, n))
+                worker.rows = self.allocate(min(self.band, n) * self.point_bytes())
             if self.n_bands == 1:
-                worker.panels = self.scratch(min(self.chunk, round_up(m, width)))
+                worker.panels = self.allocate(min(self.chunk, round_up(m, width))
+                                              * self.point_bytes())
         if self.n_chunks > 1:
-            self.share(&self.rows, n)
-            Centring(self, False).run(n, team, n_workers)
+            self.share(&self.rows.values, n)
         if self.n_bands > 1:
-            self.share(&self.panels, round_up(m, width))
-            Centring(self, True).run(m, team, n_workers)
-        return team.run(self, self.n_bands * self.n_chunks, n_workers)
+            self.share(&self.panels.values, round_up(m, width))
+        self.centres_once = self.x is self.y and self.n_chunks > 1 and self.n_bands > 1
+        self.panels.sizes = self.allocate(round_up(m, width) * size)
+        self.rows.sizes = self.panels.sizes if self.centres_once else self.allocate(n * size)
+        return team.run(self, self.n_bands * self.n_chunks, n_workers, 2 * ceil_div(d, SUM_SLAB))
 
-    cdef Centred scratch(self, Py_ssize_t n) except *:
-        cdef Py_ssize_t size = item_size(self.out.single)
-        return Centred(self.allocate(n * self.recipe.d * size), self.allocate(n * size))
-
-    cdef int share(self, Centred* points, Py_ssize_t n) except -1:
+    cdef int share(self, void** values, Py_ssize_t n) except -1:
         """Make room for n points. NumPy asks for huge pages, which are far cheaper to touch."""
-        cdef Py_ssize_t size = item_size(self.out.single)
-        self.hold_array(&points.values, np.empty(n * self.recipe.d * size + 64, np.uint8))
-        points.values = <void*>round_up(<uintptr_t>points.values, 64)
-        points.sizes = self.allocate(n * size)
+        self.hold_array(values, np.empty(n * self.point_bytes() + 64, np.uint8))
+        values[0] = <void*>round_up(<uintptr_t>values[0], 64)
         return 0
 
-    cdef bint step(self, int index, Py_ssize_t task, Py_ssize_t step) noexcept nogil:
-        cdef Worker* worker = self.workers[index]
-        cdef Py_ssize_t i, n_doubtful, top = task % self.n_bands * self.band
+    cdef bint step(self, int worker, Py_ssize_t task, Py_ssize_t step) noexcept nogil:
+        if self.round % 2:
+            self.fill(self.workers[worker], task, self.round // 2 * SUM_SLAB)
+        else:
+            self.centre(self.workers[worker], task, self.round // 2 * SUM_SLAB)
+        return False
+
+    cdef void centre(self, Worker* worker, Py_ssize_t task, Py_ssize_t begin) noexcept nogil:
+        cdef const Recipe* recipe = &self.recipe
+        cdef Py_ssize_t panel, first, n_tasks = self.n_bands * self.n_chunks
+        cdef Py_ssize_t width = panel_points(recipe), n_panels = ceil_div(self.out.d, width)
+        cdef void* rows = worker.unpacked
+        if self.n_bands > 1:
+            for panel in range(task * n_panels // n_tasks, (task + 1) * n_panels // n_tasks):
+                first = panel * width
+                if self.centres_once:
+                    rows = centred_from(recipe, begin, self.rows, first).values
+                write_panels(recipe, begin, &self.y.rows, first, min(width, self.out.d - first),
+                             centred_from(recipe, begin, self.panels, first), rows)
+        if self.n_chunks > 1 and not self.centres_once:
+            first = task * self.out.n // n_tasks
+            write_rows(recipe, begin, &self.x.rows, first,
+                       (task + 1) * self.out.n // n_tasks - first,
+                       centred_from(recipe, begin, self.rows, first))
+
+    cdef void fill(self, Worker* worker, Py_ssize_t task, Py_ssize_t begin) noexcept nogil:
+        cdef const Recipe* recipe = &self.recipe
+        cdef Py_ssize_t top = task % self.n_bands * self.band, i = top
         cdef Py_ssize_t column = task // self.n_bands * self.chunk
         cdef Py_ssize_t n_columns = min(self.chunk, self.out.d - column)
         cdef Py_ssize_t bottom = min(top + self.band,
                                      column + n_columns if self.mirrored else self.out.n)
-        cdef Centred rows
+        cdef Centred rows = centred_from(recipe, begin, self.rows, top)
+        cdef Centred panels = centred_from(recipe, begin, self.panels, column)
         cdef Matrix tile
         if top >= bottom:
-            return False
-        if step == 0:
-            self.fetch(worker, top, bottom - top, column, n_columns)
-        i = top
+            return
+        if self.n_chunks == 1:
+            rows.values = worker.rows
+            write_rows(recipe, begin, &self.x.rows, top, bottom - top, rows)
+        if self.n_bands == 1:
+            panels.values = worker.panels
+            write_panels(recipe, begin, &self.y.rows, column, n_columns, panels, worker.unpacked)
         while i < bottom:
-            rows = centred_from(&self.recipe, worker.rows, i - top)
             tile = part(&self.out, i, min(tiles.tile_rows, bottom - i), column, n_columns)
-            n_doubtful = tiles.fill_rows(&self.recipe, &rows, &worker.panels, step * SUM_SLAB,
-                                         &tile, worker.doubtful)
-            self.look_again(worker, n_doubtful, i, column, n_columns)
-            i += tile.n
-        if (step + 1) * SUM_SLAB < self.recipe.d:
-            return True
-        if self.mirrored:
+            self.look_again(
+                worker, tiles.fill_rows(recipe, &rows, &panels, begin, &tile, worker.doubtful), i,
+                column, n_columns,
+            )
+            i, rows = i + tile.n, centred_from(recipe, begin, rows, tile.n)
+        if self.mirrored and begin + SUM_SLAB >= recipe.d:
             mirror(self.out, top, min(bottom, column), column, n_columns)
-        return False
-
-    cdef void fetch(self, Worker* worker, Py_ssize_t top, Py_ssize_t n, Py_ssize_t column,
-                    Py_ssize_t m) noexcept nogil:
-        if self.n_chunks > 1:
-            worker.rows = centred_from(&self.recipe, self.rows, top)
-        else:
-            write_rows(&self.recipe, &self.x.rows, top, n, worker.rows, worker.decoded)
-        if self.n_bands > 1:
-            worker.panels = centred_from(&self.recipe, self.panels, column)
-        else:
-            write_panels(&self.recipe, &self.y.rows, column, m, worker.panels, worker.decoded,
-                         worker.unpacked)
 
     cdef void look_again(self, Worker* worker, Py_ssize_t n, Py_ssize_t top, Py_ssize_t column,
                          Py_ssize_t n_columns) noexcept nogil:
@@ -236,36 +269,6 @@ cdef class CentredMatrix(Job):
             canonical_distances(&self.metric, &a, 0, &b, &only, 1, &distance)
             if not enter(&self.metric, distance, &a, 0, &b, 0, &self.out, i, j):
                 self.unrepresentable = True
-
-
-@cython.final
-cdef class Centring(Job):
-    """Writes a matrix's rows, or its panels. A task is the widest panel's number of points."""
-
-    cdef CentredMatrix matrix
-    cdef bint in_panels
-    cdef Py_ssize_t n
-
-    def __init__(self, CentredMatrix matrix, bint in_panels):
-        self.matrix, self.in_panels = matrix, in_panels
-
-    cdef int run(self, Py_ssize_t n, Team team, int n_workers) except -1:
-        self.n = n
-        return team.run(self, ceil_div(n, MAX_PANEL_WIDTH), n_workers)
-
-    cdef bint step(self, int index, Py_ssize_t task, Py_ssize_t step) noexcept nogil:
-        cdef const Recipe* recipe = &self.matrix.recipe
-        cdef Worker* worker = self.matrix.workers[index]
-        cdef Py_ssize_t first = task * MAX_PANEL_WIDTH
-        cdef Py_ssize_t n = min(<Py_ssize_t>MAX_PANEL_WIDTH, self.n - first)
-        if self.in_panels:
-            write_panels(recipe, &self.matrix.y.rows, first, n,
-                         centred_from(recipe, self.matrix.panels, first), worker.decoded,
-                         worker.unpacked)
-        else:
-            write_rows(recipe, &self.matrix.x.rows, first, n,
-                       centred_from(recipe, self.matrix.rows, first), worker.decoded)
-        return False
 
 
 cdef scattered(points, Py_ssize_t size, double step):

@@ -182,6 +182,7 @@ cdef class WantedSums(Sums):
         self.metric, self.stored, self.spans = distance.metric, StoredPoints(points), spans
         self.data = self.stored.rows.points
         cdef Py_ssize_t i, d = self.data.d, row_bytes = d * sizeof(double)
+        cdef Py_ssize_t slab_bytes = min(d, SUM_SLAB) * sizeof(double)
         cdef Worker* worker
         self.by_products = self.metric.report == ROOT and d >= LEAST_CENTRED_COLUMNS
         self.chunk = chunk_points(row_bytes, MAX_CHUNK)
@@ -196,7 +197,7 @@ cdef class WantedSums(Sums):
                                   self.allocate(MAX_TILE_ROWS * sizeof(double)))
             worker.panels = Centred(self.allocate(self.chunk * row_bytes),
                                     self.allocate(self.chunk * sizeof(double)))
-            worker.unpacked = <double*>self.allocate(MAX_PANEL_WIDTH // 2 * row_bytes)
+            worker.unpacked = <double*>self.allocate(MAX_PANEL_WIDTH // 2 * slab_bytes)
             worker.keys = <double*>self.allocate(MAX_TILE_ROWS * self.chunk * sizeof(double))
 
     cdef Py_ssize_t pair_cost(self) noexcept:
@@ -230,11 +231,12 @@ cdef class WantedSums(Sums):
     cdef void sweep(self, Worker* worker, const Py_ssize_t* listed, Py_ssize_t n,
                     Py_ssize_t width) noexcept nogil:
         cdef Matrix tile = Matrix(worker.keys, 0, width, self.chunk, 1, False)
-        cdef Py_ssize_t r
+        cdef Py_ssize_t r, slab
         if self.by_products:
             read_row(&self.data, worker.point, <double*>worker.recipe.frame.centre)
-            write_panels(&worker.recipe, &self.stored.rows, worker.point, width, worker.panels,
-                         NULL, worker.unpacked)
+            for slab in range(ceil_div(self.data.d, SUM_SLAB)):
+                write_panels(&worker.recipe, slab * SUM_SLAB, &self.stored.rows, worker.point,
+                             width, self.panels_of(worker, slab), worker.unpacked)
         else:
             tiles.pack_panels(&self.data, worker.point, width, False, worker.panels.values)
         while n > 0:
@@ -247,6 +249,10 @@ cdef class WantedSums(Sums):
                 self.add(listed[r], worker.keys + r * self.chunk, worker.point,
                          worker.point + width)
             listed, n = listed + tile.n, n - tile.n
+
+    cdef inline Centred panels_of(self, Worker* worker, Py_ssize_t slab) noexcept nogil:
+        return Centred(<double*>worker.panels.values + slab * SUM_SLAB * self.chunk,
+                       worker.panels.sizes)
 
     cdef void fill_directly(self, Worker* worker, const Py_ssize_t* listed,
                             const Matrix* tile) noexcept nogil:
@@ -261,14 +267,17 @@ cdef class WantedSums(Sums):
 
     cdef void fill_by_products(self, Worker* worker, const Py_ssize_t* listed,
                                const Matrix* tile) noexcept nogil:
-        cdef Py_ssize_t r, s, slab, n_doubtful = 0
+        cdef const Recipe* recipe = &worker.recipe
+        cdef Py_ssize_t r, s, slab, begin, n_doubtful = 0
         cdef int64_t point
-        for r in range(tile.n):
-            write_rows(&worker.recipe, &self.stored.rows, listed[r], 1,
-                       centred_from(&worker.recipe, worker.rows, r), NULL)
+        cdef Centred panels
         for slab in range(ceil_div(self.data.d, SUM_SLAB)):
-            n_doubtful = tiles.fill_rows(&worker.recipe, &worker.rows, &worker.panels,
-                                         slab * SUM_SLAB, tile, worker.doubtful)
+            begin, panels = slab * SUM_SLAB, self.panels_of(worker, slab)
+            for r in range(tile.n):
+                write_rows(recipe, begin, &self.stored.rows, listed[r], 1,
+                           centred_from(recipe, begin, worker.rows, r))
+            n_doubtful = tiles.fill_rows(recipe, &worker.rows, &panels, begin, tile,
+                                         worker.doubtful)
         for s in range(n_doubtful):
             r, point = worker.doubtful[s] // tile.d, worker.point + worker.doubtful[s] % tile.d
             canonical_distances(&self.metric, &self.data, listed[r], &self.data, &point, 1,

@@ -15,20 +15,72 @@ typedef f64v Tile[TILE_ROWS][TILE_VECTORS];
 
 INLINE int lanes_of(int single) { return single ? LANES32 : LANES64; }
 
+/* Transposes a square of values, with a row in each vector. */
+INLINE void transpose32(f32v *x)
+{
+    UNROLL for (int round = 1; round < LANES32; round *= 2) {
+        f32v dealt[LANES32];
+        UNROLL for (int r = 0; r < LANES32; r++)
+            dealt[r] = alternate(x[2 * r % LANES32], x[2 * r % LANES32 + 1], 2 * r / LANES32);
+        UNROLL for (int r = 0; r < LANES32; r++)
+            x[r] = dealt[r];
+    }
+}
+
+INLINE void transpose64(f64v *x)
+{
+    UNROLL for (int gap = 1; gap < LANES64; gap *= 2) {
+        const i64v later = (lane_numbers() & gap) != 0;
+        UNROLL for (int r = 0; r < LANES64; r++)
+            if (r & gap) {
+                const f64v a = x[r - gap], b = x[r];
+                x[r - gap] = select64(later, swap_lanes(b, gap), a);
+                x[r] = select64(later, b, swap_lanes(a, gap));
+            }
+    }
+}
+
+/* Moves a vector's worth of columns from j, of as many rows, into a panel's lanes. */
+INLINE void pack_square(int source_single, int single, const void *const *rows, ptrdiff_t j,
+                        f64v *out)
+{
+    if (single) {
+        f32v x[LANES32];
+        UNROLL for (int r = 0; r < LANES32; r++)
+            x[r] = source_single ? load32(element(rows[r], j, 1))
+                                 : narrow_both(get_lanes(rows[r], j, 0),
+                                               get_lanes(rows[r], j + LANES64, 0));
+        transpose32(x);
+        UNROLL for (int c = 0; c < LANES32; c++)
+            store32(out + (j + c) * TILE_VECTORS, x[c]);
+    } else {
+        f64v x[LANES64];
+        UNROLL for (int r = 0; r < LANES64; r++)
+            x[r] = get_lanes(rows[r], j, source_single);
+        transpose64(x);
+        UNROLL for (int c = 0; c < LANES64; c++)
+            store64(out + (j + c) * TILE_VECTORS, x[c]);
+    }
+}
+
 INLINE void pack_as(int source_single, int single, const Matrix *data, ptrdiff_t first,
                     ptrdiff_t n, void *panels)
 {
-    const int width = TILE_VECTORS * lanes_of(single);
+    const int lanes = lanes_of(single), width = TILE_VECTORS * lanes;
     const ptrdiff_t d = data->d;
-    enum { RUN = 8 }; /* points read together, each from its own cache line */
-    for (ptrdiff_t i = 0; i < (n + width - 1) / width * width; i += RUN < width ? RUN : width) {
-        const void *rows[RUN];
-        UNROLL for (int r = 0; r < RUN; r++) /* the last point fills the last panel */
+    for (ptrdiff_t i = 0; i < (n + width - 1) / width * width; i += lanes) {
+        const void *rows[LANES32];
+        UNROLL for (int r = 0; r < lanes; r++) /* the last point fills the last panel */
             rows[r] = element(data->data, (first + (i + r < n ? i + r : n - 1)) * data->row_step,
                               source_single);
         void *out = element(panels, i / width * width * d + i % width, single);
+        if (d >= lanes) {
+            for (ptrdiff_t j = 0; j < d; j += lanes) /* the last square may overlap another */
+                pack_square(source_single, single, rows, j + lanes < d ? j : d - lanes, out);
+            continue;
+        }
         for (ptrdiff_t j = 0; j < d; j++)
-            UNROLL for (int r = 0; r < (RUN < width ? RUN : width); r++)
+            UNROLL for (int r = 0; r < lanes; r++)
                 if (single && source_single) /* as bits, which may be an integer's */
                     memcpy(element(out, j * width + r, 1), element(rows[r], j, 1), sizeof(float));
                 else

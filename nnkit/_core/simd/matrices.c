@@ -30,6 +30,11 @@ INLINE double centre_point(const double *centre, const void *point, int point_si
             put_lanes(out, j, single, x);
             squares[v] = fma64(x, x, squares[v]);
         }
+    for (; j + LANES64 <= d; j += LANES64) {
+        f64v x = get_lanes(point, j, point_single) - load64(centre + j);
+        put_lanes(out, j, single, x);
+        squares[0] = fma64(x, x, squares[0]);
+    }
     double square = total64((squares[0] + squares[1]) + (squares[2] + squares[3]));
     for (; j < d; j++) {
         double x = get(point, j, point_single) - centre[j];
@@ -47,17 +52,19 @@ static void centre_points(const Recipe *recipe, const Matrix *points, const Cent
     for (ptrdiff_t i = 0; i < points->n; i++) {
         const void *from = element(points->data, i * points->row_step, points->single);
         void *to = element(out->values, i * d, single);
+#define FIX(a) fix_point(&recipe->frame, from, a, d, to)
 #define CENTRE(a, b) centre_point(centre, from, a, d, to, b)
         if (recipe->pairing == MAXIMA)
-            ((uint32_t *)out->sizes)[i] = points->single ? fix_point(&recipe->frame, from, 1, d, to)
-                                                         : fix_point(&recipe->frame, from, 0, d, to);
+            ((uint32_t *)out->sizes)[i] += points->single ? FIX(1) : FIX(0);
         else
             put(out->sizes, i, single,
-                points->single ? (single ? CENTRE(1, 1) : CENTRE(1, 0))
-                               : (single ? CENTRE(0, 1) : CENTRE(0, 0)));
+                get(out->sizes, i, single) + (points->single
+                                                  ? (single ? CENTRE(1, 1) : CENTRE(1, 0))
+                                                  : (single ? CENTRE(0, 1) : CENTRE(0, 0))));
         if (points->d > d && get(from, d, points->single))
             put(out->sizes, i, single, NAN);
 #undef CENTRE
+#undef FIX
     }
 }
 
@@ -66,16 +73,16 @@ enum { COLUMNS_AHEAD = 12 }; /* of a panel, which comes from the level-2 cache *
 #define EACH \
     UNROLL for (int r = 0; r < TILE_ROWS; r++) UNROLL for (int v = 0; v < TILE_VECTORS; v++)
 
-/* Sums a `term` of each row's value q and each point's value x, from column j to `end`. The sums of
+/* Sums a `term` of each row's value q and each point's value x, over d columns. The sums of
  * a run keep their own type, since gcc holds a cast one twice, and spills. */
 #define SUM_COLUMNS(name, real, vector, run, term)                                                 \
-    INLINE void name(const void *const *rows, const void *panel, ptrdiff_t j, ptrdiff_t end,       \
-                     void *out)                                                                    \
+    INLINE void name(const void *const *rows, const void *panel, ptrdiff_t d, void *out)           \
     {                                                                                              \
+        ptrdiff_t j = 0;                                                                           \
         vector(*totals)[TILE_VECTORS] = out;                                                       \
         EACH totals[r][v] = (vector){0};                                                           \
         do {                                                                                       \
-            const ptrdiff_t stop = j + run < end ? j + run : end;                                  \
+            const ptrdiff_t stop = j + run < d ? j + run : d;                                      \
             vector sums[TILE_ROWS][TILE_VECTORS];                                                  \
             EACH sums[r][v] = (vector){0};                                                         \
             _Pragma("GCC unroll 4") do {                                                           \
@@ -88,7 +95,7 @@ enum { COLUMNS_AHEAD = 12 }; /* of a panel, which comes from the level-2 cache *
             } while (++j < stop);                                                                  \
             EACH totals[r][v] += sums[r][v];                                                       \
             __asm__("" : : "r"(totals) : "memory"); /* which leaves the registers to the sums */   \
-        } while (j < end);                                                                         \
+        } while (j < d);                                                                           \
     }
 SUM_COLUMNS(sum_products32, float, f32v, SUM_RUN, fma32(x, q, sum))
 SUM_COLUMNS(sum_products64, double, f64v, SUM_RUN, fma64(x, q, sum))
@@ -157,7 +164,7 @@ INLINE void copy_lanes(void *to, const void *from, size_t n_bytes)
                                      ptrdiff_t begin, Matrix out, int32_t *doubtful)               \
     {                                                                                              \
         enum { WIDTH = TILE_VECTORS * LANES##bits };                                               \
-        const ptrdiff_t d = recipe.d, end = begin + SUM_SLAB < d ? begin + SUM_SLAB : d;           \
+        const ptrdiff_t d = recipe.d - begin < SUM_SLAB ? recipe.d - begin : SUM_SLAB;             \
         const void *rows[TILE_ROWS];                                                               \
         ptrdiff_t n_doubtful = 0;                                                                  \
         UNROLL for (int r = 0; r < TILE_ROWS; r++)                                                 \
@@ -169,11 +176,11 @@ INLINE void copy_lanes(void *to, const void *from, size_t n_bytes)
             for (int r = 0; r < out.n; r++)                                                        \
                 __builtin_prefetch((real *)out.data + r * out.row_step + i + n - 1);               \
             if (pairing == MAXIMA)                                                                 \
-                sum_maxima(rows, panel, begin, end, sums);                                         \
+                sum_maxima(rows, panel, d, sums);                                                  \
             else if (pairing == PRODUCTS)                                                          \
-                sum_products##bits(rows, panel, begin, end, sums);                                 \
+                sum_products##bits(rows, panel, d, sums);                                          \
             else                                                                                   \
-                sum_squares##bits(rows, panel, begin, end, sums);                                  \
+                sum_squares##bits(rows, panel, d, sums);                                           \
             for (int r = 0; r < out.n; r++) {                                                      \
                 real *to = (real *)out.data + r * out.row_step + i;                                \
                 uint64_t lanes = 0;                                                                \
@@ -183,7 +190,7 @@ INLINE void copy_lanes(void *to, const void *from, size_t n_bytes)
                     UNROLL for (int v = 0; v < TILE_VECTORS; v++)                                  \
                         sums[r][v] = add_sums##bits(pairing, sums[r][v], earlier[v]);              \
                 }                                                                                  \
-                if (end == d)                                                                      \
+                if (begin + d == recipe.d)                                                         \
                     lanes = finish_sums##bits(pairing, &recipe, (const real *)x.sizes + r,         \
                                               (const real *)y.sizes + i, sums[r]);                 \
                 for (lanes &= ~(uint64_t)0 >> (64 - n); lanes; lanes &= lanes - 1)                 \

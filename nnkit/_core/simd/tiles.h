@@ -371,12 +371,12 @@ typedef struct {
     int (*store_distances)(const Finish *finish, const double *keys, ptrdiff_t n, void *out);
 
     /* matrices.c. Under MAXIMA, every point's magnitudes must sum to less than 2^31. */
-    /* Writes contiguous rows. A point with a further coordinate that is not 0 gets a size of
-     * NaN, which leaves all its pairs in doubt. */
+    /* Writes contiguous rows, and adds to their sizes. A point with a further coordinate that is
+     * not 0 gets a size of NaN, which leaves all its pairs in doubt. */
     void (*centre_points)(const Recipe *recipe, const Matrix *points, const Centred *out);
-    /* Adds the slab of columns from `begin` to up to a tile of rows of `out`. The last slab turns
-     * the sums into distances, and lists the places of those that need a second look, as if `out`
-     * were contiguous. It returns how many. The panels' sizes are padded to a whole panel. */
+    /* Adds to a tile of `out` the slab from `begin`, which is all that the points hold. The last
+     * slab turns the sums into distances, and lists the places of those that need a second look, as
+     * if `out` were contiguous. It returns how many. Sizes are padded to a whole panel. */
     ptrdiff_t (*fill_rows)(const Recipe *recipe, const Centred *rows, const Centred *panels,
                            ptrdiff_t begin, const Matrix *out, int32_t *doubtful);
 

@@ -116,7 +116,8 @@ def paired(Distance distance, x, y, cnp.ndarray out, Team team):
     """Fill the (n, 1) `out` from CSR matrices of n rows or of 1. Return as `pairwise` does."""
     cdef SparsePaired job = SparsePaired()
     job.metric = distance.metric
-    job.x, job.y = CsrRows(x, job.metric.summand, team), CsrRows(y, job.metric.summand, team)
+    settings = job.metric.summand, team, counted_by(&job.metric) != 0  # only counts need sizes
+    job.x, job.y = CsrRows(x, *settings), CsrRows(y, *settings)
     job.hold_matrix(&job.out, out)
     team.run(job, ceil_div(job.out.n, TASK_PAIRS), team.workers(4.0 * (x.nnz + y.nnz)))
     return not job.unrepresentable

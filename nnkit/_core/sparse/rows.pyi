@@ -2,7 +2,9 @@ from nnkit._core.runtime.team import Team
 from nnkit._core.runtime.types import Ids, Sparse, Values
 
 class CsrRows:
-    def __init__(self, matrix: Sparse) -> None: ...
+    def __init__(
+        self, matrix: Sparse, kind: int = ..., team: Team = ..., measured: bool = True
+    ) -> None: ...
 
 def appended(
     arrays: tuple[Ids, Ids, Values], n: int, more: tuple[Ids, Ids, Values]

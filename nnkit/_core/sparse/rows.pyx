@@ -12,7 +12,7 @@ from libc.stdint cimport int32_t, int64_t
 from libc.string cimport memset
 
 from nnkit._core.metric.distance cimport HALF, DistanceView
-from nnkit._core.runtime.matrix cimport value
+from nnkit._core.runtime.matrix cimport address, value
 from nnkit._core.runtime.spans cimport Pass, Spans
 from nnkit._core.runtime.team cimport Arena, Team, tiles
 from nnkit._core.runtime.tiles cimport (
@@ -71,28 +71,33 @@ cdef class TidyCopy(RowPass):
 
 cdef inline bint copy_columns(const index* columns, const int64_t* offsets, Py_ssize_t n,
                               int64_t width, int32_t* out) noexcept nogil:
-    """Say whether each row's columns ascend, within the width."""
-    cdef Py_ssize_t i, s
-    cdef int is_wrong = 0
-    for s in range(offsets[0], offsets[n]):
+    """Say whether each row's columns ascend, within the width.
+
+    They do if they fall only where a row begins. Counting that needs no loop over each short row.
+    """
+    cdef Py_ssize_t i, s, first = offsets[0], stop = offsets[n], n_falls = 0
+    cdef bint is_beyond = False
+    if first < stop:
+        out[first] = <int32_t>columns[first]
+    for s in range(first + 1, stop):
         out[s] = <int32_t>columns[s]
+        n_falls += columns[s] <= columns[s - 1]
     for i in range(n):
-        if offsets[i] < offsets[i + 1]:
-            is_wrong |= (columns[offsets[i]] < 0) | (columns[offsets[i + 1] - 1] >= width)
-        for s in range(offsets[i] + 1, offsets[i + 1]):
-            is_wrong |= columns[s] <= columns[s - 1]
-    return not is_wrong
+        if (s := offsets[i]) < offsets[i + 1]:
+            is_beyond |= (columns[s] < 0) | (columns[offsets[i + 1] - 1] >= width)
+            n_falls -= s > first and columns[s] <= columns[s - 1]
+    return not (n_falls or is_beyond)
 
 
 cdef inline bint copy_values(const real* values, int64_t start, int64_t end,
                              real* out) noexcept nogil:
     """Say whether none is 0."""
     cdef Py_ssize_t s
-    cdef int has_zero = 0
+    cdef real zero = 0, one = 1, has_zero = 0  # as a float, which lets the compiler use vectors
     for s in range(start, end):
         out[s] = values[s]
-        has_zero |= values[s] == 0
-    return not has_zero
+        has_zero = one if values[s] == zero else has_zero
+    return has_zero == 0
 
 
 def tidy_copy(matrix, Team team):
@@ -156,17 +161,18 @@ cdef class CsrRows(Arena):
     """A valid (n, d) CSR matrix, with ascending columns, as kernels read it."""
 
     def __init__(self, matrix, Summand kind=SQUARED_GAP, Team team=Team(1), bint measured=True):
-        """Rows that are not `measured` have no sizes, and serve only for reading cells."""
+        """The sizes are under this `kind` of summand. Rows that are not `measured` have none."""
         arrays = (
             np.ascontiguousarray(matrix.indptr, np.int64),
             np.ascontiguousarray(matrix.indices, np.int32),
             np.ascontiguousarray(matrix.data, np.float64),
         )
         cdef Sizes job = Sizes()
-        job.rows, job.kind, job.sizes = self, kind, np.empty(matrix.shape[0])
-        self.adopt(arrays, job.sizes.base, matrix.shape[0], matrix.shape[1])
+        sizes = np.empty(matrix.shape[0]) if measured else None
+        self.adopt(arrays, sizes, matrix.shape[0], matrix.shape[1])
         self.longest = (arrays[0][1:] - arrays[0][:self.csr.n]).max(initial=0)
         if measured:
+            job.rows, job.kind, job.sizes = self, kind, sizes
             job.run(<Pass>Sizes.visit, arrays[0], team)
 
     cdef int adopt(self, arrays, sizes, Py_ssize_t n, Py_ssize_t d) except -1:
@@ -185,16 +191,25 @@ cdef class CsrRows(Arena):
         return longer
 
 
-cdef double size_of(Summand kind, SparseRow row) noexcept nogil:
-    cdef double high = 0, low = 0
+cdef inline double size_under(Summand kind, SparseRow row) noexcept nogil:
+    """Add four terms at a time, so that each passes through three roundings of a sum in all."""
+    cdef double high = 0, low = 0, rest = 0
+    cdef const double* x
     cdef Py_ssize_t s
-    if kind == SQUARED_GAP or kind == NEGATED_PRODUCT:
-        for s in range(row.n):
-            add_unrounded(&high, &low, row.values[s] * row.values[s])
-    else:
-        for s in range(row.n):
-            add_unrounded(&high, &low, summand_of(kind, row.values[s], 0))
+    for s in range(row.n >> 2):
+        x = row.values + 4 * s
+        add_unrounded(&high, &low, (summand_of(kind, x[0], 0) + summand_of(kind, x[2], 0))
+                      + (summand_of(kind, x[1], 0) + summand_of(kind, x[3], 0)))
+    for s in range(row.n & ~3, row.n):
+        rest += summand_of(kind, row.values[s], 0)
+    add_unrounded(&high, &low, rest)
     return high + low
+
+
+cdef double size_of(Summand kind, SparseRow row) noexcept nogil:
+    if kind == SQUARED_GAP or kind == NEGATED_PRODUCT:  # as a constant, which makes its own loop
+        return size_under(SQUARED_GAP, row)
+    return size_under(kind, row)
 
 
 cdef inline double in_order(const double* sums) noexcept nogil:
@@ -297,22 +312,19 @@ cdef class Directions(RowPass):
     cdef Py_ssize_t visit(self, Py_ssize_t first, Py_ssize_t stop, Py_ssize_t _) noexcept nogil:
         cdef Matrix values = self.values
         cdef double[8] sums
-        cdef double largest, factor
+        cdef double largest, factor, x
         cdef double* unit
         cdef Py_ssize_t i, s, start, n
         values.row_step = 1  # as a constant, which lets the compiler use vectors
         for i in range(first, stop):
             start, unit = self.offsets[i], &self.unit[self.new_offsets[i]]
             n, unit[0] = self.offsets[i + 1] - start, 1
-            for s in range(n):
-                unit[s] = value(&values, start + s, 0)
-            largest = tiles.largest_magnitude(unit, n, False)
-            for s in range(n):
-                unit[s] /= largest
+            largest = tiles.largest_magnitude(address(&values, start, 0), n, values.single)
             for s in range(8):
                 sums[s] = 0
             for s in range(n):
-                sums[self.columns[start + s] & 7] += unit[s] * unit[s]
+                unit[s] = x = value(&values, start + s, 0) / largest
+                sums[self.columns[start + s] & 7] += x * x
             factor = 1 / sqrt(in_order(sums) or 1)
             for s in range(n):
                 unit[s] *= factor

@@ -202,7 +202,7 @@ cdef class FullScan(SparseScan):
     cdef void trust_within(self, double tolerance, double least) noexcept:
         """Doubt the keys whose relative error may be over a tolerance, and any up to `least`."""
         # An overlap is rounded once for each shared column, and the rest of a key a few times.
-        cdef Py_ssize_t n_roundings = min(self.rows.longest, self.postings.rows.longest) + 6
+        cdef Py_ssize_t n_roundings = min(self.rows.longest, self.postings.rows.longest) + 8
         self.share, self.doubtful = n_roundings * 0.5 * DBL_EPSILON / tolerance, least
         if self.counted or self.metric.summand == NEGATED_PRODUCT:  # merging would do no better
             self.share, self.doubtful = 0, -DBL_MAX
