@@ -5,7 +5,7 @@ from functools import cache
 import numpy as np
 
 from bench import datasets
-from bench.judges import TOLERANCE
+from bench.judges import count_found, distances_to
 from bench.processes import worker
 
 K = 10
@@ -28,18 +28,12 @@ def split(name: str) -> tuple[np.ndarray, np.ndarray]:
     return X[:-N_QUERIES], X[-N_QUERIES:]
 
 
-def _distances(name: str, ids: np.ndarray) -> np.ndarray:
-    X, Q = split(name)
-    differences = (X[column] - Q[: len(ids)] for column in ids.T)
-    return np.sqrt([np.einsum("ij,ij->i", each, each) for each in differences]).T
-
-
 def _scan(name: str) -> np.ndarray:
     import faiss
 
     X, Q = split(name)
     # Twice as many as needed, since faiss's products round more than differences do.
-    return np.sort(_distances(name, faiss.knn(Q, X, 2 * K)[1]))[:, K - 1]
+    return np.sort(distances_to(X, Q, faiss.knn(Q, X, 2 * K)[1]))[:, K - 1]
 
 
 @cache
@@ -55,7 +49,5 @@ def kth_distances(name: str) -> np.ndarray:
 
 def recall(name: str, ids: np.ndarray) -> float:
     """Score answers to the first queries by the share of true neighbours found, ties included."""
-    ids = np.sort(ids.astype(np.int64))
-    counted = np.diff(ids, prepend=-1) > 0  # neither a repeat nor the -1 of an empty place
-    limits = kth_distances(name)[: len(ids), None] * (1 + TOLERANCE)
-    return float(np.mean(counted & (_distances(name, ids) <= limits)))
+    (X, Q), m = split(name), len(ids)
+    return float(count_found(X, Q[:m], ids, kth_distances(name)[:m]).mean() / K)

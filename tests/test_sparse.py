@@ -13,6 +13,8 @@ from sklearn.base import clone
 from sparse_tables import METRICS, SQUARES, suited, table
 
 import nnkit
+from nnkit._core.runtime.team import Team
+from nnkit._core.sparse.rows import tidy_copy
 
 FORMATS = [sparse.csr_array, sparse.csr_matrix, sparse.csc_array, sparse.coo_matrix]
 
@@ -233,8 +235,21 @@ def test_unsorted_repeated_and_zero_entries_are_read_and_left_alone():
     assert X.indices.tolist() == [2, 0, 2, 1, 1, 1]
 
 
+@given(st.lists(st.lists(st.integers(-1, 5), max_size=3), min_size=1, max_size=5))
+def test_only_tidy_rows_are_copied_as_they_are(rows):
+    X = sparse.csr_array((len(rows), 5))
+    X.indices, X.indptr = (
+        np.array([j for row in rows for j in row], np.int32),
+        np.cumsum([0, *map(len, rows)]),
+    )
+    X.data = np.ones(len(X.indices))
+    is_tidy = all(row == sorted(set(row) - {-1, 5}) for row in rows)
+    assert (tidy_copy(X, Team(1)) is not None) == is_tidy
+
+
 X = sparse.csr_array(np.eye(6))
 REFUSALS = [
+    (lambda: nnkit.knn(X, k=1, metric="seuclidean"), "must be dense"),
     (lambda: nnkit.knn(X, k=1, metric="chebyshev"), "needs metric='euclidean'"),
     (
         lambda: nnkit.pairwise_distances(np.eye(6), X, metric="chebyshev"),

@@ -182,11 +182,14 @@ class BruteEngine(Engine):
         return self._storage[: self.n_rows][rows]
 
     def points_at(self, rows: Ids | slice) -> Floats:
-        return np.ascontiguousarray(self.table.points[rows])
+        points = self.table.points
+        if isinstance(points, np.ndarray):
+            return np.ascontiguousarray(points[rows])
+        return points.decoded(rows, self.team)
 
     def points(self) -> Floats:
         points = self.table.points
-        return points if isinstance(points, np.ndarray) else points[:]
+        return points if isinstance(points, np.ndarray) else self.points_at(slice(None))
 
     def _search(
         self,

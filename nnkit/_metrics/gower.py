@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 if TYPE_CHECKING:
-    from collections.abc import Sequence
+    from collections.abc import Container, Sequence
 
     from nnkit._core.runtime.team import Team
     from nnkit._core.runtime.types import Doubles, Ids, Values
@@ -22,19 +22,21 @@ if TYPE_CHECKING:
 _WILD, _LEAST_ORDINARY = 1e9, 3
 
 
-def ranges_of(rows: Values, team: Team | None = None) -> Doubles:
-    """Return the range of each column, without its gaps and fill values."""
+def ranges_of(rows: Values, team: Team | None = None, categorical: Container[int] = ()) -> Doubles:
+    """Return the range of each column, without its gaps and fill values, or 0 for categories."""
     if len(rows) < 2:
         raise ValueError(
             f"ranges cannot be derived from n_samples={len(rows)}. Give them in metric_params."
         )
-    return np.array([_range_of(column.astype(np.float64)) for column in rows.T])
+    return np.array([0.0 if j in categorical else _range_of(x) for j, x in enumerate(rows.T)])
 
 
-def _range_of(column: Doubles) -> float:
-    values = column[~np.isnan(column)]
-    sizes = np.abs(values[values != 0])
-    if len(sizes) and sizes.max() > _WILD * sizes.min():
+def _range_of(column: Values) -> float:
+    values = column.astype(np.float64)
+    if (are_gaps := np.isnan(values)).any():
+        values = values[~are_gaps]
+    sizes = np.abs(values)
+    if ((sizes > 0) & (_WILD * sizes < sizes.max(initial=0))).any():
         values = np.unique(values)
         values = values[np.argsort(np.abs(values))]
         n_below = 1 + np.flatnonzero(np.abs(values[1:]) > _WILD * np.abs(values[:-1]))
@@ -50,7 +52,8 @@ def with_ranges(given: dict[str, Any], tables: Sequence[Table]) -> dict[str, Any
     categorical += _positions(params.pop("categorical", ()), columns).tolist()
     if "ranges" not in params:
         parts = [table.values for table in tables]
-        params["ranges"] = ranges_of(np.concatenate(parts) if parts[1:] else parts[0])
+        rows = np.concatenate(parts) if parts[1:] else parts[0]
+        params["ranges"] = ranges_of(rows, categorical=categorical)
     if np.shape(params["ranges"]) == (columns.width,):  # or else `Metric` refuses them
         is_category = np.isin(np.arange(columns.width), categorical)
         params["ranges"] = np.where(is_category, 0, params["ranges"])

@@ -26,6 +26,8 @@ _GAP_TYPES = ("NoneType", "NAType", "NaTType", "MaskedConstant")
 # How the categorical dtypes of pandas, polars and Arrow begin, in lower case.
 _CATEGORY_TYPES = ("categor", "enum", "dictionary")
 _CODE_BITS = 52
+# A shorter column is read faster than pandas finds its distinct values.
+_LEAST_CODED = 1000
 
 
 def has_gaps(cells: Cells) -> bool:
@@ -60,14 +62,14 @@ def read_cells(
     parts, found = [], []
     for j, (label, column) in enumerate(zip(labels, columns, strict=True)):
         where = f"Column {label!r} of {name}"
-        numbers, has_text = _read_column(np.asarray(column), where, cells == "mixed")
+        numbers, has_text = _read_coded(column, where, cells == "mixed")
         if has_text and categorical is not None and j not in categorical:
             raise TypeError(f"{where} has text, but the data has numbers there.")
         kind = getattr(column, "dtype", None) or column.type
         if has_text or str(kind).lower().startswith(_CATEGORY_TYPES):
             found.append(j)
         parts.append(numbers)
-    return np.stack(parts, 1).reshape(shape), True, tuple(found)
+    return as_floats(np.stack(parts).T, name, team)[0].reshape(shape), True, tuple(found)
 
 
 def is_gap(item: Any) -> bool:
@@ -86,6 +88,16 @@ def _unmasked(array: Any, name: str) -> Any:
     is_numeric = array.dtype.kind in "biuf"
     values = as_floats(array.filled(0), name)[0] if is_numeric else array.data.astype(object)
     return np.where(array.mask, np.float32("nan"), values)
+
+
+def _read_coded(column: Any, where: str, mixed: bool) -> tuple[Floats, bool]:
+    """Do as `_read_column` does. pandas' own text and categories need no object for each cell."""
+    is_own = hasattr(column, "factorize") and not isinstance(column.dtype, np.dtype)
+    if not (is_own and column.dtype.kind == "O" and len(column) >= _LEAST_CODED):
+        return _read_column(np.asarray(column), where, mixed)
+    codes, distinct = column.array.factorize(use_na_sentinel=False)
+    numbers, has_text = _read_column(np.asarray(distinct), where, mixed)
+    return numbers[codes], has_text
 
 
 def _read_column(column: Any, where: str, mixed: bool) -> tuple[Floats, bool]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from itertools import combinations_with_replacement
+from itertools import chain, combinations_with_replacement
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -15,16 +15,19 @@ from nnkit._core.metric.distance import Distance, squared_euclidean
 from nnkit._core.metric.pairwise import pairwise
 from nnkit._core.metric.rivals import Rivals
 from nnkit._core.metric.silhouette import BlockSums, GivenSums, WantedSums
+from nnkit._core.runtime.arrays import take
 from nnkit._core.runtime.team import Team
 from nnkit._core.sparse import pairwise as sparse_pairwise
 from nnkit._core.sparse import silhouette as sparse_silhouette
 from nnkit._core.sparse.postings import Postings
 from nnkit._linalg.origin import safe_origin
+from nnkit._metrics.metric import Metric
 from nnkit._progress import counted
 
 if TYPE_CHECKING:
-    from nnkit._core.runtime.types import Doubles, Floats, Ids, Sparse
-    from nnkit._metrics.metric import Metric
+    from collections.abc import Iterator
+
+    from nnkit._core.runtime.types import Doubles, Floats, Ids, Mask, Sparse
 
 # Smaller clusters cost less to evaluate than to rule out.
 _LARGE_CLUSTER = 64
@@ -34,6 +37,8 @@ _MOST_WANTED = 0.5
 _HALVED_ROWS, _HALVED_TERMS = 1000, 1 << 26
 # The sides of the blocks that those are taken in: for a few rows, and for more than eight blocks.
 _SMALL_SIDE, _LARGE_SIDE = 1020, 2040
+# Bounds are first tried on this many columns, of rows that have over eight times as many.
+_TRIAL_COLUMNS = 96
 # Distances from rows to clusters that are held at once.
 _BATCH_ENTRIES = 1 << 19
 # A mean this many cluster radii from the origin is rounded too coarsely to measure distances to.
@@ -64,6 +69,23 @@ def from_matrix(
     own, other = np.zeros(len(D)), np.full(len(D), np.inf)
     GivenSums(labels, starts, own, other).take(D, order, team)
     return own, other
+
+
+def from_dense(
+    points: Floats, order: Ids, labels: Ids, starts: Ids, metric: Metric, team: Team, verbose: bool
+) -> tuple[Doubles, Doubles]:
+    """Do the same from (n, d) points."""
+    n, d = points.shape
+    # Sorting and bounding so few rows costs a good share of their matrix, which is no larger.
+    if metric.record.is_norm and d > max(n, 8 * _TRIAL_COLUMNS):
+        few = np.ascontiguousarray(points[:, :: d // _TRIAL_COLUMNS][order])
+        norm = Metric("minkowski", metric.power, few.shape[1])
+        if SortedClusters(few, labels, starts, norm, team).rivals() is None:
+            D = np.empty((n, n))
+            centred.pairwise(metric.distance, points, points, 1, D, team, verbose)
+            return from_matrix(D, order, labels, starts, team)
+    clusters = SortedClusters(take(points, order, team), labels, starts, metric, team)
+    return clusters.mean_distances(verbose)
 
 
 def from_sparse(
@@ -114,43 +136,54 @@ class SortedClusters:
         self.points, self.labels, self.starts, self.sizes = points, labels, starts, np.diff(starts)
         self.metric, self.team = metric, team
         self.squared = squared_euclidean(points.shape[1])
+        self.n_large = int(np.count_nonzero(self.sizes >= _LARGE_CLUSTER))
+        # Each large cluster is a span of clusters, and all the small ones are another.
+        self.spans = np.array(sorted({*range(self.n_large + 1), len(self.sizes)}), np.int64)
 
     def mean_distances(self, verbose: bool) -> tuple[Doubles, Doubles]:
         """Return each point's mean distance to the rest of its cluster and the nearest other."""
         if self.metric.record.is_squared:
             return self._from_moments()
         own, other = np.zeros(len(self.points)), np.full(len(self.points), np.inf)
-        if not (self.metric.record.is_norm and self._from_rivals(own, other, verbose)):
+        if (batches := self.rivals()) is None:
             self._from_blocks(own, other, 0, len(own), verbose)
+        else:
+            self._from_rivals(own, other, batches, verbose)
         return own, other
 
-    def _from_rivals(self, own: Doubles, other: Doubles, verbose: bool) -> bool:
-        """Measure each point only to the clusters that bounds leave, or say that too many are."""
-        n_large = int(np.count_nonzero(self.sizes >= _LARGE_CLUSTER))
-        if n_large < 3:
-            return False
+    def rivals(self) -> Iterator[tuple[slice, Mask]] | None:
+        """Return batches of rows with the spans that bounds leave them, unless that is too many."""
+        if not self.metric.record.is_norm or self.n_large < 3:
+            return None
+        _, wanted = first = next(batches := self._bounded())
+        shares = wanted[:: len(wanted) // 257 + 1].mean(axis=0)
+        n_wanted = (shares * np.diff(self.starts[self.spans])).sum()
+        return None if n_wanted > _MOST_WANTED * len(self.points) else chain([first], batches)
+
+    def _bounded(self) -> Iterator[tuple[slice, Mask]]:
         points, distance, team = self.points, self.metric.distance, self.team
-        spans = np.unique(np.append(np.arange(n_large + 1), len(self.sizes)))
-        means, spreads = (moment[:n_large] for moment in self._moments(points))
+        means, spreads = (moment[: self.n_large] for moment in self._moments(points))
         assert self.metric.power is not None
         rivals = Rivals(points, self.labels, self.starts, means, spreads, self.metric.power, team)
-        sums = WantedSums(self.labels, self.starts, own, other)
-        sums.bind(distance, points, spans, team)
-        least = max(_HALVED_ROWS, (_HALVED_TERMS / points.shape[1]) ** 0.5)
-        n_halved = int(np.count_nonzero(self.sizes >= least))
-        for rows in _batches(len(points), len(spans)):
-            wanted = np.ones((rows.stop - rows.start, len(spans) - 1), np.bool)
+        for rows in _batches(len(points), len(self.spans)):
+            wanted = np.ones((rows.stop - rows.start, len(self.spans) - 1), np.bool)
             rivals.mark(rows.start, self._to_means(distance, points[rows], means), wanted, team)
-            if rows.start == 0:
-                shares = wanted[:: len(wanted) // 257 + 1].mean(axis=0)
-                if (shares * np.diff(self.starts[spans])).sum() > _MOST_WANTED * len(points):
-                    return False
+            yield rows, wanted
+
+    def _from_rivals(
+        self, own: Doubles, other: Doubles, batches: Iterator[tuple[slice, Mask]], verbose: bool
+    ) -> None:
+        """Measure each point only to the clusters that bounds leave."""
+        sums = WantedSums(self.labels, self.starts, own, other)
+        sums.bind(self.metric.distance, self.points, self.spans, self.team)
+        least = max(_HALVED_ROWS, (_HALVED_TERMS / self.points.shape[1]) ** 0.5)
+        n_halved = int(np.count_nonzero(self.sizes >= least))
+        for rows, wanted in batches:
             halved = np.flatnonzero(self.labels[rows] < n_halved)
             wanted[halved, self.labels[rows][halved]] = False
-            sums.take(rows.start, wanted, team, verbose)
+            sums.take(rows.start, wanted, self.team, verbose)
         for cluster in range(n_halved):
             self._from_blocks(own, other, self.starts[cluster], self.starts[cluster + 1], verbose)
-        return True
 
     def _from_blocks(
         self, own: Doubles, other: Doubles, first: int, stop: int, verbose: bool

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from nnkit._core.runtime.arrays import take
 from nnkit._core.runtime.grouping import by_label
 from nnkit._core.runtime.team import Team
 from nnkit._engines.precomputed import Precomputed
@@ -18,7 +17,7 @@ from nnkit._metrics.keywords import read_keywords
 from nnkit._metrics.metric import is_precomputed
 from nnkit._metrics.parameters import check_params, given_params
 from nnkit._validation import as_dense, check_count, check_seed, check_team, is_sparse
-from nnkit.metrics._mean_distances import SortedClusters, from_matrix, from_sparse
+from nnkit.metrics._mean_distances import from_dense, from_matrix, from_sparse
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -194,10 +193,9 @@ def silhouettes(
     elif is_sparse(points):
         own, other = from_sparse(points[order], labels, starts, metric, team, verbose)
     else:
-        points = take(points, order, team)
-        own, other = SortedClusters(points, labels, starts, metric, team).mean_distances(verbose)
+        own, other = from_dense(points, order, labels, starts, metric, team, verbose)
         if metric.takes_gaps:
-            own -= self_distances(metric, points, team) / np.maximum(sizes[labels] - 1, 1)
+            own -= self_distances(metric, points, team)[order] / np.maximum(sizes[labels] - 1, 1)
     larger, scores = np.maximum(own, other), np.empty(len(points))
     defined = (larger > 0) & (sizes[labels] > 1)
     scores[order] = np.divide(other - own, larger, out=np.zeros(len(points)), where=defined)

@@ -201,6 +201,21 @@ def test_every_container_gives_the_same_answer():
         nnkit.knn(frame, frame[frame.columns[::-1]], k=1, metric="dice")
 
 
+@pytest.mark.parametrize("metric", ["hamming", "jaccard"])
+def test_one_row_of_bits_is_answered_as_a_batch_is(metric):
+    bits = nnkit.Bits(np.packbits(awkward(90, 70, 0.4, 1), axis=1), 70)
+    index = nnkit.BruteForce(bits, ids=np.arange(90)[::-1] + 5, metric=metric)
+    index.delete([7, 94])
+    distances, ids = index.query(bits[:2], 6)
+    for rows in (0, slice(1)):
+        found = index.query(bits[rows], 6)
+        np.testing.assert_array_equal(found.distances, distances[rows], strict=True)
+        np.testing.assert_array_equal(found.indices, ids[rows], strict=True)
+    for row, k, message in ((bits[0], 89, "k"), (nnkit.Bits(bits[0].packed), 1, "72 bits")):
+        with pytest.raises(ValueError, match=message):
+            index.query(row, k)
+
+
 def test_other_numbers_are_ones_with_a_warning():
     counts = np.random.default_rng(0).poisson(0.5, (30, 20))
     D = definition(counts > 0, counts > 0, "jaccard")

@@ -54,6 +54,17 @@ def test_every_container_gives_the_worked_answer(table):
     )
 
 
+@pytest.mark.parametrize("dtype", ["string", "category"])
+def test_a_long_column_of_pandas_text_reads_as_objects_do(dtype):
+    words = np.random.default_rng(0).choice(np.array(["a", "b", "", None]), 1200)
+    frame = pd.DataFrame({"word": pd.Series(words, dtype=object), "size": np.arange(1200.0)})
+    frame["rank"] = pd.Categorical(np.where(words == "a", np.nan, np.arange(1200) % 3))
+    index = nnkit.BruteForce(frame.astype({"word": dtype}), metric="gower")
+    D = nnkit.pairwise_distances(frame[:9], frame[:900], "gower", metric_params=index.metric_params)
+    found = index.query(frame[:9], 900, where=np.arange(1200) < 900)
+    np.testing.assert_array_equal(found.distances, np.sort(D))
+
+
 def test_one_row_as_a_series_or_a_list():
     index = nnkit.BruteForce(FRAME, metric="gower")
     for row in (FRAME.iloc[1], TABLES["lists"][1]):

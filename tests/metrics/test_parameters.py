@@ -10,6 +10,8 @@ from samples import curved_sheet
 from scipy.spatial.distance import cdist
 
 import nnkit
+from nnkit._core.runtime.team import Team
+from nnkit._metrics import covariance as moments
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(300, 5)) @ RNG.normal(size=(5, 5)) * [1, 10, 1e3, 1e-3, 1] + 7
@@ -58,6 +60,19 @@ def test_queries_never_set_a_default(metric):
 def test_units_and_threads_do_not_matter(metric, scale):
     expected = nnkit.knn(X, k=5, metric=metric, n_jobs=1)
     oracle.assert_same(nnkit.knn(X * scale, k=5, metric=metric, n_jobs=3), expected)
+
+
+@pytest.mark.parametrize(("n", "d"), [(2500, 1), (2500, 37), (300, 70)])
+def test_moments_over_many_blocks_and_batches(n, d, monkeypatch):
+    monkeypatch.setattr(moments, "_BATCH_VALUES", 50_000)
+    rows = np.random.default_rng(0).integers(99, size=(n, d)).astype(np.uint8)
+    for derive, expected in (
+        (moments.variances, np.var(rows, axis=0, ddof=1)),
+        (moments.covariance, np.cov(rows.T).reshape(d, d)),
+    ):
+        assert_allclose(found := derive(rows, Team(3)), expected, 1e-12, 1e-11)
+        assert_array_equal(found, derive(np.asfortranarray(rows, np.float64), Team(1)))
+        assert_allclose(derive(rows + 1e12, Team(2)), expected, 1e-12, 1e-11)
 
 
 def test_a_covariance_may_be_given_and_an_inverse_may_be_singular():

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from samples import METRICS, blobs
-from scipy.spatial.distance import cdist
+from scipy.spatial.distance import cdist, pdist, squareform
 from sklearn import metrics as peer
 
 from nnkit import silhouette_samples, silhouette_score
@@ -60,6 +60,18 @@ def test_large_clusters_whether_or_not_bounds_rule_them_out(d, spread, monkeypat
     scores = silhouette_samples(X, labels, n_jobs=3)
     assert_allclose(scores, plain_silhouettes(cdist(X, X), labels), atol=1e-11)
     assert_array_equal(scores, silhouette_samples(X, labels, n_jobs=1))
+
+
+@pytest.mark.parametrize(("metric", "dtype"), [("euclidean", "f4"), ("cityblock", "f8")])
+@pytest.mark.parametrize("spread", [0.5, 30])
+def test_more_columns_than_rows(metric, dtype, spread):
+    rng = np.random.default_rng(0)
+    labels = rng.permutation(np.append(np.arange(384) % 6, 6))
+    centres = rng.normal(size=(7, 1)) * rng.normal(size=800)
+    X = (centres[labels] + spread * rng.normal(size=(385, 800))).astype(dtype)
+    X[0] = X[1]
+    expected = plain_silhouettes(squareform(pdist(X, metric)), labels)
+    assert_allclose(silhouette_samples(X, labels, metric=metric), expected, atol=1e-11)
 
 
 @pytest.mark.parametrize(

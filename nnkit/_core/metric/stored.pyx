@@ -2,11 +2,13 @@
 
 import numpy as np
 
+cimport cython
 cimport numpy as cnp
 from libc.stdint cimport int64_t
 
 from nnkit._core.runtime.matrix cimport address
-from nnkit._core.runtime.team cimport Arena, tiles
+from nnkit._core.runtime.spans cimport Pass, Spans
+from nnkit._core.runtime.team cimport Arena, Team, tiles
 from nnkit._core.runtime.tiles cimport FLOAT16, FLOAT32, FLOAT64, INT8, UINT8, Matrix
 
 cnp.import_array()
@@ -55,23 +57,38 @@ cdef class StoredPoints(Arena):
         return self.rows.points.n
 
     def __getitem__(self, which):
+        return self.decoded(which, Team(1))
+
+    def decoded(self, which, Team team):
         """Decode a slice, or (m,) row numbers from 0, into new (m, d) points."""
         if self.rows.points.data != NULL:
             raise SystemError("Rows that are their own points need no decoding.")
         if isinstance(which, slice):
             which = np.arange(*which.indices(len(self)))
-        cdef const int64_t[::1] listed = np.ascontiguousarray(which, np.int64)
-        cdef cnp.ndarray points = np.empty((len(listed), self.rows.points.d), self.dtype)
-        cdef Arena arena = Arena()
-        cdef Matrix out
-        cdef Py_ssize_t i
-        arena.hold_matrix(&out, points)
-        with nogil:
-            for i in range(listed.shape[0]):
-                if not 0 <= listed[i] < self.rows.points.n:
-                    raise IndexError(f"There is no row {listed[i]}.")
-                tiles.decode_row(&self.rows, listed[i], address(&out, i, 0))
+        cdef Decoding job = Decoding()
+        job.stored, job.listed = self, np.ascontiguousarray(which, np.int64)
+        points = np.empty((len(job.listed), self.rows.points.d), self.dtype)
+        job.hold_matrix(&job.out, points)
+        job.cut(job.out.n, 10 + 0.5 * job.out.d, team)
+        if job.each(<Pass>Decoding.write):
+            raise IndexError(f"Row numbers must be from 0 to {len(self) - 1}.")
         return points
+
+
+@cython.final
+cdef class Decoding(Spans):
+    cdef StoredPoints stored
+    cdef const int64_t[::1] listed
+    cdef Matrix out
+
+    cdef Py_ssize_t write(self, Py_ssize_t first, Py_ssize_t stop, Py_ssize_t _) noexcept nogil:
+        """Return whether any of these rows is not there."""
+        cdef Py_ssize_t i
+        for i in range(first, stop):
+            if not 0 <= self.listed[i] < self.stored.rows.points.n:
+                return True
+            tiles.decode_row(&self.stored.rows, self.listed[i], address(&self.out, i, 0))
+        return False
 
 
 cdef StoredPoints as_stored(points):
