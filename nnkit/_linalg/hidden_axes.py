@@ -26,7 +26,7 @@ _LAST_LEAK, _MOST_PASSES = 1e-24, 4
 def separate(
     clear: Floats, squares: Floats, hidden: Floats, image: Callable[[Floats], Floats], team: Team
 ) -> Floats:
-    """Return `hidden` without what has leaked into it from the `clear` axes, and turn those to suit.
+    """Return `hidden` without its leaks from the `clear` axes, which are turned in place to suit.
 
     Both are padded rows, and together a rounded matrix's eigenvectors. `squares` are the clear
     eigenvalues, and `image` multiplies rows by the true matrix.

@@ -55,7 +55,7 @@ def _of_tridiagonal(diagonal: Floats, beside: Floats, k: int, team: Team) -> tup
 
 
 def _by_halves(diagonal: Floats, beside: Floats, k: int, team: Team) -> tuple[Floats, Floats]:
-    """Take off the rank-one term that joins the halves, solve those, and put it back (Cuppen 1981)."""
+    """Solve the halves without the rank-one term that joins them, and add that (Cuppen 1981)."""
     if (size := len(diagonal)) <= _SMALL_TRIDIAGONAL:
         values, vectors = linalg.eigh_tridiagonal(diagonal, beside, lapack_driver="stevd")
         return values, padded(vectors.T)

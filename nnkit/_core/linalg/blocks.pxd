@@ -1,3 +1,4 @@
+from nnkit._core.runtime.shares cimport Share
 from nnkit._core.runtime.team cimport Job, Team
 from nnkit._core.runtime.tiles cimport Matrix
 
@@ -9,6 +10,7 @@ cdef class BlockSums(Job):
     cdef double* scalars
     cdef Py_ssize_t n_rows, block_rows, task_rows, first_row, n_sums, n_parts, scratch_rows
     cdef int n_workers
+    cdef Share* shares
 
     cdef int plan(self, Py_ssize_t n_rows, Py_ssize_t block_rows, double nanoseconds, tuple sums,
                   tuple scratch, object dtype, Team team, Py_ssize_t task_rows=*) except -1

@@ -6,6 +6,7 @@ from libc.string cimport memset
 
 from nnkit._core.linalg.moving cimport add_parts
 from nnkit._core.runtime.matrix cimport item_size, part
+from nnkit._core.runtime.shares cimport Share, divide, take_item
 from nnkit._core.runtime.team cimport Job, Team, ceil_div, clamp, round_up
 
 from nnkit._core.linalg.products import padded_zeros
@@ -48,6 +49,7 @@ cdef class BlockSums(Job):
         self.hold_matrix(&self.scratch,
                          padded_zeros((self.n_workers * self.scratch_rows, scratch[1]), dtype))
         self.scalars = <double*>self.allocate(self.n_parts * sizeof(double))
+        self.shares = <Share*>self.allocate(self.n_workers * sizeof(Share))
         self.totals = np.zeros(sums)
         return 0
 
@@ -59,6 +61,7 @@ cdef class BlockSums(Job):
         self.first_row = 0
         while self.first_row < self.n_rows:
             n_tasks = min(ceil_div(self.n_rows - self.first_row, self.task_rows), self.n_parts)
+            divide(self.shares, self.n_workers, n_tasks)
             self.team.run(self, n_tasks, self.n_workers)
             parts = part(&self.partial, 0, n_tasks * self.n_sums, 0, self.partial.d)
             add_parts(&parts, self.totals, self.first_row > 0, self.team)
@@ -68,6 +71,7 @@ cdef class BlockSums(Job):
         return total
 
     cdef bint step(self, int worker, Py_ssize_t task, Py_ssize_t step) noexcept nogil:
+        task = take_item(self.shares, self.n_workers, worker)
         cdef Py_ssize_t first = self.first_row + task * self.task_rows
         cdef Py_ssize_t stop = min(first + self.task_rows, self.n_rows)
         cdef Matrix sums = part(&self.partial, task * self.n_sums, self.n_sums, 0, self.partial.d)

@@ -7,6 +7,7 @@ cimport numpy as cnp
 
 from nnkit._core.linalg.moving cimport add_parts
 from nnkit._core.runtime.matrix cimport address, item_size, part
+from nnkit._core.runtime.shares cimport Share, divide, take_item
 from nnkit._core.runtime.team cimport Job, Team, ceil_div, clamp, prefetch, round_up, tiles
 from nnkit._core.runtime.tiles cimport Frame, Matrix
 
@@ -24,6 +25,8 @@ cdef enum:
     # The CPU can prefetch this many rows at once, which matters if each is used but a few times.
     STREAMS = 32
     STREAM_STRIP = 128
+    # Rows that are to be centred are prefetched this far ahead.
+    ROWS_AHEAD = 16
     # The products in a task, at least, and in a step, at most.
     LEAST_PRODUCTS = 1 << 17
     STEP_PRODUCTS = 1 << 24
@@ -55,6 +58,9 @@ cdef class Product(Job):
     cdef Frame frame
     cdef Py_ssize_t height, width, n_across, n_rectangles, strip, depth, part_depth, step_depth
     cdef bint add, lower
+    cdef Share* shares
+    cdef Py_ssize_t* tasks  # that each worker has taken
+    cdef int n_workers
 
     cdef Py_ssize_t plan(self) noexcept:
         """Cut up the work, and return the number of parts of the depth."""
@@ -79,6 +85,7 @@ cdef class Product(Job):
         return ceil_div(d, self.part_depth)
 
     cdef bint step(self, int worker, Py_ssize_t task, Py_ssize_t step) noexcept nogil:
+        task = self.tasks[worker] if step else take_item(self.shares, self.n_workers, worker)
         cdef Py_ssize_t which = task // self.n_rectangles, place = task % self.n_rectangles
         cdef Py_ssize_t top = place // self.n_across * self.height
         cdef Py_ssize_t left = place % self.n_across * self.width
@@ -103,6 +110,8 @@ cdef class Product(Job):
                     tiles.multiply(&a, &b, &out, self.add or at > start)
                 at += b.n
             left += self.strip
+        if stop < end:
+            self.tasks[worker] = task
         return stop < end
 
     cdef inline Matrix centred(self, int worker, const Matrix* b, Py_ssize_t left) noexcept nogil:
@@ -111,7 +120,7 @@ cdef class Product(Job):
         cdef Py_ssize_t i, line
         for i in range(b.n):
             for line in range(ceil_div(b.d * item_size(b.single), 64)):
-                prefetch(<char*>address(b, i + STREAMS // 2, 0) + 64 * line)
+                prefetch(<char*>address(b, i + ROWS_AHEAD, 0) + 64 * line)
             row, out = part(b, i, 1, 0, b.d), part(&to, i, 1, 0, b.d)
             tiles.centre_rows(&frame, &row, &out)
         return to
@@ -144,6 +153,9 @@ def product(cnp.ndarray a, cnp.ndarray b, Team team, *, centre=None, cnp.ndarray
         job.hold_matrix(&job.scratch, padded_zeros((n_workers * job.depth, job.strip), a.dtype))
     job.hold_matrix(&job.out, out if n_parts == 1 else padded_zeros((n_parts * n, k), a.dtype))
     job.add, job.lower = add and n_parts == 1, lower
+    job.shares = <Share*>job.allocate(n_workers * (sizeof(Share) + sizeof(Py_ssize_t)))
+    job.tasks, job.n_workers = <Py_ssize_t*>(job.shares + n_workers), n_workers
+    divide(job.shares, n_workers, n_parts * job.n_rectangles)
     team.run(job, n_parts * job.n_rectangles, n_workers)
     if n_parts > 1:
         add_parts(&job.out, out, add, team)
