@@ -55,7 +55,8 @@ class SparseProblem:
         inner, outer = (columns, rows) if self._by_rows else (rows, columns)
         self._inner, self._outer = (SparseProduct(x, team, unit) for x in (inner, outer))
         self._sides, self._ones = inner.shape, np.ones(n)
-        self._half = self._block = np.empty((0, 0))
+        self._half: Floats = np.empty((0, 0))
+        self._block = self._half
 
     def _widened(self, values: Floats) -> Floats:
         """Return values for every column, given those for the used ones along the last axis."""
