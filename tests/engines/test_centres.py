@@ -71,3 +71,12 @@ def test_keys_that_share_a_root_tie():
     centres = np.array([[1, 2.0**-26], [1, 0]])
     assert_array_equal(found(np.zeros((9, 2)), centres)[1], 0)
     assert_array_equal(found(np.zeros((9, 2)), centres, "sqeuclidean")[1], 1)
+
+
+@pytest.mark.parametrize("k", [2, 3, 4, 5, 8, 9])
+def test_few_long_centres_of_any_width(k):
+    rng = np.random.default_rng(k)
+    for d in (129, 130, 131, 132, 160):
+        X, centres = rng.normal(size=(67, d)), rng.normal(size=(k, d))
+        D = oracle.distances(X, centres)
+        assert_array_equal(found(X, centres), [D.min(axis=1), D.argmin(axis=1)])

@@ -17,8 +17,8 @@ from nnkit._core.metric.distance cimport HALF, Distance, DistanceView, canonical
 from nnkit._core.runtime.matrix cimport part
 from nnkit._core.runtime.team cimport Job, Team, ceil_div, clamp, round_up, tiles
 from nnkit._core.runtime.tiles cimport (
-    MAX_ABSOLUTE, MAX_TILE_ROWS, NEAREST_ROWS, SUM_ABSOLUTE, SUM_SQUARES, VECTOR_PAD, Matrix,
-    WordCodes, WordScratch,
+    MAX_ABSOLUTE, MAX_PANEL_WIDTH, MAX_TILE_ROWS, NEAREST_ROWS, SUM_ABSOLUTE, SUM_SQUARES,
+    VECTOR_PAD, Matrix, WordCodes, WordScratch,
 )
 
 cnp.import_array()
@@ -31,9 +31,12 @@ cdef enum:
     MOST_VALUES = 1 << 21
     # Points go across lanes up to this many columns, beyond which they leave the level-1 cache.
     LANE_COLUMNS = 256
-    # The values of the centres up to which lanes beat the screen or, without one, a scan.
-    LANE_VALUES = 320
+    # The values of the centres up to which lanes beat the screen or, without one, a scan. The first
+    # doubles with the widest vectors, and again if distances are wanted, which lanes give anyway.
+    LANE_VALUES = 160
     UNSCREENED_VALUES = 1024
+    # Turning rows into columns costs as much as this many centres, so fewer count as so many.
+    LEAST_CENTRES = 5
     # Fewer points than this repay neither, and are evaluated pair by pair.
     LEAST_POINTS = 4
     # Centres whose median is the screen's origin.
@@ -72,12 +75,13 @@ cdef class NearestCentres(Job):
 
     cdef int run(self, Team team) except -1:
         cdef Py_ssize_t c, n = self.points.n, k = self.centres.n, d = self.points.d
-        self.screens = self.metric.norm.kind == SUM_SQUARES and n >= LEAST_POINTS and (
-            k * d > LANE_VALUES or d > LANE_VALUES // 10
-        )
+        cdef Py_ssize_t lane_values = (LANE_VALUES << (tiles.panel_width == MAX_PANEL_WIDTH)
+                                       << (self.distances != NULL))
+        self.screens = (self.metric.norm.kind == SUM_SQUARES and n >= LEAST_POINTS
+                        and max(k, LEAST_CENTRES) * d > lane_values)
         cdef double row_time = 20 + 0.2 * d + 0.01 * k * (d + 16)
         if not self.screens:
-            row_time = 0.3 * d + 0.1 * k * (d + 2)
+            row_time = 2 + 0.2 * d + 0.06 * k * (d + 2)
         self.run_rows = NEAREST_ROWS if self.screens else LANE_ROWS
         self.step_rows = self.run_rows * clamp(
             <Py_ssize_t>(STEP_NANOSECONDS / (self.run_rows * row_time)), 1, 16
@@ -92,7 +96,7 @@ cdef class NearestCentres(Job):
         for worker in range(n_workers):
             self.equip(self.workers + worker)
         if self.screens:
-            self.code_centres(team, min(n_workers, team.workers(0.5 * k * d)))
+            self.code_centres(team, min(n_workers, team.workers(0.8 * k * d)))
         return team.run(self, n_tasks, n_workers)
 
     cdef int equip(self, Worker* worker) except -1:

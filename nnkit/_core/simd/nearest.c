@@ -26,23 +26,53 @@ INLINE void nearest_lanes(NormKind kind, const double *columns, const Matrix *ce
 #undef EACH
 }
 
+/* Exchanges lane i of vector r with lane r of vector i. */
+INLINE void transpose_lanes(f64v *vectors)
+{
+    UNROLL for (int gap = 1; gap < LANES64; gap *= 2) {
+        const i64v is_upper = (lane_numbers() & gap) != 0;
+        UNROLL for (int r = 0; r < LANES64; r++)
+            if (!(r & gap)) {
+                const f64v a = vectors[r], b = vectors[r + gap];
+                vectors[r] = select64(is_upper, swap_lanes(b, gap), a);
+                vectors[r + gap] = select64(is_upper, b, swap_lanes(a, gap));
+            }
+    }
+}
+
+/* Writes a vector of rows by column. The last row stands for any that would follow. */
+INLINE void write_columns(int single, Matrix x, ptrdiff_t first, double *columns, ptrdiff_t step)
+{
+    const void *rows[LANES64];
+    UNROLL for (int r = 0; r < LANES64; r++)
+        rows[r] = element(x.data, (first + r < x.n ? first + r : x.n - 1) * x.d, single);
+    for (ptrdiff_t j = 0; j < x.d && x.d < LANES64; j++) {
+        f64v column = {0};
+        UNROLL for (int r = 0; r < LANES64; r++)
+            column[r] = get(rows[r], j, single);
+        store64(columns + j * step, column);
+    }
+    for (ptrdiff_t j = 0; j < x.d && x.d >= LANES64; j += LANES64) {
+        const ptrdiff_t at = j + LANES64 < x.d ? j : x.d - LANES64; /* the last may overlap */
+        f64v square[LANES64];
+        UNROLL for (int r = 0; r < LANES64; r++)
+            square[r] = get_lanes(rows[r], at, single);
+        transpose_lanes(square);
+        UNROLL for (int r = 0; r < LANES64; r++)
+            store64(columns + (at + r) * step, square[r]);
+    }
+}
+
 static void nearest_keys(NormKind kind, const Matrix *rows, const Matrix *centres, double slack,
                          double *columns, int64_t *labels, double *keys)
 {
     enum { WIDTH = SCAN_VECTORS * LANES64 };
-    const Matrix x = *rows;
-    for (ptrdiff_t first = 0; first < x.n; first += WIDTH) {
-        for (ptrdiff_t i = 0; i < WIDTH; i += LANES64) {
-            ptrdiff_t at[LANES64];
-            UNROLL for (int r = 0; r < LANES64; r++)
-                at[r] = (first + i + r < x.n ? first + i + r : first) * x.d;
-            for (ptrdiff_t j = 0; j < x.d; j++) {
-                f64v column = {0};
-                UNROLL for (int r = 0; r < LANES64; r++)
-                    column[r] = get(x.data, at[r] + j, x.single);
-                store64(columns + j * WIDTH + i, column);
-            }
-        }
+    for (ptrdiff_t first = 0; first < rows->n; first += WIDTH) {
+        for (ptrdiff_t i = 0; i < WIDTH; i += LANES64)
+            if (rows->single)
+                write_columns(1, *rows, first + i, columns + i, WIDTH);
+            else
+                write_columns(0, *rows, first + i, columns + i, WIDTH);
         FOR_KIND(kind, nearest_lanes, columns, centres, slack, labels + first, keys + first);
     }
 }
@@ -55,6 +85,9 @@ static void nearest_keys(NormKind kind, const Matrix *rows, const Matrix *centre
 #define GREATEST_CENTRE_LENGTH 0x1p55f
 
 INLINE ptrdiff_t padded_columns(ptrdiff_t d) { return (d + 2 * LANES32 - 1) & -(2 * LANES32); }
+
+/* Centres that would fill only half a vector take two lanes each, for two pairs of codes. */
+INLINE int lanes_for_each(const WordCodes *codes) { return 2 * codes->n <= LANES32 ? 2 : 1; }
 
 /* A vector of a row's columns in the frame, which for float32 rows must hold float32 values. */
 INLINE f32v in_frame(int single, const Frame *frame, const void *row, ptrdiff_t j)
@@ -151,8 +184,12 @@ static void code_centres(const WordCodes *codes, const Matrix *centres, ptrdiff_
         for (ptrdiff_t r = 0, c = first + i; r < n_rows; r++, c++) {
             const int32_t *words = scratch->words + r * step;
             const int is_far = squares[r] > GREATEST_CENTRE_LENGTH * GREATEST_CENTRE_LENGTH;
-            for (ptrdiff_t j = 0; j < n_pairs; j++)
-                panel[j * width + i + r] = words[j];
+            if (lanes_for_each(codes) == 1)
+                for (ptrdiff_t j = 0; j < n_pairs; j++)
+                    panel[j * width + i + r] = words[j];
+            else
+                for (ptrdiff_t j = 0; j < n_pairs; j += 2)
+                    memcpy(panel + j / 2 * width + 2 * c, words + j, 2 * sizeof *words);
             codes->lengths[c] = is_far ? 0 : sqrtf(squares[r]);
             codes->lows[c] = is_far ? 0x1p109f
                                     : squares[r] * (1 - margin) - 2 * LEAST_LENGTH * LEAST_LENGTH;
@@ -161,32 +198,49 @@ static void code_centres(const WordCodes *codes, const Matrix *centres, ptrdiff_
     }
 }
 
+/* The rows that come next. They are fetched a little at each step, since a burst would stall. */
+typedef struct {
+    const char *at;
+    ptrdiff_t stride;
+} Ahead;
+
 /* For a tile of rows and a panel of centres, bounds each squared distance, less the row's own
  * square. Writes the lower bounds, and lowers each row's least upper bounds. */
-INLINE void bound_panel(int n_vectors, const WordCodes *codes, ptrdiff_t first, ptrdiff_t d,
-                        const int32_t *words, const float *factors, int32_t error, float *lowers,
-                        ptrdiff_t lower_step, f32v *uppers)
+INLINE void bound_panel(int n_vectors, int n_lanes, const WordCodes *codes, ptrdiff_t first,
+                        ptrdiff_t d, const int32_t *words, const float *factors, int32_t error,
+                        Ahead *ahead, float *lowers, ptrdiff_t lower_step, f32v *uppers)
 {
     const ptrdiff_t n_pairs = (d + 1) / 2, step = padded_columns(d) / 2;
     const int32_t *panel = codes->pairs + first * n_pairs, *end = words + n_pairs;
     i32v dots[TILE_ROWS][TILE_VECTORS];
     UNROLL for (int r = 0; r < TILE_ROWS; r++)
         UNROLL for (int v = 0; v < n_vectors; v++)
-            dots[r][v] = error + (i32v){0};
+            dots[r][v] = (n_lanes == 1 ? error : 0) + (i32v){0};
     do {
         i32v pairs[TILE_VECTORS];
         UNROLL for (int v = 0; v < n_vectors; v++)
             pairs[v] = load_i32(panel + v * LANES32);
-        UNROLL for (int r = 0; r < TILE_ROWS; r++)
+        UNROLL for (int r = 0; r < TILE_ROWS; r++) {
+            const int32_t *x = words + r * step;
+            const i32v row = n_lanes == 1 ? *x + (i32v){0}
+                                          : (i32v)(*(const int64_t *)x + (i64v){0});
             UNROLL for (int v = 0; v < n_vectors; v++)
-                dots[r][v] = dot_words(dots[r][v], words[r * step] + (i32v){0}, pairs[v]);
+                dots[r][v] = dot_words(dots[r][v], row, pairs[v]);
+        }
         panel += n_vectors * LANES32;
-    } while (++words < end);
+        __builtin_prefetch(ahead->at, 0, 2);
+        ahead->at += ahead->stride;
+    } while ((words += n_lanes) < end);
 
     f32v products[TILE_ROWS][TILE_VECTORS];
     UNROLL for (int r = 0; r < TILE_ROWS; r++)
-        UNROLL for (int v = 0; v < n_vectors; v++)
+        UNROLL for (int v = 0; v < n_vectors; v++) {
+            const f32v sums = (f32v)dots[r][v];
+            if (n_lanes == 2)
+                dots[r][v] = error + (i32v)alternate(sums, sums, 0)
+                             + (i32v)alternate(sums, sums, 1);
             products[r][v] = __builtin_convertvector(dots[r][v], f32v);
+        }
     for (int v = 0; v < n_vectors; v++) {
         const ptrdiff_t at = first + v * LANES32;
         const f32v lengths = load32(codes->lengths + at), lows = load32(codes->lows + at);
@@ -219,20 +273,24 @@ static void list_nearest(const WordCodes *codes, const Matrix *rows, ptrdiff_t n
         }
     }
 
-    /* The rows ahead are fetched a few lines at a time, since a burst would stall. */
-    const char *ahead = element(rows->data, n * d, rows->single);
-    const char *end = element(ahead, n_ahead * d, rows->single);
+    const ptrdiff_t n_steps = (k + WIDTH - 1) / WIDTH * ((n + TILE_ROWS - 1) / TILE_ROWS)
+                              * ((d + 1) / 2) / lanes_for_each(codes);
+    const ptrdiff_t stride = n_ahead * d * (rows->single ? 4 : 8) / (n_steps + 1);
+    Ahead ahead = {element(rows->data, n * d, rows->single), stride < 64 ? stride : 64};
+#define BOUND(n_vectors, n_lanes)                                                               \
+    bound_panel(n_vectors, n_lanes, codes, first, d, scratch->words + i * step, factors + i,    \
+                error, &ahead, scratch->lowers + i * k, k, uppers + i)
     for (ptrdiff_t first = 0; first < k; first += WIDTH) {
         const ptrdiff_t left = k - first < WIDTH ? (k - first) / LANES32 : TILE_VECTORS;
-        for (ptrdiff_t i = 0; i < n; i += TILE_ROWS) {
-            for (int line = 0; line < 16 && ahead < end; line++, ahead += 64)
-                __builtin_prefetch(ahead, 0, 2);
-            UNROLL for (int n_vectors = 1; n_vectors <= TILE_VECTORS; n_vectors++)
-                if (n_vectors == left)
-                    bound_panel(n_vectors, codes, first, d, scratch->words + i * step, factors + i,
-                                error, scratch->lowers + i * k, k, uppers + i);
-        }
+        for (ptrdiff_t i = 0; i < n; i += TILE_ROWS)
+            if (lanes_for_each(codes) == 2)
+                BOUND(1, 2);
+            else
+                UNROLL for (int n_vectors = 1; n_vectors <= TILE_VECTORS; n_vectors++)
+                    if (n_vectors == left)
+                        BOUND(n_vectors, 1);
     }
+#undef BOUND
 
     ptrdiff_t found = 0;
     for (ptrdiff_t i = 0; i < n; i++) {
