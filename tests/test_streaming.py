@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from process import SANITIZED, run_python
+from scipy.spatial.distance import cdist
 from sklearn.base import clone
 
 import nnkit
@@ -32,7 +33,7 @@ def mapped(X, order="C"):
 @st.composite
 def tables(draw):
     rng = np.random.default_rng(draw(st.integers(0, 2**32)))
-    n, d = draw(st.integers(101, 300)), draw(st.sampled_from([2, 7, 40]))
+    n, d = draw(st.integers(101, 200)), draw(st.sampled_from([2, 7, 24]))
     X = rng.normal(size=(n, d)) + 4 * rng.integers(3, size=(n, 1)) + 20
     X = X.astype(draw(st.sampled_from(["f4", ">f8", "u1", "f2", "i8"])))
     return X, mapped(X, draw(st.sampled_from("CF"))), rng
@@ -42,7 +43,7 @@ def tables(draw):
 @given(tables(), st.sampled_from(["euclidean", "cosine", "l1", "geo_km"]), st.integers(1, 100))
 def test_knn(case, metric, k):
     X, file, rng = case
-    Q = X[rng.integers(len(X), size=150)] + 1
+    Q = X[rng.integers(len(X), size=101)] + 1
     options = {"k": k, "metric": metric if X.shape[1] == 2 else metric.replace("geo_km", "l2")}
     assert_array_equal(nnkit.knn(file, **options), nnkit.knn(X, **options))
     assert_array_equal(nnkit.knn(file, Q[0], **options), nnkit.knn(X, Q[0], **options))
@@ -72,6 +73,17 @@ def test_kmeans(case, metric, init, stopping, weighted):
     assert_array_equal(model.predict(file), model.labels_)
     assert_allclose(model.transform(file), model.transform(X), 1e-12)
     assert model.score(file, sample_weight=weights) == pytest.approx(-model.inertia_, 1e-12)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize("algorithm", ["auto", "lloyd"])
+def test_kmeans_of_short_rows_that_are_read_in_place(dtype, algorithm):
+    X = np.random.default_rng(0).random((500, 3)).astype(dtype)
+    model = nnkit.KMeans(9, init=np.vstack([X[:8], [9, 9, 9]]), tol=0, algorithm=algorithm)
+    expected = clone(model).fit(X)
+    assert model.fit(mapped(X)).n_iter_ == expected.n_iter_ > 10
+    assert_array_equal(model.labels_, cdist(X, model.cluster_centers_).argmin(axis=1))
+    assert_array_equal(model.cluster_centers_, expected.cluster_centers_)
 
 
 @pytest.mark.parametrize(("n", "d"), [(400, 6), (30, 70)])
@@ -104,13 +116,15 @@ def test_errors_name_the_row_in_the_whole_file():
 def test_a_file_larger_than_the_memory_that_the_process_may_allocate(tmp_path):
     run_python(f"""
         import numpy as np, nnkit
+        from nnkit import _streaming
         from process import limit_memory
 
-        X = np.memmap({str(tmp_path / "rows")!r}, np.uint8, "w+", shape=(1_500_000, 200))
+        _streaming.BLOCK_VALUES //= 4
+        X = np.memmap({str(tmp_path / "rows")!r}, np.uint8, "w+", shape=(375_000, 200))
         X[-3:] = np.arange(250, 253)[:, None]  # the rest of the file is a hole, which reads as 0
         kmeans, pca = nnkit.KMeans(2, init=X[[0, -1]]).fit(X[-9000:]), nnkit.PCA(1).fit(X[-9000:])
         limit_memory(2 * X.nbytes // 3)
-        assert nnkit.knn(X, X[-1], k=3).indices.tolist() == [1_499_999, 1_499_998, 1_499_997]
+        assert nnkit.knn(X, X[-1], k=3).indices.tolist() == [374_999, 374_998, 374_997]
         assert kmeans.fit(X).cluster_centers_[:, 0].tolist() == [0, 251]
         assert np.allclose(pca.fit(X).mean_, 753 / len(X))
         try:

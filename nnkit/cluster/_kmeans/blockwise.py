@@ -1,7 +1,8 @@
 """k-means on rows that are read a block at a time.
 
 A pass keeps nothing in the blocks, so any of it can be done again, and it returns only sums. A
-process that reads the blocks itself also keeps the labels, and sums only the rows that move.
+process that reads the blocks itself also keeps the labels, and sums only the rows that move. Short
+rows that it reads in place keep their bounds too.
 
 Functions here take a `Block` last, and may be sent to another process.
 """
@@ -26,7 +27,7 @@ from nnkit.cluster._kmeans.data import (
     RankedRows,
     distinct_rows,
 )
-from nnkit.cluster._kmeans.dense import DenseData
+from nnkit.cluster._kmeans.dense import Assigner, DenseData, suits_lanes
 from nnkit.cluster._kmeans.sparse import SparseData, SparseMedianData
 
 if TYPE_CHECKING:
@@ -96,7 +97,7 @@ class StreamedData(LocalData, BlockwiseData):
         return self.blocks.take(rows)
 
     def run(self, algorithm: str, k: int, counts_moves: bool) -> _StreamedRun:
-        return _StreamedRun(self, k)
+        return _StreamedRun(self, algorithm, k)
 
     def seeding(self, k: int, weights: Doubles, n_trials: int) -> Seeding:
         return GivenSeeding(
@@ -147,18 +148,32 @@ class _BlockwiseRun:
 class _StreamedRun(_BlockwiseRun):
     """A `Run` that keeps the labels, and updates its sums only for the rows that change theirs."""
 
-    def __init__(self, data: StreamedData, k: int) -> None:
+    def __init__(self, data: StreamedData, algorithm: str, k: int) -> None:
         super().__init__(data, True)
         self._blocks, self._labels = data.blocks, np.full(data.n_rows, -1)
         self._means = data.read(next(iter(data.blocks))).means(k)
+        # By a block's first row: its assigner, and the labels that this last gave.
+        self._assigners: dict[int, tuple[Assigner, Ids]] = {}
+        self._keeps_bounds = algorithm != "lloyd" and suits_lanes(k, data.metric.n_coordinates)
 
     def update(self) -> int:
         return sum(map(self._update_block, self._blocks))
 
     def _update_block(self, block: Block) -> int:
         points = self._data.read(block)
-        labels = self._labels[block.rows], points.nearest(self._centres)
+        labels = self._labels[block.rows], self._nearest(points, block.first)
         return self._means.update_block(points.embedded, points.weights, *labels)
+
+    def _nearest(self, points: DenseData, first: int) -> Ids:
+        # An assigner holds its points, so converted ones would add up to the whole table.
+        if not (self._keeps_bounds and np.may_share_memory(points.embedded, self._blocks.array)):
+            return points.nearest(self._centres)
+        if first not in self._assigners:
+            assigner = points.assigner("elkan", len(self._centres))
+            self._assigners[first] = assigner, np.empty(points.n_rows, np.int64)
+        assigner, labels = self._assigners[first]
+        assigner.assign(points.embed(self._centres), labels)
+        return labels
 
     def centres(self) -> tuple[Doubles, Doubles]:
         return self._means.centres()

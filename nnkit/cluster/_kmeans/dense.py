@@ -228,7 +228,7 @@ class DenseData(LocalData):
             return TreeAssigner(self._tree, k, distance, self.team)
         if not self._screens:
             return _Search(self._dataset)
-        if _suits_lanes(k, d):
+        if suits_lanes(k, d):
             return LaneAssigner(self.embedded, *self._frame, k, distance, bounded, self.team)
         if self._row_codes is None:
             axes = leading_axes(self.embedded, self._frame, lloyd_sweeps(k), self.team)
@@ -257,7 +257,8 @@ class DenseData(LocalData):
         return Tree(self._dataset.by_row(borrow=True), None, _LEAF_SIZE, True, self.team)
 
 
-def _suits_lanes(k: int, d: int) -> bool:
+def suits_lanes(k: int, d: int) -> bool:
+    """Say whether rows are ranked in float32, which keeps no more than one bound for each."""
     return d <= _LANE_COLUMNS and k * (d - _SHORT_COLUMNS) <= _LANE_VALUES
 
 
