@@ -70,7 +70,7 @@ class SparsePoints:
     @cached_property
     def rows(self) -> CsrRows:
         """The points, as kernels read them."""
-        return CsrRows(self._points)
+        return CsrRows(self._points, team=self._team)
 
     def _against(self, centres: Floats) -> SparseCentres:
         """Return the kernel, with these centres. Its memory serves again for as many others."""

@@ -9,11 +9,19 @@ import numpy as np
 from nnkit._core.metric.embed import embed
 from nnkit._core.runtime.arrays import take
 from nnkit._core.runtime.team import Team
+from nnkit._core.sparse.gather import sparse_rows
 from nnkit._metrics.gower import with_ranges
 from nnkit._metrics.metric import Metric, check_place_order, metric_for, widened
 from nnkit._metrics.parameters import given_params
 from nnkit._metrics.table import cells_of
-from nnkit._validation import Bits, check_companion, check_latitude_first, check_table, check_team
+from nnkit._validation import (
+    Bits,
+    check_companion,
+    check_latitude_first,
+    check_table,
+    check_team,
+    is_sparse,
+)
 
 if TYPE_CHECKING:
     from collections.abc import Iterator
@@ -141,6 +149,8 @@ def check_rows(
 
 def take_rows(values: Floats, rows: Ids, team: Team | None = None) -> Floats:
     """Return some rows of a table of any kind."""
+    if is_sparse(values):
+        return sparse_rows(values, rows, team or Team(1))
     return take(values, rows, team or Team(1)) if type(values) is np.ndarray else values[rows]
 
 

@@ -12,6 +12,7 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils.metaestimators import available_if
 
 from nnkit._core.learners.spreads import shrink
+from nnkit._core.linalg.products import product
 from nnkit._core.runtime.limits import require_memory
 from nnkit._engines.centres import labels_of
 from nnkit._estimators.centres import SparsePoints, check_centre_metric, class_medians, medians_of
@@ -210,9 +211,9 @@ class NearestCentroid(ClassifierMixin, Estimator):
             seen * np.sqrt(1 / np.maximum(counts, 1) - 1 / n),
             spread + medians_of(spread[:, None], None, self._team()),
         )
-        centroids, deviations = shrink(
-            centroids, counts / n @ means, *errors, threshold, self._team()
-        )
+        origin = np.zeros(len(spread))  # given one, the product takes rows that are not padded
+        overall = product((counts / n)[None], means, self._team(), centre=origin)[0]
+        centroids, deviations = shrink(centroids, overall, *errors, threshold, self._team())
         self.centroids_ = (self._metric.rows_for if self._metric.pole else self._points)(centroids)
         self.deviations_ = deviations
         self.class_prior_ = self._check_priors(counts)

@@ -28,7 +28,8 @@ class ClassMoments(NamedTuple):
     def empty(cls, n_classes: int, d: int) -> ClassMoments:
         """Return the moments of no rows."""
         never = np.full(n_classes, np.iinfo(np.int64).max)
-        return cls(np.zeros(n_classes, np.int64), np.zeros((n_classes, d)), never, np.zeros(d))
+        means = np.broadcast_to(0.0, (n_classes, d))
+        return cls(np.zeros(n_classes, np.int64), means, never, np.zeros(d))
 
     def state(self) -> dict[str, Any]:
         """Return what a pickle holds of it."""
@@ -36,8 +37,8 @@ class ClassMoments(NamedTuple):
 
     def joined(self, points: Floats, codes: Ids, team: Team) -> ClassMoments:
         """Return the moments with more points, by the update of Chan, Golub and LeVeque."""
-        k, rows = len(self.counts), CsrRows(points) if is_sparse(points) else points
-        tracker = Means(rows, None, k, team)
+        rows = CsrRows(points, measured=False) if is_sparse(points) else points
+        tracker = Means(rows, None, len(self.counts), team)
         tracker.update(codes)
         means, weights = tracker.centres()
         counts = weights.astype(np.int64)

@@ -15,6 +15,7 @@ from nnkit._core.kmeans.sums cimport Divisor, add_entry, divisor, mean_of
 from nnkit._core.metric.distance cimport Distance, DistanceView, canonical_distances
 from nnkit._core.runtime.matrix cimport value
 from nnkit._core.runtime.order cimport sort_hits
+from nnkit._core.runtime.spans cimport Pass, Spans
 from nnkit._core.runtime.team cimport Job, Team, ceil_div, clamp, round_up, tiles
 from nnkit._core.runtime.tiles cimport VECTOR_PAD, Matrix
 from nnkit._core.sparse.rows cimport Csr, CsrRows, add_unrounded
@@ -226,31 +227,38 @@ def add_totals(a, b):
 
 
 @cython.final
-cdef class Quotients(Job):
+cdef class Quotients(Spans):
     cdef const double[:, :] totals
     cdef double[:, ::1] means
-    cdef double[::1] weights
 
-    cdef bint step(self, int worker, Py_ssize_t task, Py_ssize_t step) noexcept nogil:
-        cdef Py_ssize_t j, d = self.means.shape[1]
-        cdef const double* sums = &self.totals[task, 0]
-        cdef double* out = &self.means[task, 0]
-        cdef Divisor by = divisor(sums[2 * d], sums[2 * d + 1])
-        self.weights[task] = by.weight
-        if by.weight > 0:
-            for j in range(d):
-                out[j] = mean_of(sums[j], sums[d + j], by)
-        else:
-            memset(out, 0, d * sizeof(double))
-        return False
+    cdef Py_ssize_t divide(self, Py_ssize_t first, Py_ssize_t stop, Py_ssize_t _) noexcept nogil:
+        cdef Py_ssize_t c, j, left, right, d = self.means.shape[1]
+        cdef const double* sums
+        cdef double* out
+        cdef Divisor by
+        for c in range(first // d, ceil_div(stop, d)):
+            left, right = max(first - c * d, 0), min(stop - c * d, d)
+            sums, out = &self.totals[c, 0], &self.means[c, 0]
+            by = divisor(sums[2 * d], sums[2 * d + 1])
+            if by.weight > 0:
+                for j in range(left, right):
+                    out[j] = mean_of(sums[j], sums[d + j], by)
+            else:
+                memset(out + left, 0, (right - left) * sizeof(double))
+        return 0
 
 
 def means_of(totals, Team team):
     """Return (k, d) means and (k,) weights for (k, 2 d + 3) totals, whose rows are contiguous."""
     cdef Quotients job = Quotients()
-    means, weights = np.empty((len(totals), (totals.shape[1] - 3) // 2)), np.empty(len(totals))
-    job.totals, job.means, job.weights = totals, means, weights
-    team.run(job, len(means), team.workers(2.0 * means.size))
+    cdef Py_ssize_t c, k = len(totals), d = (totals.shape[1] - 3) // 2
+    means, weights = np.empty((k, d)), np.empty(k)
+    cdef double[::1] out = weights
+    job.totals, job.means = totals, means
+    for c in range(k):
+        out[c] = job.totals[c, 2 * d] + job.totals[c, 2 * d + 1]
+    job.cut(k * d, 2, team)
+    job.each(<Pass>Quotients.divide)
     return means, weights
 
 

@@ -106,10 +106,13 @@ cdef class SparseCentres(Job):
     def __init__(self, CsrRows rows, Distance distance, Py_ssize_t k, Team team):
         self.rows, self.csr, self.metric = rows, rows.csr, distance.metric
         self.k, self.team, self.n_entries = k, team, rows.csr.offsets[rows.csr.n]
-        self.n_workers = team.workers(0.4 * k * self.csr.d + (2 + 0.1 * k) * self.n_entries)
+        self.n_workers = team.workers(self.reading_time() + (2 + 0.1 * k) * self.n_entries)
         self.terms = <Centre*>self.allocate(k * sizeof(Centre))
         self.partial_squares = <double*>self.allocate(ceil_div(self.csr.d, TASK_COLUMNS) * k * 8)
         self.zeros = <double*>memset(self.allocate(8 * TASK_COLUMNS), 0, 8 * TASK_COLUMNS)
+
+    cdef double reading_time(self) noexcept:
+        return 0.8 * round_up(self.k, LINE) * self.csr.d
 
     def take(self, centres):
         """Use these C-contiguous (k, d) float64 centres from now on, and return self."""
@@ -158,7 +161,8 @@ cdef class SparseCentres(Job):
 
     cdef Py_ssize_t multiply(self, Stage stage, Products products) except -1:
         """Do that for a stage that needs each row's products with the centres."""
-        cdef Py_ssize_t size = item_size(products == SINGLE), width = round_up(self.k, 64 // size)
+        cdef Py_ssize_t size = item_size(products == SINGLE)
+        cdef Py_ssize_t width = LINE if self.k <= LINE else round_up(self.k, 64 // size)
         if self.workers == NULL:
             self.place_columns()
             self.choose_unit()
@@ -217,7 +221,7 @@ cdef class SparseCentres(Job):
         self.stage, self.products = READING, products
         if products != IN_PLACE or not self.has_squares:
             self.team.run(self, n_tasks,
-                          min(self.n_workers, self.team.workers(0.6 * self.k * self.csr.d)))
+                          min(self.n_workers, self.team.workers(self.reading_time())))
         self.longest, self.has_squares = 0, True
         for c in range(self.k):
             high = low = 0

@@ -33,30 +33,31 @@ enum { SPARSE_VECTORS = 4 };
 MULTIPLY_SPARSE(float, f32v, 32)
 MULTIPLY_SPARSE(double, f64v, 64)
 
-/* Rows of four float64 values are half a cache line, so twice as many stay in the cache. */
-static void multiply_quads(SparseRows a, ptrdiff_t first, ptrdiff_t stop, const double *b,
-                           double scale, double keep, double *out)
-{
-    typedef double quad __attribute__((vector_size(32), aligned(8)));
-    const double *values = a.values;
-    const quad *rows = (const quad *)b;
-    for (ptrdiff_t i = first; i < stop; i++) {
-        quad sums = {0};
-        for (int64_t s = a.offsets[i]; s < a.offsets[i + 1]; s++)
-            sums += values[s] * rows[a.columns[s]];
-        ((quad *)out)[i] = scale * sums + keep * ((quad *)out)[i];
+/* Rows of 32 bytes are half a cache line, so twice as many stay in the cache. */
+#define MULTIPLY_SHORT(real, bits)                                                               \
+    static void multiply_short##bits(SparseRows a, ptrdiff_t first, ptrdiff_t stop, Matrix b,    \
+                                     real scale, real keep, Matrix out)                          \
+    {                                                                                            \
+        typedef real row __attribute__((vector_size(32), aligned(sizeof(real))));                \
+        for (ptrdiff_t i = first; i < stop; i++) {                                               \
+            row sums = {0};                                                                      \
+            for (int64_t s = a.offsets[i]; s < a.offsets[i + 1]; s++)                            \
+                sums += ((const real *)a.values)[s] * ((const row *)b.data)[a.columns[s]];       \
+            ((row *)out.data)[i] = scale * sums + keep * ((row *)out.data)[i];                   \
+        }                                                                                        \
     }
-}
+MULTIPLY_SHORT(float, 32)
+MULTIPLY_SHORT(double, 64)
 
 static void multiply_sparse(const SparseRows *a, ptrdiff_t first, ptrdiff_t stop, const Matrix *b,
                             double scale, double keep, const Matrix *out)
 {
+    const int is_short = b->row_step == (b->single ? 8 : 4) && out->row_step == b->row_step;
     if (b->single)
-        multiply_sparse32(*a, first, stop, *b, (float)scale, (float)keep, *out);
-    else if (b->row_step == 4 && out->row_step == 4)
-        multiply_quads(*a, first, stop, b->data, scale, keep, out->data);
+        (is_short ? multiply_short32 : multiply_sparse32)(*a, first, stop, *b, (float)scale,
+                                                          (float)keep, *out);
     else
-        multiply_sparse64(*a, first, stop, *b, scale, keep, *out);
+        (is_short ? multiply_short64 : multiply_sparse64)(*a, first, stop, *b, scale, keep, *out);
 }
 
 /* What one column adds to the overlaps of queries with a point, whose value is not 0. */

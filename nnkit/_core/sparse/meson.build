@@ -1,5 +1,5 @@
 folder = 'nnkit/_core/sparse'
-foreach name : ['pairwise', 'postings', 'rows', 'scan', 'search', 'silhouette']
+foreach name : ['gather', 'pairwise', 'postings', 'rows', 'scan', 'search', 'silhouette']
   py.extension_module(name, name + '.pyx', kwargs: kernel, subdir: folder)
   py.install_sources(name + '.pyi', subdir: folder)
 endforeach

@@ -105,7 +105,7 @@ class DenseData(LocalData):
             rows = rng.integers(len(self.values), size=size)
         else:
             rows = np.searchsorted(self._cumulative_weights, rng.random(size), side="right")
-        return self.like(take_rows(self.values, rows))
+        return self.like(take_rows(self.values, rows, self.team))
 
     @cached_property
     def _cumulative_weights(self) -> Doubles:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
+from nnkit._core.runtime.arrays import put
 from nnkit._estimators.protocol import all_or_nothing
 from nnkit._names import public
 from nnkit._validation import check_count, check_flag, check_integer, check_real, check_seed
@@ -243,7 +244,8 @@ class MiniBatchKMeans(CentreModel):
         if len(starved):
             self._rng = copy.deepcopy(self._rng)  # a fitted model may share it
             rows = self._rng.choice(len(costs), len(starved), replace=False, p=costs / costs.sum())
-            self._means[starved] = batch.as_means(batch.as_centres(batch.take(rows)))
+            fresh = batch.as_means(batch.as_centres(batch.take(rows)))
+            put(self._means, starved, fresh, batch.team)
             self._weights[starved] = np.delete(self._weights, starved).min(
                 initial=self._weights.max()
             )

@@ -13,10 +13,12 @@ from nnkit._core.kmeans.running import absorb
 from nnkit._core.kmeans.seed import GivenSeeding, Seeding
 from nnkit._core.kmeans.sparse import SparseCentres
 from nnkit._core.runtime.limits import require_memory
+from nnkit._core.sparse.gather import dense_rows
 from nnkit._core.sparse.pairwise import pairwise
 from nnkit._core.sparse.postings import Postings
 from nnkit._estimators.centres import SparsePoints, medians_of
-from nnkit._validation import as_dense, as_sparse
+from nnkit._metrics.dataset import take_rows
+from nnkit._validation import as_sparse
 from nnkit.cluster._kmeans.data import RankedRows
 from nnkit.cluster._kmeans.dense import WINDOW_VALUES, Assigner, DenseData
 
@@ -34,7 +36,9 @@ class SparseData(DenseData):
     """Sparse rows behind the interface of `DenseData`. Work grows with the stored entries."""
 
     def take(self, rows: Ids) -> Floats:
-        return as_dense(self.values[rows], "The centres")
+        n_bytes = len(rows) * self.values.shape[1] * self.values.dtype.itemsize
+        require_memory(n_bytes, "The centres as a dense array", "Use fewer.")
+        return dense_rows(self.values, rows, self.team)
 
     def start(self, k: int, spread: bool, rng: np.random.Generator) -> Floats:
         d = self.values.shape[1]
@@ -43,7 +47,7 @@ class SparseData(DenseData):
 
     def seeding(self, k: int, weights: Doubles, n_trials: int) -> Seeding:
         def distances_from(rows: Ids) -> list[tuple[int, Doubles]]:
-            return [(0, self._distances_from(self.embedded[rows]))]
+            return [(0, self._distances_from(take_rows(self.embedded, rows)))]
 
         return GivenSeeding(distances_from, weights, self.metric.n_coordinates, n_trials, self.team)
 
