@@ -3,6 +3,7 @@
 import os
 import pickle
 
+import dask
 import dask.array as da
 import numpy as np
 import pytest
@@ -32,6 +33,8 @@ def client():
     addresses = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
     options = {**threads, **addresses, "silence_logs": 50}
     with (
+        # By default, a killed worker that takes 15 s to restart is closed for good.
+        dask.config.set({"distributed.deploy.lost-worker-timeout": "10 minutes"}),
         LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster,
         Client(cluster) as client,
     ):
@@ -167,7 +170,7 @@ def test_a_worker_is_killed_in_the_middle(client, job):
     else:
         model, local = (kind(7, init=X[:7], tol=0) for kind in (KMeans, nnkit.KMeans))
         assert_array_equal(model.fit(chunked()).labels_, local.fit(X).labels_)
-    client.wait_for_workers(2)
+    client.wait_for_workers(2, timeout=300)
     client.unregister_worker_plugin("die")
     assert min(pids) not in client.run(os.getpid).values()
 
