@@ -127,7 +127,8 @@ cdef class SortedPanels(Spans):
 
     def __init__(self, Decoded points, Places places, rows, allowed, Team team):
         cdef Py_ssize_t n_chunks = ceil_div(points.n, CHUNK_BOXES * BOX_POINTS)
-        self.source, self.places, self.rows, self.allowed_rows = points.screen, places, rows, allowed
+        self.source, self.places = points.screen, places
+        self.rows, self.allowed_rows = rows, allowed
         self.screen = Screen(self.source.centre, 1)
         self.screen.make_room(points.n)
         self.allowed = np.zeros(n_chunks * CHUNK_BOXES, np.uint64)

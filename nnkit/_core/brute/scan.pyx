@@ -106,10 +106,11 @@ cdef class Scan(Job):
             self.evaluation_cost = 5 + 0.4 * self.queries.d
             # A query evaluates about a thousand rows while its limit is still loose.
             self.pair_cost = self.evaluation_cost * (0.03 + 1000. / (self.data.n + 1000))
+        cdef Py_ssize_t n_evaluated = min(self.data.n, <Py_ssize_t>QUERY_EVALUATIONS)
         self.n_workers = workers_for(
             &self.metric.norm, team,
             self.pair_cost * self.data.n * (self.queries.n + 16) / (1 if self.codes == NULL else 4)
-            + self.evaluation_cost * min(self.data.n, <Py_ssize_t>QUERY_EVALUATIONS) * self.queries.n
+            + self.evaluation_cost * n_evaluated * self.queries.n
         )
         if not self.tiled:
             self.pair_cost = self.evaluation_cost
@@ -193,10 +194,10 @@ cdef class Scan(Job):
 
         cdef Py_ssize_t first = block.begin + step * CHUNK_STRIDE % n_chunks * self.chunk
         cdef Py_ssize_t stop = min(first + self.chunk, block.end), tile = 0
-        # The screen may waste half of what direct tiles would have cost so far. It gets a head
+        # The screen may waste half of what direct tiles would cost up to this chunk. It gets a head
         # start, since bounds begin loose.
         cdef double allowance = (self.pair_cost * block.n * (block.end - block.begin)
-                                 * (0.05 + 0.5 * step / n_chunks))
+                                 * (0.05 + 0.5 * (step + 1) / n_chunks))
         # While bounds are still infinite, short codes would leave every pair.
         block.leading = self.short_codes != NULL
         block.n_refined = stop - first if step == 0 and self.limit(block, 0) == INFINITY else 0
@@ -221,7 +222,7 @@ cdef class Scan(Job):
 
     cdef void choose_codes(self, QueryBlock* block, Py_ssize_t tile, Py_ssize_t first,
                            Py_ssize_t stop) noexcept nogil:
-        """Give up short codes for the rest of a chunk, if they left too many of its pairs so far."""
+        """Give up short codes for the rest of a chunk, if they have left too many of its pairs."""
         if (block.leading and block.n - tile >= LEAST_PANEL_QUERIES
                 and block.n_refined > self.most_refined * (tile + 1) * (stop - first)):
             block.swept = self.scanned.screen.as_panels(first, stop, block.panels)

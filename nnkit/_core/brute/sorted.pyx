@@ -25,8 +25,8 @@ from nnkit._core.runtime.tiles cimport PACKET, SUM_SQUARES, Matrix, Packet, Swee
 cnp.import_array()
 
 cdef enum:
-    # Enough for many threads. Larger blocks would share each reading of a point's codes more.
-    LEAST_TASKS = 64
+    # Blocks differ in cost, so each thread takes several. Larger ones read the codes less often.
+    BLOCKS_PER_THREAD = 12
     MOST_BLOCK_QUERIES = 240
     # A block's copy of its queries.
     BLOCK_BYTES = 1 << 20
@@ -68,8 +68,9 @@ cdef class SortedNearest(BruteNearest):
         self.packet_size = PACKET - PACKET % tiles.tile_rows
         self.n_chunks = self.panels.chunk_boxes.shape[0]
         self.refining, self.allowance = refining_cost(d), self.data.n * sweeping_cost(d)
-        self.equip(clamp(min(self.queries.n // LEAST_TASKS, BLOCK_BYTES // row_bytes),
-                         self.packet_size, MOST_BLOCK_QUERIES), self.data.n)
+        cdef Py_ssize_t size = min(self.queries.n // (BLOCKS_PER_THREAD * self.n_workers),
+                                   BLOCK_BYTES // row_bytes)
+        self.equip(clamp(size, self.packet_size, MOST_BLOCK_QUERIES), self.data.n)
         cdef int worker
         self.tours = <Tour**>self.allocate(self.n_workers * sizeof(Tour*))
         for worker in range(self.n_workers):
@@ -117,7 +118,7 @@ cdef class SortedNearest(BruteNearest):
         else:
             for p in range(ceil_div(block.n, self.packet_size)):
                 self.visit(block, tour, p, tour.chunks[step - 1])
-        # Where the screen leaves this many pairs, the ordinary scan has better ways, and starts anew.
+        # The ordinary scan has better ways with so many survivors, and starts the block anew.
         if (block.n_refined * self.refining + block.n_wasted * self.evaluation_cost
                 > block.n * self.allowance):
             tour.n_steps, self.left_order = step + 1, True
@@ -207,7 +208,8 @@ cdef class SortedNearest(BruteNearest):
         block.sweep.next = chunk * CHUNK_BOXES * BOX_POINTS
         block.sweep.stop = min(block.sweep.next + CHUNK_BOXES * BOX_POINTS, self.data.n)
 
-    cdef void sweep_chunk(self, QueryBlock* block, Py_ssize_t tile, Py_ssize_t chunk) noexcept nogil:
+    cdef void sweep_chunk(self, QueryBlock* block, Py_ssize_t tile,
+                          Py_ssize_t chunk) noexcept nogil:
         cdef Sweep* sweep = &block.sweep
         cdef const int64_t* rows = &self.panels.rows[0]
         cdef const float* bounds = block.bounds + tile

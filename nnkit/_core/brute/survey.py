@@ -25,8 +25,6 @@ if TYPE_CHECKING:
 LEAST_COLUMNS = 4 * WIDTH_STEP
 # Rows that the axes are fitted to. Twice as many would rule out about 6% more of what is left.
 _FITTED_ROWS = 1024
-# Steps of iteration, if each axis is to be near a principal one and not only their span.
-_UNMIXED_STEPS = 3
 # Rows that show whether a few axes hold much of the variance, before any is sought.
 _GLANCED_ROWS = 64
 # A row this many times the median length would take an axis for itself, and is left out.
@@ -48,7 +46,7 @@ class Survey:
     """The leading axes of (n, d) points, in a frame from `choose_frame`.
 
     `widths` lists those of the short rows that it can give. It is empty if none is worth a trial.
-    Given a `width`, it seeks only that one, and does not mix its axes.
+    Given a `width`, it seeks one axis fewer than that, and keeps each on a coordinate of its own.
     """
 
     def __init__(
@@ -60,11 +58,10 @@ class Survey:
         if most == 0 or not self._is_concentrated(self._sample(points, _GLANCED_ROWS), most):
             return
         self._rows = rows = self._sample(points, _FITTED_ROWS)
-        # Subspace iteration, from some of the rows. One step leaves the axes nearly in order.
-        axes = self._orthonormal(rows[: (width or most) - 1].T)
-        for _ in range(1 if self._mixes else _UNMIXED_STEPS):
-            axes = self._orthonormal(self._product(rows.T, self._product(rows, axes)))
-        self._axes, n_axes = axes, axes.shape[1]
+        # One step of subspace iteration, from some of the rows. It leaves the axes nearly in order.
+        start = self._orthonormal(rows[: (width or most) - 1].T)
+        self._axes = self._orthonormal(self._product(rows.T, self._product(rows, start)))
+        n_axes = self._axes.shape[1]
         self.widths = list(range(WIDTH_STEP, n_axes + WIDTH_STEP + 1, WIDTH_STEP)) if n_axes else []
 
     def limits(self, queries: Floats, points: Floats, rank: int) -> Floats:

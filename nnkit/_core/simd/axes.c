@@ -62,7 +62,8 @@ static void shorten(const Frame *frame, const Projection *axes, const Matrix *po
         f64v heads = {0};
         for (ptrdiff_t j = 0; j < width; j += LANES64) {
             typedef int32_t i32half __attribute__((vector_size(VECTOR_BYTES / 2)));
-            f64v y = __builtin_convertvector((i32half)load_half(products[r] + j), f64v) * axes->step;
+            const i32half whole = (i32half)load_half(products[r] + j);
+            f64v y = __builtin_convertvector(whole, f64v) * axes->step;
             heads = fma64(y, y, heads);
             put_lanes(out, j, 1, y * steps[r]);
         }
@@ -71,8 +72,8 @@ static void shorten(const Frame *frame, const Projection *axes, const Matrix *po
         const double doubt = axes->skew * squares[r];
         const double slip = tail * tail > doubt ? doubt / tail : sqrt(doubt);
         out[width - 1] = (float)(tail * steps[r] - axes->usual_tail);
-        errors[r] += (float)(steps[r] * (sqrt(d) / 2 + slip +
-                                         (axes->skew + SHORT_ROUNDING) * (SHORT_WORD_LENGTH + sqrt(d))) +
+        const double relative = (axes->skew + SHORT_ROUNDING) * (SHORT_WORD_LENGTH + sqrt(d));
+        errors[r] += (float)(steps[r] * (sqrt(d) / 2 + slip + relative) +
                              SHORT_ROUNDING * axes->usual_tail);
     }
 }

@@ -199,7 +199,8 @@ INLINE void multiply_codes(const uint8_t *q, const Codes *points, ptrdiff_t poin
         const int32_t *starts = points->run_starts + point * count_runs(n_groups);
         add_run(0, q, x, starts, n_groups, dots);
         for (ptrdiff_t g = RUN_GROUPS; g < n_groups; g += RUN_GROUPS)
-            add_run(1, q + 4 * TILE_ROWS * g, x + 4 * WIDTH * g, starts += WIDTH, n_groups - g, dots);
+            add_run(1, q + 4 * TILE_ROWS * g, x + 4 * WIDTH * g, starts += WIDTH, n_groups - g,
+                    dots);
         return;
     }
 #endif
