@@ -69,7 +69,7 @@ def read_cells(
         if has_text or str(kind).lower().startswith(_CATEGORY_TYPES):
             found.append(j)
         parts.append(numbers)
-    return as_floats(np.stack(parts).T, name, team)[0].reshape(shape), True, tuple(found)
+    return np.stack(parts, 1).reshape(shape), True, tuple(found)
 
 
 def is_gap(item: Any) -> bool:

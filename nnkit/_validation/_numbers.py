@@ -131,7 +131,7 @@ def check_unmasked(data: Any, name: str) -> None:
 def columns_of(frame: Any) -> list[Any]:
     """Return the columns of a pandas, Dask, polars or Arrow frame."""
     if hasattr(frame, "iloc"):
-        return [frame.iloc[:, j] for j in range(len(frame.columns))]
+        return [column for _, column in frame.items()]
     return list(frame.get_columns() if hasattr(frame, "get_columns") else frame.columns)
 
 

@@ -363,11 +363,13 @@ cdef class Scan(Job):
     cdef void compare_bits(self, QueryBlock* block, Py_ssize_t first,
                            Py_ssize_t stop) noexcept nogil:
         cdef uint64_t[SLICE_POINTS >> 6] found
-        cdef Py_ssize_t i, n
+        cdef Py_ssize_t i, n, size = SLICE_POINTS
         cdef Matrix rows
+        if block.slices == NULL and self.limit(block, 0) == INFINITY:
+            size = 64  # a few rows set a limit, which spares most of the others an evaluation
         while first < stop:
-            rows = part(&self.data, first, min(stop - first, <Py_ssize_t>SLICE_POINTS), 0,
-                        self.data.d)
+            rows = part(&self.data, first, min(stop - first, size), 0, self.data.d)
+            size = min(3 * size, <Py_ssize_t>SLICE_POINTS)
             if block.slices != NULL:
                 tiles.slice_bits(&rows, &block.slices.panel)
             for i in range(block.n):
