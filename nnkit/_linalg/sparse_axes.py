@@ -56,7 +56,7 @@ class SparseProblem:
         self._inner, self._outer = (SparseProduct(x, team, unit) for x in (inner, outer))
         self._sides, self._ones = inner.shape, np.ones(n)
         self._half: Floats = np.empty((0, 0))
-        self._block = self._half
+        self._block: Floats = self._half
 
     def _widened(self, values: Floats) -> Floats:
         """Return values for every column, given those for the used ones along the last axis."""
