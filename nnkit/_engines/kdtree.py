@@ -39,6 +39,8 @@ _MOST_SLOTS = 3
 _NARROW_LEAF_SIZE = 32
 # A tree costs about as much to build as this many scans, unless it has fewer rows than this.
 _SCANS_PER_BUILD, _LEAST_SCANNED = 8, 1024
+# Up to this many values, the cheapest scan to set up is a tree of one leaf.
+_MOST_IN_ONE_LEAF = 1 << 14
 
 
 def default_leaf_size(n_coordinates: int) -> int:
@@ -136,6 +138,17 @@ class TreeEngine(Engine):
         self._ledger = self._ledger or Ledger(self.tree, self.team)
         return self._ledger
 
+    def _searched(self, queries: Floats | None) -> Tree | BruteEngine:
+        """Return the tree or, until enough queries have come to repay building it, a scan."""
+        if isinstance(contents := self._contents, Tree) or queries is None:
+            return self.tree
+        self._n_scans += len(queries)
+        if self._n_scans > _SCANS_PER_BUILD:
+            return self.tree
+        if contents.values.size > _MOST_IN_ONE_LEAF:
+            return BruteEngine(contents, len(queries))
+        return Tree(contents.values, None, contents.n_rows, True, self.team)
+
     def _search(
         self,
         queries: Floats | None,
@@ -144,13 +157,10 @@ class TreeEngine(Engine):
         found: Neighbors,
         verbose: bool,
     ) -> None:
-        if not isinstance(contents := self._contents, Tree) and queries is not None:
-            self._n_scans += len(queries)
-            if self._n_scans <= _SCANS_PER_BUILD:
-                scan = BruteEngine(contents, len(queries))
-                scan._search(queries, allowed, max_distance, found, verbose)  # noqa: SLF001
-                return
-        tree, query_rows = self.tree, None
+        tree, query_rows = self._searched(queries), None
+        if not isinstance(tree, Tree):
+            tree._search(queries, allowed, max_distance, found, verbose)  # noqa: SLF001
+            return
         if queries is None:
             queries, query_rows = self._own_points()
         if allowed is not None:

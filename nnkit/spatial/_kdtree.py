@@ -107,7 +107,7 @@ class KDTree:
     def _index(self, data: ArrayLike, boxsize: ArrayLike | None, copy: bool, lazy: bool) -> None:
         params = None if boxsize is None else {"boxsize": boxsize}
         dataset = check_dataset(data, "euclidean", 2, params, None)
-        if lazy:  # the rows become `data`, so the engine may not keep them
+        if lazy and dataset.is_ours:  # the rows become `data`, so the engine may not keep them
             dataset = dataset._replace(is_ours=False)
         self._engine = TreeEngine(dataset, one_off=True, lazy=lazy)
         self._views: dict[tuple[float, int | None], TreeEngine] = {(2, None): self._engine}
