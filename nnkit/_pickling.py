@@ -13,6 +13,7 @@ from nnkit._migrations import upgrade_model
 # Raise it whenever a stored attribute changes, and teach `_migrations` the step.
 VERSION = 2
 _VERSION_KEY = "_nnkit_version"
+_SCALARS = frozenset([type(None), bool, int, float, str])
 
 Parts: TypeAlias = Mapping[str, Callable[[dict[str, Any]], object]]
 
@@ -22,6 +23,8 @@ def aligned(value: Any) -> Any:
 
     An array that was unpickled may be a view of a message, at any offset.
     """
+    if type(value) in _SCALARS:
+        return value
     if isinstance(value, np.ndarray):
         return value if value.flags.aligned else value.copy()
     if isinstance(value, partial):

@@ -88,9 +88,10 @@ def test_one_query_in_any_form(metric, box):
         lambda X: neighbors.BallTree(X / 10, metric="haversine"),
     ],
 )
-def test_an_unpickled_tree_scans_at_first_and_gives_the_same_answers(build):
+@pytest.mark.parametrize("n", [1500, 9000])
+def test_an_unpickled_tree_scans_at_first_and_gives_the_same_answers(build, n):
     rng = np.random.default_rng(0)
-    tree = build(rng.integers(0, 40, (5000, 2)) / 4)
+    tree = build(rng.integers(0, 40, (n, 2)) / 4)
     loaded = pickle.loads(pickle.dumps(pickle.loads(pickle.dumps(tree))))
     is_built = []
     for Q in rng.random((4, 3, 2)):

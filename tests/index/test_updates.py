@@ -188,15 +188,13 @@ def test_queries_see_whole_updates(index_type):
     assert (len(index), index.next_id) == (3000, 33_000)
 
 
-@pytest.mark.parametrize("index_type", ["BruteForce", "KDTree"])
-def test_ctrl_c_at_any_moment_leaves_an_index_whole(index_type):
-    run_python(f"""
+def test_ctrl_c_at_any_moment_leaves_an_index_whole():
+    run_python("""
         import signal, numpy as np, nnkit
         rng = np.random.default_rng(0)
         X = rng.random((100_000, 2))
-        index = nnkit.{index_type}(X[:3000])
         signal.signal(signal.SIGALRM, signal.default_int_handler)
-        for _ in range(150):
+        for index in [nnkit.BruteForce(X[:3000]), nnkit.KDTree(X[:3000])] * 150:
             try:
                 signal.setitimer(signal.ITIMER_REAL, rng.uniform(1e-5, 1e-3))
                 while True:
@@ -209,15 +207,14 @@ def test_ctrl_c_at_any_moment_leaves_an_index_whole(index_type):
     """)
 
 
-@pytest.mark.parametrize("index_type", ["BruteForce", "KDTree"])
-def test_ctrl_c_leaves_an_upsert_whole_or_undone(index_type):
-    run_python(f"""
+def test_ctrl_c_leaves_an_upsert_whole_or_undone():
+    run_python("""
         import signal, numpy as np, nnkit
         rng = np.random.default_rng(0)
         ids = rng.permutation(600) << 40
-        index = nnkit.{index_type}(np.column_stack([ids, np.zeros(600)]), ids=ids)
+        X = np.column_stack([ids, np.zeros(600)])
         signal.signal(signal.SIGALRM, signal.default_int_handler)
-        for _ in range(150):
+        for index in [nnkit.BruteForce(X, ids=ids), nnkit.KDTree(X, ids=ids)] * 150:
             try:
                 signal.setitimer(signal.ITIMER_REAL, rng.uniform(1e-5, 1e-3))
                 while True:
