@@ -88,7 +88,9 @@ class ArrayBlocks(Blocks):
         for first in range(0, self.n_rows, size):
             rows = slice(first, first + size)
             weights = None if self.weights is None else self.weights[rows]
-            values = self.array if self.columns.is_sparse else as_floats(self.array[rows], "X")[0]
+            values = self.array
+            if not self.columns.is_sparse:
+                values = as_floats(values[rows], "X", self.team)[0]
             yield Block(values, first, weights, self.columns, self.team)
 
     def reduce(

@@ -11,7 +11,7 @@ from nnkit._validation._tables import LEAST_MAGNITUDE, check_magnitude, refuse_r
 
 def measure_block(block: Any, first_row: int, name: str, team: Team) -> float:
     """Validate a 2-D block, and return its largest magnitude, which alone cannot be too small."""
-    values, _ = as_floats(block, f"{name}[{first_row}:]" if first_row else name)
+    values, _ = as_floats(block, f"{name}[{first_row}:]" if first_row else name, team)
     magnitude = check_magnitude(values, name, team, LEAST_MAGNITUDE, first_row)
     return magnitude if magnitude > LEAST_MAGNITUDE else largest_magnitude(values, team)
 

@@ -160,11 +160,22 @@ def test_tasks_use_one_thread_and_rows_stay_on_the_workers(client):
     assert 0 < len(pickle.dumps(received)) < rows.nbytes / 100
 
 
-@pytest.mark.parametrize("job", ["search", "kmeans"])
+def test_what_a_closed_client_held_gives_a_clear_error(client):
+    rows = da.from_array(X, (700, 5))
+    with Client(client.scheduler.address):
+        model, index = KMeans(3, init=X[:3], max_iter=2).fit(rows), ShardedIndex(rows)
+        labels = model.labels_.compute()
+    for use in (lambda: model.labels_, lambda: index.query(Q)):
+        with pytest.raises(RuntimeError, match="client that has closed"):
+            use()
+    assert_array_equal(model.predict(rows).compute(), labels)
+
+
+@pytest.mark.parametrize("job", ["kmeans", "search"])
 def test_a_worker_is_killed_in_the_middle(client, job):
     index = ShardedIndex(chunked())
-    pids = set(client.run(os.getpid).values())
-    client.register_plugin(Die(min(pids), 2 if job == "search" else 40), name="die")
+    victim = max(client.run(os.getpid).values())  # the newest has the least to import again
+    client.register_plugin(Die(victim, 2 if job == "search" else 40), name="die")
     if job == "search":
         assert_array_equal(index.query(Q, 5), nnkit.knn(X, Q, k=5))
     else:
@@ -172,7 +183,7 @@ def test_a_worker_is_killed_in_the_middle(client, job):
         assert_array_equal(model.fit(chunked()).labels_, local.fit(X).labels_)
     client.wait_for_workers(2, timeout=300)
     client.unregister_worker_plugin("die")
-    assert min(pids) not in client.run(os.getpid).values()
+    assert victim not in client.run(os.getpid).values()
 
 
 def test_the_missing_extra_is_named():
@@ -180,18 +191,3 @@ def test_the_missing_extra_is_named():
         "import sys; sys.modules['dask'] = None; import nnkit.distributed", check=False
     )
     assert "install nnkit's 'dask' extra" in result.stderr
-
-
-def test_what_a_closed_client_held_gives_a_clear_error():
-    run_python("""
-        import dask.array as da, nnkit, pytest
-        from distributed import Client
-        X = da.random.default_rng(0).random((200, 2), chunks=(50, 2))
-        with Client(processes=False, dashboard_address="127.0.0.1:0"):
-            model, index = nnkit.distributed.KMeans(3).fit(X), nnkit.distributed.ShardedIndex(X)
-            labels = model.labels_.compute()
-        for use in (lambda: model.labels_, lambda: index.query([0, 0])):
-            with pytest.raises(RuntimeError, match="client that has closed"):
-                use()
-        assert (model.predict(X).compute() == labels).all()
-    """)
