@@ -17,7 +17,7 @@ from nnkit._core.brute.axes cimport Axes, underflow_floor
 from nnkit._core.metric.distance cimport Distance
 from nnkit._core.metric.stored cimport StoredPoints, as_stored, stored_points, stored_scratch_bytes
 from nnkit._core.runtime.matrix cimport value
-from nnkit._core.runtime.team cimport Arena, Job, Team, ceil_div, round_up, tiles
+from nnkit._core.runtime.team cimport Arena, Job, Team, ceil_div, clamp, round_up, tiles
 from nnkit._core.runtime.tiles cimport (
     MAX_PANEL_WIDTH, MAX_SHORT_WIDTH, MAX_TILE_ROWS, MINUS_PRODUCT, ROW_ALIGNMENT, SUM_SQUARES,
     Codes, Frame, Matrix, StoredRows,
@@ -33,6 +33,8 @@ cdef enum:
     MAX_CODED_COLUMNS = 65536
     # Rows that fix the frame. Their mean is off by about a tenth of the data's spread.
     FRAME_SAMPLE = 128
+    # A small table gives an eighth of its rows, but at least this many.
+    LEAST_FRAME_SAMPLE = 32
     # Among fewer points, a poor frame costs less than guarding against one.
     LEAST_GUARDED_POINTS = 4096
     FAR_RADII = 16
@@ -79,7 +81,8 @@ def shortening_cost(Py_ssize_t d, Py_ssize_t width):
 def choose_frame(points):
     """Return a (d,) centre and a unit that suit (n, d) points, for n > 0."""
     cdef int exponent
-    sample = points[::ceil_div(len(points), FRAME_SAMPLE)]
+    cdef Py_ssize_t size = clamp(len(points) // 8, LEAST_FRAME_SAMPLE, FRAME_SAMPLE)
+    sample = points[::ceil_div(len(points), size)]
     if len(points) >= LEAST_GUARDED_POINTS:
         sample = _bulk_of(np.ascontiguousarray(sample))
     # Trimmed, so that an outlier cannot drag the centre away from everything else.

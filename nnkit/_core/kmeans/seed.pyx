@@ -30,8 +30,8 @@ cdef enum:
     BLOCK_ROWS = 2048
     BLOCK_VALUES = 1 << 19
     # Smaller tables have smaller blocks, down to this many values, so as to have many.
-    LEAST_BLOCK_VALUES = 1 << 12
-    MANY_BLOCKS = 128
+    LEAST_BLOCK_VALUES = 1 << 14
+    MANY_BLOCKS = 64
 
 
 cdef class Seeding(Job):
@@ -314,7 +314,7 @@ cdef class ScreenedSeeding(Seeding):
                                   self.scratch)
         self.run(WEIGHING)
         # The highest bound gives way to its true gain, until a true gain is the highest.
-        evaluated = set()
+        evaluated = set() if len(self.trials) > 1 else {0}
         self.trial = self.best_trial()
         while self.trial not in evaluated:
             evaluated.add(self.trial)

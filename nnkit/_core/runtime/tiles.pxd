@@ -14,7 +14,7 @@ cdef extern from "simd/tiles.h" nogil:
         SHORT_IDS
         PACKET
         CENTRE_RUN
-        GROUP_RUN
+        BUNDLE
         CUT_BLOCK
         PRIME_GROUPS
         SKETCH_BITS
@@ -169,13 +169,15 @@ cdef extern from "simd/tiles.h" nogil:
         const uint64_t* allowed
         Survivor* survivors
 
-    ctypedef struct Bounds:
-        int64_t* labels
-        float* uppers
-        uint16_t* lowers
-        const float* travel
-        const int32_t* places
-        Py_ssize_t n_centres, n_groups
+    ctypedef struct Bundle:
+        float[BUNDLE] uppers
+        int32_t[BUNDLE] labels
+        int32_t* codes
+        Py_ssize_t n_groups
+
+    ctypedef struct Contender:
+        int32_t centre
+        uint32_t lanes
 
     ctypedef struct Packet:
         double[PACKET] bounds, inner
@@ -352,16 +354,15 @@ cdef extern from "simd/tiles.h" nogil:
 
         void (*apply_cuts)(const Cut*, Py_ssize_t, const int16_t*, int16_t*) noexcept nogil
 
-        Py_ssize_t (*list_doubtful)(const Bounds*, Py_ssize_t, Py_ssize_t, int64_t*) noexcept nogil
-        void (*tighten_uppers)(const Bounds*, const Codes*, const Codes*, const int64_t*,
-                               Py_ssize_t) noexcept nogil
-        Py_ssize_t (*list_rivals)(const Bounds*, Py_ssize_t, Py_ssize_t, int32_t*,
-                                  int32_t*) noexcept nogil
-        Py_ssize_t (*weigh_rivals)(const Bounds*, const Codes*, const Codes*, Py_ssize_t,
-                                   Py_ssize_t, int32_t*, Py_ssize_t, int32_t*) noexcept nogil
-        void (*keep_lower)(const Bounds*, Py_ssize_t, Py_ssize_t, float) noexcept nogil
-        void (*renew_bounds)(const Bounds*, const Codes*, const Codes*, const int64_t*, Py_ssize_t,
-                             int32_t*) noexcept nogil
+        void (*gather_bundle)(const Codes*, const int64_t*, Bundle*) noexcept nogil
+        void (*weigh_bundle)(Bundle*, const Codes*, const int32_t*, Py_ssize_t, float*,
+                             const Codes*, const int64_t*) noexcept nogil
+        bint (*has_slack)(const float*, const float*, float, Py_ssize_t) noexcept nogil
+        Py_ssize_t (*spend_slack)(float*, const float*, float, Py_ssize_t, int32_t*) noexcept nogil
+        Py_ssize_t (*renew_slack)(Bundle*, const int32_t*, Py_ssize_t, const float*, int, float*,
+                                  Contender*) noexcept nogil
+        int (*compare_centres)(const Frame*, const Codes*, Py_ssize_t, const float*, const float*,
+                               float) noexcept nogil
 
         void (*rank_centres)(const Frame*, const Matrix*, const int64_t*, Py_ssize_t, const float*,
                              Py_ssize_t, float*, int64_t*, float*) noexcept nogil

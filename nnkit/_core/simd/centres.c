@@ -11,27 +11,68 @@ INLINE float least_lane32(f32v v)
 /* Points that `rank_centres` takes together. */
 enum { POINT_VECTORS = 2, POINT_RUN = POINT_VECTORS * LANES32 };
 
-/* Writes POINT_RUN listed rows by column, in the frame. */
+/* Deals the values of n vectors round among them, as cards are dealt. That transposes a table of
+ * LANES32 rows and n columns. */
+INLINE void deal_lanes(f32v *vectors, int n)
+{
+    UNROLL for (int pile = n; pile > 1; pile /= 2) {
+        f32v dealt[LANES32];
+        UNROLL for (int i = 0; i < n / 2; i++)
+            UNROLL for (int odd = 0; odd < 2; odd++)
+                dealt[i + odd * n / 2] = alternate(vectors[2 * i], vectors[2 * i + 1], odd);
+        UNROLL for (int i = 0; i < n; i++)
+            vectors[i] = dealt[i];
+    }
+}
+
+/* Writes column j of LANES32 listed rows, in the frame. */
+INLINE void frame_column(int single, const Frame *frame, const Matrix *points, const int64_t *rows,
+                         ptrdiff_t j, float *out)
+{
+    f64v halves[2];
+    UNROLL for (int half = 0; half < 2; half++) {
+        f64v column = {0};
+        f32half narrow = {0};
+        UNROLL for (int r = 0; r < LANES64; r++) {
+            const ptrdiff_t at = rows[half * LANES64 + r] * points->d + j;
+            if (single)
+                narrow[r] = ((const float *)points->data)[at];
+            else
+                column[r] = ((const double *)points->data)[at];
+        }
+        halves[half] = ((single ? widen(narrow) : column) - frame->centre[j]) * frame->unit;
+    }
+    store32(out, narrow_both(halves[0], halves[1]));
+}
+
+/* Writes LANES32 listed rows by column, in the frame, and fetches those POINT_RUN further on. */
 INLINE void frame_columns(int single, const Frame *frame, const Matrix *points, const int64_t *rows,
                           float *columns)
 {
     const ptrdiff_t d = points->d;
-    const double *centre = frame->centre, unit = frame->unit;
-    for (int i = 0; i < POINT_RUN; i += LANES64) {
-        const void *x[LANES64];
-        UNROLL for (int r = 0; r < LANES64; r++)
-            x[r] = element(points->data, rows[i + r] * d, single);
-        for (ptrdiff_t j = 0; j < d; j++) {
-            f64v column;
-            f32half narrow;
-            UNROLL for (int r = 0; r < LANES64; r++)
-                if (single)
-                    narrow[r] = ((const float *)x[r])[j];
-                else
-                    column[r] = ((const double *)x[r])[j];
-            column = ((single ? widen(narrow) : column) - centre[j]) * unit;
-            put_lanes(columns, j * POINT_RUN + i, 1, column);
+    const double unit = frame->unit;
+    if (d < LANES64) {
+        for (ptrdiff_t j = 0; j < d; j++)
+            frame_column(single, frame, points, rows, j, columns + j * POINT_RUN);
+        return;
+    }
+    ptrdiff_t starts[LANES32], ahead[LANES32];
+    for (int r = 0; r < LANES32; r++)
+        starts[r] = rows[r] * d, ahead[r] = rows[r + POINT_RUN] * d;
+    for (ptrdiff_t done = 0; done < d; done += LANES64) {
+        const ptrdiff_t j = done + LANES64 < d ? done : d - LANES64; /* the last may overlap */
+        const void *x = element(points->data, j, single);
+        const f64v centre = load64(frame->centre + j);
+        f32v square[LANES64];
+        UNROLL for (int r = 0; r < LANES32; r += 2) {
+            __builtin_prefetch(element(x, ahead[r], single));
+            __builtin_prefetch(element(x, ahead[r + 1], single));
+            square[r / 2] = narrow_both((get_lanes(x, starts[r], single) - centre) * unit,
+                                        (get_lanes(x, starts[r + 1], single) - centre) * unit);
         }
+        deal_lanes(square, LANES64);
+        UNROLL for (int i = 0; i < LANES64; i++)
+            store32(columns + (j + i) * POINT_RUN, square[i]);
     }
 }
 
@@ -40,17 +81,14 @@ static void rank_centres(const Frame *frame, const Matrix *points, const int64_t
                          float *leads)
 {
 #define EACH UNROLL for (int v = 0; v < POINT_VECTORS; v++)
-    const ptrdiff_t d = points->d, row_bytes = d * (points->single ? 4 : 8);
+    const ptrdiff_t d = points->d;
     const float share = (float)(d + 32) * 0x1p-24f, least_error = (float)frame->floor;
     for (ptrdiff_t first = 0; first < n; first += POINT_RUN) {
-        if (points->single)
-            frame_columns(1, frame, points, rows + first, columns);
-        else
-            frame_columns(0, frame, points, rows + first, columns);
-        if (row_bytes > 32)
-            for (ptrdiff_t i = first + POINT_RUN; i < first + 2 * POINT_RUN; i++)
-                for (ptrdiff_t at = 0; at < row_bytes; at += 64)
-                    __builtin_prefetch((const char *)points->data + rows[i] * row_bytes + at);
+        for (int i = 0; i < POINT_RUN; i += LANES32)
+            if (points->single)
+                frame_columns(1, frame, points, rows + first + i, columns + i);
+            else
+                frame_columns(0, frame, points, rows + first + i, columns + i);
         f32v squares[POINT_VECTORS] = {0}, least[POINT_VECTORS], second[POINT_VECTORS];
         i32v best[POINT_VECTORS] = {0};
         for (ptrdiff_t j = 0; j < d; j++)
@@ -180,7 +218,7 @@ INLINE void add_moves_as(int single, const Matrix *points, const double *weights
 {
     enum { STRIP = 32 };
     const int line_values = single ? 16 : 8;
-    const ptrdiff_t d = points->d, lead = 1 + 256 / (d + 16);
+    const ptrdiff_t d = points->d, lead = 1 + 1024 / (d + 64);
     for (ptrdiff_t i = 0; i < n; i++) {
         const int64_t row = moves[i] >> 1, next = moves[i + lead < n ? i + lead : i] >> 1;
         const void *x = element(points->data, row * d, single);

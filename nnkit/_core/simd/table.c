@@ -27,7 +27,7 @@
 #include "centres.c"
 
 #include "nearest.c"
-#include "bounds.c"
+#include "bundles.c"
 
 const Tiles TABLE = {
     .name = ISA_NAME,
@@ -84,12 +84,12 @@ const Tiles TABLE = {
     .sift_near = sift_near,
     .list_marked = list_marked,
     .apply_cuts = apply_cuts,
-    .list_doubtful = list_doubtful,
-    .tighten_uppers = tighten_uppers,
-    .list_rivals = list_rivals,
-    .weigh_rivals = weigh_rivals,
-    .keep_lower = keep_lower,
-    .renew_bounds = renew_bounds,
+    .gather_bundle = gather_bundle,
+    .weigh_bundle = weigh_bundle,
+    .has_slack = has_slack,
+    .spend_slack = spend_slack,
+    .renew_slack = renew_slack,
+    .compare_centres = compare_centres,
     .rank_centres = rank_centres,
     .sum_savings = sum_savings,
     .label_leaf = label_leaf,

@@ -25,9 +25,9 @@ enum {
     SHORT_IDS = 256,
     /* Queries that walk a tree together. A set of them is a 32-bit mask. */
     PACKET = 32,
-    /* k-means takes its centres, and its groups of them, in runs of these lengths. */
+    /* k-means takes short centres in runs of this length, and long points in bundles of this. */
     CENTRE_RUN = 4,
-    GROUP_RUN = 32,
+    BUNDLE = 16,
     PRIME_GROUPS = MAX_PANEL_WIDTH,
     /* Slots in one `scan_leaf`, at most. */
     LEAF_RUN = 128,
@@ -185,18 +185,20 @@ typedef struct {
     Survivor survivors[MAX_SURVIVORS];
 } Sweep;
 
-/* What k-means knows of each point: its label, an upper bound on the distance to that centre, and
- * for each group of centres a lower bound on the distance to the others. Centre c is in group
- * c mod `n_groups`. A lower bound is stored in 16 bits, as its sum with the group's `travel`, so
- * that it need not be written when centres move. Within a GROUP_RUN, the halves are interleaved. */
+/* Points across lanes, which k-means labels together. Each has the terms of its code, and an upper
+ * bound on the distance to its nearest centre. */
 typedef struct {
-    int64_t *labels;
-    float *uppers;
-    uint16_t *lowers;
-    const float *travel;   /* of each centre's group, padded to whole runs */
-    const int32_t *places; /* likewise: where its bound is in a point's `lowers` */
-    ptrdiff_t n_centres, n_groups;
-} Bounds;
+    float scale[BUNDLE], square[BUNDLE], error[BUNDLE], uppers[BUNDLE];
+    int32_t labels[BUNDLE];
+    int32_t *codes; /* a panel of `n_groups` groups, padded by VECTOR_PAD more */
+    ptrdiff_t n_groups;
+} Bundle;
+
+/* A centre, and a bit for each lane of a bundle to which it may be the nearest. */
+typedef struct {
+    int32_t centre;
+    uint32_t lanes;
+} Contender;
 
 /* Queries across lanes, each with the keys that matter to it. */
 typedef struct {
@@ -507,28 +509,28 @@ typedef struct {
     /* cuts.c: the leaf that each point reaches. Cuts come before their descendants. */
     void (*apply_cuts)(const Cut *cuts, ptrdiff_t n_cuts, const int16_t *ranks, int16_t *leaves);
 
-    /* bounds.c. Points' codes are by row, and biased. Centres' are by row too, unless in panels. */
-    /* Lists the points whose bounds overlap. */
-    ptrdiff_t (*list_doubtful)(const Bounds *bounds, ptrdiff_t first, ptrdiff_t stop,
-                               int64_t *rows);
-    /* Lowers the listed points' upper bounds to what the codes give. */
-    void (*tighten_uppers)(const Bounds *bounds, const Codes *points, const Codes *centres,
-                           const int64_t *rows, ptrdiff_t n);
-    /* Lists the centres that may be nearest, with the point's own last, and takes them out of its
-     * bounds; or returns -1, if they are in over `most` groups. Lists are padded by two runs. */
-    ptrdiff_t (*list_rivals)(const Bounds *bounds, ptrdiff_t row, ptrdiff_t most, int32_t *groups,
-                             int32_t *rivals);
-    /* Returns how many of those the codes leave, and puts the rest back in the bounds. `scratch`
-     * holds two values for each centre, each padded. */
-    ptrdiff_t (*weigh_rivals)(const Bounds *bounds, const Codes *points, const Codes *centres,
-                              ptrdiff_t row, ptrdiff_t next_row, int32_t *rivals, ptrdiff_t n,
-                              int32_t *scratch);
-    /* Puts one centre back in a point's bounds. */
-    void (*keep_lower)(const Bounds *bounds, ptrdiff_t row, ptrdiff_t centre, float lower);
-    /* Guesses listed points' labels from centres in panels, and writes all their lower bounds.
-     * For each row of a tile, `scratch` holds its codes, the centres and two panels. */
-    void (*renew_bounds)(const Bounds *bounds, const Codes *points, const Codes *centres,
-                         const int64_t *rows, ptrdiff_t n, int32_t *scratch);
+    /* bundles.c. Codes are by row, and the points' are biased. Lists of centres are padded with
+     * any others. A bundle has a slack for each group of centres, which kmeans/screened.pyx
+     * explains. It is padded, and infinite there and for any group that is listed. */
+    void (*gather_bundle)(const Codes *points, const int64_t *rows, Bundle *bundle);
+    /* Writes a BUNDLE of lower bounds for each listed centre, padded, and tightens `uppers`.
+     * Meanwhile it fetches the codes of any `next_rows` of `points`. */
+    void (*weigh_bundle)(Bundle *bundle, const Codes *centres, const int32_t *listed, ptrdiff_t n,
+                         float *lowers, const Codes *points, const int64_t *next_rows);
+    /* Says whether each of n groups' slack outlasts its drift and `rise` together. */
+    int (*has_slack)(const float *slack, const float *drifts, float rise, ptrdiff_t n);
+    /* Takes those off, and lists the groups that have none left. `listed` is padded. */
+    ptrdiff_t (*spend_slack)(float *slack, const float *drifts, float rise, ptrdiff_t n,
+                             int32_t *listed);
+    /* Lists the contenders among weighed centres, and labels each lane with one. The other pairs
+     * go back in the slack, where centre c is in group c >> shift. */
+    ptrdiff_t (*renew_slack)(Bundle *bundle, const int32_t *listed, ptrdiff_t n,
+                             const float *lowers, int shift, float *slack, Contender *contenders);
+    /* Returns -1 if a point's code proves that centre `a` is nearer than `b`, 1 if it proves the
+     * opposite, and otherwise 0. They are in the frame, and their lengths sum to at most `lengths`.
+     * Column j is at place j / 4 of run j % 4, and a run has the points' `n_groups`. */
+    int (*compare_centres)(const Frame *frame, const Codes *points, ptrdiff_t row, const float *a,
+                           const float *b, float lengths);
 
     /* centres.c */
     /* Guesses listed points' labels in float32, and writes by how much at least the next centre is

@@ -31,11 +31,10 @@ from nnkit.cluster._kmeans.data import (
     between_points,
     distinct_rows,
 )
-from nnkit.cluster._kmeans.leading import leading_axes, lloyd_sweeps, seeding_sweeps
+from nnkit.cluster._kmeans.leading import LeadingAxes, lloyd_sweeps, seeding_sweeps
 from nnkit.cluster._kmeans.medians import Medians
 
 if TYPE_CHECKING:
-    from nnkit._core.brute.axes import Axes
     from nnkit._core.runtime.types import Doubles, Floats, Ids, Mask
     from nnkit._metrics.metric import Metric
     from nnkit._validation import Columns
@@ -44,8 +43,8 @@ if TYPE_CHECKING:
 _TREE_COLUMNS, _TREE_ROWS_PER_CENTRE = 5, 60
 _LEAST_TREE_CENTRES = 8  # for each column
 _LEAF_SIZE = 64
-# Lanes of float32 beat the screen on short rows, and on longer ones while the centres are few.
-_SHORT_COLUMNS, _LANE_COLUMNS, _LANE_VALUES = 16, 96, 1500
+# Lanes of float32 beat the screen up to these columns, and about these values in the centres.
+_LANE_COLUMNS, _LANE_VALUES = 96, 4500
 _LANE_SEED_COLUMNS = 32
 # The search for distinct rows holds about this many values at once, to bound its memory.
 WINDOW_VALUES = 1 << 20
@@ -231,7 +230,7 @@ class DenseData(LocalData):
         if suits_lanes(k, d):
             return LaneAssigner(self.embedded, *self._frame, k, distance, bounded, self.team)
         if self._row_codes is None:
-            axes = leading_axes(self.embedded, self._frame, lloyd_sweeps(k), self.team)
+            axes = self._axes.best_for(lloyd_sweeps(k)) if bounded else None
             screen = Screen(*self._frame, by_row=True, as_queries=True, axes=axes)
             self._row_codes = screen.write(self.embedded, 0, self.team)
         return ScreenedAssigner(self.embedded, self._row_codes, k, distance, bounded, self.team)
@@ -240,11 +239,10 @@ class DenseData(LocalData):
         if self._between.name == "sqeuclidean" and self.embedded.shape[1] <= _LANE_SEED_COLUMNS:
             return LaneSeeding(self.embedded, weights, n_trials, self.team)
         if self._table is None:
-            axes = None
+            screen = None
             if self._screens:
-                sweeps = seeding_sweeps(k, n_trials)
-                axes = leading_axes(self.embedded, self._frame, sweeps, self.team)
-            self._table = scan_points(self._dataset, axes)
+                screen = Screen(*self._frame, axes=self._axes.best_for(seeding_sweeps(k, n_trials)))
+            self._table = scan_points(self._dataset, screen)
         everything = pack(np.ones(self.n_rows, np.bool))
         return ScreenedSeeding(self._table, everything, weights, n_trials, self.team)
 
@@ -253,20 +251,24 @@ class DenseData(LocalData):
         return choose_frame(self.embedded)
 
     @cached_property
+    def _axes(self) -> LeadingAxes:
+        return LeadingAxes(self.embedded, self._frame, self.team)
+
+    @cached_property
     def _tree(self) -> Tree:
         return Tree(self._dataset.by_row(borrow=True), None, _LEAF_SIZE, True, self.team)
 
 
 def suits_lanes(k: int, d: int) -> bool:
     """Say whether rows are ranked in float32, which keeps no more than one bound for each."""
-    return d <= _LANE_COLUMNS and k * (d - _SHORT_COLUMNS) <= _LANE_VALUES
+    return d <= _LANE_COLUMNS and k * (d + 4) <= _LANE_VALUES
 
 
-def scan_points(data: Dataset, axes: Axes | None = None) -> ScanPoints:
-    """Return dense, embedded points with their screen, if the metric has one."""
-    points, screen = data.values, None
+def scan_points(data: Dataset, screen: Screen | None = None) -> ScanPoints:
+    """Return dense, embedded points, coded in an empty `screen` or any that the metric has."""
+    points = data.values
     if data.metric.allows_screen:
-        screen = Screen(*choose_frame(points), axes=axes).write(points, 0, data.team)
+        screen = (screen or Screen(*choose_frame(points))).write(points, 0, data.team)
     return ScanPoints(points, data.columns.magnitude, data.metric.distance, screen)
 
 

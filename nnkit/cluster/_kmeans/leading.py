@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -40,27 +41,35 @@ def seeding_sweeps(k: int, n_trials: int) -> Sweeps:
 
 def lloyd_sweeps(k: int) -> Sweeps:
     """Describe Lloyd's iterations, where bounds spare most pairs after the first two."""
-    return Sweeps(2 * k, k // 4, 1)
+    return Sweeps(2 * k, k // 2, 1)
 
 
-def leading_axes(
-    points: Floats, frame: tuple[Doubles, float], sweeps: Sweeps, team: Team
-) -> Axes | None:
-    """Return the best axes for these sweeps, or None if none pay."""
-    n, d = points.shape
-    is_large = sweeps.n_pairs >= max(_LEAST_PAIRS_PER_ROW, _LEAST_PAIRS / n)
-    if not (is_large and sweeps.n_rivals and LEAST_COLUMNS < d <= _MOST_COLUMNS):
-        return None
-    if not (survey := Survey(points, *frame, team)).widths:
-        return None
-    rivals = scattered(points, min(sweeps.n_rivals, _TRIAL_CENTRES), 0.77)
-    shares = survey.shares(scattered(points, _TRIAL_ROWS, 0.31), rivals, 1)
-    costs = [
-        sweeps.slowdown * sweeping_cost(width)
-        + share * refining_cost(d)
-        + d * (0.3 + 0.011 * width) / sweeps.n_pairs
-        for width, share in zip(survey.widths, shares, strict=True)
-    ]
-    best = int(np.argmin(costs))
-    pays = costs[best] < _MOST_COST * sweeps.slowdown * sweeping_cost(d)
-    return survey.axes(survey.widths[best]) if pays else None
+class LeadingAxes:
+    """The axes of (n, d) points in a frame. They are sought once, and only if they may pay."""
+
+    def __init__(self, points: Floats, frame: tuple[Doubles, float], team: Team) -> None:
+        self._points, self._frame, self._team = points, frame, team
+
+    @cached_property
+    def _survey(self) -> Survey:
+        return Survey(self._points, *self._frame, self._team)
+
+    def best_for(self, sweeps: Sweeps) -> Axes | None:
+        """Return the best axes for these sweeps, or None if none pay."""
+        n, d = self._points.shape
+        is_large = sweeps.n_pairs >= max(_LEAST_PAIRS_PER_ROW, _LEAST_PAIRS / n)
+        if not (is_large and sweeps.n_rivals and LEAST_COLUMNS < d <= _MOST_COLUMNS):
+            return None
+        if not (widths := self._survey.widths):
+            return None
+        rivals = scattered(self._points, min(sweeps.n_rivals, _TRIAL_CENTRES), 0.77)
+        shares = self._survey.shares(scattered(self._points, _TRIAL_ROWS, 0.31), rivals, 1)
+        costs = [
+            sweeps.slowdown * sweeping_cost(width)
+            + share * refining_cost(d)
+            + d * (0.3 + 0.011 * width) / sweeps.n_pairs
+            for width, share in zip(widths, shares, strict=True)
+        ]
+        best = int(np.argmin(costs))
+        pays = costs[best] < _MOST_COST * sweeps.slowdown * sweeping_cost(d)
+        return self._survey.axes(widths[best]) if pays else None
