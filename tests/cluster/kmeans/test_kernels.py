@@ -12,6 +12,7 @@ from samples import KINDS
 
 from nnkit import kmeans_plusplus
 from nnkit._core.brute.screen import Screen, choose_frame
+from nnkit._core.brute.survey import Survey
 from nnkit._core.kmeans.centres import Means
 from nnkit._core.kmeans.lanes import LaneAssigner
 from nnkit._core.kmeans.screened import ScreenedAssigner
@@ -19,29 +20,65 @@ from nnkit._core.metric.distance import squared_euclidean
 from nnkit._core.runtime.team import Team
 
 
-@given(
-    st.integers(0, 2**32),
-    st.sampled_from(list(KINDS)),
-    st.sampled_from([(1, 70), (3, 5), (5, 200), (20, 1), (33, 32), (33, 129), (130, 33)]),
-)
-def test_labels_follow_centres_that_creep_jump_and_coincide(seed, kind, shape):
-    rng, (d, k), team = np.random.default_rng(seed), shape, Team(2)
-    X = np.ascontiguousarray(KINDS[kind](rng, (150, d)))
-    frame, distance = choose_frame(X), squared_euclidean(d)
-    codes = Screen(*frame, by_row=True, as_queries=True).write(X, 0, team)
-    assigners = [
-        (LaneAssigner(X, *frame, k, distance, True, team), np.empty(len(X), np.int64)),
-        (ScreenedAssigner(X, codes, k, distance, True, team), np.empty(len(X), np.int64)),
-    ]
-    centres = X[rng.integers(len(X), size=k)].astype(np.float64)
-    for share in rng.choice([0, 1e-4, 0.01, 0.05, 0.3], 8):
-        centres = centres + share * (X[rng.integers(len(X), size=k)] - centres)
-        if rng.random() < 0.4:
-            centres[rng.integers(k)] = rng.choice([X[0], centres[0], centres[0] + 1e20])
+def assigners_of(X, k):
+    frame, team, rest = choose_frame(X), Team(2), (k, squared_euclidean(X.shape[1]))
+    yield LaneAssigner(X, *frame, *rest, True, team)
+    survey = Survey(X, *frame, team)
+    for axes in [None, *map(survey.axes, survey.widths[:1])]:
+        codes = Screen(*frame, by_row=True, as_queries=True, axes=axes).write(X, 0, team)
+        yield ScreenedAssigner(X, codes, *rest, True, team)
+    yield ScreenedAssigner(X, codes, *rest, False, team)
+
+
+def follow(X, centres, moves):
+    assigners = [(each, np.empty(len(X), np.int64)) for each in assigners_of(X, len(centres))]
+    for move in moves:
+        centres = move(centres)
         expected = oracle.distances(X, centres, "sqeuclidean").argmin(axis=1)
         for assigner, labels in assigners:
             assigner.assign(centres, labels)
             assert_array_equal(labels, expected)
+    return len(assigners)
+
+
+@given(
+    st.integers(0, 2**32),
+    st.sampled_from(list(KINDS)),
+    st.sampled_from([(1, 70), (3, 5), (2, 601), (20, 1), (33, 32), (33, 129), (70, 33)]),
+)
+def test_labels_follow_centres_that_creep_jump_and_coincide(seed, kind, shape):
+    rng, (d, k) = np.random.default_rng(seed), shape
+    X = np.ascontiguousarray(KINDS[kind](rng, (150, d)))
+
+    def move(centres):
+        share = rng.choice([0, 1e-4, 0.01, 0.05, 0.3])
+        centres = centres + share * (X[rng.integers(len(X), size=k)] - centres)
+        if rng.random() < 0.4:
+            centres[rng.integers(k)] = rng.choice([X[0], centres[0], centres[0] + 1e20])
+        return centres
+
+    follow(X, X[rng.integers(len(X), size=k)].astype(np.float64), [move] * 8)
+
+
+@pytest.mark.parametrize(("k", "dtype"), [(5, "f4"), (40, "f8"), (1400, "f4")])
+def test_labels_follow_centres_that_drift_across_rows_near_a_plane(k, dtype):
+    rng = np.random.default_rng(0)
+    plane = rng.normal(size=(2, 70))
+    X = (rng.random((20_000 // k + 100, 2)) @ plane).astype(dtype)
+    X += 1e-3 * rng.normal(size=X.shape)
+    velocities = rng.normal(size=(k, 2)) @ plane * rng.choice([0, 1e-3, 0.01], (k, 1))
+    n_assigners = follow(X, rng.random((k, 2)) @ plane, [lambda centres: centres + velocities] * 8)
+    assert n_assigners == 4  # of which one has axes
+
+
+@pytest.mark.parametrize("offset", [0, 1e6])
+def test_rows_all_but_midway_between_two_centres_go_to_the_nearer(offset):
+    rng = np.random.default_rng(0)
+    centres, across = offset + rng.normal(size=(2, 64)), rng.normal(size=(600, 64))
+    along = (centres[1] - centres[0]) / np.linalg.norm(centres[1] - centres[0])
+    leads = np.logspace(-17, 0, 600) * rng.choice([-1, 1], 600)
+    X = centres.mean(axis=0) + across + np.outer(leads - across @ along, along)
+    follow(X, centres, [np.copy] * 3)
 
 
 @pytest.mark.parametrize(("n", "d", "k"), [(9000, 2, 3), (9000, 37, 70), (700, 64, 600)])
