@@ -6,12 +6,10 @@ cimport cython
 cimport numpy as cnp
 from cpython.exc cimport PyErr_CheckSignals
 from cpython.list cimport PyList_New, PyList_SET_ITEM
-from cpython.mem cimport PyMem_Calloc
 from cpython.ref cimport Py_INCREF, PyObject
 from cpython.sequence cimport PySequence_Fast_ITEMS
 from libc.stdint cimport int32_t, int64_t
 
-from nnkit._core.runtime.pages cimport use_huge_pages
 from nnkit._core.runtime.spans cimport Pass, Spans
 from nnkit._core.runtime.team cimport Arena, Team, prefetch
 
@@ -19,14 +17,6 @@ cnp.import_array()
 
 
 cdef extern from "Python.h":
-    """
-    #if PY_VERSION_HEX < 0x030F0000 && !defined(Py_GIL_DISABLED)
-    #define KNOWS_SETS 1
-    #else
-    #define KNOWS_SETS 0
-    #endif
-    """
-    bint KNOWS_SETS  # whether this Python's sets are known to be as `empty_set` expects
     int PyGC_Disable()
     int PyGC_Enable()
     void PyObject_GC_UnTrack(PyObject*)
@@ -106,31 +96,11 @@ def as_lists(const int64_t[::1] offsets, cnp.ndarray ids, Py_ssize_t n):
     return lists.base
 
 
-cdef set empty_set(Py_ssize_t n):
-    """Return a set with room for n items: growing would take a fifth of the time to fill it.
-
-    CPython has no call for that. Its table is a power of two of zeroed entries from PyMem, and
-    is kept under three fifths full.
-    """
-    cdef set empty = set()
-    cdef PySetObject* view = <PySetObject*><PyObject*>empty
-    cdef Py_ssize_t size = view.mask + 1
-    while 3 * (size - 1) <= 5 * n:
-        size *= 2
-    if KNOWS_SETS and size > view.mask + 1:
-        table = PyMem_Calloc(size, sizeof(setentry))
-        if table == NULL:
-            raise MemoryError(f"Could not allocate a set of {n:,} pairs.")
-        use_huge_pages(table, size * sizeof(setentry))
-        view.table, view.mask = <setentry*>table, size - 1
-    return empty
-
-
 def as_set(cnp.ndarray pairs, Py_ssize_t n):
     """Return (m, 2) pairs of ids below n as a set of tuples."""
     cdef Numbers numbers
     cdef Py_ssize_t i, m = len(pairs)
-    cdef set found = empty_set(m)
+    cdef set found = set()
     cdef list waiting = [None] * AHEAD  # pairs whose entries in the set are being fetched
     cdef const PySetObject* view = <PySetObject*><PyObject*>found
     with Numbers(pairs, n) as numbers:
