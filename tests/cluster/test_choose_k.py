@@ -110,3 +110,15 @@ def test_what_a_metric_cannot_do_is_refused():
         choose_k(1 - np.eye(5), [2], method="gap", metric="precomputed")
     with pytest.raises(ValueError, match="p=3 needs metric='minkowski'"):
         choose_k(np.eye(5), [2], p=3)
+
+
+@pytest.mark.parametrize(
+    ("sizes", "gap", "weak"),
+    [([700, 700, 700], 20, False), ([1050, 1047, 3], 200, False), ([700, 700, 700], 0, True)],
+)
+def test_many_rows_are_judged_by_a_sample_that_has_every_cluster(sizes, gap, weak):
+    places = gap * np.repeat([[0, 0], [1, 0], [0, 30 if sizes[2] < 20 else 1]], sizes, axis=0)
+    X = places + np.random.default_rng(0).random((2100, 2))
+    choice = choose_k(X, range(2, 6), method="elbow", random_state=0)
+    assert choice.weak == weak
+    assert weak or choice.k == 3

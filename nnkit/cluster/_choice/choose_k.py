@@ -35,6 +35,8 @@ _CV_REPEATS, _LEAST_STRENGTH = 5, 0.8
 _SILHOUETTE_ROWS = 20_000
 # Clusters are clear if their silhouette closes this share of the gap from uniform noise's up to 1.
 _CLEAR_LEAD = 0.06
+# So many rows settle that, if each cluster has enough of them and the answer is not close.
+_GLANCE_ROWS, _GLANCE_CLUSTER_ROWS = 1000, 20
 # A matrix has no noise to compare with. Kaufman and Rousseeuw call a lower silhouette weak.
 _CLEAR_SILHOUETTE = 0.5
 
@@ -192,8 +194,9 @@ class _Study:
     def _scored_rows(self) -> Ids:
         return self.rng.permutation(self.fits.n_rows)[:_SILHOUETTE_ROWS]
 
-    def silhouette(self, fits: Fits, model: KMeans | KMedoids) -> float:
-        rows, labels = self._scored_rows, model.labels_[self._scored_rows]
+    def silhouette(self, fits: Fits, model: KMeans | KMedoids, most: int | None = None) -> float:
+        rows = self._scored_rows[:most]
+        labels = model.labels_[rows]
         return fits.silhouette(rows, labels) if 1 < len(np.unique(labels)) < len(rows) else math.nan
 
     @cached_property
@@ -207,10 +210,20 @@ class _Study:
     def is_clear(self, model: KMeans | KMedoids) -> bool:
         if not isinstance(self.fits.data, Dataset):
             return self.silhouette(self.fits, model) > _CLEAR_SILHOUETTE
-        noise = self.noise()
-        baseline = self.silhouette(noise, self.fit(noise, model.n_clusters))
-        lead = self.silhouette(self.fits, model) - baseline
-        return lead > (_CLEAR_LEAD + 1 / math.sqrt(len(self._scored_rows))) * (1 - baseline)
+        noise, k, n = self.noise(), model.n_clusters, len(self._scored_rows)
+        rival = self.fit(noise, k, roughly=True)
+
+        def surplus(most: int) -> float:
+            baseline = self.silhouette(noise, rival, most)
+            lead = self.silhouette(self.fits, model, most) - baseline
+            return lead - (_CLEAR_LEAD + 1 / math.sqrt(n)) * (1 - baseline)
+
+        sizes = np.bincount(model.labels_[self._scored_rows[:_GLANCE_ROWS]], minlength=k)
+        if n > 2 * _GLANCE_ROWS and sizes.min() >= _GLANCE_CLUSTER_ROWS:
+            glance = surplus(_GLANCE_ROWS)
+            if abs(glance) > 1 / math.sqrt(_GLANCE_ROWS):
+                return glance > 0
+        return surplus(n) > 0
 
 
 def _by_silhouette(study: _Study, ks: list[int]) -> tuple[list[float], int]:
