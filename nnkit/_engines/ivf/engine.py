@@ -72,7 +72,7 @@ class IVFEngine(BruteEngine):
                 "build_index takes them all."
             )
         settings = {"target_recall": check_recall(target_recall), "seed": check_seed(seed)}
-        super().__init__(dataset, None, layout, **settings)
+        super().__init__(dataset, None, layout, False, **settings)
         self.lists: Lists | None = None
         self.tuned: list[Tuned] = []
         self._n_tuned, self._n_changed = self.size, 0

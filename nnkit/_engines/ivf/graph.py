@@ -22,7 +22,8 @@ if TYPE_CHECKING:
     from nnkit._core.runtime.types import Ids
     from nnkit._metrics.dataset import Dataset
 
-_TARGET_RECALL = 0.95
+# A lucky sample can flatter the recall by half a point. A join buys a margin for that cheaply.
+_TARGET_RECALL, _JOINED_RECALL = 0.95, 0.955
 # Exact search is as fast with fewer rows, rows for each neighbour, or coordinates.
 _LEAST_ROWS, _ROWS_PER_NEIGHBOUR, _LEAST_COORDINATES = 12_000, 100, 8
 # Cells that serve only one search are this many times as large, and get as many times fewer rounds.
@@ -50,7 +51,7 @@ def _by_joining(
     dataset: Dataset, k: int, rows: Ids, rng: np.random.Generator, verbose: bool
 ) -> tuple[Neighbors, float] | None:
     join = Join.trained(dataset, k, rows[SAMPLE_ROWS:], rng, _THRIFT)
-    if join is None or (tuned := join.tune(rows[:SAMPLE_ROWS], _TARGET_RECALL)) is None:
+    if join is None or (tuned := join.tune(rows[:SAMPLE_ROWS], _JOINED_RECALL)) is None:
         return None
     return join.search(tuned.reach, verbose), tuned.recall
 
