@@ -10,7 +10,7 @@ from __future__ import annotations
 
 import math
 import warnings
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -50,9 +50,16 @@ _WIDTH, _LEAST_PRODUCTS, _ROWS_PER_PRODUCT, _LEAST_SHARE = 8, 20, 40, 1e-3
 _CROWDING_PRODUCTS = 5
 
 
-def components_of(weights: Any) -> Ids:
-    """Label the connected components of a symmetric matrix, sparse or dense."""
-    return breadth_first(weights, np.arange(weights.shape[0]))[1]
+class Components(NamedTuple):
+    """The vertices in the order that a search reached them, and each one's connected component."""
+
+    reached: Ids
+    labels: Ids
+
+
+def components_of(weights: Any) -> Components:
+    """Search a symmetric matrix, sparse or dense."""
+    return Components(*breadth_first(weights, np.arange(weights.shape[0])))
 
 
 class Laplacian:
@@ -62,19 +69,18 @@ class Laplacian:
     by the roots of the degrees, so that in both forms a null vector is constant on its component.
     """
 
-    def __init__(self, weights: Any, components: Ids, normalised: bool, team: Team) -> None:
+    def __init__(self, weights: Any, components: Components, normalised: bool, team: Team) -> None:
         n, self._team = weights.shape[0], team
         self._order: Ids = np.arange(n)
         if sparse.issparse(weights):  # neighbours are then near in memory
             # The last vertex that one search reaches is at an end, so the next has short levels.
-            far_first = breadth_first(weights, self._order)[0][::-1].copy()
-            self._order = breadth_first(weights, far_first)[0]
+            self._order = breadth_first(weights, components.reached[::-1].copy())[0]
         degrees = row_sums(weights, team)[self._order]
         self._roots = np.sqrt(degrees) if normalised else np.ones(n)
         self._diagonal = np.ones(n) if normalised else degrees
         self._top = 2 * self._diagonal.max()  # of the spectrum, by Gershgorin's theorem
         self._matrix = laplacian(weights, self._order, 1 / self._roots, self._diagonal, team)
-        labels = components[self._order]
+        labels = components.labels[self._order]
         lengths = np.sqrt(np.bincount(labels, self._roots**2))
         null = sparse.csr_array((self._roots / lengths[labels], labels, np.arange(n + 1)))
         self._null, self._spread = null.toarray(), SparseProduct(null, team)

@@ -177,7 +177,7 @@ class KNNImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):
         rows, columns = np.divmod(marked(wanted.ravel(), self._team()), values.shape[1])
         # Nothing is written until all is known, since `out` may be the user's array.
         fills = self._means[columns]
-        asking = np.flatnonzero(~gaps.all(axis=1)[rows])
+        asking = np.flatnonzero(np.logical_not(gaps.all(axis=1))[rows])
         fills[asking] = self._fills(values, rows[asking], columns[asking])
         out[rows, columns] = fills
         if self.keep_empty_features:

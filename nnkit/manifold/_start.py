@@ -48,7 +48,7 @@ def start_of(
         return noise
     has_axes = isinstance(data, Dataset) and not data.metric.takes_gaps
     parts = components_of(links) if init == "spectral" or not has_axes else None
-    if parts is not None and not parts.any():
+    if parts is not None and not parts.labels.any():
         k = min(width, n - 1)
         laplacian = Laplacian(links, parts, True, team)
         start[:, :k] = _without_tails(laplacian.lowest(k, _TOLERANCE, rng)[1])
@@ -65,7 +65,7 @@ def start_of(
         limit = _MOST_PROJECTED * np.quantile(np.abs(start[:, 0]), 0.9)
         start = start.clip(-limit, limit)
     elif parts is not None:
-        start = noise[parts]
+        start = noise[parts.labels]
     return np.asarray(start / (start[:, 0].std() or 1) + 1e-3 * noise)
 
 

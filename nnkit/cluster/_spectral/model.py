@@ -176,7 +176,8 @@ class SpectralClustering(ClusterMixin, DistanceEstimator):
         distinct, affinities = self._affinities(data, graph)
         self.affinity_matrix_ = configured(distinct.full_graph(affinities))
         weights, unit = edges_of(affinities, self._team())
-        parts = components_of(weights)
+        components = components_of(weights)
+        parts = components.labels
         sizes, linked = np.bincount(parts, distinct.counts), np.bincount(parts)[parts] > 1
         # A row with no edge is an outlier and gets no cluster of its own, unless it has many
         # copies or fewer than k rows would be left.
@@ -188,13 +189,15 @@ class SpectralClustering(ClusterMixin, DistanceEstimator):
         labels, self.eigenvalues_ = parts.copy(), np.zeros(min(width + 1, len(parts)))
         if (n_parts <= width or n_parts < k) and linked.any():
             rng = np.random.default_rng(check_seed(self.random_state))
-            is_linked = np.bincount(parts) > 1
-            numbers, n_linked = (np.cumsum(is_linked) - 1)[parts[linked]], int(is_linked.sum())
-            weights = weights if linked.all() else weights[np.ix_(linked, linked)]
-            laplacian = Laplacian(weights, numbers, self.laplacian == "symmetric", self._team())
-            n_more = min(width + 1 - n_parts, len(numbers) - n_linked)
+            if not linked.all():
+                weights = weights[np.ix_(linked, linked)]
+                components = components_of(weights)
+            n_linked = int(components.labels.max()) + 1
+            is_normalised = self.laplacian == "symmetric"
+            laplacian = Laplacian(weights, components, is_normalised, self._team())
+            n_more = min(width + 1 - n_parts, weights.shape[0] - n_linked)
             values, vectors = laplacian.lowest(max(n_more, 1), tol, rng)
-            values *= 1 if self.laplacian == "symmetric" else unit
+            values *= 1 if is_normalised else unit
             self.eigenvalues_ = np.append(np.zeros(n_parts), values)[: width + 1]
             if len(parts) <= k:
                 labels = np.arange(len(parts))
