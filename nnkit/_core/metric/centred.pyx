@@ -45,6 +45,9 @@ cdef enum:
     # greater number if there is another pairing to try.
     DOUBT_RATIO = 100
     FIRST_DOUBT_RATIO = 300
+    # Tasks centre their shares this prime apart, so that threads seldom fault in the same page.
+    SHARE_STRIDE = 1_000_000_007
+    HUGE_PAGE = 1 << 21
 
 
 cdef Recipe recipe_for(const DistanceView* metric, Pairing pairing, bint single,
@@ -184,19 +187,19 @@ cdef class CentredMatrix(Job):
             if self.n_bands == 1:
                 worker.panels = self.allocate(min(self.chunk, round_up(m, width))
                                               * self.point_bytes())
-        if self.n_chunks > 1:
-            self.share(&self.rows.values, n)
-        if self.n_bands > 1:
-            self.share(&self.panels.values, round_up(m, width))
+        self.share(n if self.n_chunks > 1 else 0, round_up(m, width) if self.n_bands > 1 else 0)
         self.centres_once = self.x is self.y and self.n_chunks > 1 and self.n_bands > 1
         self.panels.sizes = self.allocate(round_up(m, width) * size)
         self.rows.sizes = self.panels.sizes if self.centres_once else self.allocate(n * size)
         return team.run(self, self.n_bands * self.n_chunks, n_workers, 2 * ceil_div(d, SUM_SLAB))
 
-    cdef int share(self, void** values, Py_ssize_t n) except -1:
-        """Make room for n points. NumPy asks for huge pages, which are far cheaper to touch."""
-        self.hold_array(values, np.empty(n * self.point_bytes() + 64, np.uint8))
-        values[0] = <void*>round_up(<uintptr_t>values[0], 64)
+    cdef int share(self, Py_ssize_t n_rows, Py_ssize_t n_in_panels) except -1:
+        """Make room for both sides. NumPy asks for huge pages, which are far cheaper to touch."""
+        cdef Py_ssize_t n_bytes = (n_rows + n_in_panels) * self.point_bytes()
+        cdef Py_ssize_t unit = HUGE_PAGE if n_bytes >= HUGE_PAGE else 64
+        self.hold_array(&self.panels.values, np.empty(round_up(n_bytes, unit) + unit, np.uint8))
+        self.panels.values = <void*>round_up(<uintptr_t>self.panels.values, unit)
+        self.rows.values = <char*>self.panels.values + n_in_panels * self.point_bytes()
         return 0
 
     cdef bint step(self, int worker, Py_ssize_t task, Py_ssize_t step) noexcept nogil:
@@ -211,6 +214,7 @@ cdef class CentredMatrix(Job):
         cdef Py_ssize_t panel, first, n_tasks = self.n_bands * self.n_chunks
         cdef Py_ssize_t width = panel_points(recipe), n_panels = ceil_div(self.out.d, width)
         cdef void* rows = worker.unpacked
+        task = task * SHARE_STRIDE % n_tasks
         if self.n_bands > 1:
             for panel in range(task * n_panels // n_tasks, (task + 1) * n_panels // n_tasks):
                 first = panel * width

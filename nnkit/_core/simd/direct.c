@@ -30,7 +30,7 @@ INLINE void transpose32(f32v *x)
 INLINE void transpose64(f64v *x)
 {
     UNROLL for (int gap = 1; gap < LANES64; gap *= 2) {
-        const i64v later = (lane_numbers() & gap) != 0;
+        const i64v later = (i64v)((lane_numbers() & gap) != 0);
         UNROLL for (int r = 0; r < LANES64; r++)
             if (r & gap) {
                 const f64v a = x[r - gap], b = x[r];

@@ -87,6 +87,7 @@ enum { COLUMNS_AHEAD = 12 }; /* of a panel, which comes from the level-2 cache *
             EACH sums[r][v] = (vector){0};                                                         \
             _Pragma("GCC unroll 4") do {                                                           \
                 __builtin_prefetch((const vector *)panel + (j + COLUMNS_AHEAD) * TILE_VECTORS);    \
+                __builtin_prefetch((const real *)rows[0] + (d + j) * TILE_ROWS); /* next tile's */ \
                 EACH {                                                                             \
                     const vector x = (vector)load64((const vector *)panel + j * TILE_VECTORS + v); \
                     const vector q = ((const real *)rows[r])[j] - (vector){0}, sum = sums[r][v];   \
@@ -174,7 +175,8 @@ INLINE void copy_lanes(void *to, const void *from, size_t n_bytes)
             const real *panel = (const real *)y.values + i * d;                                    \
             vector sums[TILE_ROWS][TILE_VECTORS];                                                  \
             for (int r = 0; r < out.n; r++)                                                        \
-                __builtin_prefetch((real *)out.data + r * out.row_step + i + n - 1);               \
+                for (int c = n - 1; c >= 0; c -= 64 / (int)sizeof(real))                           \
+                    __builtin_prefetch((real *)out.data + r * out.row_step + i + c);               \
             if (pairing == MAXIMA)                                                                 \
                 sum_maxima(rows, panel, d, sums);                                                  \
             else if (pairing == PRODUCTS)                                                          \
