@@ -33,7 +33,7 @@ class BitsEngine(BruteEngine):
         columns = self.columns
         if not (type(point) is Bits and columns.were_bits and point.n_bits == columns.width):
             return None
-        words = point.words
+        words: Any = point.words
         is_flat = words.ndim == 1
         if not (type(k) is int and 0 < k <= self.size and (is_flat or words.shape[:-1] == (1,))):
             return None
