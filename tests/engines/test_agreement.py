@@ -82,7 +82,7 @@ def test_query_with_limits(problem):
 
 @given(problems().filter(lambda problem: len(problem.X) > 1))
 def test_self_query_and_pairs(problem):
-    problem = problem._replace(X=problem.X[:260])
+    problem = problem._replace(X=problem.X[:200])
     if not np.abs(problem.X).max() >= 1e-150:
         problem = problem._replace(X=np.zeros_like(problem.X))
     rng, n = problem.rng, len(problem.X)

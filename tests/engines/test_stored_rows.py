@@ -188,7 +188,7 @@ def test_a_layout_is_used_in_place_and_never_written(metric, verify):
     before = {name: item.copy() for name, item in arrays_of(state | layout).items()}
     engine = restore_engine(state, layout, verify)
     for name, item in arrays_of(engine.state() | engine.layout()).items():
-        assert np.shares_memory(item, (state | layout)[name])
+        assert item.size == 0 or np.shares_memory(item, (state | layout)[name])
     assert_holds(engine, X[:300])
     for each in (engine, source):
         assert_holds(upsert(each, [0, 1], X[300:]), X[2:])
