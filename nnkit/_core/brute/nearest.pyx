@@ -300,7 +300,7 @@ cdef class SymmetricNearest(BruteNearest):
                     tiles.screen_sweep(&self.own_codes, tile, lists.bounds + tile, self.codes,
                                        point_bounds, sweep)
                 else:
-                    tiles.refine_sweep(&self.own_short_codes, tile, lists.bounds + tile,
+                    tiles.list_pairs(&self.own_short_codes, tile, lists.bounds + tile,
                                      self.short_codes, point_bounds, sweep)
                     tiles.refine_sweep(&self.own_codes, tile, lists.bounds + tile, self.codes,
                                        point_bounds, sweep)

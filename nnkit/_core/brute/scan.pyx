@@ -276,7 +276,7 @@ cdef class Scan(Job):
                 tiles.product_sweep(&block.codes, tile, block.bounds + tile, self.codes,
                                     &block.sweep)
             elif block.leading:
-                tiles.refine_sweep(&block.short_codes, tile, block.bounds + tile, self.short_codes,
+                tiles.list_pairs(&block.short_codes, tile, block.bounds + tile, self.short_codes,
                                  NULL, &block.sweep)
                 block.n_refined += block.sweep.n_survivors
                 tiles.refine_sweep(&block.row_codes, tile, block.bounds + tile, self.codes, NULL,

@@ -219,7 +219,7 @@ cdef class SortedNearest(BruteNearest):
             if self.short_codes == NULL:
                 tiles.screen_sweep(&block.codes, tile, bounds, &block.swept, NULL, sweep)
             else:
-                tiles.refine_sweep(&block.short_codes, tile, bounds, &block.swept, NULL, sweep)
+                tiles.list_pairs(&block.short_codes, tile, bounds, &block.swept, NULL, sweep)
             for s in range(sweep.n_survivors):
                 sweep.survivors[s].point = rows[sweep.survivors[s].point]
             if self.short_codes != NULL:

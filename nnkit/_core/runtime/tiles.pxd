@@ -302,6 +302,8 @@ cdef extern from "simd/tiles.h" nogil:
                                double*) noexcept nogil
         void (*screen_rows)(const Codes*, const Codes*, const int64_t*, Py_ssize_t,
                             double*) noexcept nogil
+        void (*list_pairs)(const Codes*, Py_ssize_t, const float*, const Codes*, const float*,
+                           Sweep*) noexcept nogil
         void (*refine_sweep)(const Codes*, Py_ssize_t, const float*, const Codes*, const float*,
                              Sweep*) noexcept nogil
         void (*shorten)(const Frame*, const Projection*, const Matrix*, float*, float*,

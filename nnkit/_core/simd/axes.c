@@ -137,7 +137,7 @@ INLINE i32v add_neighbours(i32v a, i32v b)
     return (i32v)alternate((f32v)a, (f32v)b, 0) + (i32v)alternate((f32v)a, (f32v)b, 1);
 }
 
-static void estimate_pairs(const Codes *query_codes, ptrdiff_t first_query, const float *bounds,
+static void refine_sweep(const Codes *query_codes, ptrdiff_t first_query, const float *bounds,
                          const Codes *point_codes, const float *point_bounds, Sweep *sweep)
 {
     const Codes queries = *query_codes, points = *point_codes;
@@ -180,11 +180,4 @@ static void estimate_pairs(const Codes *query_codes, ptrdiff_t first_query, cons
     for (int s = 0; s < kept; s++)
         survivors[s].estimate = clipped_root((float)survivors[s].estimate);
     sweep->n_survivors = kept;
-}
-
-static void refine_sweep(const Codes *queries, ptrdiff_t first_query, const float *bounds,
-                         const Codes *points, const float *point_bounds, Sweep *sweep)
-{
-    (points->width == 1 ? estimate_pairs : list_pairs)(queries, first_query, bounds, points,
-                                                       point_bounds, sweep);
 }

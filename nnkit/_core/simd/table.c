@@ -54,6 +54,7 @@ const Tiles TABLE = {
     .product_sweep = product_sweep,
     .product_uppers = product_uppers,
     .screen_rows = screen_rows,
+    .list_pairs = list_pairs,
     .refine_sweep = refine_sweep,
     .shorten = shorten,
     .project_codes = project_codes,

@@ -402,16 +402,19 @@ typedef struct {
      * codes that are plain, and the points' that are biased. */
     void (*screen_rows)(const Codes *query, const Codes *points, const int64_t *rows, ptrdiff_t n,
                         double *estimates);
-    /* Estimates a sweep's survivors again, and keeps those that `screen_sweep` would. Both sides
-     * are by row and aligned. The queries' codes are biased. */
-    void (*refine_sweep)(const Codes *queries, ptrdiff_t first_query, const float *bounds,
-                         const Codes *points, const float *point_bounds, Sweep *sweep);
 
     /* axes.c */
     /* Writes the short rows of up to a tile of points, and their errors, in the frame's units.
      * `scratch` holds four times d padded floats. */
     void (*shorten)(const Frame *frame, const Projection *axes, const Matrix *points,
                     float *short_rows, float *errors, float *scratch);
+    /* As `screen_sweep`, but for many survivors, which get no estimates. */
+    void (*list_pairs)(const Codes *queries, ptrdiff_t first_query, const float *bounds,
+                       const Codes *points, const float *point_bounds, Sweep *sweep);
+    /* Estimates a sweep's survivors again, and keeps those that `screen_sweep` would. Both sides
+     * are by row and aligned. The queries' codes are biased. */
+    void (*refine_sweep)(const Codes *queries, ptrdiff_t first_query, const float *bounds,
+                         const Codes *points, const float *point_bounds, Sweep *sweep);
 
     /* sketch.c */
     /* The exact products of a tile of queries with SKETCH_PLANES planes, a row for each query. */
