@@ -11,6 +11,8 @@ from bench.sweep.tables import Table
 from bench.workload import Run
 
 N_ITERATIONS = 10
+# Luck moves one start's loss by up to a tenth. So this many are judged, on a corner of the table.
+JUDGED_STARTS, JUDGED_CORNER = 300, np.s_[:300, :128]
 TINY, SMALL = Table(150, 4, "blobs"), Table(1000, 50)
 PLANE, FEW_COLUMNS = Table(100_000, 2, "uniform"), Table(100_000, 8, "uniform", "float32")
 SKEWED, REPEATED = Table(50_000, 12, "skewed", "frame"), Table(50_000, 20, "repeated")
@@ -30,13 +32,6 @@ SHAPES = {
     WIDE: (20,),
     WIDEST: (8,),
 }
-
-
-def _inertia(table: Table, centres: np.ndarray, seed: int) -> float:
-    from sklearn.metrics import pairwise_distances_argmin_min
-
-    X = np.asarray(table.rows(seed), np.float64)
-    return float(np.square(pairwise_distances_argmin_min(X, np.float64(centres))[1]).sum())
 
 
 def _weights(table: Table, seed: int) -> np.ndarray:
@@ -78,7 +73,7 @@ def _cosine(table: Table, k: int) -> Call:
 
 
 def _own_start(name: str, table: Table, k: int, n_seeds: int = 3, **settings: Any) -> Call:
-    """Luck decides much of one start's time and loss, so several are taken."""
+    """Luck decides much of one start's time, so several are taken."""
     settings = {"n_clusters": k, **settings}
 
     def centres(call: Callable, X: Any, state: int) -> np.ndarray:
@@ -88,10 +83,15 @@ def _own_start(name: str, table: Table, k: int, n_seeds: int = 3, **settings: An
 
     def prepare(call: Callable, seed: int) -> Run:
         X = np.asarray(table.rows(seed)) if name == "kmeans_plusplus" else table.rows(seed)
-        return lambda: [centres(call, X, state) for state in range(n_seeds)]
+        return lambda: (call, [centres(call, X, state) for state in range(n_seeds)])
 
-    def loss(fits: list[np.ndarray], seed: int) -> float:
-        return sum(_inertia(table, fit, seed) for fit in fits)
+    def loss(answer: tuple[Callable, list], seed: int) -> float:
+        from scipy.spatial.distance import cdist
+
+        X = np.ascontiguousarray(np.asarray(table.rows(seed))[JUDGED_CORNER])
+        n_starts = settings.get("n_init", 10 if "init" in settings else 1)
+        fits = (centres(answer[0], X, state) for state in range(JUDGED_STARTS // n_starts))
+        return sum(cdist(X, fit, "sqeuclidean").min(axis=1).sum() for fit in fits)
 
     title = f"{written(name, settings)}, {n_seeds} seeds: {table}"
     return paired(title, f"cluster.{name}", prepare, loss=loss)

@@ -83,10 +83,9 @@ def choose_frame(points):
     cdef int exponent
     cdef Py_ssize_t size = clamp(len(points) // 8, LEAST_FRAME_SAMPLE, FRAME_SAMPLE)
     sample = points[::ceil_div(len(points), size)]
-    if len(points) >= LEAST_GUARDED_POINTS:
-        sample = _bulk_of(np.ascontiguousarray(sample))
+    is_guarded = len(points) >= LEAST_GUARDED_POINTS
+    sample = _sorted_bulk(np.ascontiguousarray(sample)) if is_guarded else np.sort(sample, axis=0)
     # Trimmed, so that an outlier cannot drag the centre away from everything else.
-    sample = np.sort(sample, axis=0)
     sample = sample[len(sample) // 16:len(sample) - len(sample) // 16]
     frexp(np.ptp(sample[[0, len(sample) - 1]].astype(np.float64), axis=0).max(), &exponent)
     return sample.mean(axis=0, dtype=np.float64), ldexp(1, -max(exponent, -530))
@@ -104,12 +103,13 @@ def choose_query_error(points):
     return 2.0 ** -10 + sqrt(sample.shape[1] / (12.0 * squares)) / 127
 
 
-cdef object _bulk_of(sample):
-    """Return the distinct rows near their median, which drops even a common far-off fill value."""
+cdef object _sorted_bulk(sample):
+    """Sort each column of the distinct rows near their median. Even a common fill value is far."""
     sample = sample[np.unique(first_copies(sample, Team(1)))]
-    middle = np.sort(sample, axis=0)[len(sample) // 2].astype(np.float64)
-    radii = np.abs(sample - middle).max(axis=1)
-    return sample[radii <= FAR_RADII * np.sort(radii)[len(radii) // 2]]
+    ordered = np.sort(sample, axis=0)
+    radii = np.abs(sample - ordered[len(sample) // 2].astype(np.float64)).max(axis=1)
+    is_near = radii <= FAR_RADII * np.sort(radii)[len(radii) // 2]
+    return ordered if is_near.all() else np.sort(sample[is_near], axis=0)
 
 
 cdef class Screen(Arena):

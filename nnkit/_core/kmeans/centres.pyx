@@ -15,6 +15,7 @@ from nnkit._core.kmeans.sums cimport Divisor, add_entry, divisor, mean_of
 from nnkit._core.metric.distance cimport Distance, DistanceView, canonical_distances
 from nnkit._core.runtime.matrix cimport value
 from nnkit._core.runtime.order cimport sort_hits
+from nnkit._core.runtime.shares cimport Share, divide, take_item
 from nnkit._core.runtime.spans cimport Pass, Spans
 from nnkit._core.runtime.team cimport Job, Team, ceil_div, clamp, round_up, tiles
 from nnkit._core.runtime.tiles cimport VECTOR_PAD, Matrix
@@ -23,7 +24,6 @@ from nnkit._core.sparse.rows cimport Csr, CsrRows, add_unrounded
 cnp.import_array()
 
 cdef enum:
-    STEP_VALUES = 1 << 18
     # Rows are cut into chunks of about this many values, within these numbers of rows.
     CHUNK_VALUES = 1 << 20
     LEAST_CHUNK_ROWS = 256
@@ -34,6 +34,8 @@ cdef enum:
     MANY_TASKS = 64
     SLAB_ROWS = 256
     MOVE_RUN = 256
+    # Counters that fill a cache line.
+    LINE = 8
     # Columns whose medians are gathered together, from the same cache lines.
     MEDIAN_COLUMNS = 8
     # The medians' scratch stays within this and the size of the data, however many threads there are.
@@ -61,6 +63,9 @@ cdef class Means(Job):
     cdef Py_ssize_t k, chunk_rows, n_chunks, row_values
     cdef bint is_first, is_sorting
     cdef Team team
+    cdef Share* shares
+    cdef Py_ssize_t* items  # the one that each worker is at
+    cdef int n_workers, most_workers
 
     def __init__(self, points, weights, Py_ssize_t k, Team team):
         self.k, self.team = k, team
@@ -88,6 +93,13 @@ cdef class Means(Job):
         self.moves = <uint32_t*>self.allocate(2 * n * sizeof(uint32_t))
         self.starts = np.empty((self.n_chunks, round_up(k + 3, 16)), np.uint32)
         self.sums = np.zeros((n_slabs, k, round_up(2 * self.data.d + 3, 16)))
+        self.most_workers = team.workers(self.cost_of(n))
+        self.shares = <Share*>self.allocate(self.most_workers * sizeof(Share))
+        self.items = <Py_ssize_t*>self.allocate(self.most_workers * LINE * sizeof(Py_ssize_t))
+
+    cdef inline double cost_of(self, Py_ssize_t n_moved) noexcept:
+        """Return rough nanoseconds for moving so many rows."""
+        return n_moved * (20 + 0.8 * self.row_values) + 3.0 * self.k * self.n_chunks
 
     def update(self, labels):
         """Bring the sums up to date with (n,) `labels`, and return how many labels changed."""
@@ -108,15 +120,22 @@ cdef class Means(Job):
         cdef Py_ssize_t chunk, n_moved = 0
         self.is_first, self.is_sorting = is_first, True
         self.hold_array(&self.labels, np.ascontiguousarray(labels, np.int64))
-        self.team.run(self, self.n_chunks, self.team.workers(2.0 * self.data.n))
+        self.run(self.n_chunks, 4.0 * self.data.n)
         for chunk in range(self.n_chunks):
             n_moved += self.starts[chunk, self.k + 2]
         self.is_sorting = False
-        self.team.run(self, len(self.sums) * self.k,
-                      self.team.workers(0.8 * n_moved * self.row_values + self.k * self.n_chunks))
+        self.run(len(self.sums) * self.k, self.cost_of(n_moved))
         return n_moved
 
+    cdef int run(self, Py_ssize_t n_tasks, double nanoseconds) except -1:
+        self.n_workers = min(self.most_workers, self.team.workers(nanoseconds))
+        divide(self.shares, self.n_workers, n_tasks)
+        return self.team.run(self, n_tasks, self.n_workers)
+
     cdef bint step(self, int worker, Py_ssize_t task, Py_ssize_t step) noexcept nogil:
+        if step == 0:
+            self.items[LINE * worker] = take_item(self.shares, self.n_workers, worker)
+        task = self.items[LINE * worker]
         if self.is_sorting:
             self.sort_moves(task)
             return False
@@ -330,19 +349,18 @@ def medians(cnp.ndarray points, weights, order, starts, clusters, out, Team team
 
 
 @cython.final
-cdef class OwnDistances(Job):
+cdef class OwnDistances(Spans):
     cdef DistanceView metric
     cdef Matrix data, centres
     cdef const int64_t[::1] labels
     cdef double[::1] out
-    cdef Py_ssize_t task_rows
 
-    cdef bint step(self, int worker, Py_ssize_t task, Py_ssize_t step) noexcept nogil:
-        cdef Py_ssize_t i, first = task * self.task_rows
-        for i in range(first, min(first + self.task_rows, self.data.n)):
+    cdef Py_ssize_t measure(self, Py_ssize_t first, Py_ssize_t stop, Py_ssize_t _) noexcept nogil:
+        cdef Py_ssize_t i
+        for i in range(first, stop):
             canonical_distances(&self.metric, &self.data, i, &self.centres, &self.labels[i], 1,
                                 &self.out[i])
-        return False
+        return 0
 
 
 def own_distances(Distance distance, cnp.ndarray points, cnp.ndarray centres, labels, Team team):
@@ -352,8 +370,6 @@ def own_distances(Distance distance, cnp.ndarray points, cnp.ndarray centres, la
     job.hold_matrix(&job.data, points)
     job.hold_matrix(&job.centres, centres)
     job.out = out = np.empty(len(points))
-    job.task_rows = clamp(job.data.n // MANY_TASKS, ceil_div(STEP_VALUES // 16, job.data.d + 50),
-                          ceil_div(STEP_VALUES, job.data.d + 50))
-    team.run(job, ceil_div(job.data.n, job.task_rows),
-             team.workers(job.data.n * (10 + 0.2 * job.data.d)))
+    job.cut(job.data.n, 10 + 0.2 * job.data.d, team)
+    job.each(<Pass>OwnDistances.measure)
     return out

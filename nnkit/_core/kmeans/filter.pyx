@@ -14,6 +14,7 @@ from libc.stdint cimport int64_t
 
 from nnkit._core.kdtree.build cimport PILE, Node, Tree, TreeView
 from nnkit._core.metric.distance cimport Distance
+from nnkit._core.runtime.shares cimport Share, divide, take_item
 from nnkit._core.runtime.team cimport Job, Team, tiles
 from nnkit._core.runtime.tiles cimport LEAF_RUN, VECTOR_PAD
 
@@ -40,12 +41,14 @@ cdef class TreeAssigner(Job):
     cdef int64_t[::1] labels, slot_labels, node_labels
     cdef int64_t[:, ::1] candidates
     cdef const double[:, ::1] centres
+    cdef Share* shares
     cdef int n_workers
 
     def __init__(self, Tree tree, Py_ssize_t k, Distance distance, Team team):
         self.owner, self.tree, self.team, self.slack = tree, tree.view, team, distance.metric.slack
         cdef Py_ssize_t n = self.tree.points.n, d = self.tree.points.d
         self.n_workers = team.workers(2.0 * n * d)
+        self.shares = <Share*>self.allocate(self.n_workers * sizeof(Share))
         self.tops = []
         self.list_roots(0, min(TASK_VALUES // (k * d), n // MANY_TASKS + LEAST_TASK_ROWS))
         self.roots = np.array(self.tops, dtype=np.int64)
@@ -66,10 +69,12 @@ cdef class TreeAssigner(Job):
     def assign(self, centres, labels):
         """Update the (n,) `labels`, as the last call left them, for (k, d) float64 centres."""
         self.centres, self.labels = centres, labels
+        divide(self.shares, self.n_workers, len(self.roots))
         self.team.run(self, len(self.roots), self.n_workers)
 
     cdef bint step(self, int worker, Py_ssize_t task, Py_ssize_t step) noexcept nogil:
-        self.visit(self.roots[task], &self.candidates[worker, 0], self.centres.shape[0])
+        cdef Py_ssize_t root = self.roots[take_item(self.shares, self.n_workers, worker)]
+        self.visit(root, &self.candidates[worker, 0], self.centres.shape[0])
         return False
 
     cdef void visit(self, Py_ssize_t at, int64_t* candidates, Py_ssize_t n) noexcept nogil:

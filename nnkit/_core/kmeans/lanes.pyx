@@ -13,6 +13,7 @@ from nnkit._core.brute.axes cimport underflow_floor
 from nnkit._core.kmeans.bounds cimport above, below, drift
 from nnkit._core.metric.distance cimport Distance, DistanceView, canonical_distances, nominal_key
 from nnkit._core.runtime.matrix cimport value
+from nnkit._core.runtime.shares cimport Share, divide, take_item
 from nnkit._core.runtime.team cimport Job, Team, ceil_div, clamp, round_up, tiles
 from nnkit._core.runtime.tiles cimport CENTRE_RUN, VECTOR_PAD, Frame, Matrix
 
@@ -42,6 +43,7 @@ cdef class LaneAssigner(Job):
     cdef float* losses  # what the last move may have taken off the leads in each cluster
     cdef float* framed  # the centres, as `rank_centres` reads them
     cdef char* scratch
+    cdef Share* shares
     cdef Py_ssize_t task_rows, scratch_bytes
     cdef bint keeps_bounds
     cdef Team team
@@ -65,10 +67,11 @@ cdef class LaneAssigner(Job):
         self.n_workers = team.workers(n * (5 + 0.4 * d + 0.02 * k * (d + 4)))
         self.scratch_bytes = round_up(max(8 * k, 2 * VECTOR_PAD * d * sizeof(float)), 64)
         self.scratch = <char*>self.allocate(self.n_workers * self.scratch_bytes)
+        self.shares = <Share*>self.allocate(self.n_workers * sizeof(Share))
 
     def assign(self, cnp.ndarray centres, cnp.ndarray labels):
         """Update the (n,) `labels`, as the last call left them, for (k, d) float64 centres."""
-        cdef Py_ssize_t c, j, d = self.data.d
+        cdef Py_ssize_t c, j, d = self.data.d, n_tasks = ceil_div(self.data.n, self.task_rows)
         self.hold_matrix(&self.centres, centres)
         self.hold_array(&self.labels, labels)
         for c in range(self.centres.n):
@@ -78,7 +81,8 @@ cdef class LaneAssigner(Job):
                 )
         if self.previous.data != NULL:
             self.measure_losses()
-        self.team.run(self, ceil_div(self.data.n, self.task_rows), self.n_workers)
+        divide(self.shares, self.n_workers, n_tasks)
+        self.team.run(self, n_tasks, self.n_workers)
         if self.keeps_bounds:
             self.hold_matrix(&self.previous, centres)
 
@@ -94,7 +98,7 @@ cdef class LaneAssigner(Job):
 
     cdef bint step(self, int worker, Py_ssize_t task, Py_ssize_t step) noexcept nogil:
         cdef int64_t[MOST_TASK_ROWS + 4 * VECTOR_PAD] rows
-        cdef Py_ssize_t first = task * self.task_rows
+        cdef Py_ssize_t first = take_item(self.shares, self.n_workers, worker) * self.task_rows
         cdef Py_ssize_t i, n = self.list_doubtful(first, min(first + self.task_rows, self.data.n),
                                                   rows)
         if n == 0:

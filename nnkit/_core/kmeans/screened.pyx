@@ -19,6 +19,7 @@ from nnkit._core.kmeans.bounds cimport above, below, drift
 from nnkit._core.metric.distance cimport Distance, DistanceView, canonical_distances, nominal_key
 from nnkit._core.runtime.matrix cimport address, item_size
 from nnkit._core.runtime.order cimport precedes
+from nnkit._core.runtime.shares cimport Share, divide, take_item
 from nnkit._core.runtime.team cimport (
     Job, Team, ceil_div, clamp, lowest_bit, prefetch, round_up, tiles,
 )
@@ -33,7 +34,7 @@ cdef enum:
     # At most: the bundles in a task, and its products of codes.
     TASK_BUNDLES = 64
     TASK_PRODUCTS = 1 << 28
-    MANY_TASKS = 128
+    MANY_TASKS = 96
     # Slack takes at most this many bytes for a row, and these for each of its columns.
     ROW_BYTES = 64
     COLUMN_BYTES = 4
@@ -95,6 +96,7 @@ cdef class ScreenedAssigner(Job):
     cdef bint keeps_bounds, is_sorted, is_fresh
     cdef Stage stage
     cdef Worker** workers
+    cdef Share* shares
     cdef Team team
 
     def __init__(self, cnp.ndarray points, Screen screen, Py_ssize_t k, Distance distance,
@@ -127,6 +129,7 @@ cdef class ScreenedAssigner(Job):
             min(TASK_PRODUCTS // (BUNDLE * row_cost), self.n_bundles // MANY_TASKS), 1, TASK_BUNDLES
         )
         self.n_workers = team.workers(n * (20 + 0.05 * d + 0.002 * row_cost))
+        self.shares = <Share*>self.allocate(self.n_workers * sizeof(Share))
         self.workers = <Worker**>self.allocate(self.n_workers * sizeof(Worker*))
         for worker in range(self.n_workers):
             self.workers[worker] = self.new_worker()
@@ -154,7 +157,6 @@ cdef class ScreenedAssigner(Job):
 
     def assign(self, cnp.ndarray centres, cnp.ndarray labels):
         """Update the (n,) `labels`, as the last call left them, for (k, d) float64 centres."""
-        cdef Py_ssize_t n_tasks = ceil_div(self.n_bundles, self.task_bundles)
         self.hold_matrix(&self.centres, centres)
         self.hold_array(&self.labels, labels)
         self.centre_codes.write(centres, 0, self.team)
@@ -162,16 +164,20 @@ cdef class ScreenedAssigner(Job):
         self.team.run(self, self.n_groups, self.team.workers(self.k * (50 + self.data.d)))
         if self.previous.data == NULL:
             if self.keeps_bounds and self.screen.axes is not None:
-                self.stage = GUESSING
-                self.team.run(self, n_tasks, self.n_workers)
+                self.run(GUESSING)
                 self.sort()
         elif not self.is_sorted:
             self.sort()
-        self.stage = LABELLING
-        self.team.run(self, n_tasks, self.n_workers)
+        self.run(LABELLING)
         self.is_fresh = False
         if self.keeps_bounds:
             self.hold_matrix(&self.previous, centres)
+
+    cdef int run(self, Stage stage) except -1:
+        cdef Py_ssize_t n_tasks = ceil_div(self.n_bundles, self.task_bundles)
+        self.stage = stage
+        divide(self.shares, self.n_workers, n_tasks)
+        return self.team.run(self, n_tasks, self.n_workers)
 
     cdef int sort(self) except -1:
         """Make new bundles, in order of cluster and then of distance. They have no slack."""
@@ -189,8 +195,8 @@ cdef class ScreenedAssigner(Job):
             self.measure(task)
             return False
         cdef Worker* worker = self.workers[index]
-        cdef Py_ssize_t following, at = task * self.task_bundles
-        cdef Py_ssize_t stop = min(at + self.task_bundles, self.n_bundles)
+        cdef Py_ssize_t at = take_item(self.shares, self.n_workers, index) * self.task_bundles
+        cdef Py_ssize_t following, stop = min(at + self.task_bundles, self.n_bundles)
         if self.stage == GUESSING:
             for at in range(at, stop):
                 self.guess(worker, at)

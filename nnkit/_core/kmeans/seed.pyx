@@ -17,6 +17,7 @@ from nnkit._core.brute.scan cimport ScanPoints, screen_bound
 from nnkit._core.brute.screen cimport Screen, coding_bytes, query_codes
 from nnkit._core.metric.distance cimport canonical_distances, report
 from nnkit._core.runtime.matrix cimport part, read_row
+from nnkit._core.runtime.shares cimport Share, divide, take_item
 from nnkit._core.runtime.team cimport Job, Team, ceil_div, clamp, lowest_bit, round_up, tiles
 from nnkit._core.runtime.tiles cimport MAX_TILE_ROWS, VECTOR_PAD, Codes, Matrix, Survivor, Sweep
 
@@ -42,6 +43,9 @@ cdef class Seeding(Job):
     cdef double[:, ::1] gains  # of each block and trial
     cdef int64_t[::1] trials
     cdef Py_ssize_t n, block
+    cdef Share* shares  # of the blocks, for subclasses that go through all of them
+    cdef int n_workers
+    cdef Team team
 
     def __init__(self, weights, Py_ssize_t d, Py_ssize_t n_trials):
         self.n = len(weights)
@@ -77,6 +81,16 @@ cdef class Seeding(Job):
             winner = self.best_trial()
             chosen.append(self.trials[winner])
         return chosen
+
+    cdef int employ(self, Team team, double nanoseconds) except -1:
+        """Choose the threads for passes that take about this long."""
+        self.team, self.n_workers = team, team.workers(nanoseconds)
+        self.shares = <Share*>self.allocate(self.n_workers * sizeof(Share))
+        return 0
+
+    cdef int run_blocks(self) except -1:
+        divide(self.shares, self.n_workers, len(self.block_costs))
+        return self.team.run(self, len(self.block_costs), self.n_workers)
 
     cdef int adopt(self, Py_ssize_t trial) except -1:
         """Lower `costs` to the distances from this trial, and set `block_costs`."""
@@ -147,7 +161,6 @@ cdef class GivenSeeding(Seeding):
     cdef object distances_from
     cdef const double[:, ::1] distances  # of the last part, which may be all the rows
     cdef Py_ssize_t first, winner  # the part's first row; and -1 while weighing
-    cdef Team team
 
     def __init__(self, distances_from, weights, Py_ssize_t d, Py_ssize_t n_trials, Team team):
         super().__init__(weights, d, n_trials)
@@ -203,11 +216,11 @@ cdef class LaneSeeding(Seeding):
     cdef Matrix columns
     cdef double[:, ::1] queries
     cdef Py_ssize_t winner  # -1 while weighing
-    cdef Team team
 
     def __init__(self, points, weights, Py_ssize_t n_trials, Team team):
         super().__init__(weights, points.shape[1], n_trials)
-        self.team, self.queries = team, np.empty((n_trials, points.shape[1]))
+        self.queries = np.empty((n_trials, points.shape[1]))
+        self.employ(team, self.n * (1 + 0.1 * (n_trials + 2) * (points.shape[1] + 2)))
         columns = np.zeros((points.shape[1], len(self.costs) + VECTOR_PAD), points.dtype).T
         embed(points, None, columns[:self.n], team)
         self.hold_matrix(&self.columns, columns)
@@ -224,12 +237,11 @@ cdef class LaneSeeding(Seeding):
         cdef Py_ssize_t t
         for t in range(first, stop):
             read_row(&self.columns, self.trials[t], &self.queries[t, 0])
-        return self.team.run(self, len(self.block_costs), self.team.workers(
-            self.n * (1 + 0.1 * (stop - first + 2) * (self.columns.d + 2))
-        ))
+        return self.run_blocks()
 
     cdef bint step(self, int worker, Py_ssize_t task, Py_ssize_t step) noexcept nogil:
         cdef Py_ssize_t trial
+        task = take_item(self.shares, self.n_workers, worker)
         if self.winner >= 0:
             self.savings(task, self.winner)
             self.block_costs[task] = self.total(task)
@@ -272,14 +284,12 @@ cdef class ScreenedSeeding(Seeding):
     cdef float* scratch
     cdef Stage stage
     cdef Py_ssize_t trial, leader
-    cdef Team team
-    cdef int n_workers
 
     def __init__(self, ScanPoints table, everything, weights, Py_ssize_t n_trials, Team team):
         cdef Py_ssize_t worker, d = table.points.shape[1]
         super().__init__(weights, d, n_trials)
         self.table, self.screen, self.leader = table, table.screen, -1
-        self.team, self.n_workers = team, team.workers(self.n * (5 + 0.05 * d))
+        self.employ(team, self.n * (5 + 0.05 * d))
         self.hold_matrix(&self.data, table.points)
         self.hold_array(&self.everything, everything)
         self.bounds = np.zeros(len(self.costs), dtype=np.float32)
@@ -326,9 +336,10 @@ cdef class ScreenedSeeding(Seeding):
 
     cdef int run(self, Stage stage) except -1:
         self.stage = stage
-        return self.team.run(self, len(self.block_costs), self.n_workers)
+        return self.run_blocks()
 
     cdef bint step(self, int worker, Py_ssize_t task, Py_ssize_t step) noexcept nogil:
+        task = take_item(self.shares, self.n_workers, worker)
         cdef Py_ssize_t trial, first = task * self.block
         cdef Py_ssize_t stop = min(first + self.block, self.data.n)
         if self.stage == ADOPTING:

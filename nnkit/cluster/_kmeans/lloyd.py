@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from collections.abc import Iterable
 
     from nnkit._core.runtime.types import Doubles, Floats
-    from nnkit.cluster._kmeans.data import KMeansData
+    from nnkit.cluster._kmeans.data import KMeansData, Run
 
 _WATCHED_CENTRES = 32
 # A total variance above this many times the centres' squared gaps is taken to come from outliers.
@@ -49,16 +49,22 @@ def lloyd(
             break
         middles, weights = run.centres()
         previous, centres = centres, data.centres_at(middles)
-        empty = np.flatnonzero(weights <= 0)
-        centres[empty] = previous[empty]
-        fresh = run.farthest(centres, len(empty)) if len(empty) else centres[:0]
-        if len(fresh):
-            centres[empty[: len(fresh)]] = data.as_centres(fresh)
+        n_restarted = 0 if weights.min() > 0 else _restart(data, run, weights, previous, centres)
         run.assign(centres)
         labels_settled = n_iter > 1 and n_moved <= label_tol * data.n_rows
-        if len(fresh) == 0 and (labels_settled or have_settled(data, previous, centres, tol)):
+        if n_restarted == 0 and (labels_settled or have_settled(data, previous, centres, tol)):
             break
     return Solution(centres, *run.finish(), n_iter)
+
+
+def _restart(data: KMeansData, run: Run, weights: Doubles, last: Doubles, centres: Doubles) -> int:
+    """Move empty clusters' centres to far rows, or else back. Return how many found a row."""
+    empty = np.flatnonzero(weights <= 0)
+    centres[empty] = last[empty]
+    fresh = run.farthest(centres, len(empty))
+    if len(fresh):
+        centres[empty[: len(fresh)]] = data.as_centres(fresh)
+    return len(fresh)
 
 
 def coarsely(inertia: float) -> float:

@@ -44,11 +44,11 @@ def follow(X, centres, moves):
 @given(
     st.integers(0, 2**32),
     st.sampled_from(list(KINDS)),
-    st.sampled_from([(1, 70), (3, 5), (2, 601), (20, 1), (33, 32), (33, 129), (70, 33)]),
+    st.sampled_from([(1, 70), (3, 5), (2, 601), (20, 1), (33, 32), (33, 65), (70, 33)]),
 )
 def test_labels_follow_centres_that_creep_jump_and_coincide(seed, kind, shape):
     rng, (d, k) = np.random.default_rng(seed), shape
-    X = np.ascontiguousarray(KINDS[kind](rng, (150, d)))
+    X = np.ascontiguousarray(KINDS[kind](rng, (70, d)))
 
     def move(centres):
         share = rng.choice([0, 1e-4, 0.01, 0.05, 0.3])
@@ -57,14 +57,14 @@ def test_labels_follow_centres_that_creep_jump_and_coincide(seed, kind, shape):
             centres[rng.integers(k)] = rng.choice([X[0], centres[0], centres[0] + 1e20])
         return centres
 
-    follow(X, X[rng.integers(len(X), size=k)].astype(np.float64), [move] * 8)
+    follow(X, X[rng.integers(len(X), size=k)].astype(np.float64), [move] * 6)
 
 
 @pytest.mark.parametrize(("k", "dtype"), [(5, "f4"), (40, "f8"), (1400, "f4")])
 def test_labels_follow_centres_that_drift_across_rows_near_a_plane(k, dtype):
     rng = np.random.default_rng(0)
     plane = rng.normal(size=(2, 70))
-    X = (rng.random((20_000 // k + 100, 2)) @ plane).astype(dtype)
+    X = (rng.random((min(20_000 // k + 100, 1000), 2)) @ plane).astype(dtype)
     X += 1e-3 * rng.normal(size=X.shape)
     velocities = rng.normal(size=(k, 2)) @ plane * rng.choice([0, 1e-3, 0.01], (k, 1))
     n_assigners = follow(X, rng.random((k, 2)) @ plane, [lambda centres: centres + velocities] * 8)

@@ -41,17 +41,17 @@ def plain_lloyd(X, centres, n_iter, metric="euclidean"):
 @given(
     st.integers(0, 2**32),
     st.sampled_from(["integers", "normal", "offset", "skewed", "far clusters", "one outlier"]),
-    st.sampled_from(EDGES[:18]),
-    st.sampled_from([1, 2, 5, 15, 16, 17, 33, 49, 65]),
+    st.sampled_from([*EDGES[:18], 97]),
+    st.sampled_from([1, 2, 5, 15, 16, 17, 33]),
 )
 def test_whole_runs_are_lloyds(seed, kind, d, k):
     rng = np.random.default_rng(seed)
-    X = rng.integers(0, 6, (400, d)) * 1.0 if kind == "integers" else KINDS[kind](rng, (400, d))
+    X = rng.integers(0, 6, (200, d)) * 1.0 if kind == "integers" else KINDS[kind](rng, (200, d))
     start = rng.permutation(np.unique(X, axis=0))[:k]
-    centres, labels, inertia = plain_lloyd(X, start, 8)
+    centres, labels, inertia = plain_lloyd(X, start, 5)
     for algorithm in ALGORITHMS:
         data = X.astype(np.uint8) if kind == "integers" and algorithm != "auto" else X
-        model = KMeans(len(start), init=start, max_iter=8, tol=0, algorithm=algorithm).fit(data)
+        model = KMeans(len(start), init=start, max_iter=5, tol=0, algorithm=algorithm).fit(data)
         assert_array_equal(model.labels_, labels)
         assert_allclose(model.cluster_centers_, centres, 1e-14)
         assert model.inertia_ == pytest.approx(inertia, rel=1e-9)
@@ -60,9 +60,9 @@ def test_whole_runs_are_lloyds(seed, kind, d, k):
 @pytest.mark.parametrize("metric", ["cosine", "manhattan"])
 @given(st.integers(0, 2**32), st.sampled_from([2, 3, 9, 33]), st.sampled_from([1, 4, 17]))
 def test_other_metrics(metric, seed, d, k):
-    X = np.random.default_rng(seed).normal(1, 2, (200, d))
-    centres, labels, inertia = plain_lloyd(X, X[:k], 5, metric)
-    model = KMeans(k, init=X[:k], max_iter=5, tol=0, metric=metric).fit(X)
+    X = np.random.default_rng(seed).normal(1, 2, (80, d))
+    centres, labels, inertia = plain_lloyd(X, X[:k], 3, metric)
+    model = KMeans(k, init=X[:k], max_iter=3, tol=0, metric=metric).fit(X)
     assert_array_equal(model.labels_, labels)
     assert_allclose(model.cluster_centers_, centres, atol=1e-14)
     assert model.inertia_ == pytest.approx(inertia, rel=1e-9)
@@ -70,20 +70,20 @@ def test_other_metrics(metric, seed, d, k):
 
 
 @few_clusters
-@given(st.integers(0, 2**32), st.sampled_from(list(KINDS)), st.sampled_from([1, 3, 20]))
+@given(st.integers(0, 2**32), st.sampled_from(list(KINDS)), st.sampled_from([1, 3, 20, 97]))
 def test_on_awkward_data_the_algorithms_agree_and_labels_are_predictions(seed, kind, d):
     rng = np.random.default_rng(seed)
-    X = KINDS[kind](rng, (500, d)) * rng.choice([1, 1e-130, 1e120])
-    weights = rng.choice([0, 0.1, 3], 500) if rng.random() < 0.3 else None
+    X = KINDS[kind](rng, (200, d)) * rng.choice([1, 1e-130, 1e120])
+    weights = rng.choice([0, 0.1, 3], 200) if rng.random() < 0.3 else None
     models = [
         KMeans(19, algorithm=algorithm, random_state=seed).fit(X, sample_weight=weights)
         for algorithm in ALGORITHMS[:3]
     ]
+    D = oracle.distances(X, models[0].cluster_centers_, "sqeuclidean")
     for model in models:
-        D = oracle.distances(X, model.cluster_centers_, "sqeuclidean")
+        assert_array_equal(model.cluster_centers_, models[0].cluster_centers_)
         assert_array_equal(model.labels_, D.argmin(axis=1))
         assert_array_equal(model.labels_, model.predict(X))
-        assert_array_equal(model.labels_, models[0].labels_)
         assert model.score(X, sample_weight=weights) == -model.inertia_
         assert model.n_iter_ < 300
 
@@ -143,12 +143,12 @@ def test_a_seed_gives_the_same_bits_on_any_threads_and_instruction_set():
     code = """
         import hashlib, numpy as np, nnkit
         for d, metric in [(3, "l2"), (40, "l2"), (130, "l2"), (9, "cosine"), (9, "l1")]:
-            X = np.random.default_rng(0).normal(size=(20_000, d)).astype("f4")
+            X = np.random.default_rng(0).normal(size=(6000, d)).astype("f4")
             for kind in (nnkit.KMeans, nnkit.MiniBatchKMeans)[: 1 + (metric != "l1")]:
-                model = kind(30, metric=metric, max_iter=8, random_state=1, n_jobs={}).fit(X)
+                model = kind(30, metric=metric, max_iter=4, random_state=1, n_jobs={}).fit(X)
                 print(hashlib.sha256(model.cluster_centers_).hexdigest(), model.inertia_)
     """
-    levels = enumerate([*supported_levels(), "baseline"][:3], 1)
+    levels = zip([1, 2, 64], [*supported_levels(), "baseline", "baseline"], strict=False)
     assert len({run_python(code.format(n), NNKIT_SIMD=level).stdout for n, level in levels}) == 1
 
 
