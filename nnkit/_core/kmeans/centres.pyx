@@ -38,7 +38,7 @@ cdef enum:
     LINE = 8
     # Columns whose medians are gathered together, from the same cache lines.
     MEDIAN_COLUMNS = 8
-    # The medians' scratch stays within this and the size of the data, however many threads there are.
+    # The medians' scratch stays within this and the size of the data, on any number of threads.
     MEDIAN_BYTES = 1 << 25
 
 
@@ -212,7 +212,7 @@ cdef class Means(Job):
         return means_of(self.totals(), self.team)
 
     def totals(self):
-        """Return the (k, 2 d + 3) sums, which `add_totals` and `means_of` read. It may be a view."""
+        """Return the (k, 2 d + 3) sums, which `add_totals` and `means_of` read. May be a view."""
         cdef Py_ssize_t slab, c, d = self.data.d
         totals = np.asarray(self.sums)[0, :, :2 * d + 3]
         if len(self.sums) == 1:
@@ -250,7 +250,7 @@ cdef class Quotients(Spans):
     cdef const double[:, :] totals
     cdef double[:, ::1] means
 
-    cdef Py_ssize_t divide(self, Py_ssize_t first, Py_ssize_t stop, Py_ssize_t _) noexcept nogil:
+    cdef Py_ssize_t write(self, Py_ssize_t first, Py_ssize_t stop, Py_ssize_t _) noexcept nogil:
         cdef Py_ssize_t c, j, left, right, d = self.means.shape[1]
         cdef const double* sums
         cdef double* out
@@ -277,7 +277,7 @@ def means_of(totals, Team team):
     for c in range(k):
         out[c] = job.totals[c, 2 * d] + job.totals[c, 2 * d + 1]
     job.cut(k * d, 2, team)
-    job.each(<Pass>Quotients.divide)
+    job.each(<Pass>Quotients.write)
     return means, weights
 
 

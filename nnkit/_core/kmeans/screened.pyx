@@ -40,10 +40,10 @@ cdef enum:
     COLUMN_BYTES = 4
     # Up to this many centres, a second look at the slack costs less than a tile that is half full.
     FEW_CENTRES = 128
-    # Contenders are compared in float32 for a row that has so few of them, and so many columns.
+    # Contenders are compared in float32 only up to this many, and from this many columns on.
     MOST_COMPARED = 4
     LEAST_COMPARED_COLUMNS = 64
-    # An exact upper bound rises by the whole drift, so it is kept only if it gains this many.
+    # An exact upper bound rises by the whole drift, and is kept if it gains this many drifts.
     LEAST_GAINED_DRIFTS = 3
 
 # Distances and drifts count as this at most, which spends any slack. So none is infinite.
@@ -85,7 +85,8 @@ cdef class ScreenedAssigner(Job):
     cdef Screen screen, centre_codes
     cdef Matrix data, centres, previous
     cdef int64_t* labels
-    # By place in the bundles, the last of which is filled by repeating a row.
+    # By place in the bundles, the last of which is filled by repeating a row. A row's owner is its
+    # label, kept here to be read in order.
     cdef int64_t[::1] rows, owners
     cdef float[::1] uppers
     cdef float[:, ::1] slack  # centre c has column c >> shift

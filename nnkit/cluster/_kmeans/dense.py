@@ -43,8 +43,8 @@ if TYPE_CHECKING:
 _TREE_COLUMNS, _TREE_ROWS_PER_CENTRE = 5, 60
 _LEAST_TREE_CENTRES = 8  # for each column
 _LEAF_SIZE = 64
-# Lanes of float32 beat the screen up to these columns, and about these values in the centres.
-_LANE_COLUMNS, _LANE_VALUES = 96, 4500
+# Lanes of float32 beat the screen on short rows, and on longer ones while the centres are few.
+_SHORT_COLUMNS, _LANE_COLUMNS, _LANE_VALUES = 8, 96, 4500
 _LANE_SEED_COLUMNS = 32
 # The search for distinct rows holds about this many values at once, to bound its memory.
 WINDOW_VALUES = 1 << 20
@@ -261,7 +261,7 @@ class DenseData(LocalData):
 
 def suits_lanes(k: int, d: int) -> bool:
     """Say whether rows are ranked in float32, which keeps no more than one bound for each."""
-    return d <= _LANE_COLUMNS and k * (d + 4) <= _LANE_VALUES
+    return d <= _SHORT_COLUMNS or (d <= _LANE_COLUMNS and k * (d + 4) <= _LANE_VALUES)
 
 
 def scan_points(data: Dataset, screen: Screen | None = None) -> ScanPoints:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from nnkit._core.brute.screen import refining_cost, sweeping_cost
+from nnkit._core.brute.screen import refining_cost, shortening_cost, sweeping_cost
 from nnkit._core.brute.survey import LEAST_COLUMNS, Survey, scattered
 
 if TYPE_CHECKING:
@@ -67,7 +67,7 @@ class LeadingAxes:
         costs = [
             sweeps.slowdown * sweeping_cost(width)
             + share * refining_cost(d)
-            + d * (0.3 + 0.011 * width) / sweeps.n_pairs
+            + shortening_cost(d, width) / sweeps.n_pairs
             for width, share in zip(widths, shares, strict=True)
         ]
         best = int(np.argmin(costs))

@@ -1,6 +1,7 @@
 """The assigners, means and seedings, on shapes and moves that a fit seldom gives them."""
 
 import math
+import tracemalloc
 
 import numpy as np
 import oracle
@@ -13,7 +14,7 @@ from samples import KINDS
 from nnkit import kmeans_plusplus
 from nnkit._core.brute.screen import Screen, choose_frame
 from nnkit._core.brute.survey import Survey
-from nnkit._core.kmeans.centres import Means
+from nnkit._core.kmeans.centres import Means, medians
 from nnkit._core.kmeans.lanes import LaneAssigner
 from nnkit._core.kmeans.screened import ScreenedAssigner
 from nnkit._core.metric.distance import squared_euclidean
@@ -34,7 +35,9 @@ def follow(X, centres, moves):
     assigners = [(each, np.empty(len(X), np.int64)) for each in assigners_of(X, len(centres))]
     for move in moves:
         centres = move(centres)
-        expected = oracle.distances(X, centres, "sqeuclidean").argmin(axis=1)
+        # The oracle loops over its first argument.
+        pair, axis = ((centres, X), 0) if len(centres) < len(X) else ((X, centres), 1)
+        expected = oracle.distances(*pair, "sqeuclidean").argmin(axis=axis)
         for assigner, labels in assigners:
             assigner.assign(centres, labels)
             assert_array_equal(labels, expected)
@@ -44,7 +47,7 @@ def follow(X, centres, moves):
 @given(
     st.integers(0, 2**32),
     st.sampled_from(list(KINDS)),
-    st.sampled_from([(1, 70), (3, 5), (2, 601), (20, 1), (33, 32), (33, 65), (70, 33)]),
+    st.sampled_from([(1, 70), (3, 5), (2, 301), (20, 1), (33, 32), (33, 65), (70, 33)]),
 )
 def test_labels_follow_centres_that_creep_jump_and_coincide(seed, kind, shape):
     rng, (d, k) = np.random.default_rng(seed), shape
@@ -94,6 +97,19 @@ def test_means_follow_moves_with_the_same_bits_on_any_threads(n, d, k):
     assert_array_equal(totals, np.bincount(labels, weights, k))
     sums = [math.fsum((X[:, -1] * weights)[labels == c]) for c in range(k)]
     assert_allclose(means[:, -1] * totals, sums, 1e-15)
+
+
+def test_the_medians_scratch_does_not_grow_with_the_threads():
+    X, out = np.tile(np.arange(100_001, dtype="f4")[:, None], 64), np.empty((1, 64))
+    order, starts, clusters = np.arange(len(X)), np.array([0, len(X)]), np.array([0])
+    tracemalloc.start()
+    try:
+        medians(X, None, order, starts, clusters, out, Team(64))
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert_array_equal(out, 50_000)
+    assert peak < X.nbytes + 2**25 + 2**20
 
 
 @pytest.mark.parametrize(("n", "d", "k"), [(3000, 3, 12), (3000, 40, 12), (4200, 256, 60)])

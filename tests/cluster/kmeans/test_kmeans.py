@@ -31,10 +31,10 @@ def middle(rows, metric):
 
 def plain_lloyd(X, centres, n_iter, metric="euclidean"):
     for _ in range(n_iter):
-        labels = oracle.distances(X, centres, OBJECTIVES[metric]).argmin(axis=1)
+        labels = oracle.distances(centres, X, OBJECTIVES[metric]).argmin(axis=0)
         assume(len(set(labels)) == len(centres))
         centres = np.array([middle(X[labels == c], metric) for c in range(len(centres))])
-    D = oracle.distances(X, centres, OBJECTIVES[metric])
+    D = oracle.distances(centres, X, OBJECTIVES[metric]).T
     return centres, D.argmin(axis=1), D.min(axis=1).sum()
 
 
@@ -42,7 +42,7 @@ def plain_lloyd(X, centres, n_iter, metric="euclidean"):
     st.integers(0, 2**32),
     st.sampled_from(["integers", "normal", "offset", "skewed", "far clusters", "one outlier"]),
     st.sampled_from([*EDGES[:18], 97]),
-    st.sampled_from([1, 2, 5, 15, 16, 17, 33]),
+    st.sampled_from([1, 2, 5, 15, 16, 17, 33, 49, 65]),
 )
 def test_whole_runs_are_lloyds(seed, kind, d, k):
     rng = np.random.default_rng(seed)
@@ -66,7 +66,7 @@ def test_other_metrics(metric, seed, d, k):
     assert_array_equal(model.labels_, labels)
     assert_allclose(model.cluster_centers_, centres, atol=1e-14)
     assert model.inertia_ == pytest.approx(inertia, rel=1e-9)
-    assert_allclose(model.transform(X), oracle.distances(X, centres, metric), atol=1e-12)
+    assert_allclose(model.transform(X), oracle.distances(centres, X, metric).T, atol=1e-12)
 
 
 @few_clusters
@@ -79,7 +79,7 @@ def test_on_awkward_data_the_algorithms_agree_and_labels_are_predictions(seed, k
         KMeans(19, algorithm=algorithm, random_state=seed).fit(X, sample_weight=weights)
         for algorithm in ALGORITHMS[:3]
     ]
-    D = oracle.distances(X, models[0].cluster_centers_, "sqeuclidean")
+    D = oracle.distances(models[0].cluster_centers_, X, "sqeuclidean").T
     for model in models:
         assert_array_equal(model.cluster_centers_, models[0].cluster_centers_)
         assert_array_equal(model.labels_, D.argmin(axis=1))
