@@ -211,7 +211,8 @@ class BruteEngine(Engine):
         is_own = queries is None or queries is table.points
         others = None if is_own else queries
         if self.metric.is_distance and (sorting := sort_search(table, others, bits, k, self.team)):
-            nearest_sorted(table, queries, *sorting, *search)
+            panels, places, order = sorting
+            nearest_sorted(table, queries, panels, places, order, *search)
         elif not (is_own and everything and nearest_symmetric(table, *search)):
             nearest(table, queries, *search)
 

@@ -64,7 +64,7 @@ class Survey:
         n_axes = self._axes.shape[1]
         self.widths = list(range(WIDTH_STEP, n_axes + WIDTH_STEP + 1, WIDTH_STEP)) if n_axes else []
 
-    def limits(self, queries: Floats, points: Floats, rank: int) -> Floats:
+    def limits(self, queries: Floats, points: Floats, rank: int) -> Any:
         """Return each query's distance in the frame to its `rank`-th point, other than itself."""
         return self._limits(self._framed(queries), self._framed(points), rank)
 
@@ -118,7 +118,7 @@ class Survey:
 
     def _orthonormal(self, columns: Floats) -> Any:
         wide = padded(columns, np.float64)
-        return self._product(wide, gram_schmidt(product(wide.T, wide, self._team)).T)
+        return self._product(wide, gram_schmidt(self._product(wide.T, wide)).T)
 
     def _framed(self, points: Floats) -> Any:
         with np.errstate(all="ignore"):
