@@ -83,4 +83,5 @@ class Pickled:
             if state.get(name) is not None:
                 state[name] = restore(state[name])
         # A parameter that is newer than the pickle has its default.
-        vars(self).update(_defaults(type(self)) | state)
+        cls: type = type(self)
+        vars(self).update(_defaults(cls) | state)

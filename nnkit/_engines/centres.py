@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from nnkit._core.kmeans.nearest import can_label, nearest_centres
-from nnkit._engines.choice import scan_engine
+from nnkit._engines.scans import scan_engine
 
 if TYPE_CHECKING:
     from nnkit._core.runtime.types import Doubles, Floats, Ids

@@ -17,13 +17,12 @@ from nnkit._core.brute.screen import Screen, choose_frame
 from nnkit._core.brute.survey import scattered
 from nnkit._core.kdtree.nearest import nearest
 from nnkit._core.runtime.team import SIMD_LEVEL, Team
-from nnkit._engines.bits import BitsEngine
-from nnkit._engines.brute import FEW_QUERIES, BruteEngine
+from nnkit._engines.brute import FEW_QUERIES
 from nnkit._engines.costs import COARSE_SCREEN, screened_pair_cost
 from nnkit._engines.ivf.engine import IVFEngine, suits_cells
 from nnkit._engines.kdtree import TreeEngine, default_leaf_size
 from nnkit._engines.leading import TYPICAL_K, queries_for_survey
-from nnkit._engines.sparse import SparseEngine
+from nnkit._engines.scans import scan_engine
 from nnkit._validation import check_choice
 
 if TYPE_CHECKING:
@@ -48,13 +47,6 @@ _TRIAL_SHARE = 0.04
 _SHORT_WIDTH = 32
 # Very roughly, a query of cells costs this much, and a scan of this many times the root of n rows.
 _CELL_QUERY, _CELL_ROWS_PER_ROOT = 5000, 12
-
-
-def scan_engine(dataset: Dataset, n_queries: int | None = None) -> Engine:
-    """Return an engine that scans. Given `n_queries`, it serves one search and borrows the rows."""
-    if dataset.columns.is_sparse:
-        return SparseEngine(dataset)
-    return (BitsEngine if dataset.metric.is_packed else BruteEngine)(dataset, n_queries, lazy=True)
 
 
 def lasting_engine(dataset: Dataset, k: int = TYPICAL_K) -> Engine:

@@ -76,8 +76,9 @@ def _dataset(state: State, in_place: bool) -> Dataset:
         values = read_only(np.require(values, None, ["C", "A", "E"]))
     else:
         # An array that pickle made around its own bytes shares them with nothing.
-        owned = [] if type(getattr(values, "base", None)) is bytes else ["O"]
-        values = np.require(values, None, ["C", "A", "W", "E", *owned])
+        is_alone = type(getattr(values, "base", None)) is bytes
+        needs: list[Any] = ["C", "A", "W", "E"] if is_alone else ["C", "A", "W", "E", "O"]
+        values = np.require(values, None, needs)
     d = metric.n_coordinates if embedded else width
     given: list[Any] = [np.float32, np.float64, *NARROW_DTYPES * (not sparse)]
     dtypes: list[Any] = [np.float64] if embedded else given

@@ -8,13 +8,14 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from nnkit._engines import radius as radius_search
-from nnkit._engines.choice import allows_tree, lasting_engine, scan_engine
+from nnkit._engines.choice import allows_tree, lasting_engine
 from nnkit._engines.ivf.engine import IVFEngine
 from nnkit._engines.kdtree import TreeEngine
 from nnkit._engines.lsh.engine import HashEngine
 from nnkit._engines.precomputed import Precomputed
 from nnkit._engines.restoring import restore_engine
 from nnkit._engines.results import Neighbors, RadiusNeighbors, check_k
+from nnkit._engines.scans import scan_engine
 from nnkit._estimators.holders import held_rows, probe
 from nnkit._estimators.protocol import DistanceEstimator
 from nnkit._estimators.sparse_interface import configured

@@ -154,10 +154,16 @@ class Metric:
     def _enter_box(self) -> None:
         """Measure the shorter way round, and give up what holds only in open space."""
         assert self._operand is not None
-        periods = self._operand.prod(axis=1)
+        periods = self.periods
         self.distance.in_box(np.where(periods > 0, periods, np.inf))
         self.record = self.record._replace(is_norm=False, is_squared=False, objective=None)
         self.power, self._gain, self._side = None, self._operand[:, 1].max(), periods.max()
+
+    @property
+    def periods(self) -> Doubles:
+        """The period of each embedded coordinate in a periodic box, or 0 for an open one."""
+        assert self._operand is not None
+        return np.asarray(self._operand.prod(axis=1))
 
     @property
     def given(self) -> Any:

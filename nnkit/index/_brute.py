@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from nnkit._engines.choice import scan_engine
+from nnkit._engines.scans import scan_engine
 from nnkit._metrics.dataset import check_dataset
 from nnkit._names import public
 from nnkit.index._base import Index

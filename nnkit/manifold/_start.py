@@ -56,6 +56,7 @@ def start_of(
         assert isinstance(data, Dataset)
         points = data.by_row(borrow=True)
         points = points[distinct.rows] if distinct.has_copies else points
+        points = _on_circles(points, data.metric.periods) if data.metric.is_periodic else points
         coordinates = (
             _coordinates_of_bits(from_words(points, data.columns.width), width, team)
             if are_words(points)
@@ -67,6 +68,15 @@ def start_of(
     elif parts is not None:
         start = noise[parts.labels]
     return np.asarray(start / (start[:, 0].std() or 1) + 1e-3 * noise)
+
+
+def _on_circles(points: Floats, periods: Doubles) -> Floats:
+    """Bend each periodic coordinate into a circle, so that a group across a face starts whole."""
+    is_open = periods == 0
+    radii = periods[~is_open] / (2 * np.pi)
+    angles = points[:, ~is_open] / radii
+    bent = np.hstack([points[:, is_open], radii * np.cos(angles), radii * np.sin(angles)])
+    return np.ascontiguousarray(bent)
 
 
 def _principal_coordinates(points: Floats, width: int, team: Team) -> Floats:

@@ -148,8 +148,9 @@ def test_average_linkage_and_the_silhouette(metric, p):
 def test_maps_keep_a_blob_whole(kind, keyword):
     X, labels, _ = blobs()
     X[:, :2] %= BOX[:2]
-    places = kind(random_state=0, **{keyword: {"boxsize": BOX}}).fit_transform(X)
-    assert nnkit.silhouette_score(places, labels) > 0.7
+    for seed in range(8):
+        places = kind(random_state=seed, **{keyword: {"boxsize": BOX}}).fit_transform(X)
+        assert nnkit.silhouette_score(places, labels) > 0.7
 
 
 def test_centroids_lie_among_their_members():

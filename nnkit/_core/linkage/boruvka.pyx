@@ -183,12 +183,13 @@ cdef class SpanningForest(Spans):
         return 0
 
     cdef Py_ssize_t tally(self, Py_ssize_t first, Py_ssize_t stop, Py_ssize_t _) noexcept nogil:
-        cdef int64_t i, own, n_added = 0
+        cdef int64_t i, own, heir, n_added = 0
         for i in range(first, stop):
             own = self.roots[i]
-            self.heirs[own] = find(&self.parents[0], own)
-            if self.heirs[own] != own:
-                fetch_add(&self.sizes[self.heirs[own]], self.sizes[own])
+            heir = find(&self.parents[0], own)
+            self.heirs[own] = heir
+            if heir != own:
+                fetch_add(&self.sizes[heir], self.sizes[own])
             n_added += not self.is_left_out[own]
         return n_added
 

@@ -18,8 +18,8 @@ from nnkit._core.kmeans.swaps_screened import ScreenedSwaps
 from nnkit._core.runtime.limits import fits, require_memory
 from nnkit._engines.brute import pack
 from nnkit._engines.centres import nearest_of
-from nnkit._engines.choice import scan_engine
 from nnkit._engines.precomputed import Precomputed
+from nnkit._engines.scans import scan_engine
 from nnkit._estimators.copies import Distinct
 from nnkit._metrics.dataset import take_rows
 from nnkit._metrics.gaps import require_every_pair
