@@ -158,6 +158,10 @@ def _judge_matrix(X: np.ndarray, Q: np.ndarray, metric: str, _: int) -> Callable
     )
 
 
+def _as_array(matrix: Any, *_: Any) -> np.ndarray:
+    return np.asarray(matrix)
+
+
 _MATRIX = {"nnkit": _nnkit_matrix, "SciPy": _scipy_matrix, "numkong": _numkong_matrix}
 
 # fmt: off
@@ -172,12 +176,12 @@ WORKLOADS = [
              _inputs("hamming", 2000, 120), {"nnkit": _nnkit_within, "faiss": _faiss_within},
              _judge_within),
     Workload("bits_pairwise", "the same; a 3,000 x 3,000 matrix", 2,
-             _inputs("hamming", 3000, n=3000), _MATRIX, _judge_matrix),
+             _inputs("hamming", 3000, n=3000), _MATRIX, _judge_matrix, answer=_as_array),
     Workload("bits_tanimoto", "176,527 fingerprints of 2,048 bits; 1,000 Tanimoto queries, k 10", 3,
              _inputs("jaccard", 1000), _searching(_at_once, _nnkit, _usearch), _judge_nearest),
     Workload("bits_tanimoto_single", "the same; 100 queries one at a time", 1,
              _inputs("jaccard", 100), _searching(_one_by_one, _nnkit, _usearch), _judge_nearest),
     Workload("bits_tanimoto_pairwise", "the same; a 2,000 x 2,000 matrix", 2,
-             _inputs("jaccard", 2000, n=2000), _MATRIX, _judge_matrix),
+             _inputs("jaccard", 2000, n=2000), _MATRIX, _judge_matrix, answer=_as_array),
 ]
 # fmt: on

@@ -36,6 +36,7 @@ CALLS = [
     ("KMeans(8, metric='manhattan', max_iter=3, **seeded).fit(X).labels_", 200_000, 8, 0),
     ("MiniBatchKMeans(50, max_iter=1, **seeded).fit(X).cluster_centers_", 8000, 300, 0),
     ("KMedoids(10, **seeded).fit(X).labels_", 2000, 48, 0),
+    ("KMedoids(3, **seeded).fit(X).labels_", 8000, 48, 0),
     ("DBSCAN(0.1, **jobs).fit(X).labels_", 100_000, 3, 0),
     ("DBSCAN(3, **jobs).fit(X).labels_", 8000, 48, 0),
     ("HDBSCAN(**jobs).fit(X).probabilities_", 50_000, 3, 0),

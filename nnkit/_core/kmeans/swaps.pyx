@@ -20,6 +20,12 @@ cdef enum:
     TASK_ROWS = 128
     # About what a candidate costs for each row.
     PAIR_NANOSECONDS = 3
+    # A candidate reaches about this many clusters' worth of rows, which each worker lists.
+    REACHED_CLUSTERS = 4
+    # Beyond a few workers, their lists share this much memory, and so much for each row.
+    FEW_WORKERS = 4
+    LIST_BYTES = 48_000_000
+    LIST_BYTES_PER_ROW = 100
 
 
 cdef inline double rounded(double total) noexcept nogil:
@@ -59,7 +65,10 @@ cdef class Swaps(Job):
         cdef Py_ssize_t i, worker
         cdef Reached* reached
         self.medoids, self.n, self.k = np.array(medoids, np.int64), len(weights), len(medoids)
-        self.group, self.team, self.n_workers = group, team, team.workers(300.0 * self.n)
+        self.group, self.team = group, team
+        cdef double listed = 16.0 * group * self.n * min(1.0, <double>REACHED_CLUSTERS / self.k)
+        cdef double room = (LIST_BYTES + <double>LIST_BYTES_PER_ROW * self.n) / listed
+        self.n_workers = <int>min(team.workers(300.0 * self.n), max(room, <double>FEW_WORKERS))
         self.rankings = <Ranking*>self.allocate(self.n * sizeof(Ranking))
         self.scratch = <Scratch*>self.allocate(self.n_workers * sizeof(Scratch))
         for worker in range(self.n_workers):
