@@ -56,7 +56,7 @@ CALLS = [
     ("UMAP(n_epochs=20, **seeded).fit_transform(X)", 10_000, 8, 15),
 ]
 MEASURE = r"""
-    import json, re, warnings, numpy as np, scipy.sparse
+    import ctypes, json, re, warnings, numpy as np, scipy.sparse
     from pathlib import Path
     from nnkit import *
     from oracle import parts
@@ -81,6 +81,7 @@ MEASURE = r"""
         X = (X + 0.02 * rng.normal(size=X.shape)).astype(np.float32)
         S = scipy.sparse.csr_array(X * (X > 1.5))
         alone = answer(call, 1)
+        ctypes.CDLL(None).malloc_trim(0)  # or what earlier calls freed would be used unseen
         Path("/proc/self/clear_refs").write_text("5")  # which resets the peak
         before, shared = n_bytes("VmRSS"), answer(call, 64)
         extra = n_bytes("VmHWM") - before - sum(part.nbytes for part in shared)

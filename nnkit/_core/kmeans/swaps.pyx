@@ -24,7 +24,7 @@ cdef enum:
     REACHED_CLUSTERS = 4
     # Beyond a few workers, their lists share this much memory, and so much for each row.
     FEW_WORKERS = 4
-    LIST_BYTES = 32_000_000
+    LIST_BYTES = 20_000_000
     LIST_BYTES_PER_ROW = 100
 
 

@@ -27,6 +27,8 @@ STASHED_WORDS = 12 << 20
 cdef enum:
     # The stash has this much more room for each query.
     QUERY_WORDS = 32
+    # It has this much less for each worker's own scratch memory, down to a half.
+    WORKER_WORDS = 1 << 17
     # A worker's pages grow between these sizes, so that little of the stash is left unfilled.
     LEAST_PAGE_WORDS = 256
     MOST_PAGE_WORDS = 1 << 19
@@ -64,7 +66,9 @@ cdef class Hits(Arena):
         """Get ready for a search on this many threads."""
         if self.pages == NULL:
             self.room = <int64_t*>self.allocate(sizeof(int64_t))
-            self.room[0] = <Py_ssize_t>STASHED_WORDS + QUERY_WORDS * self.n_queries
+            self.room[0] = STASHED_WORDS
+            self.room[0] -= min(<int64_t>WORKER_WORDS * n_workers, self.room[0] // 2)
+            self.room[0] += QUERY_WORDS * self.n_queries
             self.pages = <Page**>self.allocate(n_workers * sizeof(Page*))
             while self.n_workers < n_workers:
                 self.pages[self.n_workers] = NULL
