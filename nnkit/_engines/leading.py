@@ -61,13 +61,23 @@ def choose_axes(
     shares = survey.shares(*trial, math.ceil(rank)) * (rank / math.ceil(rank)) ** _SHARE_POWER
     # A sorted scan sweeps about half the panels, so it affords wider rows.
     is_sorted = n_queries < math.inf and sorting_pays(n, n_queries, k, survey.widths[-1])
-    swept = 0.5 if is_sorted else 1
+    return cheapest_axes(survey, shares, d, 0.5 if is_sorted else 1, n_queries, _MOST_COST)
+
+
+def cheapest_axes(
+    survey: Survey, shares: Doubles, d: int, sweeps: float, n_pairs: float, most_cost: float
+) -> Axes | None:
+    """Return the cheapest axes, if they cost under the share `most_cost` of the plain screen.
+
+    Each width leaves its entry of `shares` of the pairs. A pair costs this many `sweeps` of its
+    codes, and each row is shortened once for `n_pairs` of them.
+    """
     costs = [
-        swept * sweeping_cost(width)
+        sweeps * sweeping_cost(width)
         + share * refining_cost(d)
-        + shortening_cost(d, width) / n_queries
+        + shortening_cost(d, width) / n_pairs
         for width, share in zip(survey.widths, shares, strict=True)
     ]
     best = int(np.argmin(costs))
-    pays = costs[best] < _MOST_COST * swept * sweeping_cost(d)
+    pays = costs[best] < most_cost * sweeps * sweeping_cost(d)
     return survey.axes(survey.widths[best]) if pays else None

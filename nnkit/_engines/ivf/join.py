@@ -11,8 +11,8 @@ import numpy as np
 from nnkit._core.brute.screen import choose_frame
 from nnkit._core.ivf.join import CellJoin
 from nnkit._core.runtime.arrays import put, ramp, take
+from nnkit._core.runtime.grouping import by_label
 from nnkit._core.runtime.hits import UNANSWERED
-from nnkit._core.runtime.sort import stable_order
 from nnkit._engines.brute import BruteEngine
 from nnkit._engines.centres import labels_of
 from nnkit._engines.ivf.partition import ROWS_PER_CENTRE, count_cells, group, train
@@ -50,8 +50,8 @@ class Join:
 
     def __init__(self, dataset: Dataset, centres: Doubles, labels: Ids, k: int) -> None:
         self._labels, self._k, team = labels, k, dataset.team
-        self._order = order = stable_order(labels, team)
-        self._starts = np.append(0, np.cumsum(np.bincount(labels)))
+        order, self._starts = by_label(labels, len(centres), team)
+        self._order = order
         ordered = dataset._replace(values=take(dataset.values, order, team), is_ours=True)
         self._engine = _PanelEngine(ordered, len(order))
         self._job = CellJoin(self._engine.table, centres, self._starts, order, k, _DEVIATIONS, team)

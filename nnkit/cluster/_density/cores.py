@@ -89,9 +89,8 @@ def by_scan(
     weights = counted.of_distinct(distinct)
 
     def prepare(rows: Ids) -> tuple[BruteEngine, Doubles]:
-        return BruteEngine(dataset.with_points(take_rows(points, rows, team))), take(
-            line, rows, team
-        )
+        chosen = dataset.with_points(take_rows(points, rows, team))
+        return BruteEngine(chosen), take(line, rows, team)
 
     engine, along = prepare(distinct.rows)
     cores = dbscan_scan.find_cores(

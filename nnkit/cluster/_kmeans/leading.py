@@ -5,10 +5,8 @@ from __future__ import annotations
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
-import numpy as np
-
-from nnkit._core.brute.screen import refining_cost, shortening_cost, sweeping_cost
 from nnkit._core.brute.survey import LEAST_COLUMNS, Survey, scattered
+from nnkit._engines.leading import cheapest_axes
 
 if TYPE_CHECKING:
     from nnkit._core.brute.axes import Axes
@@ -60,16 +58,8 @@ class LeadingAxes:
         is_large = sweeps.n_pairs >= max(_LEAST_PAIRS_PER_ROW, _LEAST_PAIRS / n)
         if not (is_large and sweeps.n_rivals and LEAST_COLUMNS < d <= _MOST_COLUMNS):
             return None
-        if not (widths := self._survey.widths):
+        if not self._survey.widths:
             return None
         rivals = scattered(self._points, min(sweeps.n_rivals, _TRIAL_CENTRES), 0.77)
         shares = self._survey.shares(scattered(self._points, _TRIAL_ROWS, 0.31), rivals, 1)
-        costs = [
-            sweeps.slowdown * sweeping_cost(width)
-            + share * refining_cost(d)
-            + shortening_cost(d, width) / sweeps.n_pairs
-            for width, share in zip(widths, shares, strict=True)
-        ]
-        best = int(np.argmin(costs))
-        pays = costs[best] < _MOST_COST * sweeps.slowdown * sweeping_cost(d)
-        return self._survey.axes(widths[best]) if pays else None
+        return cheapest_axes(self._survey, shares, d, sweeps.slowdown, sweeps.n_pairs, _MOST_COST)
