@@ -1,9 +1,9 @@
 project(
   'nnkit',
-  'c', 'cython',
+  'c',
   version: '0.1.0',
   license: 'BSD-3-Clause',
-  meson_version: '>=1.4',
+  meson_version: '>=1.10.1',
   default_options: ['buildtype=release', 'c_std=gnu11'],
 )
 

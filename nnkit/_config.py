@@ -9,9 +9,8 @@ from nnkit._core.runtime.team import OPENMP, SIMD_LEVEL, Team, supported_levels
 def show_config() -> None:
     """Print the versions, instruction set and threads in use.
 
-    Set ``NNKIT_SIMD`` to ``baseline``, ``avx2``, ``avx512`` or ``dotprod``
-    before nnkit's first use to force
-    an instruction set.
+    To force an instruction set, set ``NNKIT_SIMD`` before nnkit's first use to
+    ``baseline``, ``avx2``, ``avxvnni``, ``avx512`` or, on Arm, ``dotprod``.
 
     Examples
     --------

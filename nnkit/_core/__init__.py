@@ -2,7 +2,7 @@
 
 from importlib.util import find_spec
 
-from nnkit._core.runtime.binding import unbound
+from nnkit._core.system.loading import unbound
 
 if find_spec("nnkit._core.runtime.openmp") is None:
     raise ImportError(

@@ -32,7 +32,12 @@ if TYPE_CHECKING:
 
 # The time that the screen, direct tiles and leaf scans take, against AVX-512's.
 # Arm's figures are estimates, from the widths of its units.
-_SLOWDOWNS = {"avx512": (1, 1, 1), "avx2": (2.6, 2, 1.3), "dotprod": (2.6, 3, 1.6)}
+_SLOWDOWNS = {
+    "avx512": (1, 1, 1),
+    "avxvnni": (1.8, 2, 1.3),
+    "avx2": (2.6, 2, 1.3),
+    "dotprod": (2.6, 3, 1.6),
+}
 _SCREEN, _DIRECT, _LEAF = _SLOWDOWNS.get(SIMD_LEVEL, (10, 5, 2))
 # Up to this many coordinates, a query touches few leaves whatever the data.
 _FEW_COORDINATES = 4

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from nnkit._core.runtime.hits import Hits
-from nnkit._core.runtime.limits import fits, require_memory
+from nnkit._core.system.limits import fits, require_memory
 from nnkit._engines.results import HIT_BYTES, RadiusNeighbors
 from nnkit._validation import check_radii
 

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nnkit._core.runtime.limits import fits, require_memory
 from nnkit._core.runtime.types import Doubles, Ids, Mask
+from nnkit._core.system.limits import fits, require_memory
 from nnkit._engines.gathering import gather
 from nnkit._names import public
 from nnkit._validation import check_count

@@ -14,7 +14,7 @@ from scipy import linalg
 from nnkit._core.linalg.moments import gram, scatter, sums_and_squares
 from nnkit._core.linalg.products import padded, product
 from nnkit._core.linalg.projection import project
-from nnkit._core.runtime.limits import require_memory
+from nnkit._core.system.limits import require_memory
 from nnkit._linalg.hidden_axes import resolved, separate
 from nnkit._linalg.lanczos import CLEAR_SHARE, Eigensolver, TooSlowError
 from nnkit._linalg.orthogonal import straightened, without

@@ -15,7 +15,7 @@ from scipy import linalg
 
 from nnkit._core.linalg.moving import copied
 from nnkit._core.linalg.products import padded, padded_zeros, product
-from nnkit._core.runtime.limits import require_memory
+from nnkit._core.system.limits import require_memory
 from nnkit._linalg.orthogonal import without
 from nnkit._linalg.serial import serial_blas
 from nnkit._linalg.symmetric import eigenpairs

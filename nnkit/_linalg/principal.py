@@ -14,7 +14,7 @@ import numpy as np
 from nnkit._core.linalg.moving import copied
 from nnkit._core.linalg.projection import project
 from nnkit._core.linalg.sparse_projection import project_sparse
-from nnkit._core.runtime.limits import require_memory
+from nnkit._core.system.limits import require_memory
 from nnkit._linalg.dense_axes import DenseProblem, count_axes
 from nnkit._linalg.sparse_axes import SparseProblem, partly_centred
 from nnkit._validation import is_sparse

@@ -14,7 +14,7 @@ from nnkit._core.linalg.moving import copied
 from nnkit._core.linalg.rank_one import subtract_outer, weighted_sums
 from nnkit._core.linalg.sparse_products import SparseProduct, block_zeros, row_moments
 from nnkit._core.linalg.sparse_projection import steady_columns
-from nnkit._core.runtime.limits import require_memory
+from nnkit._core.system.limits import require_memory
 from nnkit._linalg.lanczos import CLEAR_SHARE, Eigenpairs, Eigensolver, count_clear
 from nnkit._linalg.serial import serial_blas
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
-from nnkit._core.runtime.limits import require_memory
+from nnkit._core.system.limits import require_memory
 from nnkit._names import public
 from nnkit._validation._numbers import as_array, as_floats, check_unmasked
 from nnkit._validation._parameters import check_count

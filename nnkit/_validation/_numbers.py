@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from nnkit._core.metric.embed import embed
-from nnkit._core.runtime.limits import fits
 from nnkit._core.runtime.team import Team
 from nnkit._core.runtime.types import Floats
+from nnkit._core.system.limits import fits
 from nnkit._validation._errors import WrongTypeError
 from nnkit._validation._names import column_labels
 

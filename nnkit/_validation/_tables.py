@@ -6,9 +6,9 @@ from typing import Any, NamedTuple, NoReturn
 import numpy as np
 
 from nnkit._core.metric.embed import largest_magnitude
-from nnkit._core.runtime.limits import require_memory
 from nnkit._core.runtime.team import Team
 from nnkit._core.runtime.types import Floats, Sparse, Values
+from nnkit._core.system.limits import require_memory
 from nnkit._validation._bits import Bits
 from nnkit._validation._cells import Cells, has_gaps, read_cells
 from nnkit._validation._names import Names, check_names, column_names

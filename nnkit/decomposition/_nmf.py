@@ -12,7 +12,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from nnkit._core.linalg.nmf import LEAST_ENTRY
 from nnkit._core.linalg.products import padded_zeros
-from nnkit._core.runtime.limits import require_memory
+from nnkit._core.system.limits import require_memory
 from nnkit._estimators.protocol import all_or_nothing
 from nnkit._names import public
 from nnkit._progress import counted

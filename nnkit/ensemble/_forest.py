@@ -13,7 +13,7 @@ from sklearn.base import OutlierMixin
 
 from nnkit._core.learners.forest_grow import grow
 from nnkit._core.learners.forest_score import savings, score
-from nnkit._core.runtime.limits import require_memory
+from nnkit._core.system.limits import require_memory
 from nnkit._estimators.contamination import check_contamination, offset, verdicts
 from nnkit._estimators.protocol import Estimator, all_or_nothing, check_weights
 from nnkit._names import public

@@ -13,10 +13,10 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from nnkit._core.runtime.limits import require_memory
 from nnkit._core.runtime.team import aligned_zeros
+from nnkit._core.system.files import replace_file
+from nnkit._core.system.limits import require_memory
 from nnkit._engines.protocol import State
-from nnkit.index._replacing import replace_file
 
 VERSION = 2
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, ClassVar, Self
 import numpy as np
 
 from nnkit._core.lsh.hyperplanes import median_products, write_signs
-from nnkit._core.runtime.limits import require_memory
+from nnkit._core.system.limits import require_memory
 from nnkit._names import public
 from nnkit._pickling import Parts, Pickled
 from nnkit._validation import (

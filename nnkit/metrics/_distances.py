@@ -8,10 +8,10 @@ import numpy as np
 
 from nnkit._core.metric.centred import pairwise
 from nnkit._core.metric.pairwise import paired
-from nnkit._core.runtime.limits import require_memory
 from nnkit._core.sparse.pairwise import paired as sparse_paired
 from nnkit._core.sparse.pairwise import pairwise as sparse_pairwise
 from nnkit._core.sparse.postings import Postings
+from nnkit._core.system.limits import require_memory
 from nnkit._metrics.dataset import check_dataset, joint_params
 from nnkit._metrics.gaps import mark_unshared
 from nnkit._metrics.keywords import read_keywords

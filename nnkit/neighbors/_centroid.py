@@ -13,7 +13,7 @@ from sklearn.utils.metaestimators import available_if
 
 from nnkit._core.learners.spreads import shrink
 from nnkit._core.linalg.products import product
-from nnkit._core.runtime.limits import require_memory
+from nnkit._core.system.limits import require_memory
 from nnkit._engines.centres import labels_of
 from nnkit._estimators.centres import SparsePoints, check_centre_metric, class_medians, medians_of
 from nnkit._estimators.protocol import Estimator, all_or_nothing

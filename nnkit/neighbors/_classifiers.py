@@ -10,7 +10,7 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
 
 from nnkit._core.learners.votes import vote
-from nnkit._core.runtime.limits import require_memory
+from nnkit._core.system.limits import require_memory
 from nnkit._estimators.protocol import all_or_nothing
 from nnkit._estimators.search import IndexedEstimator, KNeighborsSearch, RadiusSearch
 from nnkit._estimators.targets import check_labels, encoded, one_output

@@ -2,7 +2,6 @@
 
 import copy
 import pickle
-import platform
 import tracemalloc
 from functools import cache
 
@@ -14,7 +13,7 @@ from process import run_python
 from samples import curved_sheet
 
 from nnkit import BruteForce, IVFIndex, NearestNeighbors, knn, load_index, paired_distances
-from nnkit._core.runtime.team import SIMD_LEVEL
+from nnkit._core.runtime.team import SIMD_LEVEL, supported_levels
 
 TARGET = 0.95
 Q, X = np.split(curved_sheet(31_000, 32), [1000])
@@ -278,11 +277,7 @@ def test_files_and_pickles_change_no_answer(metric, history, tmp_path):
             assert_same(other.query(Q, k), index.query(Q, k))
 
 
-# Each runs wherever a later one does.
-LEVELS = ["baseline", *(["avx2", "avx512"] if platform.machine() == "x86_64" else ["dotprod"])]
-
-
-@pytest.mark.parametrize("level", LEVELS[: LEVELS.index(SIMD_LEVEL)])
+@pytest.mark.parametrize("level", [x for x in supported_levels() if x != SIMD_LEVEL])
 def test_recall_on_other_instruction_sets(level, tmp_path):
     shared().save(tmp_path / "index")
     np.save(tmp_path / "queries.npy", Q)

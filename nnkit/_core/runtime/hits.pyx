@@ -8,15 +8,14 @@ overflows, the search runs again and writes straight into the output.
 cimport cython
 cimport numpy as cnp
 from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint8_t
-from libc.stdlib cimport free, malloc
+from libc.stdlib cimport free
 from libc.string cimport memcpy
-from posix.stdlib cimport posix_memalign
 
 from nnkit._core.runtime.order cimport sort_hits
-from nnkit._core.runtime.pages cimport HUGE_PAGE, use_huge_pages
 from nnkit._core.runtime.spans cimport Pass, Spans, lower_to
 from nnkit._core.runtime.team cimport Arena, Job, Team, ceil_div, clamp, fetch_add, prefetch, tiles
 from nnkit._core.runtime.tiles cimport SHORT_IDS, VECTOR_PAD
+from nnkit._core.system.pages cimport malloc_huge
 
 cnp.import_array()
 
@@ -203,22 +202,13 @@ cdef inline int32_t* take_room(Hits hits, int worker, Py_ssize_t n) noexcept nog
     return <int32_t*>(page + 1) + page.size - size
 
 
-cdef void* allocate_page(size_t n_bytes) noexcept nogil:
-    cdef void* memory
-    if n_bytes < <size_t>HUGE_PAGE:
-        return malloc(n_bytes)
-    if posix_memalign(&memory, HUGE_PAGE, n_bytes):
-        return NULL
-    use_huge_pages(memory, n_bytes)  # faulting in small ones would take a tenth of a large search
-    return memory
-
-
 cdef Page* new_page(Hits hits, Page* earlier, Py_ssize_t size) noexcept nogil:
     cdef Py_ssize_t n_before = 0 if earlier == NULL else earlier.n_before + earlier.capacity
     cdef Py_ssize_t capacity = max(size, clamp(n_before // 2, LEAST_PAGE_WORDS, MOST_PAGE_WORDS))
     cdef Page* page = NULL
     if fetch_add(hits.room, -capacity) >= capacity:
-        page = <Page*>allocate_page(sizeof(Page) + (capacity + VECTOR_PAD) * sizeof(int32_t))
+        # Faulting in small pages would take a tenth of a large search.
+        page = <Page*>malloc_huge(sizeof(Page) + (capacity + VECTOR_PAD) * sizeof(int32_t))
     if page != NULL:
         page[0] = Page(earlier, 0, capacity, n_before)
     return page

@@ -1,8 +1,9 @@
 """A lock that queries share and updates hold alone. Its counts are guarded by the GIL."""
 
-import os
 from _thread import allocate_lock
 from time import sleep
+
+from nnkit._core.system.forks import after_fork
 
 cdef double POLL_SECONDS = 1e-4
 
@@ -15,7 +16,7 @@ def _count_fork():
     forks += 1
 
 
-os.register_at_fork(after_in_child=_count_fork)
+after_fork(_count_fork)
 
 
 cdef class SharedLock:

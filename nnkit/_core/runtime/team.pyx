@@ -10,19 +10,25 @@ from cpython.ref cimport Py_INCREF, Py_XDECREF, PyObject
 from cython.parallel cimport prange
 from libc.stdint cimport int64_t, uintptr_t
 from libc.stdlib cimport free, malloc
-from posix.time cimport CLOCK_MONOTONIC, clock_gettime, timespec
 
-from nnkit._core.runtime.tiles cimport Matrix, Tiles, supported_tiles
+from nnkit._core.runtime.tiles cimport Matrix, Tiles
 
-from nnkit._core.runtime.limits import cpu_quota
 from nnkit._core.runtime.openmp import allowed_threads
+from nnkit._core.system.limits import cpu_quota
 
 cnp.import_array()
 
 
+cdef extern from "system/system.h" nogil:
+    enum: MAX_LEVELS
+    int64_t now "nanoseconds_now" ()
+    int supported_tiles(const Tiles** tables)
+
+cdef extern from "system/forks.h" nogil:
+    int guard_fork()
+
 cdef extern from "threads.h" nogil:
     bint HAVE_OPENMP
-    int guard_fork()
     void each_task(void (*run)(void*, int, Py_ssize_t) noexcept nogil, void*, Py_ssize_t, int)
     int omp_get_num_procs()
 
@@ -43,12 +49,13 @@ cdef enum:
     MAX_THREADS_PER_CORE = 4
 
 
+cdef const Tiles* tables[MAX_LEVELS]
+cdef int n_tables = supported_tiles(tables)
+
+
 def supported_levels():
     """Return the instruction sets that this CPU can run, slowest first."""
-    levels = []
-    while supported_tiles(len(levels)) != NULL:
-        levels.append(supported_tiles(len(levels)).name.decode())
-    return levels
+    return [tables[i].name.decode() for i in range(n_tables)]
 
 
 cdef const Tiles* choose_tiles() except NULL:
@@ -56,7 +63,7 @@ cdef const Tiles* choose_tiles() except NULL:
     level = os.environ.get("NNKIT_SIMD") or levels[len(levels) - 1]
     if level not in levels:
         raise ImportError(f"NNKIT_SIMD is {level!r}, but this CPU supports {', '.join(levels)}.")
-    return supported_tiles(levels.index(level))
+    return tables[levels.index(level)]
 
 
 tiles = choose_tiles()
@@ -145,12 +152,6 @@ cdef class Job(Arena):
 
 cdef struct Place:
     Py_ssize_t task, step  # step 0: the worker is between tasks
-
-
-cdef inline int64_t now() noexcept nogil:
-    cdef timespec time
-    clock_gettime(CLOCK_MONOTONIC, &time)
-    return time.tv_sec * 1_000_000_000 + time.tv_nsec
 
 
 cdef void work(Job job, int worker, Place* saved, int64_t* next_task, Py_ssize_t n_tasks,

@@ -415,5 +415,3 @@ cdef extern from "simd/tiles.h" nogil:
         void (*sort_short)(const double*, const int64_t*, Py_ssize_t, double*,
                            int64_t*) noexcept nogil
         void (*sort_ids)(const int32_t*, Py_ssize_t, int64_t*, Py_ssize_t) noexcept nogil
-
-    const Tiles* supported_tiles(int rank)

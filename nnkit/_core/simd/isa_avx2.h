@@ -1,8 +1,12 @@
-/* AVX2 with FMA. See vector.h for what each operation means. */
+/* AVX2 with FMA, and AVX-VNNI if it is compiled for that. See vector.h for each operation. */
 #include <immintrin.h>
 
+#ifdef __AVXVNNI__
+enum { TILE_ROWS = 6, TILE_VECTORS = 2, CODE_LIMIT = 127, CODE_BIAS = 128 };
+#else
 /* vpmaddubsw saturates at 32767, which 2 * 255 * 64 does not reach. */
 enum { TILE_ROWS = 5, TILE_VECTORS = 2, CODE_LIMIT = 64, CODE_BIAS = 128 };
+#endif
 
 INLINE unsigned at_most64(f64v a, f64v b) { return _mm256_movemask_pd((f64v)(a <= b)); }
 INLINE unsigned at_most32(f32v a, f32v b) { return _mm256_movemask_ps((f32v)(a <= b)); }
@@ -70,6 +74,20 @@ INLINE f32v narrow_both(f64v a, f64v b)
     return _mm256_set_m128(_mm256_cvtpd_ps(b), _mm256_cvtpd_ps(a));
 }
 
+#ifdef __AVXVNNI__
+/* In assembly for the reason in isa_avx512.h. Without {vex}, these would be AVX-512's forms. */
+INLINE i32v dot_words(i32v sums, i32v a, i32v b)
+{
+    __asm__("%{vex%} vpdpwssd %2, %1, %0" : "+x"(sums) : "x"(a), "x"(b));
+    return sums;
+}
+
+INLINE i32v dot_bytes(i32v sums, i32v biased_bytes, i32v signed_bytes)
+{
+    __asm__("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sums) : "x"(biased_bytes), "x"(signed_bytes));
+    return sums;
+}
+#else
 INLINE i32v dot_words(i32v sums, i32v a, i32v b)
 {
     return sums + (i32v)_mm256_madd_epi16((__m256i)a, (__m256i)b);
@@ -90,6 +108,7 @@ INLINE i32v dot_bytes(i32v sums, i32v biased_bytes, i32v signed_bytes)
 {
     return add_halves(sums, half_dots(biased_bytes, signed_bytes));
 }
+#endif
 
 INLINE i32v pack_bytes(i32v a, i32v b, i32v c, i32v d)
 {

@@ -1,3 +1,5 @@
+has_avx_vnni = meson.get_compiler('c').has_argument('-mavxvnni')  # from GCC 11 and Clang 12
+
 # [header, vector bytes, compiler flags] for each instruction set.
 if host_machine.cpu_family() == 'x86_64'
   avx2 = ['-mavx2', '-mfma', '-mbmi', '-mbmi2', '-mpopcnt']
@@ -7,6 +9,9 @@ if host_machine.cpu_family() == 'x86_64'
     'avx2': ['avx2', 32, avx2],
     'avx512': ['avx512', 64, avx2 + avx512 + ['-mprefer-vector-width=512']],
   }
+  if has_avx_vnni
+    instruction_sets += {'avxvnni': ['avx2', 32, avx2 + ['-mavxvnni']]}
+  endif
 elif host_machine.cpu_family() == 'aarch64'
   instruction_sets = {
     'baseline': ['neon', 16, []],
@@ -31,5 +36,3 @@ foreach name, settings : instruction_sets
     gnu_symbol_visibility: 'hidden',
   )
 endforeach
-
-tiles = declare_dependency(sources: 'dispatch.c', link_with: tile_tables)

@@ -643,7 +643,4 @@ typedef struct {
     void (*sort_ids)(const int32_t *ids, ptrdiff_t n, int64_t *out, ptrdiff_t step);
 } Tiles;
 
-/* The tables that this CPU can run, slowest first, then NULL. */
-const Tiles *supported_tiles(int rank);
-
 #endif

@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.base import ClusterMixin
 
 from nnkit._core.linkage.dendrogram import by_first_row, cut
-from nnkit._core.runtime.limits import require_memory
+from nnkit._core.system.limits import require_memory
 from nnkit._estimators.protocol import DistanceEstimator, all_or_nothing
 from nnkit._metrics.dataset import Dataset, in_batches
 from nnkit._names import public

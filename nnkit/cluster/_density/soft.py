@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from nnkit._core.density.membership import memberships
-from nnkit._core.runtime.limits import require_memory
+from nnkit._core.system.limits import require_memory
 from nnkit.index._auto import build_index
 from nnkit.metrics._distances import pairwise_distances
 

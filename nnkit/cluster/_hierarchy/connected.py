@@ -11,7 +11,7 @@ from scipy import sparse
 
 from nnkit._core.linkage.dendrogram import from_edges, join_edges
 from nnkit._core.linkage.merging_graph import GraphClusters
-from nnkit._core.runtime.limits import require_memory
+from nnkit._core.system.limits import require_memory
 from nnkit._engines.choice import one_off_engine
 from nnkit._estimators.graphs import edge_lengths
 from nnkit._metrics.dataset import Dataset

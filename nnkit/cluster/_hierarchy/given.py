@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from nnkit._core.linkage.condensed import expand
-from nnkit._core.runtime.limits import require_memory
+from nnkit._core.system.limits import require_memory
 from nnkit._engines.precomputed import Precomputed
 from nnkit._metrics.dataset import Dataset
 from nnkit._validation import as_floats

@@ -12,10 +12,10 @@ from nnkit._core.kmeans.centres import Means
 from nnkit._core.kmeans.running import absorb
 from nnkit._core.kmeans.seed import GivenSeeding, Seeding
 from nnkit._core.kmeans.sparse import SparseCentres
-from nnkit._core.runtime.limits import require_memory
 from nnkit._core.sparse.gather import dense_rows
 from nnkit._core.sparse.pairwise import pairwise
 from nnkit._core.sparse.postings import Postings
+from nnkit._core.system.limits import require_memory
 from nnkit._estimators.centres import SparsePoints, medians_of
 from nnkit._metrics.dataset import take_rows
 from nnkit._validation import as_sparse

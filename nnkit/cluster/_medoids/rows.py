@@ -15,7 +15,7 @@ import numpy as np
 from nnkit._core.kmeans.seed import GivenSeeding, ScreenedSeeding, Seeding
 from nnkit._core.kmeans.swaps_given import GivenSwaps
 from nnkit._core.kmeans.swaps_screened import ScreenedSwaps
-from nnkit._core.runtime.limits import fits, require_memory
+from nnkit._core.system.limits import fits, require_memory
 from nnkit._engines.brute import pack
 from nnkit._engines.centres import nearest_of
 from nnkit._engines.precomputed import Precomputed

@@ -9,7 +9,7 @@ from scipy import sparse
 
 from nnkit._core.graphs.mirror import mean_with_transpose, merged, to_gaussians
 from nnkit._core.graphs.weights import pruned, row_peaks
-from nnkit._core.runtime.limits import require_memory
+from nnkit._core.system.limits import require_memory
 from nnkit._estimators.distinct_graph import DistinctGraph, distinct_graph
 from nnkit.metrics._distances import fill_distances
 

@@ -2,8 +2,12 @@
 
 import math
 import os
+import sys
 from collections.abc import Iterator
 from functools import cache
+
+if sys.platform == "win32":
+    from nnkit._core.system import windows
 
 # Smaller outputs are allocated without asking, since asking costs as much as a small search.
 _UNCHECKED_BYTES = 1 << 26
@@ -59,6 +63,8 @@ def _free_in_cgroup(folder: str) -> float:
 
 def available_bytes(root: str = "/") -> float:
     """Return the memory that a new array could fill without swapping or being killed."""
+    if sys.platform == "win32":
+        return windows.available_memory()
     meminfo = _words(f"{root}proc/meminfo")
     if "MemAvailable:" in meminfo:
         free = 1024.0 * int(meminfo[meminfo.index("MemAvailable:") + 1])

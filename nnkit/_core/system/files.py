@@ -3,15 +3,20 @@
 import errno
 import os
 import secrets
+import sys
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
+
+if sys.platform == "win32":
+    from nnkit._core.system import windows
 
 
 def replace_file(path: str | os.PathLike[str], blocks: Iterable[bytes | memoryview]) -> None:
     """Write the blocks under a temporary name, and then rename it.
 
     The old file is never written to, so a map of it stays valid, and may be what is being written.
+    Windows instead refuses to replace a file that is mapped.
     """
     try:
         _replace(Path(path).resolve(), blocks)
@@ -33,7 +38,10 @@ def _replace(target: Path, blocks: Iterable[bytes | memoryview]) -> None:
     try:
         with temporary.open("xb") as file:
             with suppress(FileNotFoundError):  # a private file stays private
-                os.fchmod(file.fileno(), target.stat().st_mode & 0o777)
+                if sys.platform == "win32":
+                    windows.copy_permissions(target, temporary)
+                else:
+                    os.fchmod(file.fileno(), target.stat().st_mode & 0o777)
             for block in blocks:
                 file.write(block)
             file.flush()
@@ -41,7 +49,7 @@ def _replace(target: Path, blocks: Iterable[bytes | memoryview]) -> None:
         temporary.replace(target)
     finally:
         temporary.unlink(missing_ok=True)
-    with suppress(PermissionError):  # a folder that may be written but not read
+    with suppress(PermissionError):  # on Windows, or if the folder may be written but not read
         folder = os.open(target.parent, os.O_RDONLY)
         try:
             os.fsync(folder)

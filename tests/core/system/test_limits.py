@@ -2,7 +2,7 @@ import math
 
 import pytest
 
-from nnkit._core.runtime.limits import available_bytes, cpu_quota
+from nnkit._core.system.limits import available_bytes, cpu_quota
 
 VERSION_1 = {
     "proc/self/cgroup": "4:memory:/job\n3:cpu,cpuacct:/job\n",

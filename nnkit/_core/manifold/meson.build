@@ -1,6 +1,0 @@
-folder = 'nnkit/_core/manifold'
-foreach name : ['bandwidths', 'layout', 'repulsion', 'settle']
-  py.extension_module(name, name + '.pyx', kwargs: kernel, subdir: folder)
-  py.install_sources(name + '.pyi', subdir: folder)
-endforeach
-py.install_sources('__init__.py', subdir: folder)
