@@ -9,6 +9,11 @@ project(
 
 py = import('python').find_installation(pure: false)
 
+# MSVC has no vector types, and GCC misaligns AVX values on Windows's stack.
+if host_machine.system() == 'windows' and meson.get_compiler('c').get_id() != 'clang'
+  error('On Windows, install a wheel of nnkit, or build it with Clang: set CC=clang.')
+endif
+
 add_project_arguments(
   '-ffp-contract=off',  # a fused multiply-add would change the canonical distance
   '-fno-math-errno',

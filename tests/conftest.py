@@ -29,6 +29,11 @@ settings.register_profile("emulated", settings.get_profile("quick"), max_example
 settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
 
 
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("forks") and not hasattr(os, "fork"):
+        pytest.skip("needs fork")
+
+
 @pytest.fixture(autouse=True)
 def _close_figures():
     yield

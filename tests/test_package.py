@@ -49,7 +49,9 @@ def test_an_unknown_name_is_an_import_error():
 
 
 def test_the_reference_lists_every_name():
-    listed = re.findall(r"::: nnkit\.\S+\.(\w+)", (ROOT / "docs" / "reference.md").read_text())
+    listed = re.findall(
+        r"::: nnkit\.\S+\.(\w+)", (ROOT / "docs" / "reference.md").read_text("utf-8")
+    )
     assert sorted(listed) == sorted(nnkit.__all__ + [x.split(".")[1] for x in TREES])
 
 
@@ -93,7 +95,7 @@ def test_show_config(capsys):
     "page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda p: p.name
 )
 def test_the_code_and_links_in_the_docs_work(page, tmp_path, monkeypatch):
-    text = page.read_text()
+    text = page.read_text("utf-8")
     for target in re.findall(r"\]\(([\w./-]+)(?:#[\w-]+)?\)", text):
         assert (page.parent / target).exists()
     monkeypatch.chdir(tmp_path)

@@ -51,10 +51,13 @@ system = declare_dependency(
 )
 needs = {'runtime/openmp': [openmp], 'runtime/team': [openmp, system]}
 
-numpy_headers = run_command(
-  py, '-c', 'import numpy; print(numpy.get_include())',
-  check: true,
-).stdout().strip()
+numpy_headers = meson.get_external_property('numpy_headers', '')  # for a cross build
+if numpy_headers == ''
+  numpy_headers = run_command(
+    py, '-c', 'import numpy; print(numpy.get_include())',
+    check: true,
+  ).stdout().strip()
+endif
 c_args = ['-isystem', numpy_headers, '-DNPY_NO_DEPRECATED_API=NPY_2_0_API_VERSION']
 
 builder = find_program('python', 'python3', native: true)

@@ -31,6 +31,7 @@ def test_threads_that_all_work_at_once_get_the_usual_answers():
         assert_array_equal(answers[3 * i : 3 * i + 3], [call(X)] * 3)
 
 
+@pytest.mark.forks
 def test_a_forked_child_gets_the_usual_answers():
     run_python(
         PREAMBLE

@@ -186,6 +186,7 @@ def test_a_failed_save_keeps_the_old_file(path, monkeypatch):
     assert list(path.parent.iterdir()) == [path]
 
 
+@pytest.mark.skipif(WINDOWS, reason="its permissions are access lists")
 def test_saving_again_keeps_a_private_file_private(path):
     path.chmod(0o600)
     BruteForce(np.eye(2)).save(path)
@@ -194,21 +195,22 @@ def test_saving_again_keeps_a_private_file_private(path):
 
 def test_a_read_only_file_is_not_replaced():
     run_python("""
-        import os, pathlib, tempfile, nnkit, pytest
+        import os, pathlib, re, tempfile, nnkit, pytest
+        from process import WINDOWS
         index = nnkit.BruteForce([[0]])
         with tempfile.TemporaryDirectory() as folder:
             os.chmod(folder, 0o777)
             index.save(path := pathlib.Path(folder, "index"))
             path.chmod(0o444)
-            os.seteuid(os.geteuid() or 65534)  # root may write to anything
-            with pytest.raises(PermissionError, match=str(path)):
+            WINDOWS or os.seteuid(os.geteuid() or 65534)  # root may write to anything
+            with pytest.raises(PermissionError, match=re.escape(repr(str(path)))):
                 nnkit.BruteForce([[0], [1]]).save(path)
-            os.seteuid(os.getuid())
+            WINDOWS or os.seteuid(os.getuid())
             assert len(nnkit.load_index(path)) == 1
     """)
 
 
-@pytest.mark.parametrize("make", [os.mkfifo, os.mkdir, lambda path: None])
+@pytest.mark.parametrize("make", [os.mkdir, lambda path: None, *([] if WINDOWS else [os.mkfifo])])
 def test_only_a_file_is_replaced_and_errors_name_the_users_path(make, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     make("target")
@@ -218,6 +220,7 @@ def test_only_a_file_is_replaced_and_errors_name_the_users_path(make, tmp_path, 
     assert not any(entry.is_file() for entry in tmp_path.iterdir())
 
 
+@pytest.mark.skipif(WINDOWS, reason="it cannot sync a folder")
 def test_the_file_and_then_its_folder_are_synced(path, monkeypatch):
     synced = []
     monkeypatch.setattr("os.fsync", lambda descriptor: synced.append(os.fstat(descriptor).st_ino))

@@ -190,13 +190,13 @@ def test_queries_see_whole_updates(index_type):
 
 def test_ctrl_c_at_any_moment_leaves_an_index_whole():
     run_python("""
-        import signal, numpy as np, nnkit
+        import numpy as np, nnkit
+        from process import ctrl_c_after
         rng = np.random.default_rng(0)
         X = rng.random((100_000, 2))
-        signal.signal(signal.SIGALRM, signal.default_int_handler)
         for index in [nnkit.BruteForce(X[:3000]), nnkit.KDTree(X[:3000])] * 150:
             try:
-                signal.setitimer(signal.ITIMER_REAL, rng.uniform(1e-5, 1e-3))
+                ctrl_c_after(rng.uniform(1e-5, 1e-3))
                 while True:
                     index.insert(X[index.next_id :][: 40 * (len(index) < 3100)])
                     index.delete(index.ids[: 40 * (len(index) > 3000)])
@@ -209,14 +209,14 @@ def test_ctrl_c_at_any_moment_leaves_an_index_whole():
 
 def test_ctrl_c_leaves_an_upsert_whole_or_undone():
     run_python("""
-        import signal, numpy as np, nnkit
+        import numpy as np, nnkit
+        from process import ctrl_c_after
         rng = np.random.default_rng(0)
         ids = rng.permutation(600) << 40
         X = np.column_stack([ids, np.zeros(600)])
-        signal.signal(signal.SIGALRM, signal.default_int_handler)
         for index in [nnkit.BruteForce(X, ids=ids), nnkit.KDTree(X, ids=ids)] * 150:
             try:
-                signal.setitimer(signal.ITIMER_REAL, rng.uniform(1e-5, 1e-3))
+                ctrl_c_after(rng.uniform(1e-5, 1e-3))
                 while True:
                     batch = rng.choice(ids.reshape(-1, 20))
                     index.upsert(np.column_stack([batch, np.full(20, rng.random())]), batch)
@@ -228,6 +228,7 @@ def test_ctrl_c_leaves_an_upsert_whole_or_undone():
     """)
 
 
+@pytest.mark.forks
 def test_a_child_forked_during_a_query_can_update():
     run_python("""
         import os, signal, threading, time, numpy as np, nnkit

@@ -13,7 +13,7 @@ from scipy.spatial.distance import cdist
 import nnkit
 from nnkit._metrics.table import METRICS
 
-PAGE = (Path(__file__).parents[2] / "docs" / "metrics.md").read_text()
+PAGE = (Path(__file__).parents[2] / "docs" / "metrics.md").read_text("utf-8")
 SECTION = PAGE.partition("## Which method takes what")[2]
 names_in = re.compile(r"`([^`]+)`").findall
 KINDS = {kind: names_in(x) for kind, x in re.findall(r"^- \*\*(\w+):\*\*(.*)", SECTION, re.M)}

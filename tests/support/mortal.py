@@ -1,7 +1,6 @@
 """A fault for Dask workers, which can import this module."""
 
 import os
-import signal
 
 from distributed import WorkerPlugin
 
@@ -15,4 +14,4 @@ class Die(WorkerPlugin):
     def transition(self, key, start, finish, **_):
         self.n -= finish == "executing"
         if self.n == 0 and os.getpid() == self.pid:
-            os.kill(self.pid, signal.SIGKILL)
+            os._exit(1)

@@ -1,13 +1,15 @@
-"""Running a snippet in a fresh interpreter, perhaps short of memory."""
+"""Running a snippet in a fresh interpreter, perhaps interrupted or short of memory."""
 
 import os
 import re
-import resource
+import signal
 import subprocess
 import sys
 import textwrap
+import threading
 from pathlib import Path
 
+WINDOWS = sys.platform == "win32"
 # The address sanitizer reserves terabytes, so it cannot run under a limit on memory.
 SANITIZED = "asan" in os.environ.get("LD_PRELOAD", "")
 
@@ -25,8 +27,20 @@ def run_python(code, *, check=True, **environment):
     return result
 
 
+def ctrl_c_after(seconds):
+    """Raise a KeyboardInterrupt in the main thread, as the keys would."""
+    if WINDOWS:  # It has no alarms. A thread is coarser, since it needs the GIL.
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        threading.Timer(seconds, signal.raise_signal, [signal.SIGINT]).start()
+    else:
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        signal.setitimer(signal.ITIMER_REAL, seconds)
+
+
 def limit_memory(n_bytes):
     """Let this process allocate only so much more, or with None as much as it likes."""
+    import resource
+
     used = 1024 * int(re.search(r"VmData:\s*(\d+)", Path("/proc/self/status").read_text())[1])
     most = resource.getrlimit(resource.RLIMIT_DATA)[1]
     resource.setrlimit(resource.RLIMIT_DATA, (most if n_bytes is None else used + n_bytes, most))

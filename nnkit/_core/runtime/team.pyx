@@ -19,9 +19,11 @@ from nnkit._core.system.limits import cpu_quota
 cnp.import_array()
 
 
-cdef extern from "system/system.h" nogil:
-    enum: MAX_LEVELS
+cdef extern from "system/clock.h" nogil:
     int64_t now "nanoseconds_now" ()
+
+cdef extern from "system/cpu.h" nogil:
+    enum: MAX_LEVELS
     int supported_tiles(const Tiles** tables)
 
 cdef extern from "system/forks.h" nogil:

@@ -1,5 +1,5 @@
-/* A steady clock. It has its own file to keep the macros of windows.h from all other code. */
-#include "system.h"
+/* This has its own file to keep the names in windows.h from all other code. */
+#include "clock.h"
 
 #ifdef _WIN32
 #include <windows.h>

@@ -1,5 +1,5 @@
-/* Which tile tables this CPU can run. Compiled for the baseline. */
-#include "system.h"
+/* Compiled for the baseline. */
+#include "cpu.h"
 
 #ifdef __x86_64__
 /* __builtin_cpu_supports would need a runtime library, and only new compilers know AVX-VNNI. */

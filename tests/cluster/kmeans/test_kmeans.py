@@ -154,11 +154,11 @@ def test_a_seed_gives_the_same_bits_on_any_threads_and_instruction_set():
 
 def test_ctrl_c_leaves_the_model_as_it_was():
     run_python("""
-        import signal, numpy as np, nnkit
+        import numpy as np, nnkit
+        from process import ctrl_c_after
         X = np.random.default_rng(0).random((300_000, 20))
         model = nnkit.KMeans(500).fit(X[:600])
-        signal.signal(signal.SIGALRM, signal.default_int_handler)
-        signal.setitimer(signal.ITIMER_REAL, 0.2)
+        ctrl_c_after(0.2)
         try:
             model.set_params(n_init=1000).fit(X)
         except KeyboardInterrupt:
@@ -168,6 +168,7 @@ def test_ctrl_c_leaves_the_model_as_it_was():
     """)
 
 
+@pytest.mark.forks
 def test_a_forked_child_can_fit():
     run_python("""
         import os, signal, numpy as np, nnkit

@@ -68,6 +68,7 @@ def test_binding_threads_costs_no_library_any(imports):
     assert run_python(code, OMP_PLACES="cores").stdout == unbound
 
 
+@pytest.mark.forks
 def test_a_forked_child_can_search():
     run_python("""
         import os, signal, numpy as np, nnkit
@@ -84,11 +85,11 @@ def test_a_forked_child_can_search():
 @pytest.mark.parametrize("call", ["query(X, 2)", "query(k=2)", "count_radius(X, 4)"])
 def test_ctrl_c_stops_a_search_that_would_outlast_the_test(index_type, call):
     run_python(f"""
-        import signal, numpy as np, nnkit
+        import numpy as np, nnkit
+        from process import ctrl_c_after
         X = np.random.default_rng(0).random((300_000, 40), np.float32)
         index = nnkit.{index_type}(X, metric="minkowski", p=1.5)
-        signal.signal(signal.SIGALRM, signal.default_int_handler)
-        signal.setitimer(signal.ITIMER_REAL, 0.1)
+        ctrl_c_after(0.1)
         try:
             index.{call}
         except KeyboardInterrupt:
@@ -100,10 +101,10 @@ def test_ctrl_c_stops_a_search_that_would_outlast_the_test(index_type, call):
 
 def test_ctrl_c_stops_a_fit_and_leaves_the_model_unfitted():
     run_python("""
-        import signal, numpy as np
+        import numpy as np
+        from process import ctrl_c_after
         from nnkit import *
         X = np.random.default_rng(0).random((400_000, 40), np.float32)
-        signal.signal(signal.SIGALRM, signal.default_int_handler)
         for model in [
             KMeans(3000, n_init=10_000),
             DBSCAN(2, metric="minkowski", p=1.5),
@@ -116,7 +117,7 @@ def test_ctrl_c_stops_a_fit_and_leaves_the_model_unfitted():
             UMAP(n_epochs=10**6),
         ]:
             before = dict(vars(model))
-            signal.setitimer(signal.ITIMER_REAL, 0.5)
+            ctrl_c_after(0.5)
             try:
                 model.fit(X)
             except KeyboardInterrupt:
