@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from oracle import assert_same, distances
-from process import run_python
+from process import WINDOWS, run_python
 from samples import METRICS, curved_sheet
 
 from nnkit import BruteForce, IVFIndex, KDTree, LSHIndex, knn, load_index

@@ -1,6 +1,8 @@
 import math
 
+import psutil
 import pytest
+from process import WINDOWS
 
 from nnkit._core.system.limits import available_bytes, cpu_quota
 
@@ -27,6 +29,7 @@ VERSION_2_IN_USE = VERSION_2_ON_A_PARENT | {
 }
 
 
+@pytest.mark.skipif(WINDOWS, reason="it has no cgroups")
 @pytest.mark.parametrize(
     ("files", "cores", "memory"),
     [
@@ -43,3 +46,7 @@ def test_cgroup_limits(tmp_path, files, cores, memory):
         (tmp_path / name).write_text(text)
     assert cpu_quota(f"{tmp_path}/") == cores
     assert available_bytes(f"{tmp_path}/") == memory
+
+
+def test_some_memory_is_available_and_no_more_than_there_is():
+    assert 1e8 < available_bytes() <= psutil.virtual_memory().total
