@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import threading
 from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
@@ -17,6 +16,7 @@ from nnkit._core.brute.sorted import nearest_sorted
 from nnkit._core.brute.within import within
 from nnkit._core.runtime.copies import earliest_copies, first_copies
 from nnkit._core.runtime.growth import with_room
+from nnkit._core.runtime.lock import SharedLock
 from nnkit._engines.leading import TYPICAL_K, choose_axes, queries_for_survey
 from nnkit._engines.protocol import Engine, saved_array
 from nnkit._engines.sorting import sort_search
@@ -79,7 +79,7 @@ class BruteEngine(Engine):
         self._first_copies: Ids | None = None
         self._contending: tuple[tuple[int, int, int], BitMask] | None = None
         # The queries so far, and how many would repay the next step of `prepare`.
-        self._n_asked, self._due, self._preparing = 0.0, math.inf, threading.Lock()
+        self._n_asked, self._due, self._preparing = 0.0, math.inf, SharedLock()
         if layout is None:
             self._terms, screen = self._terms_for(self._storage), None
             if self.n_rows > _FEW_ROWS:
@@ -105,10 +105,13 @@ class BruteEngine(Engine):
     ) -> None:
         self._n_asked += n_queries
         # Any table gives the same answers, so other threads go on with the one that they find.
-        if self._n_asked >= self._due and not self._is_prepared and not self._preparing.locked():
-            with self._preparing:
-                if self._n_asked >= self._due and not self._is_prepared:
+        if self._is_due() and not self._preparing.has_writer():
+            with self._preparing.writing():
+                if self._is_due():
                     self._code(k, queries)
+
+    def _is_due(self) -> bool:
+        return self._n_asked >= self._due and not self._is_prepared
 
     def _code(self, k: int, queries: Floats | None) -> None:
         """Code the rows, on leading axes if those are due and would pay, and look for copies."""

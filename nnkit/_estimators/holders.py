@@ -5,12 +5,12 @@ Each may be nnkit's or scikit-learn's.
 
 from __future__ import annotations
 
-import warnings
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
+from nnkit._validation import unnamed_rows
 from nnkit.index._base import Index
 
 if TYPE_CHECKING:
@@ -35,7 +35,7 @@ def held_rows(X: Any) -> Any:
 def probe(holder: Any, query: Any, n: int) -> tuple[Doubles, Ids]:
     """Return the distances to some of a holder's n rows, ascending, and their `held_rows`."""
     k = min(n, _PROBED)
-    with warnings.catch_warnings(action="ignore"):  # the query has no column names
+    with unnamed_rows():
         if hasattr(holder, "query"):
             distances, rows = holder.query(query, k)
         elif hasattr(holder, "kneighbors"):

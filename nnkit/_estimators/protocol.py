@@ -37,6 +37,7 @@ from nnkit._validation import (
     is_sparse,
     names_clash,
     read_cells,
+    unnamed_rows,
 )
 
 if TYPE_CHECKING:
@@ -173,7 +174,7 @@ class Estimator(Pickled, BaseEstimator):
             return
         if names_clash(names, self._column_names):
             # scikit-learn's own error comes first, for the kinds of frame that it knows.
-            with warnings.catch_warnings(action="ignore"):
+            with unnamed_rows():
                 validate_data(self, X, reset=False, skip_check_array=True)
             check_names(names, self._column_names, "X")
         is_new = names is None or names != self._column_names

@@ -14,12 +14,16 @@ from typing import Any
 import scipy.linalg  # noqa: F401  The controller finds only the libraries that are loaded.
 from threadpoolctl import ThreadpoolController
 
+from nnkit._core.runtime.lock import SharedLock
+from nnkit._core.system.forks import around_fork
+
 # Up to this size LAPACK starts no threads, and limiting them takes longer than it does.
 _UNTHREADED_SIZE = 12
 
 _controller = cache(ThreadpoolController)
 # The limit is the whole process's, so the first caller sets it and the last one lifts it.
-_lock, _limits, _callers = threading.Lock(), list[Any](), set[int]()
+_lock, _limits, _callers = SharedLock(), list[Any](), set[int]()
+around_fork(after_in_child=lambda: _callers.intersection_update([threading.get_ident()]))
 
 
 @contextmanager
@@ -30,7 +34,7 @@ def serial_blas(size: float = math.inf) -> Iterator[None]:
         yield
         return
     try:
-        with _lock:
+        with _lock.writing():
             _callers.add(caller)
             if not _limits:
                 _limits.append(_controller().limit(limits=1, user_api="blas"))
@@ -39,7 +43,7 @@ def serial_blas(size: float = math.inf) -> Iterator[None]:
         with _controller().limit(limits=1, user_api="blas"):
             yield
     finally:
-        with _lock:
+        with _lock.writing():
             _callers.discard(caller)
             if _limits and not _callers:
                 with _limits.pop():

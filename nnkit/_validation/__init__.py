@@ -27,6 +27,7 @@ from nnkit._validation._names import (
     column_names,
     latitude_column,
     names_clash,
+    unnamed_rows,
 )
 from nnkit._validation._numbers import (
     as_floats,
@@ -126,4 +127,5 @@ __all__ = [
     "narrowed",
     "pack_binary",
     "read_cells",
+    "unnamed_rows",
 ]

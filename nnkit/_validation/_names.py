@@ -1,6 +1,9 @@
 """The names of a frame's columns, which say whether it is being read in the right order."""
 
 import re
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 Names = tuple[str, ...] | None
@@ -49,6 +52,17 @@ def check_unshuffled(names: Names, known: Names, name: str) -> None:
     """Refuse the known columns in another order. Other columns altogether may pass."""
     if names and known and set(names) == set(known):
         check_names(names, known, name)
+
+
+@contextmanager
+def unnamed_rows() -> Iterator[None]:
+    """Silence scikit-learn's warning that only one of a model and its input has column names.
+
+    Threads that share the filters can leave one another's in force, so this one hides no more.
+    """
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "X (does not have valid|has) feature names")
+        yield
 
 
 def _mention(names: tuple[str, ...], words: set[str]) -> list[bool]:

@@ -92,7 +92,7 @@ class Index:
         self._lock, self._verbose = SharedLock(), bool(verbose)
 
     def __getstate__(self) -> dict[str, Any]:
-        with self._lock:
+        with self._lock.reading():
             return with_version(self._state() | {"verbose": self._verbose})
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -111,7 +111,7 @@ class Index:
         wanted = check_integer(id, "An id")
         if not 0 <= wanted < ID_LIMIT:
             return False
-        with self._lock:
+        with self._lock.reading():
             return bool(self._ids.find(np.array([wanted], np.int64), self._engine)[0] >= 0)
 
     def __repr__(self) -> str:
@@ -121,7 +121,7 @@ class Index:
     @property
     def ids(self) -> Ids:
         """The ids of the indexed points, in order of arrival."""
-        with self._lock:
+        with self._lock.reading():
             return self._ids.live(self._engine)
 
     @property
@@ -185,7 +185,7 @@ class Index:
         """
         if max_distance is not math.inf:
             max_distance = check_real(max_distance, "max_distance", self._engine.metric.least)
-        with self._lock:
+        with self._lock.reading():
             engine, ids, queries, is_point = self._engine, self._ids, None, False
             is_usual = max_distance is math.inf and where is None and not self._verbose
             if is_usual and (few := engine.nearest_few(Q, k)):
@@ -220,7 +220,7 @@ class Index:
         float
             From 0 to 1. A point at the same distance as a true neighbour may stand in for it.
         """
-        with self._lock:
+        with self._lock.reading():
             engine, queries = self._engine, self._check_points(Q, "Q")[0]
             if len(queries) == 0:
                 raise ValueError("Q has no rows, but a recall needs at least one query.")
@@ -260,7 +260,7 @@ class Index:
         # The order is total, so each longer list of neighbours begins with the last one.
         found: list[tuple[float, int]] = []
         for rank in itertools.count():
-            with self._lock:
+            with self._lock.reading():
                 if self._ids is not ids:
                     raise RuntimeError("The index was updated during iteration.")
                 if rank == len(self):
@@ -298,7 +298,7 @@ class Index:
         """
         if Q is None:
             raise TypeError("Q must be points. For the indexed points themselves, use query_pairs.")
-        with self._lock:
+        with self._lock.reading():
             if where is None and not self._verbose and (few := self._engine.within_few(Q, r)):
                 self._ids.name(few[2])
                 return RadiusNeighbors(*few)
@@ -322,7 +322,7 @@ class Index:
         -------
         ndarray of int64, shape (m,)
         """
-        with self._lock:
+        with self._lock.reading():
             if not self._verbose and (count := self._engine.count_few(Q, r)) is not None:
                 return count
             queries = self._check_points(Q, "Q")[0]
@@ -346,7 +346,7 @@ class Index:
         MemoryError
             If the pairs would not fit.
         """
-        with self._lock:
+        with self._lock.reading():
             r = check_real(r, "r", self._engine.metric.least)
             pairs = radius.pairs(self._engine, r, self._verbose)
             return self._ids.name_pairs(pairs, self._engine)
@@ -379,7 +379,7 @@ class Index:
         [3.0, 4.0]
         """
         wanted = check_ids(ids)
-        with self._lock:
+        with self._lock.reading():
             engine = self._engine
             rows = engine.rows_at(self._ids.rows_of(wanted.reshape(-1), engine))
         if engine.columns.is_sparse:
@@ -472,7 +472,7 @@ class Index:
             raise ValueError(
                 f"A file holds no code, so it cannot hold metric={self.metric!r}. Pickle the index."
             )
-        with self._lock:
+        with self._lock.reading():
             # After deletes each of these copies the rows, and only the content keeps its copy.
             layout, content = self._engine.layout(), self._state()
         del content["n_jobs"]

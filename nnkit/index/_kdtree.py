@@ -87,5 +87,5 @@ class KDTree(Index):
 
 def nodes_of(tree: KDTree) -> list[Any]:
     """Return each node, from the root on, as its split, left child, size, axis and depth."""
-    with tree._lock:
+    with tree._lock.reading():
         return list(cast(TreeEngine, tree._engine).tree.nodes.tolist())

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
-from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -14,8 +12,6 @@ from nnkit._metrics.parameters import MetricParams, given_params
 from nnkit._validation import Names, check_table, check_team, check_unmasked
 
 if TYPE_CHECKING:
-    from collections.abc import Iterator
-
     from numpy.typing import NDArray
 
     from nnkit._core.runtime.types import Doubles
@@ -63,14 +59,6 @@ def names_of(model: Any) -> Names:
 def fitted_or_given(model: Any, *attributes: str) -> Any:
     """Return a model's first such attribute, as `fitted` does, or a non-model as it is."""
     return fitted(model, *attributes) if hasattr(model, "fit") else model
-
-
-@contextmanager
-def unnamed_rows() -> Iterator[None]:
-    """Let a model that was fitted to a frame take rows that a plot has made, without a warning."""
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "X does not have valid feature names")
-        yield
 
 
 def one_for_each(values: Any, n: int, name: str) -> NDArray[Any]:

@@ -9,7 +9,7 @@ from matplotlib.collections import LineCollection
 
 from nnkit._metrics.dataset import check_dataset
 from nnkit._metrics.metric import check_place_order
-from nnkit._validation import Columns, check_companion, check_team
+from nnkit._validation import Columns, check_companion, check_team, unnamed_rows
 from nnkit.index._auto import knn
 from nnkit.index._base import Index, points_of
 from nnkit.metrics._distances import pairwise_distances
@@ -24,7 +24,6 @@ from nnkit.plot._inputs import (
     names_of,
     one_for_each,
     require_two,
-    unnamed_rows,
 )
 from nnkit.plot._pipelines import Step
 from nnkit.plot._view import View

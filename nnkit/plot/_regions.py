@@ -8,7 +8,7 @@ import numpy as np
 
 from nnkit._metrics.metric import check_place_order
 from nnkit._metrics.table import pole_of
-from nnkit._validation import check_names, column_labels
+from nnkit._validation import check_names, column_labels, unnamed_rows
 from nnkit.index._auto import knn
 from nnkit.neighbors._centroid import NearestCentroid
 from nnkit.plot import _canvas as canvas
@@ -21,7 +21,6 @@ from nnkit.plot._inputs import (
     names_of,
     one_for_each,
     require_two,
-    unnamed_rows,
 )
 from nnkit.plot._pipelines import Step
 from nnkit.plot._view import View

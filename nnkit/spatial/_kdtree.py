@@ -118,7 +118,8 @@ class KDTree:
     def __getstate__(self) -> dict[str, Any]:
         # A subclass may have attributes of its own.
         rebuilt = ("_engine", "_views", "indices", "size", "mins", "maxes")
-        return with_version({name: x for name, x in vars(self).items() if name not in rebuilt})
+        state = dict(vars(self))  # to which another thread may be adding
+        return with_version({name: x for name, x in state.items() if name not in rebuilt})
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         check_version(state)

@@ -24,7 +24,7 @@ from nnkit._core.runtime.tiles cimport (
 )
 
 from nnkit._core.runtime.copies import first_copies
-from nnkit._core.runtime.growth import read_only, with_room
+from nnkit._core.runtime.growth import with_room
 
 cnp.import_array()
 
@@ -161,8 +161,8 @@ cdef class Screen(Arena):
 
     cdef int make_room(self, Py_ssize_t n) except -1:
         cdef Py_ssize_t capacity = round_up(n, MAX_PANEL_WIDTH)
-        self.groups, self.terms = (with_room(self.groups, capacity),
-                                   [with_room(term, capacity) for term in self.terms])
+        self.groups, *self.terms = [with_room(x if x.flags.writeable else x[:capacity], capacity)
+                                    for x in (self.groups, *self.terms)]
         self.point_at_arrays()
         return 0 if self.axes is None else self.short.make_room(n)
 
@@ -178,10 +178,10 @@ cdef class Screen(Arena):
     def layout(self, Py_ssize_t n):
         """Return the frame, and the first n points' codes in whole panels. No write alters them."""
         cdef Py_ssize_t capacity = round_up(n, MAX_PANEL_WIDTH)
-        self.groups = read_only(self.groups[:capacity])
-        self.terms = [read_only(term[:capacity]) for term in self.terms]
-        layout = {"centre": self.centre, "unit": self.frame.unit, "query_error": self.query_error,
-                  "codes": self.groups, **dict(zip(TERMS, self.terms))}
+        layout = {"centre": self.centre, "unit": self.frame.unit, "query_error": self.query_error}
+        for name, array in zip(("codes", *TERMS), (self.groups, *self.terms)):
+            array.flags.writeable = False  # in place, since other threads may be reading the fields
+            layout[name] = array[:capacity]
         if self.axes is not None:
             short = self.short.layout(n)
             layout |= self.axes.layout() | {"short_" + x: short[x] for x in ("codes", *TERMS)}

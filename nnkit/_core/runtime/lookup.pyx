@@ -22,10 +22,7 @@ cdef inline Py_ssize_t slot_of(int64_t key, const int64_t[::1] slots,
 
 
 def enter_rows(int64_t[::1] slots, const int64_t[::1] of_rows, Py_ssize_t first, Py_ssize_t stop):
-    """Enter the rows from `first` to `stop`, each in place of any earlier row with its id.
-
-    It keeps the GIL, so that it can be a step of an update.
-    """
+    """Enter the rows from `first` to `stop`, each in place of any earlier row with its id."""
     cdef Py_ssize_t row
     for row in range(first, stop):
         slots[slot_of(of_rows[row], slots, of_rows)] = row

@@ -17,6 +17,7 @@ cnp.import_array()
 
 
 cdef extern from "Python.h":
+    bint FREE_THREADED "CYTHON_COMPILING_IN_CPYTHON_FREETHREADING"
     int PyGC_Disable()
     int PyGC_Enable()
     void PyObject_GC_UnTrack(PyObject*)
@@ -41,7 +42,7 @@ cdef class Numbers(Arena):
     """The ints for an array of ids below n.
 
     As a context, it pauses the garbage collector, which would pass again and again over the
-    containers made so far. No bytecode runs meanwhile, so no other thread sees the pause.
+    containers made so far. It does so only under the GIL, where no other thread sees the pause.
     """
 
     cdef const int64_t* ids
@@ -56,7 +57,7 @@ cdef class Numbers(Arena):
             self.shared = list(range(n))
 
     def __enter__(self):
-        self.was_collecting = PyGC_Disable()
+        self.was_collecting = not FREE_THREADED and PyGC_Disable()
         return self
 
     def __exit__(self, *_):

@@ -7,7 +7,7 @@ import numpy as np
 cimport numpy as cnp
 from cpython.exc cimport PyErr_CheckSignals
 from cpython.ref cimport Py_INCREF, Py_XDECREF, PyObject
-from cython.parallel cimport prange
+from cython.parallel cimport prange, threadid
 from libc.stdint cimport int64_t, uintptr_t
 from libc.stdlib cimport free, malloc
 
@@ -31,7 +31,6 @@ cdef extern from "system/forks.h" nogil:
 
 cdef extern from "threads.h" nogil:
     bint HAVE_OPENMP
-    void each_task(void (*run)(void*, int, Py_ssize_t) noexcept nogil, void*, Py_ssize_t, int)
     int omp_get_num_procs()
 
 cdef extern from * nogil:
@@ -186,7 +185,7 @@ cdef list regions = None
 def record_regions(list log):
     """Add (job, tasks, nanoseconds at start and end) to `log` for each parallel region from now.
 
-    The benchmarks find a call's serial share from this. None stops it.
+    The benchmarks find a call's serial share from this. None stops it. No job may be running.
     """
     global regions
     regions = log
@@ -195,10 +194,6 @@ def record_regions(list log):
 cdef inline void note_region(Job job, Py_ssize_t n_tasks, int64_t start) noexcept:
     if regions is not None:
         regions.append((type(job).__name__, n_tasks, start, now()))
-
-
-cdef void one_step(void* job, int worker, Py_ssize_t task) noexcept nogil:
-    (<Job>job).step(worker, task, 0)
 
 
 cdef class Team:
@@ -226,11 +221,17 @@ cdef class Team:
         return <int>min(<double>self.size(), nanoseconds / WORKER_NANOSECONDS)
 
     cdef void run_whole(self, Job job, Py_ssize_t n_tasks, int n_workers) noexcept:
-        """Run one-step tasks. No error, Ctrl-C or fork can come between."""
+        """Run one-step tasks, as a step of an update: no error or Ctrl-C can come between."""
         cdef int64_t start = now()
-        each_task(one_step, <void*>job, n_tasks, n_workers)
-        if min(n_tasks, n_workers) > 1:
-            note_region(job, n_tasks, start)
+        cdef Py_ssize_t task
+        if min(n_tasks, n_workers) <= 1:
+            with nogil:
+                for task in range(n_tasks):
+                    job.step(0, task, 0)
+            return
+        for task in prange(n_tasks, nogil=True, num_threads=n_workers, schedule="dynamic"):
+            job.step(threadid(), task, 0)
+        note_region(job, n_tasks, start)
 
     cdef int run(self, Job job, Py_ssize_t n_tasks, int n_workers, Py_ssize_t n_rounds=1) except -1:
         """Run all the tasks, once for each `job.round`."""

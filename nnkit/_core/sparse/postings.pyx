@@ -112,14 +112,16 @@ cdef class Postings(Arena):
 
     cdef const Lists* lists_for(self, Py_ssize_t n_scans, Team team) except NULL:
         """Return the lists for this many more scans, which last as long as the postings do."""
-        if not self.segments:
-            self.n_scans += n_scans
-            # A scan of the rows needs a slot for every column.
-            if self.n_scans > UNLISTED_SCANS or self.rows.csr.d > len(self.rows.arrays[1]):
-                segment = Segment(self.rows, 0, team)
-                if not self.segments:  # unless another thread was faster
-                    self.adopt(self.rows, self.distance, [segment])
-        return self.lists
+        cdef Segment segment
+        with cython.critical_section(self):  # which, like the GIL, is given up while a job runs
+            if not self.segments:
+                self.n_scans += n_scans
+                # A scan of the rows needs a slot for every column.
+                if self.n_scans > UNLISTED_SCANS or self.rows.csr.d > len(self.rows.arrays[1]):
+                    segment = Segment(self.rows, 0, team)
+                    if not self.segments:  # unless another thread was faster
+                        self.segments, self.lists = [segment], &segment.lists
+            return self.lists
 
     def followed_by(self, points):
         """Return these points and then some more. Only the latest such result may be used."""

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable
 
 
-def after_fork(action: Callable[[], object]) -> None:
-    """Run `action` in every child that is forked from now on."""
+def around_fork(**actions: Callable[[], object]) -> None:
+    """Run these actions, named as for `os.register_at_fork`, at every fork from now on."""
     if sys.platform != "win32":
-        os.register_at_fork(after_in_child=action)
+        os.register_at_fork(**actions)
