@@ -5,8 +5,8 @@ import tracemalloc
 
 import numpy as np
 import pandas as pd
-import polars as pl
 import pytest
+from optional import pl
 from oracle import assert_same
 from scipy import sparse
 

@@ -3,9 +3,9 @@
 import numpy as np
 import oracle
 import pandas as pd
-import polars as pl
 import pytest
 from numpy.testing import assert_array_equal
+from optional import pl
 from samples import curved_sheet
 
 from nnkit import BruteForce, IVFIndex, KDTree, LSHIndex, Neighbors

@@ -2,11 +2,11 @@
 
 import numpy as np
 import pandas as pd
-import polars as pl
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
+from optional import HAS_POLARS, pl
 from scipy import sparse
 from sklearn.datasets import load_digits
 from sklearn.pipeline import make_pipeline
@@ -42,7 +42,7 @@ TEXT = np.array([*"abcdefghij", None])[SOME]
         [-1 if x is None else x for x in TEXT],
         pd.Series(TEXT, dtype="string"),
         pd.Categorical(TEXT),
-        pl.Series(TEXT.tolist()),
+        *([pl.Series(TEXT.tolist())] if HAS_POLARS else []),
         pd.Series(SOME, dtype="Int64").mask(SOME < 0),
         np.where(SOME < 0, np.nan, SOME),
         np.column_stack([SOME, SOME]),

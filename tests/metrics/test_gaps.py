@@ -6,11 +6,11 @@ import gaps
 import numpy as np
 import oracle
 import pandas as pd
-import polars as pl
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
+from optional import HAS_POLARS, pl
 from samples import KINDS
 from scipy.cluster import hierarchy
 from scipy.spatial.distance import squareform
@@ -99,8 +99,8 @@ def test_any_mark_of_a_gap_will_do():
     cells = np.where(np.isnan(X), None, X)
     frame = pd.DataFrame(X).astype({0: "Int64", 1: "Float32", 2: "boolean"})
     masked = np.ma.array(np.nan_to_num(X).astype(np.int8), mask=np.isnan(X))
-    polars = pl.DataFrame(cells.tolist(), orient="row")
-    for table in (cells, cells.tolist(), frame, frame.to_numpy(), masked, polars, X.astype("f2")):
+    polars = [pl.DataFrame(cells.tolist(), orient="row")] if HAS_POLARS else []
+    for table in (cells, cells.tolist(), frame, frame.to_numpy(), masked, *polars, X.astype("f2")):
         D = nnkit.pairwise_distances(table, X, metric="nan_euclidean")
         assert_array_equal(D, gaps.nan_euclidean(X, X))
 

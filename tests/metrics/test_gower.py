@@ -6,10 +6,10 @@ from datetime import date
 import numpy as np
 import oracle
 import pandas as pd
-import polars as pl
 import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from optional import HAS_POLARS, pl
 from scipy import sparse
 
 import nnkit
@@ -29,12 +29,13 @@ TABLES = {
     "nullable": FRAME.convert_dtypes().astype({"joined": "datetime64[ms]"}),
     "categories": FRAME.astype({"city": "category", "member": "category"}),
     "zoned": FRAME.assign(joined=pd.to_datetime(FRAME["joined"], utc=True)),
-    "polars": pl.DataFrame(COLUMNS),
-    "enum": pl.DataFrame(COLUMNS).cast({"city": pl.Enum(["Rome", "Oslo", "Lima"])}),
     "arrow": pa.table(COLUMNS),
     "objects": FRAME.to_numpy(),
     "lists": [list(row) for row in zip(*COLUMNS.values(), strict=True)],
 }
+if HAS_POLARS:
+    TABLES["polars"] = pl.DataFrame(COLUMNS)
+    TABLES["enum"] = TABLES["polars"].cast({"city": pl.Enum(["Rome", "Oslo", "Lima"])})
 
 
 def gower(X, Y=None, **params):
@@ -102,8 +103,9 @@ def test_fill_values_change_nothing_for_the_other_rows(unit):
 def test_numbers_as_categories():
     frame = pd.DataFrame({"size": [0, 1, 4], "zip": [10, 11, 90]})
     expected = [0, (1 / 4 + 1) / 2, 1]
-    for table in (frame.astype({"zip": "category"}), pl.DataFrame(frame).cast({"zip": str})):
-        assert_array_equal(gower(table)[0], expected)
+    assert_array_equal(gower(frame.astype({"zip": "category"}))[0], expected)
+    if HAS_POLARS:
+        assert_array_equal(gower(pl.DataFrame(frame).cast({"zip": str}))[0], expected)
     for listed in (["zip"], "zip", [1], [False, True], frame.columns[1:], frame.columns == "zip"):
         assert_array_equal(gower(frame, categorical=listed)[0], expected)
     assert_array_equal(gower(frame, ranges=[4, 0])[0], expected)
@@ -115,7 +117,8 @@ def test_estimators_take_frames():
     frame = pd.DataFrame({"kind": np.array(["a", "b", "c"])[y], "size": y + rng.random(90)})
     frame.loc[::7, "noise"] = rng.choice(["x", "y"], 13)
     model = nnkit.KNeighborsClassifier(metric="gower").fit(frame, y)
-    assert_array_equal(pickle.loads(pickle.dumps(model)).predict(pl.DataFrame(frame)), y)
+    asked = pl.DataFrame(frame) if HAS_POLARS else frame
+    assert_array_equal(pickle.loads(pickle.dumps(model)).predict(asked), y)
     with pytest.raises(TypeError, match="Column 'size' of X has text"):
         model.predict(frame.astype({"size": str}))
     for clusterer in (nnkit.DBSCAN(0.2, metric="gower"), nnkit.HDBSCAN(20, metric="gower")):

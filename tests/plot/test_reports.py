@@ -2,12 +2,12 @@
 
 import numpy as np
 import pandas as pd
-import polars as pl
 import pytest
 from matplotlib import pyplot
 from matplotlib.colors import LogNorm, rgb_to_hsv
 from matplotlib.path import Path
 from numpy.testing import assert_allclose, assert_array_equal
+from optional import pl
 from scipy.spatial.distance import cdist
 from sklearn.compose import make_column_transformer
 from sklearn.metrics import silhouette_score

@@ -3,12 +3,12 @@
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
-import polars as pl
 import pyarrow as pa
 import pytest
 from entry_points import ESTIMATORS, labels, three_blobs
 from models import outcome
 from numpy.testing import assert_allclose, assert_array_equal
+from optional import pl
 from sklearn.base import clone
 
 import nnkit

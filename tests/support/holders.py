@@ -5,8 +5,8 @@ from operator import methodcaller
 
 import numpy as np
 import pandas as pd
-import polars as pl
 import pyarrow as pa
+from optional import HAS_POLARS, pl
 
 
 def read_only(X):
@@ -35,8 +35,9 @@ HOLDERS = {
     "pandas": pd.DataFrame,
     "pandas, nullable": lambda X: pd.DataFrame(X).astype({0: "Int64", 1: "Float32"}),
     "pyarrow": lambda X: pa.table({f"x{j}": column for j, column in enumerate(X.T)}),
-    "polars": lambda X: pl.DataFrame(X, orient="row"),
-    "polars, mixed": lambda X: pl.DataFrame(X, orient="row").cast({"column_0": pl.UInt8}),
 }
+if HAS_POLARS:
+    HOLDERS["polars"] = lambda X: pl.DataFrame(X, orient="row")
+    HOLDERS["polars, mixed"] = lambda X: HOLDERS["polars"](X).cast({"column_0": pl.UInt8})
 # Those that are stored as float32.
 NARROW = ("u1", "i2", "f2", "f4")

@@ -2,9 +2,9 @@
 
 import numpy as np
 import pandas as pd
-import polars as pl
 import pytest
 from holders import HOLDERS
+from optional import HAS_POLARS, pl
 from oracle import assert_same
 
 from nnkit import BruteForce, KDTree, build_index, knn, paired_distances, pairwise_distances
@@ -79,11 +79,15 @@ BAD_TABLES = {
         "'time'.*cannot hold exactly",
     ),
     "missing in pandas": (pd.DataFrame(with_entry(np.nan)).astype("Int64"), "17"),
-    "missing in polars": (pl.DataFrame({"a": [1, 2], "b": [1, None], "c": [1, 2]}), "row 1"),
     "ragged": ([[1, 2, 3], [4, 5]], "equal length"),
     "3-D": (np.zeros((2, 2, 3)), "must be 2-D"),
     "scalar": (3.0, "must be 2-D"),
 }
+if HAS_POLARS:
+    BAD_TABLES["missing in polars"] = (
+        pl.DataFrame({"a": [1, 2], "b": [1, None], "c": [1, 2]}),
+        "row 1",
+    )
 
 
 @pytest.mark.parametrize(("table", "message"), BAD_TABLES.values(), ids=BAD_TABLES)
