@@ -9,7 +9,9 @@ from libc.math cimport fabs
 from libc.stdint cimport int32_t, int64_t, uint32_t
 from libc.string cimport memcpy, memset
 
-from nnkit._core.lsh.tables cimport BUCKET_PAD, HashTables, bucket_of, table_key
+from nnkit._core.lsh.tables cimport (
+    BUCKET_PAD, START_MASK, HashTables, bucket_of, bucket_size, table_key,
+)
 from nnkit._core.runtime.team cimport prefetch, tiles
 from nnkit._core.runtime.tiles cimport VECTOR_PAD, Sketch
 
@@ -85,7 +87,7 @@ cdef inline void begin_probes(Probes* self, HashTables tables, const Sketch* ske
 cdef inline void list_probes(Probes* self, HashTables tables, Py_ssize_t n) noexcept nogil:
     """Extend each table's list to its n likeliest buckets, and look up their rows."""
     cdef Py_ssize_t table, i, rank, n_tables = self.n_tables
-    cdef const uint32_t* span
+    cdef const uint32_t* rows
     cdef const Probe* parent
     cdef Probe* probe = self.probes + self.n_listed * n_tables
     for i in range(self.n_listed, n):
@@ -94,15 +96,16 @@ cdef inline void list_probes(Probes* self, HashTables tables, Py_ssize_t n) noex
             if i:
                 probe.key = parent[table].key ^ self.bits[table].masks[rank]
                 probe.cost = parent[table].cost + SHARPNESS * self.bits[table].margins[rank]
-            probe.rows = &tables.spans[table, bucket_of(probe.key, tables.n_bits,
-                                                        tables.slot_bits), 0]
+            probe.rows = &tables.starts[table, bucket_of(probe.key, tables.n_bits,
+                                                         tables.slot_bits)]
             prefetch(probe.rows)
             probe += 1
     probe = self.probes + self.n_listed * n_tables
     for _ in range(self.n_listed, n):
         for table in range(n_tables):
-            span = probe.rows
-            probe.rows, probe.size = &tables.rows[table, span[0]], span[1]
+            rows = &tables.rows[table, 0]
+            probe.size = bucket_size(probe.rows, rows)
+            probe.rows = rows + (probe.rows[0] & START_MASK)
             probe += 1
     self.n_listed = max(n, self.n_listed)
 

@@ -9,6 +9,8 @@ cdef enum:
     PLANE_SPREAD = 20
     # Rows that may be read past the end of a bucket.
     BUCKET_PAD = 32
+    # The top bit of a bucket's start says that it has lost rows. Its last entry is then its size.
+    START_MASK = 0x7FFFFFFF
 
 
 cdef class Sketches(Arena):
@@ -27,7 +29,7 @@ cdef class HashTables:
     cdef readonly int slot_bits
     cdef Sketches sketches
     cdef const int64_t[:, ::1] picks
-    cdef uint32_t[:, :, ::1] spans  # of each table and bucket: its start in `rows`, and its size
+    cdef uint32_t[:, ::1] starts  # of each table: its buckets' places in `rows`, and their end
     cdef uint32_t[:, ::1] rows
 
 
@@ -38,6 +40,12 @@ cdef inline uint32_t table_key(const Sketch* sketch, const int64_t* picks,
     for b in range(n_bits):
         key |= ((sketch.bits[picks[b] >> 5] >> (picks[b] & 31)) & 1) << b
     return key
+
+
+cdef inline uint32_t bucket_size(const uint32_t* start, const uint32_t* rows) noexcept nogil:
+    """Return the number of rows in a bucket, given its entry in `starts` and its table's rows."""
+    cdef uint32_t end = start[1] & START_MASK
+    return rows[end - 1] if start[0] > <uint32_t>START_MASK else end - start[0]
 
 
 cdef inline uint32_t bucket_of(uint32_t key, Py_ssize_t n_bits, int slot_bits) noexcept nogil:

@@ -24,8 +24,6 @@ cdef enum:
     TASK_TILES = 32
     STEP_ROWS = 1 << 18
 
-cdef uint32_t FLAG = 1U << 31
-
 
 def draw_planes(rng, Py_ssize_t d):
     """Return (N_PLANES, d) random normals, in int8."""
@@ -124,7 +122,7 @@ cdef class HashTables:
                  Team team):
         self.sketches, self.picks, self.n_rows, self.slot_bits = sketches, picks, n_rows, slot_bits
         self.n_tables, self.n_bits = picks.shape
-        self.spans = np.zeros((self.n_tables, 1 << slot_bits, 2), dtype=np.uint32)
+        self.starts = np.zeros((self.n_tables, (1 << slot_bits) + 1), dtype=np.uint32)
         self.rows = np.empty((self.n_tables, n_rows + BUCKET_PAD), dtype=np.uint32)
         cdef Fill job = Fill()
         cdef int n_workers = min(team.workers(15.0 * n_rows * self.n_tables), self.n_tables)
@@ -135,21 +133,30 @@ cdef class HashTables:
 
     def remove(self, const int64_t[::1] dead, const uint64_t[::1] live):
         """Drop the (m,) `dead` rows. `live` has a bit for each row, already clear for those."""
-        cdef Py_ssize_t table, i, j, kept
-        cdef uint32_t* span
-        cdef uint32_t* rows
+        cdef Py_ssize_t table, i
         for table in range(self.n_tables):
-            # A bucket is compacted once, however many rows it loses, and flagged meanwhile.
             for i in range(len(dead)):
-                span = &self.spans[table, bucket_for(self, table, dead[i]), 0]
-                if dead[i] < self.n_rows and not span[1] & FLAG:
-                    rows, kept = &self.rows[table, span[0]], 0
-                    for j in range(span[1]):
-                        rows[kept] = rows[j]
-                        kept += is_set(&live[0], rows[j])
-                    span[1] = kept | FLAG
-            for i in range(len(dead)):
-                self.spans[table, bucket_for(self, table, dead[i]), 1] &= ~FLAG
+                if dead[i] < self.n_rows:
+                    drop_dead(&self.starts[table, bucket_for(self, table, dead[i])],
+                              &self.rows[table, 0], dead[i], &live[0])
+
+
+cdef inline void drop_dead(uint32_t* start, uint32_t* table_rows, int64_t row,
+                           const uint64_t* live) noexcept nogil:
+    """Compact a bucket if it still lists this dead row: so once, however many rows it loses."""
+    cdef uint32_t* rows = table_rows + (start[0] & START_MASK)
+    cdef Py_ssize_t size = bucket_size(start, table_rows), kept = 0, span = size, j
+    while span > 1:
+        kept += span // 2 * (rows[kept + span // 2] <= row)
+        span -= span // 2
+    if size == 0 or rows[kept] != row:
+        return
+    kept = 0
+    for j in range(size):
+        rows[kept] = rows[j]
+        kept += is_set(live, rows[j])
+    start[0] |= ~<uint32_t>START_MASK
+    table_rows[(start[1] & START_MASK) - 1] = kept
 
 
 cdef inline uint32_t bucket_for(HashTables tables, Py_ssize_t table, Py_ssize_t row) noexcept nogil:
@@ -170,18 +177,16 @@ cdef class Fill(Job):
         cdef Py_ssize_t i, n = self.tables.n_rows, start = 0
         cdef Py_ssize_t n_runs = n // STEP_ROWS + 1, first = step % n_runs * STEP_ROWS
         cdef uint32_t* buckets = self.buckets + worker * n
-        cdef uint32_t* span
+        cdef uint32_t* ends = &self.tables.starts[table, 1]
         if step == n_runs:
-            for i in range(self.tables.spans.shape[1]):
-                span = &self.tables.spans[table, i, 0]
-                span[0], span[1], start = start, 0, start + span[1]
+            for i in range(self.tables.starts.shape[1] - 1):
+                ends[i], start = start, start + ends[i]
         for i in range(first, min(first + STEP_ROWS, n)):
             if not is_set(self.live, i):
                 continue
             if step < n_runs:
                 buckets[i] = bucket_for(self.tables, table, i)
-            span = &self.tables.spans[table, buckets[i], 0]
-            if step >= n_runs:
-                self.tables.rows[table, span[0] + span[1]] = i
-            span[1] += 1
+            else:
+                self.tables.rows[table, ends[buckets[i]]] = i
+            ends[buckets[i]] += 1
         return step + 1 < 2 * n_runs

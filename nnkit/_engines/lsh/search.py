@@ -183,7 +183,8 @@ class Searcher(NamedTuple):
 
 def may_pay(n: int, d: int) -> bool:
     """Say whether there are enough points for hashing to beat a scan at any recall."""
-    return n >= 2 * (_DESIGN_QUERIES + _CHECK_QUERIES) and bool(_ladder(10, n, d, scan_cost(n, d)))
+    fits = 2 * (_DESIGN_QUERIES + _CHECK_QUERIES) <= n < 2**30  # tables count rows in 31 bits
+    return fits and bool(_ladder(10, n, d, scan_cost(n, d)))
 
 
 def _ladder(sifting: int, n: int, d: int, most_cost: float) -> list[Effort]:
