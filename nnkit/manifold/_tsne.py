@@ -148,7 +148,7 @@ class TSNE(NeighbourMap):
         return calibrate(distances, None, perplexity, self._team())
 
     def _symmetric(self, directed: Any, distinct: Distinct, target: object) -> Any:
-        return symmetrised(directed, 0.5 / directed.shape[0], 0, self._team())
+        return symmetrised(directed, 0.5 / directed.shape[0], 0, self._team(), overwrite=True)
 
     def _lay_out(self, graph: Any, order: Ids, start: Floats, rng: np.random.Generator) -> Floats:
         n, team = len(start), self._team()

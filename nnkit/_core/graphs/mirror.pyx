@@ -67,14 +67,22 @@ cdef class Transpose(Dealing):
         return 0
 
 
-def transposed(graph, Team team):
-    """Return the transpose of an (n, d) CSR matrix. Each of its rows is in order."""
+def transposed(graph, Team team, spare=None):
+    """Return the transpose of an (n, d) CSR matrix. Each of its rows is in order.
+
+    It takes over the memory of any `spare` matrix, of the same size and type.
+    """
     cdef Transpose job = Transpose()
     cdef Py_ssize_t n = graph.shape[0], d = graph.shape[1], n_edges = graph.size
     job.edges = EdgeSpans()
     job.edges.start(graph, 4, team)
     job.edges.n = d
-    job.edges.make_room(n_edges, graph.dtype)
+    job.edges.make_room(n_edges if spare is None else 0, graph.dtype)
+    if spare is not None:
+        job.edges.out_heads = np.ascontiguousarray(spare.indices, np.int32)
+        job.edges.out_weights = np.ascontiguousarray(spare.data)
+        job.hold_array(&job.edges.out.heads, job.edges.out_heads)
+        job.hold_array(&job.edges.out.weights, job.edges.out_weights)
     job.dealt_heads, job.dealt.single = np.empty(n_edges, np.int32), job.edges.graph.single
     job.hold_array(&job.dealt.heads, np.empty(n_edges, np.int32))
     job.hold_array(&job.dealt.weights, np.empty(n_edges, graph.dtype))
@@ -138,14 +146,15 @@ def merged(A, B, double of_sum, double of_product, Team team):
     return job.result()
 
 
-def symmetrised(graph, double of_sum, double of_product, Team team):
+def symmetrised(graph, double of_sum, double of_product, Team team, bint overwrite=False):
     """Return `of_sum * (G + G.T) + of_product * G * G.T`, for an (n, n) CSR graph G.
 
     Entries are multiplied one by one. The result has its rows in order, and stores no 0. An edge
-    may be listed again only with a weight of 0.
+    may be listed again only with a weight of 0. With `overwrite`, G is left unfit for use.
     """
     mirrored = transposed(graph, team)
-    return merged(transposed(mirrored, team), mirrored, of_sum, of_product, team)
+    ordered = transposed(mirrored, team, graph if overwrite else None)
+    return merged(ordered, mirrored, of_sum, of_product, team)
 
 
 @cython.final

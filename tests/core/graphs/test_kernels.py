@@ -31,11 +31,11 @@ def dense(graph):
 
 
 @few
-@given(matrices(), st.sampled_from([0, 0.3, 1]))
-def test_symmetrising_rows_in_any_order(W, mix):
+@given(matrices(), st.sampled_from([0, 0.3, 1]), st.booleans())
+def test_symmetrising_rows_in_any_order(W, mix, overwrite):
     graph = sparse.csr_array(W[:, ::-1])
     graph = sparse.csr_array((graph.data, len(W) - 1 - graph.indices, graph.indptr), W.shape)
-    found = symmetrised(graph, mix, 1 - 2 * mix, TEAM)
+    found = symmetrised(graph, mix, 1 - 2 * mix, TEAM, overwrite)
     assert_allclose(found.toarray(), mix * (W + W.T) + (1 - 2 * mix) * W * W.T, 1e-5)
     assert found.has_canonical_format
     assert found.data.all()
