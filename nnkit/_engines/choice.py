@@ -193,7 +193,8 @@ def _trial(
     n_leaves = nearest(tree, distance, asked, None, None, math.inf, distances, rows, team).n_scans
     is_coarse = False
     if screened:
-        gaps, coded = np.linalg.norm(asked - points[rows[:, -1]], axis=1), points[:_FIRST_SAMPLE]
+        offsets = np.subtract(asked, points[rows[:, -1]], dtype=np.float64)
+        gaps, coded = np.linalg.norm(offsets, axis=1), points[:_FIRST_SAMPLE]
         errors = Screen(*choose_frame(coded)).write(coded, 0, team).errors()
         is_coarse = bool(np.median(errors) > COARSE_SCREEN * np.median(gaps) > 0)
     return max(n_leaves / _TRIAL_QUERIES, 1), is_coarse

@@ -70,3 +70,9 @@ def test_answers_after_a_trial(metric, rank):
 def test_no_rows(d):
     assert len(build_index(np.empty((0, d)))) == 0
     assert knn(np.ones((3, d)), np.empty((0, d)), k=2).indices.shape == (0, 2)
+
+
+def test_a_trial_takes_fill_values_whose_squares_overflow_float32():
+    X = np.random.default_rng(0).random((100_000, 32), np.float32)
+    X[50_000:] = 1e20 * np.sign(X[50_000:] - 0.5)
+    assert len(build_index(X)) == len(X)

@@ -26,6 +26,16 @@ def with_piles(X):
     return X
 
 
+def mostly_one_row(X):
+    X[::2], X[1::20] = X[0], X[0]
+    return X
+
+
+def with_fills(X):
+    X[::100] = 1e20
+    return X.astype(np.float32)
+
+
 def with_stragglers(X):
     X[:300] *= 2.0 ** np.linspace(1, 40, 300)[:, None]
     return X
@@ -44,8 +54,9 @@ def with_ties(X):
         (lambda X: 2.0**-400 * (X + 1e4), "euclidean", True),
         (lambda X: X + 1e4, "cosine", True),
         (with_ties, "euclidean", True),
-        (with_piles, "euclidean", False),
-        (with_piles, "cosine", False),
+        (with_fills, "euclidean", True),
+        (with_piles, "cosine", True),
+        (mostly_one_row, "euclidean", False),
         (with_stragglers, "euclidean", True),
     ],
 )
@@ -60,14 +71,14 @@ def test_approximate_graphs(spoil, metric, is_joined):
 
     for j in (0, 11):
         expected = paired_distances(X, X[graph.indices[:, j]], metric=metric)
-        np.testing.assert_array_equal(graph.distances[:, j], expected)
+        np.testing.assert_array_equal(graph.distances[:, j].astype(X.dtype), expected)
     with_own = np.sort(np.column_stack([np.arange(len(X)), graph.indices]))
     assert (with_own[:, 0] >= 0).all()
     assert (np.diff(with_own) > 0).all()
     assert (np.lexsort((graph.indices, graph.distances)) == np.arange(12)).all()
 
 
-@pytest.mark.parametrize("spoil", [np.array, with_piles])
+@pytest.mark.parametrize("spoil", [with_piles, mostly_one_row])
 def test_a_seed_gives_the_same_graph_on_any_number_of_threads(spoil):
     X = spoil(curved_sheet(13_000, 24))
     one, three = (knn_graph(X, 5, method="approximate", random_state=0, n_jobs=n) for n in (1, 3))
@@ -82,7 +93,9 @@ def test_a_join_searches_its_own_cell_and_then_as_far_as_it_reaches(k):
     centres = np.outer(np.arange(1, 17, 2), line)
     squares, D = oracle.distances(X, centres, "sqeuclidean"), pairwise_distances(X)
     labels, gaps = squares.argmin(axis=1), squares - squares.min(axis=1, keepdims=True)
-    join = Join(check_dataset(X, "euclidean", 2, None, 3), centres, labels, k)
+    join = Join(
+        check_dataset(X, "euclidean", 2, None, 3), centres, labels, k, np.empty((2, 0), int)
+    )
     radii = np.sort(np.where(labels == labels[:, None], D, np.inf))[:, [k]]
     for reach in (0.1, 1e9):  # the longer leaves every row to the scan
         expected = np.sort(np.where((gaps <= reach * radii**2)[:, labels], D, np.inf))[:, 1 : k + 1]

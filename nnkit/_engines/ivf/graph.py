@@ -1,6 +1,6 @@
 """The approximate neighbour graph: a join of cells, or an inverted file that searches itself.
 
-The file serves wide rows, inner products, and the piles and tight clusters that defeat the join.
+The file serves wide rows, inner products, and the tight clusters that defeat the join.
 """
 
 from __future__ import annotations

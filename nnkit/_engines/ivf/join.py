@@ -11,6 +11,7 @@ import numpy as np
 from nnkit._core.brute.screen import choose_frame
 from nnkit._core.ivf.join import CellJoin
 from nnkit._core.runtime.arrays import put, ramp, take
+from nnkit._core.runtime.copies import first_copies
 from nnkit._core.runtime.grouping import by_label
 from nnkit._core.runtime.hits import UNANSWERED
 from nnkit._engines.brute import BruteEngine
@@ -27,8 +28,9 @@ if TYPE_CHECKING:
 
 # The usual cell has at least this many rows for each neighbour.
 _CELL_ROWS_PER_NEIGHBOUR = 6
-# A cell this many times the usual size holds a pile, whose rows would all meet each other.
-_MOST_CROWDING = 20
+# The rows of a pile would all meet each other. Cells of so many times the usual size are searched
+# for copies to set aside, and are too crowded if they stay this large.
+_SUSPECT_CROWDING, _MOST_CROWDING = 3, 20
 # The margin for the codes' errors. A wider one costs evaluations, and finds next to nothing more.
 _DEVIATIONS = 2
 # The codes are too coarse if they waste more evaluations than this, for each neighbour.
@@ -46,12 +48,19 @@ class _PanelEngine(BruteEngine):
 
 
 class Join:
-    """A copy of the rows in the order of their cells, each of which has more than k."""
+    """A copy of the rows in the order of their cells, each of which has more than k.
 
-    def __init__(self, dataset: Dataset, centres: Doubles, labels: Ids, k: int) -> None:
-        self._labels, self._k, team = labels, k, dataset.team
-        order, self._starts = by_label(labels, len(centres), team)
-        self._order = order
+    It leaves out the rows in `spares[0]`, which take the neighbours of their copies in `spares[1]`.
+    """
+
+    def __init__(
+        self, dataset: Dataset, centres: Doubles, labels: Ids, k: int, spares: Ids
+    ) -> None:
+        self._labels, self._k, self._spares, team = labels, k, spares, dataset.team
+        labels[spares[0]] = len(centres)
+        order, starts = by_label(labels, len(centres) + 1, team)
+        self._order = order = order[: starts[-2]]
+        self._starts = starts[:-1]
         ordered = dataset._replace(values=take(dataset.values, order, team), is_ours=True)
         self._engine = _PanelEngine(ordered, len(order))
         self._job = CellJoin(self._engine.table, centres, self._starts, order, k, _DEVIATIONS, team)
@@ -70,19 +79,27 @@ class Join:
         centres = train(framed, n_cells, rng, dataset.team, thrift)
         centres = centres[np.argsort(group(centres, rng, dataset.team), kind="stable")]
         centres, labels = _cells(dataset, origin + centres.astype(np.float64) / unit, k)
-        is_crowded = np.bincount(labels).max() > _MOST_CROWDING * n / n_cells
-        return None if is_crowded else Join(dataset, centres, labels, k)
+        sizes = np.bincount(labels)
+        suspects = np.flatnonzero((sizes > _SUSPECT_CROWDING * n / n_cells)[labels])
+        spares = _spare_copies(dataset, suspects, k)
+        sizes -= np.bincount(labels[spares[0]], minlength=len(sizes))
+        # Tuning needs most of its sample.
+        is_crowded = sizes.max() > _MOST_CROWDING * n / n_cells or sizes.sum() < n / 2
+        return None if is_crowded else Join(dataset, centres, labels, k, spares)
 
     def tune(self, rows: Ids, target: float) -> Tuned | None:
         """Return the `least_effort` for these rows, or None if another method is better."""
         n, team = len(self._order), self._engine.team
-        asked = put(np.empty_like(self._order), self._order, ramp(n, team), team)[rows]
+        rows = rows[self._labels[rows] < len(self._starts) - 1]
+        asked = put(np.empty_like(self._labels), self._order, ramp(n, team), team)[rows]
         blocks = np.column_stack([asked, np.ones_like(asked), self._labels[rows]])
         places = put(np.empty_like(self._order), asked, np.arange(len(rows)), team)
         measure = partial(
             self._measure, Sample.of_rows(self._engine, asked, self._k), blocks, places
         )
-        return least_effort(measure, n, target, margins=(_DEVIATIONS,))
+        tuned = least_effort(measure, n, target, margins=(_DEVIATIONS,))
+        # The spare copies miss nothing.
+        return tuned and tuned._replace(recall=1 - (1 - tuned.recall) * n / len(self._labels))
 
     def _measure(self, sample: Sample, blocks: Ids, places: Ids, effort: Effort) -> Trial:
         m, job = len(blocks), self._job
@@ -94,7 +111,7 @@ class Join:
 
     def search(self, reach: float, verbose: bool) -> Neighbors:
         """Return every row's nearest others, in the rows' own order and numbers."""
-        order, engine, shape = self._order, self._engine, (len(self._order), self._k)
+        order, engine, shape = self._order, self._engine, (len(self._labels), self._k)
         found = Neighbors(np.empty(shape), np.empty(shape, np.int64))
         self._job.run(_blocks(self._starts, self._job.block_rows), order, reach, *found, verbose)
         if self._job.n_unanswered:
@@ -103,7 +120,20 @@ class Join:
             ranks = np.lexsort((order[near], distances))  # ties go by the rows' own numbers
             found.distances[order[left]] = distances
             found.indices[order[left]] = np.take_along_axis(order[near], ranks, axis=1)
+        for lists in found:
+            lists[self._spares[0]] = lists[self._spares[1]]
         return found
+
+
+def _spare_copies(dataset: Dataset, rows: Ids, k: int) -> Ids:
+    """Return those of these rows that follow k + 1 of their copies, above the last of those."""
+    if len(rows) == 0:
+        return np.empty((2, 0), np.int64)
+    firsts = first_copies(take(dataset.values, rows, dataset.team), dataset.team)
+    order, starts = by_label(firsts, len(rows), dataset.team)
+    lasts = np.repeat(starts[:-1] + k, np.diff(starts))
+    places = np.flatnonzero(np.arange(len(rows)) > lasts)
+    return rows[order[np.array([places, lasts[places]])]]
 
 
 def _embedded(dataset: Dataset, values: Floats) -> Dataset:
