@@ -138,5 +138,5 @@ def supervised(links: Any, distinct: Distinct, target: Target, weight: float, te
 
 
 def fuzzy_union(directed: Any, mix_ratio: float, team: Team) -> Any:
-    """Blend the fuzzy union (1) and intersection (0) of a graph, which it spoils, and its mirror."""
+    """Blend the fuzzy union (1) and intersection (0) of a graph and its mirror, overwriting it."""
     return symmetrised(directed, mix_ratio, 1 - 2 * mix_ratio, team, overwrite=True)
