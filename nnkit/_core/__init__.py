@@ -2,7 +2,7 @@
 
 from importlib.util import find_spec
 
-from nnkit._core.system.loading import unbound
+from nnkit._core.system.loading import load_openmp
 
 if find_spec("nnkit._core.runtime.openmp") is None:
     raise ImportError(
@@ -11,6 +11,4 @@ if find_spec("nnkit._core.runtime.openmp") is None:
         "and run `pytest` rather than `python -m pytest`."
     )
 
-# threadpoolctl limits only the libraries that are loaded, so this one cannot wait for first use.
-with unbound():
-    from nnkit._core.runtime import openmp  # noqa: F401
+load_openmp()

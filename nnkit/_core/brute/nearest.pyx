@@ -18,18 +18,18 @@ from nnkit._core.metric.stored cimport stored_scratch_bytes
 from nnkit._core.runtime.matrix cimport item_size
 from nnkit._core.runtime.team cimport Team, ceil_div, clamp, round_up, tiles
 from nnkit._core.runtime.tiles cimport MAX_TILE_ROWS, VECTOR_PAD, Codes, Survivor, Sweep
+from nnkit._core.system.scheduler cimport give_way
 
 cnp.import_array()
 
 
-cdef extern from "<sched.h>" nogil:
+cdef extern from * nogil:
     """
     #define read_published(at) __atomic_load_n(at, __ATOMIC_ACQUIRE)
     #define publish(at, value) __atomic_store_n(at, value, __ATOMIC_RELEASE)
     """
     int64_t read_published(const int64_t* at)
     void publish(int64_t* at, int64_t value)
-    int sched_yield()
 
 cdef enum:
     # Memory that shortlists may take beyond what the size of the data allows.
@@ -257,7 +257,7 @@ cdef class SymmetricNearest(BruteNearest):
         if self.abandoned:
             return False
         if min(read_published(self.rounds_done + a), read_published(self.rounds_done + b)) < turn:
-            sched_yield()
+            give_way()
             return True
         if 0 < turn <= last:
             self.meet(worker, a, b, turn)
