@@ -21,14 +21,11 @@ add_project_arguments(
   language: 'c',
 )
 
+# Meson has no patterns with which to leave out bytecode.
 excluded = ['_core', '__pycache__']
-foreach package : [
-  '_engines', '_engines/ivf', '_engines/lsh', '_estimators', '_linalg', '_metrics', '_validation',
-  'cluster', 'cluster/_density', 'cluster/_hierarchy', 'cluster/_kmeans', 'cluster/_spectral',
-  'decomposition', 'distributed', 'ensemble', 'impute', 'index', 'manifold', 'metrics', 'neighbors',
-  'plot', 'spatial',
-]
-  excluded += package / '__pycache__'
+list_folders = 'import glob; print(*glob.glob("**/", root_dir="nnkit", recursive=True))'
+foreach folder : run_command(py, '-c', list_folders, check: true).stdout().split()
+  excluded += folder / '__pycache__'
 endforeach
 install_subdir('nnkit', install_dir: py.get_install_dir(), exclude_directories: excluded)
 subdir('nnkit/_core')

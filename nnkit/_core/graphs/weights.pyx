@@ -88,7 +88,8 @@ cdef class Prune(EdgeSpans):
         return n
 
     cdef inline bint keeps(self, Py_ssize_t i, int64_t edge) noexcept nogil:
-        return (weight_of(&self.graph, edge) > self.least) & (head_of(&self.graph, i, edge) != i)
+        cdef bint is_heavy = weight_of(&self.graph, edge) > self.least
+        return is_heavy & (head_of(&self.graph, i, edge) != i)
 
     cdef Py_ssize_t write(self, Py_ssize_t first, Py_ssize_t stop, Py_ssize_t at) noexcept nogil:
         cdef int64_t i, edge
