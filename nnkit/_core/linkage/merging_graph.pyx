@@ -30,7 +30,7 @@ cdef struct Arc:
 
 @cython.final
 cdef class GraphClusters(CentreClusters):
-    """The n points of a connected graph, whose (m, 2) `edges` are distinct.
+    """Clusters of these (n,) `sizes`, in a connected graph whose (m, 2) `edges` are distinct.
 
     It takes over the (n, d) centres, or for other linkages the (m,) lengths, as float64 `values`.
     """
@@ -42,9 +42,10 @@ cdef class GraphClusters(CentreClusters):
     cdef bint of_centres, complete, by_size
     cdef Py_ssize_t n_followed
 
-    def __init__(self, Py_ssize_t n, const int64_t[:, ::1] edges, cnp.ndarray values, str method,
+    def __init__(self, sizes, const int64_t[:, ::1] edges, cnp.ndarray values, str method,
                  Team team):
-        super().__init__(np.ones(n, np.int64), method, team)
+        super().__init__(sizes, method, team)
+        cdef Py_ssize_t n = self.n
         self.of_centres, self.slots = cnp.PyArray_NDIM(values) == 2, np.arange(n, dtype=np.int64)
         self.complete, self.by_size = method == "complete", method == "average"
         if self.of_centres:

@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy import sparse
 
-from nnkit._core.linkage.dendrogram import from_edges, join_edges
+from nnkit._core.linkage.dendrogram import first_rows, from_edges, join_edges
 from nnkit._core.linkage.merging_graph import GraphClusters
 from nnkit._core.system.limits import require_memory
 from nnkit._engines.choice import one_off_engine
+from nnkit._estimators.copies import Distinct
 from nnkit._estimators.graphs import edge_lengths
 from nnkit._metrics.dataset import Dataset
 from nnkit._metrics.gaps import require_every_pair
@@ -36,35 +37,61 @@ def merge_connected(
     n = data.n_rows
     if data.columns.is_sparse if isinstance(data, Dataset) else data.columns is not None:
         raise TypeError("X is sparse, but connectivity needs dense rows, or every distance.")
-    if method in OF_CENTRES:
-        if not isinstance(data, Dataset):
-            raise ValueError(f"{method.title()} linkage with connectivity needs the points.")
-        centres, scale = as_centres(data, method)
-    edges, parts = _edges_of(connectivity, n), np.arange(n)
-    join_edges(parts, *np.ascontiguousarray(edges.T))
+    if method in OF_CENTRES and not isinstance(data, Dataset):
+        raise ValueError(f"{method.title()} linkage with connectivity needs the points.")
+    edges, sizes = _edges_of(connectivity, n), np.ones(n, np.int64)
+    if not isinstance(data, Dataset):
+        return _merge(data, edges, sizes, method, team)
+    require_every_pair(data.metric, data.values, team, "Linkage")
+    # Copies that touch merge first in any case. Left in, a pile would cost the square of its size.
+    firsts = Distinct.under(data.metric, data.values, team).leaders
+    ties = edges[firsts[edges[:, 0]] == firsts[edges[:, 1]]]
+    if len(ties) == 0:
+        return _merge(data, edges, sizes, method, team)
+    piles = Distinct.led_by(_components(n, ties), team)
+    m, ends = len(piles.rows), piles.places[edges.T]
+    edges = _edges_of(sparse.coo_array((np.ones(len(edges), np.bool), tuple(ends)), (m, m)), m)
+    del ends
+    data = data._replace(values=data.values[piles.rows])
+    Z, n_parts = _merge(data, edges, piles.counts, method, team)
+    ends = np.vstack([ties, piles.rows[first_rows(Z)[Z[:, :2].astype(np.int64)]]])
+    return from_edges(n, ends, np.append(np.zeros(len(ties)), Z[:, 2]), team), n_parts
+
+
+def _merge(
+    data: Dataset | Precomputed, edges: Ids, sizes: Ids, method: str, team: Team
+) -> tuple[Doubles, int]:
+    """Do the same along distinct edges, for rows that stand for these numbers of copies."""
+    n, scale = data.n_rows, None
+    if method in OF_CENTRES and isinstance(data, Dataset):
+        values, scale = as_centres(data, method)
+    parts = _components(n, edges)
     if (n_parts := len(np.unique(parts))) > 1:
         warnings.warn(
             f"The connectivity has {n_parts} connected components. Every two of them were joined "
             "where they are nearest, so that the tree is whole.",
-            stacklevel=4,
+            stacklevel=5,
         )
         edges = np.vstack([edges, _bridges(data, parts, n_parts)])
 
-    if method in OF_CENTRES:
-        clusters = GraphClusters(n, edges, centres, method, team)
-        clusters.merge_cheapest()
-        clusters.take_roots(2, scale)
-        return from_edges(n, clusters.ends, clusters.costs, team), n_parts
-    if isinstance(data, Dataset):
-        require_every_pair(data.metric, data.values, team, "Linkage")
-        lengths = edge_lengths(data.values, edges[:, 0], edges[:, 1], data.metric)
-    else:
-        lengths = data.matrix()[tuple(edges.T)].astype(np.float64)
+    if not isinstance(data, Dataset):
+        values = data.matrix()[tuple(edges.T)].astype(np.float64)
+    elif scale is None:
+        values = edge_lengths(data.values, edges[:, 0], edges[:, 1], data.metric)
     if method == "single":
-        return sorted_merges(n, edges, lengths, team), n_parts
-    clusters = GraphClusters(n, edges, lengths, method, team)
+        return sorted_merges(n, edges, values, team), n_parts
+    clusters = GraphClusters(sizes, edges, values, method, team)
     clusters.merge_cheapest()
+    if scale is not None:
+        clusters.take_roots(2, scale)
     return from_edges(n, clusters.ends, clusters.costs, team), n_parts
+
+
+def _components(n: int, edges: Ids) -> Ids:
+    """Return the first row of each row's connected component."""
+    firsts = np.arange(n)
+    join_edges(firsts, *np.ascontiguousarray(edges.T))
+    return firsts
 
 
 def _edges_of(connectivity: Any, n: int) -> Ids:

@@ -58,6 +58,18 @@ def test_segments_of_an_image_with_flat_areas_and_a_fill_value(method):
     assert same_partition(model.fit_predict(image.reshape(-1, 1)), ndimage.label(image)[0].ravel())
 
 
+@pytest.mark.parametrize("method", METHODS)
+def test_copies_count_as_rows_that_nearly_coincide(method):
+    rows, rng = X[np.arange(150) % 60], np.random.default_rng(0)
+    graph = kneighbors_graph(rows, 9) + sparse.eye_array(150, k=1)
+    model = AgglomerativeClustering(linkage=method, connectivity=graph)
+    found = model.fit(rows).linkage_matrix_
+    expected = model.fit(rows + 1e-12 * rng.random(rows.shape)).linkage_matrix_
+    assert_allclose(found[90:, 2:], expected[90:, 2:])
+    assert not found[:90, 2].any()
+    assert not model.fit(np.ones((150, 3))).linkage_matrix_[:, 2].any()
+
+
 def test_any_form_of_the_graph_serves():
     graph = kneighbors_graph(X, 5)
     expected = AgglomerativeClustering(connectivity=graph).fit(X).linkage_matrix_
