@@ -31,7 +31,7 @@ families = {
   ],
   'runtime': [
     'arrays', 'copies', 'dealing', 'grouping', 'hits', 'lock', 'lookup', 'objects', 'openmp',
-    'sort', 'spans', 'team',
+    'sort', 'spans', 'steady', 'team',
   ],
   'sparse': ['gather', 'pairwise', 'postings', 'rows', 'scan', 'search', 'silhouette'],
 }

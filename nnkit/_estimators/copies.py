@@ -14,7 +14,7 @@ from scipy import sparse
 
 from nnkit._core.linkage.dendrogram import join_edges
 from nnkit._core.metric.pairwise import pairwise
-from nnkit._core.runtime.arrays import marked, put, ramp, take
+from nnkit._core.runtime.arrays import inverse, marked, put, take
 from nnkit._core.runtime.copies import first_copies, groups_of
 from nnkit._core.runtime.team import Team
 from nnkit._engines.precomputed import Precomputed
@@ -79,7 +79,7 @@ class Distinct(NamedTuple):
 
     def reordered(self, order: Ids, team: Team = _ONE_THREAD) -> Distinct:
         """Put the distinct rows in this order."""
-        moved = put(np.empty_like(order), order, ramp(len(order), team), team)
+        moved = inverse(order, team)
         rows, counts = take(self.rows, order, team), take(self.counts, order, team)
         return Distinct(rows, counts, take(moved, self.places, team))
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from nnkit._core.runtime.arrays import ramp, take
+from nnkit._core.runtime.arrays import copy_to
 
 if TYPE_CHECKING:
     from nnkit._core.runtime.team import Team
@@ -36,7 +36,8 @@ def from_safe_origin(points: Any, team: Team) -> Any:
     """Return a float64 copy of dense or sparse rows, less their `safe_origin`."""
     if isinstance(points, np.ndarray):
         origin = safe_origin(points)
-        moved = take(points, ramp(len(points), team), team).astype(np.float64, copy=False)
+        moved = copy_to(np.empty(points.shape, points.dtype), points, team)
+        moved = moved.astype(np.float64, copy=False)
         return np.subtract(moved, origin, out=moved) if origin.any() else moved
     # The origin is 0 in any column that some row leaves out.
     moved = points.astype(np.float64)

@@ -14,7 +14,7 @@ from nnkit._core.metric import centred
 from nnkit._core.metric.distance import Distance, squared_euclidean
 from nnkit._core.metric.pairwise import pairwise
 from nnkit._core.metric.rivals import Rivals
-from nnkit._core.metric.silhouette import BlockSums, GivenSums, WantedSums
+from nnkit._core.metric.silhouette import GivenSums, HalfSums, WantedSums
 from nnkit._core.runtime.arrays import take
 from nnkit._core.runtime.team import Team
 from nnkit._core.sparse import pairwise as sparse_pairwise
@@ -189,7 +189,7 @@ class SortedClusters:
         self, own: Doubles, other: Doubles, first: int, stop: int, verbose: bool
     ) -> None:
         """Go through the upper half of whole clusters' matrix. A distance serves both points."""
-        n, sums = stop - first, BlockSums(self.labels, self.starts, own, other)
+        n, sums = stop - first, HalfSums(self.labels, self.starts, own, other)
         side = math.ceil(n / math.ceil(n / (_SMALL_SIDE if n <= 8 * _SMALL_SIDE else _LARGE_SIDE)))
         parts = {top: self.points[top : min(top + side, stop)] for top in range(first, stop, side)}
         room, corners = np.empty((side, side)), list(combinations_with_replacement(parts, 2))

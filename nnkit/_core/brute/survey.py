@@ -66,7 +66,9 @@ class Survey:
 
     def limits(self, queries: Floats, points: Floats, rank: int) -> Any:
         """Return each query's distance in the frame to its `rank`-th point, other than itself."""
-        return self._limits(self._framed(queries), self._framed(points), rank)
+        q, x = self._framed(queries), self._framed(points)
+        with np.errstate(all="ignore"):
+            return self._limits(q, x, _squares(q)[:, None] + _squares(x), rank)
 
     def shares(self, queries: Floats, points: Floats, rank: int) -> Doubles:
         """Return, for each of `widths`, the share of these pairs that `limits` would leave."""
@@ -74,7 +76,7 @@ class Survey:
         with np.errstate(all="ignore"):  # a wild row's pairs come out NaN, and count as left
             q_squares, x_squares = _squares(q)[:, None], _squares(x)
             sums = q_squares + x_squares
-            limits = self._limits(q, x, rank)[:, None]
+            limits = self._limits(q, x, sums, rank)[:, None]
             limits = np.square(limits + _CODING_SLACK * (np.sqrt(q_squares) + np.sqrt(x_squares)))
             q, x, shares = self._product(q, self._axes), self._product(x, self._axes), []
             for width in self.widths:
@@ -105,11 +107,9 @@ class Survey:
             skew = 0
         return Axes(self._centre, self._unit, words, skew + 1e-9, tail)
 
-    def _limits(self, q: Floats, x: Floats, rank: int) -> Any:
-        with np.errstate(all="ignore"):
-            sums = _squares(q)[:, None] + _squares(x)
-            gaps = sums - 2 * self._product(x, q.T).T
-            gaps[~(gaps > 1e-5 * sums)] = np.inf
+    def _limits(self, q: Floats, x: Floats, sums: Floats, rank: int) -> Any:
+        gaps = sums - 2 * self._product(x, q.T).T
+        gaps[~(gaps > 1e-5 * sums)] = np.inf
         rank = min(rank, len(x)) - 1
         return np.sqrt(np.partition(gaps, rank, axis=1)[:, rank])
 

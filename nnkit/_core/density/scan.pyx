@@ -12,6 +12,7 @@ from libc.stdint cimport int64_t
 
 from nnkit._core.brute.scan cimport QueryBlock, Scan, ScanPoints
 from nnkit._core.metric.distance cimport canonical_distances, inner_key
+from nnkit._core.runtime.bisect cimport count_below
 from nnkit._core.runtime.sets cimport find, join
 from nnkit._core.runtime.team cimport Team
 from nnkit._core.runtime.tiles cimport MAX_PANEL_WIDTH, Survivor
@@ -35,20 +36,13 @@ cdef class WindowScan(Scan):
         return self.run(team)
 
     cdef void begin(self, QueryBlock* block) noexcept nogil:
-        cdef Py_ssize_t first = self.count_below(self.line[block.first] - self.reach)
+        cdef Py_ssize_t first = self.n_before(self.line[block.first] - self.reach)
         block.begin = max(block.begin, first - first % MAX_PANEL_WIDTH)
-        block.end = self.count_below(nextafter(self.line[block.first + block.n - 1] + self.reach,
-                                               INFINITY))
+        block.end = self.n_before(nextafter(self.line[block.first + block.n - 1] + self.reach,
+                                            INFINITY))
 
-    cdef Py_ssize_t count_below(self, double place) noexcept nogil:
-        cdef Py_ssize_t middle, low = 0, high = self.line.shape[0]
-        while low < high:
-            middle = (low + high) >> 1
-            if self.line[middle] < place:
-                low = middle + 1
-            else:
-                high = middle
-        return low
+    cdef Py_ssize_t n_before(self, double place) noexcept nogil:
+        return count_below(&self.line[0], self.line.shape[0], place)
 
     cdef double limit(self, QueryBlock* block, Py_ssize_t i) noexcept nogil:
         return self.eps

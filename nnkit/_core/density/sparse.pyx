@@ -7,10 +7,12 @@ from libc.math cimport INFINITY
 from libc.stdint cimport int64_t
 
 from nnkit._core.metric.distance cimport outer_key
-from nnkit._core.runtime.sets cimport find, flatten, join
+from nnkit._core.runtime.sets cimport find, join
 from nnkit._core.runtime.team cimport Team
 from nnkit._core.sparse.postings cimport Postings
 from nnkit._core.sparse.scan cimport Candidate, QueryGroup, SparseScan
+
+from nnkit._core.runtime.arrays import ramp, to_roots
 
 
 cdef class RadiusScan(SparseScan):
@@ -61,10 +63,9 @@ def find_cores(Postings postings, double eps, weights, int64_t needed, Team team
 
 def link_cores(Postings postings, double eps, Team team, bint verbose=False):
     """Return the (n,) least row of each row's cluster, for n core points."""
-    parents = np.arange(postings.rows.csr.n, dtype=np.int64)
+    parents = ramp(postings.rows.csr.n, team)
     cdef SparseLinks job = SparseLinks()
     job.hold_array(&job.parents, parents)
     job.later_only, job.label = True, "clusters" if verbose else None
     job.search(postings, eps, team)
-    flatten(job.parents, len(parents))
-    return parents
+    return to_roots(parents, team)

@@ -14,7 +14,7 @@ from nnkit._core.graphs.edges cimport EdgeSpans, Graph, head_of, set_edge, weigh
 from nnkit._core.runtime.spans cimport Pass
 from nnkit._core.runtime.team cimport Team
 
-from nnkit._core.runtime.arrays import put, ramp
+from nnkit._core.runtime.arrays import inverse
 
 
 @cython.final
@@ -117,8 +117,7 @@ def pruned(graph, double least, double unit, Team team):
 
 @cython.final
 cdef class Weaken(EdgeSpans):
-    cdef const double[::1] differences
-    cdef double[::1] logs
+    cdef double[::1] logs  # at first, the differences
     cdef double unlike, unknown
 
     cdef Py_ssize_t write(self, Py_ssize_t first, Py_ssize_t stop, Py_ssize_t _) noexcept nogil:
@@ -128,7 +127,7 @@ cdef class Weaken(EdgeSpans):
         for i in range(first, stop):
             strongest = -INFINITY
             for edge in range(self.graph.offsets[i], self.graph.offsets[i + 1]):
-                x = self.differences[edge]
+                x = self.logs[edge]
                 x = self.unknown if isnan(x) else self.unlike * x
                 self.logs[edge] = x = log(max(weight_of(&self.graph, edge), FLT_MIN)) - x
                 strongest = max(strongest, x)
@@ -147,7 +146,7 @@ def weakened(graph, differences, double unlike, double unknown, Team team):
     """
     cdef Weaken job = Weaken()
     job.start(graph, 12, team)
-    job.differences, job.logs, job.unlike, job.unknown = differences, differences, unlike, unknown
+    job.logs, job.unlike, job.unknown = differences, unlike, unknown
     job.make_room(graph.size, graph.dtype)
     job.each(<Pass>Weaken.write)
     return job.result()
@@ -198,7 +197,7 @@ def laplacian(graph, order, scales, diagonal, Team team):
     if job.graph.heads == NULL:
         job.each(<Pass>LaplacianRows.overwrite)
         return graph
-    job.order, job.numbers = order, put(np.empty_like(order), order, ramp(job.n, team), team)
+    job.order, job.numbers = order, inverse(order, team)
     job.make_room(job.each(<Pass>LaplacianRows.count), np.float64)
     job.each(<Pass>LaplacianRows.write)
     return job.result()

@@ -16,6 +16,7 @@ from nnkit._core.kdtree.build cimport PILE, Node, Tree
 from nnkit._core.kdtree.search cimport Lane, TreeSearch, Worker, scan, slot_distance
 from nnkit._core.kdtree.walk cimport Walk
 from nnkit._core.metric.distance cimport Distance, inner_key, outer_key
+from nnkit._core.runtime.bisect cimport count_below
 from nnkit._core.runtime.team cimport Team, ceil_div, clamp, lowest_bit, round_up, tiles
 from nnkit._core.runtime.tiles cimport LEAF_RUN, PACKET
 
@@ -82,12 +83,7 @@ cdef class Histogram(TreeSearch):
 
     cdef inline Py_ssize_t bin_of(self, double key, Py_ssize_t first, Py_ssize_t n) noexcept nogil:
         """Return the first of n bins that may hold a key, or else their last."""
-        cdef Py_ssize_t half
-        while n > 1:
-            half = n >> 1
-            first += half & -<Py_ssize_t>(self.outer[first + half - 1] < key)
-            n -= half
-        return first
+        return first + count_below(&self.outer[first], n - 1, key)
 
     cdef inline int times(self, const Worker* worker, Py_ssize_t first,
                           Py_ssize_t n) noexcept nogil:

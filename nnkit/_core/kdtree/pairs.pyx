@@ -15,6 +15,7 @@ from nnkit._core.kdtree.build cimport MAX_DEPTH, Node, Tree, TreeView
 from nnkit._core.metric.distance cimport (
     Distance, DistanceView, inner_key, keyed_distance, outer_key,
 )
+from nnkit._core.runtime.bisect cimport count_below
 from nnkit._core.runtime.hits cimport Hits
 from nnkit._core.runtime.matrix cimport address, read_row, value
 from nnkit._core.runtime.team cimport Job, Team, ceil_div, lowest_bit, prefetch, tiles
@@ -198,7 +199,7 @@ cdef class NearPairs(Job):
         for slot in range(run.first, run.first + run.n):
             row = self.tree.rows[slot]
             prefetch(self.hits.tally + self.tree.rows[min(slot + 4, run.first + run.n - 1)])
-            first = first_above(space.rows, space.n_gathered, row)
+            first = count_below(&space.rows[0], space.n_gathered, <int32_t>(row + 1))
             n = space.n_gathered - first
             for j in range(frame.d):
                 query[j] = (value(&self.tree.points, slot, j) - frame.centre[j]) * frame.unit
@@ -227,16 +228,6 @@ cdef class NearPairs(Job):
                                                  &self.tree.points, other):
                     space.sure[word] |= bits & -bits
                 bits &= bits - 1
-
-
-cdef inline Py_ssize_t first_above(const int32_t* rows, Py_ssize_t n, int32_t row) noexcept nogil:
-    cdef Py_ssize_t half, first = 0
-    n += 1
-    while n > 1:
-        half = n >> 1
-        first += half & -<Py_ssize_t>(rows[first + half - 1] <= row)
-        n -= half
-    return first
 
 
 def suits_pairs(Tree tree, Distance distance, Py_ssize_t n_rows):

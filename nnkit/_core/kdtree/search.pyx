@@ -17,6 +17,7 @@ from nnkit._core.metric.distance cimport Distance
 from nnkit._core.runtime.grouping cimport Grouping
 from nnkit._core.runtime.matrix cimport address
 from nnkit._core.runtime.shares cimport Share, divide, take_item
+from nnkit._core.runtime.tasks cimport MANY_TASKS
 from nnkit._core.runtime.team cimport Job, Team, ceil_div, clamp, prefetch, round_up
 from nnkit._core.runtime.tiles cimport MINKOWSKI, PACKET, VECTOR_PAD, Matrix
 
@@ -25,8 +26,6 @@ cnp.import_array()
 cdef enum:
     # Queries in a task, at most: enough that they share their leaves.
     TASK_QUERIES = 1024
-    # Fewer queries are cut into this many tasks, or enough for the threads to finish together.
-    LEAST_TASKS = 64
     # The work in a step, in values read: a few milliseconds.
     STEP_VALUES = 1 << 23
     # The entries in all the lists of a packet, at most, so that they stay in cache.
@@ -109,7 +108,7 @@ cdef class TreeSearch(Job):
         return 0
 
     cdef void share_out(self, int n_workers) noexcept:
-        cdef Py_ssize_t m = self.queries.n, n_tasks = max(LEAST_TASKS, 8 * n_workers)
+        cdef Py_ssize_t m = self.queries.n, n_tasks = max(MANY_TASKS, 8 * n_workers)
         self.n_lanes = min(self.most_lanes, ceil_div(m, n_workers))
         self.task_queries = self.n_lanes * clamp(m // (n_tasks * self.n_lanes), 1,
                                                  TASK_QUERIES // PACKET)

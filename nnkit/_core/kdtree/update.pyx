@@ -18,6 +18,7 @@ from nnkit._core.kdtree.build cimport (
     DESCENTS, LEAF, MAX_DEPTH, PILE, UNSPLIT, Node, Tree, TreeView, descend, fetch_children,
     fit_box, merge_boxes,
 )
+from nnkit._core.runtime.bisect cimport count_below
 from nnkit._core.runtime.matrix cimport address, assign, item_size, value
 from nnkit._core.runtime.shares cimport Share, divide, take_item
 from nnkit._core.runtime.spans cimport Pass, Spans
@@ -523,9 +524,4 @@ cdef class Update(Job):
 
 cdef inline Py_ssize_t find(const int64_t* ascending, Py_ssize_t n, int64_t row) noexcept nogil:
     """Return the place of `row` among n > 0 rows, or some valid place if it is absent."""
-    cdef Py_ssize_t half, low = 0
-    while n > 1:
-        half = n // 2
-        low += half * (ascending[low + half] <= row)
-        n -= half
-    return low
+    return count_below(ascending, n - 1, row)

@@ -15,8 +15,9 @@ from nnkit._core.kmeans.sums cimport Divisor, add_entry, divisor, mean_of
 from nnkit._core.metric.distance cimport Distance, DistanceView, canonical_distances
 from nnkit._core.runtime.matrix cimport value
 from nnkit._core.runtime.order cimport sort_hits
-from nnkit._core.runtime.shares cimport Share, divide, take_item
 from nnkit._core.runtime.spans cimport Pass, Spans
+from nnkit._core.runtime.steady cimport SteadyJob
+from nnkit._core.runtime.tasks cimport MANY_TASKS
 from nnkit._core.runtime.team cimport Job, Team, ceil_div, clamp, round_up, tiles
 from nnkit._core.runtime.tiles cimport VECTOR_PAD, Matrix
 from nnkit._core.sparse.rows cimport Csr, CsrRows, add_unrounded
@@ -30,12 +31,9 @@ cdef enum:
     MOST_CHUNK_ROWS = 4096
     # The chunks whose moves one step may add.
     STEP_CHUNKS = 16
-    # Few clusters are summed in slabs, to make this many tasks, if each then has so many rows.
-    MANY_TASKS = 64
+    # Few clusters are summed in slabs, to make many tasks, if each then has this many rows.
     SLAB_ROWS = 256
     MOVE_RUN = 256
-    # Counters that fill a cache line.
-    LINE = 8
     # Columns whose medians are gathered together, from the same cache lines.
     MEDIAN_COLUMNS = 8
     # The medians' scratch stays within this and the size of the data, on any number of threads.
@@ -43,7 +41,7 @@ cdef enum:
 
 
 @cython.final
-cdef class Means(Job):
+cdef class Means(SteadyJob):
     """The weighted means of k clusters of (n, d) points, C-contiguous or as `CsrRows`.
 
     `weights` is (n,) or None. First each chunk of rows sorts its moves by cluster. Then a task
@@ -63,9 +61,7 @@ cdef class Means(Job):
     cdef Py_ssize_t k, chunk_rows, n_chunks, row_values
     cdef bint is_first, is_sorting
     cdef Team team
-    cdef Share* shares
-    cdef Py_ssize_t* items  # the one that each worker is at
-    cdef int n_workers, most_workers
+    cdef int most_workers
 
     def __init__(self, points, weights, Py_ssize_t k, Team team):
         self.k, self.team = k, team
@@ -94,8 +90,6 @@ cdef class Means(Job):
         self.starts = np.empty((self.n_chunks, round_up(k + 3, 16)), np.uint32)
         self.sums = np.zeros((n_slabs, k, round_up(2 * self.data.d + 3, 16)))
         self.most_workers = team.workers(self.cost_of(n))
-        self.shares = <Share*>self.allocate(self.most_workers * sizeof(Share))
-        self.items = <Py_ssize_t*>self.allocate(self.most_workers * LINE * sizeof(Py_ssize_t))
 
     cdef inline double cost_of(self, Py_ssize_t n_moved) noexcept:
         """Return rough nanoseconds for moving so many rows."""
@@ -128,14 +122,10 @@ cdef class Means(Job):
         return n_moved
 
     cdef int run(self, Py_ssize_t n_tasks, double nanoseconds) except -1:
-        self.n_workers = min(self.most_workers, self.team.workers(nanoseconds))
-        divide(self.shares, self.n_workers, n_tasks)
-        return self.team.run(self, n_tasks, self.n_workers)
+        return self.share_out(self.team, n_tasks,
+                              min(self.most_workers, self.team.workers(nanoseconds)))
 
-    cdef bint step(self, int worker, Py_ssize_t task, Py_ssize_t step) noexcept nogil:
-        if step == 0:
-            self.items[LINE * worker] = take_item(self.shares, self.n_workers, worker)
-        task = self.items[LINE * worker]
+    cdef bint work(self, int worker, Py_ssize_t task, Py_ssize_t step) noexcept nogil:
         if self.is_sorting:
             self.sort_moves(task)
             return False

@@ -13,9 +13,11 @@ from libc.math cimport INFINITY, fabs
 from libc.stdint cimport int64_t
 
 from nnkit._core.kdtree.build cimport PILE, Node, Tree, TreeView
+from nnkit._core.kdtree.upward cimport subtrees_of
 from nnkit._core.metric.distance cimport Distance
-from nnkit._core.runtime.shares cimport Share, divide, take_item
-from nnkit._core.runtime.team cimport Job, Team, tiles
+from nnkit._core.runtime.steady cimport SteadyJob
+from nnkit._core.runtime.tasks cimport MANY_TASKS
+from nnkit._core.runtime.team cimport Team, tiles
 from nnkit._core.runtime.tiles cimport LEAF_RUN, VECTOR_PAD
 
 cnp.import_array()
@@ -25,56 +27,42 @@ cdef enum:
     TASK_VALUES = 1 << 26
     # Each task starts from all the centres, which only so many rows repay.
     LEAST_TASK_ROWS = 2000
-    MANY_TASKS = 128
 
 
 @cython.final
-cdef class TreeAssigner(Job):
+cdef class TreeAssigner(SteadyJob):
     """Labels the points of a tree that has had no updates. A task is a subtree."""
 
-    cdef Tree owner
     cdef TreeView tree
     cdef Team team
     cdef double slack
-    cdef list tops
     cdef const int64_t[::1] roots
     cdef int64_t[::1] labels, slot_labels, node_labels
     cdef int64_t[:, ::1] candidates
     cdef const double[:, ::1] centres
-    cdef Share* shares
     cdef int n_workers
 
     def __init__(self, Tree tree, Py_ssize_t k, Distance distance, Team team):
-        self.owner, self.tree, self.team, self.slack = tree, tree.view, team, distance.metric.slack
+        self.hold(&self.tree, tree)
+        self.tree, self.team, self.slack = tree.view, team, distance.metric.slack
         cdef Py_ssize_t n = self.tree.points.n, d = self.tree.points.d
         self.n_workers = team.workers(2.0 * n * d)
-        self.shares = <Share*>self.allocate(self.n_workers * sizeof(Share))
-        self.tops = []
-        self.list_roots(0, min(TASK_VALUES // (k * d), n // MANY_TASKS + LEAST_TASK_ROWS))
-        self.roots = np.array(self.tops, dtype=np.int64)
+        self.roots = subtrees_of(
+            tree, min(TASK_VALUES // (k * d), n // (2 * MANY_TASKS) + LEAST_TASK_ROWS)
+        ).copy()
         self.slot_labels = np.full(n, -1, dtype=np.int64)
         self.node_labels = np.full(tree.n_nodes, -1, dtype=np.int64)
         depth = tree.nodes["depth"][:tree.n_nodes].max()
         self.candidates = np.empty((self.n_workers, (depth + 2) * k + 8), dtype=np.int64)
         np.asarray(self.candidates)[:, :k] = np.arange(k)
 
-    cdef int list_roots(self, Py_ssize_t at, Py_ssize_t most) except -1:
-        if self.tree.nodes[at].count <= most or self.tree.nodes[at].axis < 0:
-            self.tops.append(at)
-        else:
-            self.list_roots(self.tree.nodes[at].link, most)
-            self.list_roots(self.tree.nodes[at].link + 1, most)
-        return 0
-
     def assign(self, centres, labels):
         """Update the (n,) `labels`, as the last call left them, for (k, d) float64 centres."""
         self.centres, self.labels = centres, labels
-        divide(self.shares, self.n_workers, len(self.roots))
-        self.team.run(self, len(self.roots), self.n_workers)
+        self.share_out(self.team, len(self.roots), self.n_workers)
 
-    cdef bint step(self, int worker, Py_ssize_t task, Py_ssize_t step) noexcept nogil:
-        cdef Py_ssize_t root = self.roots[take_item(self.shares, self.n_workers, worker)]
-        self.visit(root, &self.candidates[worker, 0], self.centres.shape[0])
+    cdef bint work(self, int worker, Py_ssize_t task, Py_ssize_t step) noexcept nogil:
+        self.visit(self.roots[task], &self.candidates[worker, 0], self.centres.shape[0])
         return False
 
     cdef void visit(self, Py_ssize_t at, int64_t* candidates, Py_ssize_t n) noexcept nogil:

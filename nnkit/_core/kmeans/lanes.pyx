@@ -13,8 +13,9 @@ from nnkit._core.brute.axes cimport underflow_floor
 from nnkit._core.kmeans.bounds cimport above, below, drift
 from nnkit._core.metric.distance cimport Distance, DistanceView, canonical_distances, nominal_key
 from nnkit._core.runtime.matrix cimport value
-from nnkit._core.runtime.shares cimport Share, divide, take_item
-from nnkit._core.runtime.team cimport Job, Team, ceil_div, clamp, round_up, tiles
+from nnkit._core.runtime.steady cimport SteadyJob
+from nnkit._core.runtime.tasks cimport MANY_TASKS
+from nnkit._core.runtime.team cimport Team, ceil_div, clamp, round_up, tiles
 from nnkit._core.runtime.tiles cimport CENTRE_RUN, VECTOR_PAD, Frame, Matrix
 
 import numpy as np
@@ -25,13 +26,12 @@ cdef enum:
     # A task's rows stay between these. Within them, there are enough tasks for many threads.
     LEAST_TASK_ROWS = 256
     MOST_TASK_ROWS = 2048
-    MANY_TASKS = 128
     # The products of coordinates in a task, at most.
     TASK_PRODUCTS = 1 << 26
 
 
 @cython.final
-cdef class LaneAssigner(Job):
+cdef class LaneAssigner(SteadyJob):
     """Labels the rows of C-contiguous (n, d) `points` with k centres, given a frame for them."""
 
     cdef Distance distance
@@ -43,7 +43,6 @@ cdef class LaneAssigner(Job):
     cdef float* losses  # what the last move may have taken off the leads in each cluster
     cdef float* framed  # the centres, as `rank_centres` reads them
     cdef char* scratch
-    cdef Share* shares
     cdef Py_ssize_t task_rows, scratch_bytes
     cdef bint keeps_bounds
     cdef Team team
@@ -61,13 +60,12 @@ cdef class LaneAssigner(Job):
         self.leads = <float*>self.allocate(n * sizeof(float))
         self.losses = <float*>self.allocate(k * sizeof(float))
         self.task_rows = round_up(
-            min(clamp(n // MANY_TASKS, LEAST_TASK_ROWS, MOST_TASK_ROWS),
+            min(clamp(n // (2 * MANY_TASKS), LEAST_TASK_ROWS, MOST_TASK_ROWS),
                 ceil_div(TASK_PRODUCTS, k * d)), VECTOR_PAD
         )
         self.n_workers = team.workers(n * (5 + 0.4 * d + 0.02 * k * (d + 4)))
         self.scratch_bytes = round_up(max(8 * k, 2 * VECTOR_PAD * d * sizeof(float)), 64)
         self.scratch = <char*>self.allocate(self.n_workers * self.scratch_bytes)
-        self.shares = <Share*>self.allocate(self.n_workers * sizeof(Share))
 
     def assign(self, cnp.ndarray centres, cnp.ndarray labels):
         """Update the (n,) `labels`, as the last call left them, for (k, d) float64 centres."""
@@ -81,8 +79,7 @@ cdef class LaneAssigner(Job):
                 )
         if self.previous.data != NULL:
             self.measure_losses()
-        divide(self.shares, self.n_workers, n_tasks)
-        self.team.run(self, n_tasks, self.n_workers)
+        self.share_out(self.team, n_tasks, self.n_workers)
         if self.keeps_bounds:
             self.hold_matrix(&self.previous, centres)
 
@@ -96,9 +93,9 @@ cdef class LaneAssigner(Job):
         for c in range(self.centres.n):
             self.losses[c] += next_most if self.losses[c] == most else most
 
-    cdef bint step(self, int worker, Py_ssize_t task, Py_ssize_t step) noexcept nogil:
+    cdef bint work(self, int worker, Py_ssize_t task, Py_ssize_t step) noexcept nogil:
         cdef int64_t[MOST_TASK_ROWS + 4 * VECTOR_PAD] rows
-        cdef Py_ssize_t first = take_item(self.shares, self.n_workers, worker) * self.task_rows
+        cdef Py_ssize_t first = task * self.task_rows
         cdef Py_ssize_t i, n = self.list_doubtful(first, min(first + self.task_rows, self.data.n),
                                                   rows)
         if n == 0:

@@ -15,6 +15,7 @@ from libc.string cimport memset
 
 from nnkit._core.metric.distance cimport HALF, Distance, DistanceView, canonical_distances, report
 from nnkit._core.runtime.matrix cimport part
+from nnkit._core.runtime.tasks cimport MANY_TASKS
 from nnkit._core.runtime.team cimport Job, Team, ceil_div, clamp, round_up, tiles
 from nnkit._core.runtime.tiles cimport (
     MAX_ABSOLUTE, MAX_PANEL_WIDTH, MAX_TILE_ROWS, NEAREST_ROWS, SUM_ABSOLUTE, SUM_SQUARES,
@@ -44,8 +45,6 @@ cdef enum:
     # Points that go to `nearest_keys` at once: a multiple of VECTOR_PAD, and NEAREST_ROWS at least.
     LANE_ROWS = 128
     STEP_NANOSECONDS = 20_000
-    # Beyond this many, tasks grow longer, and so read more memory in order.
-    MANY_TASKS = 256
 
 
 cdef struct Worker:
@@ -86,7 +85,8 @@ cdef class NearestCentres(Job):
         self.step_rows = self.run_rows * clamp(
             <Py_ssize_t>(STEP_NANOSECONDS / (self.run_rows * row_time)), 1, 16
         )
-        self.task_rows = self.step_rows * clamp(n // (MANY_TASKS * self.step_rows), 1, 32)
+        # Once there are plenty, tasks grow longer, and so read more memory in order.
+        self.task_rows = self.step_rows * clamp(n // (4 * MANY_TASKS * self.step_rows), 1, 32)
         cdef Py_ssize_t n_tasks = ceil_div(n, self.task_rows)
         cdef int worker, n_workers = min(team.workers(n * row_time), n_tasks)
         self.everything = <int64_t*>self.allocate(k * sizeof(int64_t))

@@ -19,10 +19,9 @@ from nnkit._core.kmeans.bounds cimport above, below, drift
 from nnkit._core.metric.distance cimport Distance, DistanceView, canonical_distances, nominal_key
 from nnkit._core.runtime.matrix cimport address, item_size
 from nnkit._core.runtime.order cimport precedes
-from nnkit._core.runtime.shares cimport Share, divide, take_item
-from nnkit._core.runtime.team cimport (
-    Job, Team, ceil_div, clamp, lowest_bit, prefetch, round_up, tiles,
-)
+from nnkit._core.runtime.steady cimport SteadyJob
+from nnkit._core.runtime.tasks cimport MANY_TASKS
+from nnkit._core.runtime.team cimport Team, ceil_div, clamp, lowest_bit, prefetch, round_up, tiles
 from nnkit._core.runtime.tiles cimport BUNDLE, VECTOR_PAD, Bundle, Codes, Contender, Matrix
 
 from nnkit._core.runtime.arrays import ramp, take
@@ -34,7 +33,6 @@ cdef enum:
     # At most: the bundles in a task, and its products of codes.
     TASK_BUNDLES = 64
     TASK_PRODUCTS = 1 << 28
-    MANY_TASKS = 96
     # Slack takes at most this many bytes for a row, and these for each of its columns.
     ROW_BYTES = 64
     COLUMN_BYTES = 4
@@ -74,7 +72,7 @@ cdef enum Stage:
 
 
 @cython.final
-cdef class ScreenedAssigner(Job):
+cdef class ScreenedAssigner(SteadyJob):
     """Labels the rows of C-contiguous (n, d) `points` with k centres.
 
     `screen` has the points' codes, by row and as queries. If it has axes, a centre whose slack is
@@ -97,7 +95,6 @@ cdef class ScreenedAssigner(Job):
     cdef bint keeps_bounds, is_sorted, is_fresh
     cdef Stage stage
     cdef Worker** workers
-    cdef Share* shares
     cdef Team team
 
     def __init__(self, cnp.ndarray points, Screen screen, Py_ssize_t k, Distance distance,
@@ -126,11 +123,9 @@ cdef class ScreenedAssigner(Job):
         self.slack = np.empty((self.n_bundles * keeps_bounds, len(self.no_drifts)), np.float32)
         self.framed = np.zeros((k, 4 * screen.codes.n_groups), np.float32)
         cdef Py_ssize_t row_cost = (k + 8) * (d + 100)
-        self.task_bundles = clamp(
-            min(TASK_PRODUCTS // (BUNDLE * row_cost), self.n_bundles // MANY_TASKS), 1, TASK_BUNDLES
-        )
+        self.task_bundles = clamp(min(TASK_PRODUCTS // (BUNDLE * row_cost),
+                                      self.n_bundles // (3 * MANY_TASKS // 2)), 1, TASK_BUNDLES)
         self.n_workers = team.workers(n * (20 + 0.05 * d + 0.002 * row_cost))
-        self.shares = <Share*>self.allocate(self.n_workers * sizeof(Share))
         self.workers = <Worker**>self.allocate(self.n_workers * sizeof(Worker*))
         for worker in range(self.n_workers):
             self.workers[worker] = self.new_worker()
@@ -162,7 +157,7 @@ cdef class ScreenedAssigner(Job):
         self.hold_array(&self.labels, labels)
         self.centre_codes.write(centres, 0, self.team)
         self.stage = MEASURING
-        self.team.run(self, self.n_groups, self.team.workers(self.k * (50 + self.data.d)))
+        self.share_out(self.team, self.n_groups, self.team.workers(self.k * (50 + self.data.d)))
         if self.previous.data == NULL:
             if self.keeps_bounds and self.screen.axes is not None:
                 self.run(GUESSING)
@@ -175,10 +170,9 @@ cdef class ScreenedAssigner(Job):
             self.hold_matrix(&self.previous, centres)
 
     cdef int run(self, Stage stage) except -1:
-        cdef Py_ssize_t n_tasks = ceil_div(self.n_bundles, self.task_bundles)
         self.stage = stage
-        divide(self.shares, self.n_workers, n_tasks)
-        return self.team.run(self, n_tasks, self.n_workers)
+        return self.share_out(self.team, ceil_div(self.n_bundles, self.task_bundles),
+                              self.n_workers)
 
     cdef int sort(self) except -1:
         """Make new bundles, in order of cluster and then of distance. They have no slack."""
@@ -191,12 +185,12 @@ cdef class ScreenedAssigner(Job):
         self.is_sorted = self.is_fresh = True
         return 0
 
-    cdef bint step(self, int index, Py_ssize_t task, Py_ssize_t step) noexcept nogil:
+    cdef bint work(self, int index, Py_ssize_t task, Py_ssize_t step) noexcept nogil:
         if self.stage == MEASURING:
             self.measure(task)
             return False
         cdef Worker* worker = self.workers[index]
-        cdef Py_ssize_t at = take_item(self.shares, self.n_workers, index) * self.task_bundles
+        cdef Py_ssize_t at = task * self.task_bundles
         cdef Py_ssize_t following, stop = min(at + self.task_bundles, self.n_bundles)
         if self.stage == GUESSING:
             for at in range(at, stop):

@@ -17,8 +17,9 @@ from nnkit._core.brute.scan cimport ScanPoints, screen_bound
 from nnkit._core.brute.screen cimport Screen, coding_bytes, query_codes
 from nnkit._core.metric.distance cimport canonical_distances, report
 from nnkit._core.runtime.matrix cimport part, read_row
-from nnkit._core.runtime.shares cimport Share, divide, take_item
-from nnkit._core.runtime.team cimport Job, Team, ceil_div, clamp, lowest_bit, round_up, tiles
+from nnkit._core.runtime.steady cimport SteadyJob
+from nnkit._core.runtime.tasks cimport MANY_TASKS
+from nnkit._core.runtime.team cimport Team, ceil_div, clamp, lowest_bit, round_up, tiles
 from nnkit._core.runtime.tiles cimport MAX_TILE_ROWS, VECTOR_PAD, Codes, Matrix, Survivor, Sweep
 
 from nnkit._core.metric.embed import embed
@@ -32,10 +33,9 @@ cdef enum:
     BLOCK_VALUES = 1 << 19
     # Smaller tables have smaller blocks, down to this many values, so as to have many.
     LEAST_BLOCK_VALUES = 1 << 14
-    MANY_BLOCKS = 64
 
 
-cdef class Seeding(Job):
+cdef class Seeding(SteadyJob):
     """The rounds, on the cost of each row. Subclasses supply the distances to the trials."""
 
     cdef const double[::1] weights
@@ -43,14 +43,13 @@ cdef class Seeding(Job):
     cdef double[:, ::1] gains  # of each block and trial
     cdef int64_t[::1] trials
     cdef Py_ssize_t n, block
-    cdef Share* shares  # of the blocks, for subclasses that go through all of them
-    cdef int n_workers
+    cdef int n_workers  # for `run_blocks`
     cdef Team team
 
-    def __init__(self, weights, Py_ssize_t d, Py_ssize_t n_trials):
-        self.n = len(weights)
+    def __init__(self, weights, Py_ssize_t d, Py_ssize_t n_trials, Team team):
+        self.n, self.team = len(weights), team
         self.block = 64 * clamp(
-            clamp(self.n // MANY_BLOCKS, LEAST_BLOCK_VALUES // d, BLOCK_VALUES // d) // 64, 1,
+            clamp(self.n // MANY_TASKS, LEAST_BLOCK_VALUES // d, BLOCK_VALUES // d) // 64, 1,
             BLOCK_ROWS // 64,
         )
         self.weights = np.concatenate([weights, np.zeros(round_up(self.n, 64) - self.n)])
@@ -82,15 +81,8 @@ cdef class Seeding(Job):
             chosen.append(self.trials[winner])
         return chosen
 
-    cdef int employ(self, Team team, double nanoseconds) except -1:
-        """Choose the threads for passes that take about this long."""
-        self.team, self.n_workers = team, team.workers(nanoseconds)
-        self.shares = <Share*>self.allocate(self.n_workers * sizeof(Share))
-        return 0
-
     cdef int run_blocks(self) except -1:
-        divide(self.shares, self.n_workers, len(self.block_costs))
-        return self.team.run(self, len(self.block_costs), self.n_workers)
+        return self.share_out(self.team, len(self.block_costs), self.n_workers)
 
     cdef int adopt(self, Py_ssize_t trial) except -1:
         """Lower `costs` to the distances from this trial, and set `block_costs`."""
@@ -163,8 +155,8 @@ cdef class GivenSeeding(Seeding):
     cdef Py_ssize_t first, winner  # the part's first row; and -1 while weighing
 
     def __init__(self, distances_from, weights, Py_ssize_t d, Py_ssize_t n_trials, Team team):
-        super().__init__(weights, d, n_trials)
-        self.distances_from, self.distances, self.team = distances_from, np.empty((0, 0)), team
+        super().__init__(weights, d, n_trials, team)
+        self.distances_from, self.distances = distances_from, np.empty((0, 0))
 
     cdef int adopt(self, Py_ssize_t trial) except -1:
         if self.winner < 0 and self.distances.shape[1] == self.n:
@@ -184,11 +176,11 @@ cdef class GivenSeeding(Seeding):
     cdef int read_part(self) except -1:
         cdef Py_ssize_t m = self.distances.shape[1]
         cdef int n_workers = self.team.workers(m * (1 + (self.winner < 0) * len(self.trials)))
-        return self.team.run(
-            self, ceil_div(self.first + m, self.block) - self.first // self.block, n_workers
+        return self.share_out(
+            self.team, ceil_div(self.first + m, self.block) - self.first // self.block, n_workers
         )
 
-    cdef bint step(self, int worker, Py_ssize_t task, Py_ssize_t step) noexcept nogil:
+    cdef bint work(self, int worker, Py_ssize_t task, Py_ssize_t step) noexcept nogil:
         cdef Py_ssize_t row, trial, start = self.first, block = start // self.block + task
         cdef Py_ssize_t first = max(block * self.block, start)
         cdef Py_ssize_t stop = min((block + 1) * self.block, start + self.distances.shape[1])
@@ -218,9 +210,9 @@ cdef class LaneSeeding(Seeding):
     cdef Py_ssize_t winner  # -1 while weighing
 
     def __init__(self, points, weights, Py_ssize_t n_trials, Team team):
-        super().__init__(weights, points.shape[1], n_trials)
+        super().__init__(weights, points.shape[1], n_trials, team)
         self.queries = np.empty((n_trials, points.shape[1]))
-        self.employ(team, self.n * (1 + 0.1 * (n_trials + 2) * (points.shape[1] + 2)))
+        self.n_workers = team.workers(self.n * (1 + 0.1 * (n_trials + 2) * (points.shape[1] + 2)))
         columns = np.zeros((points.shape[1], len(self.costs) + VECTOR_PAD), points.dtype).T
         embed(points, None, columns[:self.n], team)
         self.hold_matrix(&self.columns, columns)
@@ -239,9 +231,8 @@ cdef class LaneSeeding(Seeding):
             read_row(&self.columns, self.trials[t], &self.queries[t, 0])
         return self.run_blocks()
 
-    cdef bint step(self, int worker, Py_ssize_t task, Py_ssize_t step) noexcept nogil:
+    cdef bint work(self, int worker, Py_ssize_t task, Py_ssize_t step) noexcept nogil:
         cdef Py_ssize_t trial
-        task = take_item(self.shares, self.n_workers, worker)
         if self.winner >= 0:
             self.savings(task, self.winner)
             self.block_costs[task] = self.total(task)
@@ -287,9 +278,9 @@ cdef class ScreenedSeeding(Seeding):
 
     def __init__(self, ScanPoints table, everything, weights, Py_ssize_t n_trials, Team team):
         cdef Py_ssize_t worker, d = table.points.shape[1]
-        super().__init__(weights, d, n_trials)
+        super().__init__(weights, d, n_trials, team)
         self.table, self.screen, self.leader = table, table.screen, -1
-        self.employ(team, self.n * (5 + 0.05 * d))
+        self.n_workers = team.workers(self.n * (5 + 0.05 * d))
         self.hold_matrix(&self.data, table.points)
         self.hold_array(&self.everything, everything)
         self.bounds = np.zeros(len(self.costs), dtype=np.float32)
@@ -338,8 +329,7 @@ cdef class ScreenedSeeding(Seeding):
         self.stage = stage
         return self.run_blocks()
 
-    cdef bint step(self, int worker, Py_ssize_t task, Py_ssize_t step) noexcept nogil:
-        task = take_item(self.shares, self.n_workers, worker)
+    cdef bint work(self, int worker, Py_ssize_t task, Py_ssize_t step) noexcept nogil:
         cdef Py_ssize_t trial, first = task * self.block
         cdef Py_ssize_t stop = min(first + self.block, self.data.n)
         if self.stage == ADOPTING:

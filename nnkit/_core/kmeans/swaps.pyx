@@ -10,6 +10,7 @@ from libc.math cimport INFINITY, fabs, frexp, ldexp, rint
 from libc.stdint cimport int64_t
 from libc.string cimport memset
 
+from nnkit._core.runtime.bisect cimport count_below
 from nnkit._core.runtime.team cimport Job, Team, ceil_div, clamp
 
 cdef enum:
@@ -241,15 +242,10 @@ cdef class Swaps(Job):
     cdef void follow_swap(self, Py_ssize_t first, Py_ssize_t stop,
                           double* distances) noexcept nogil:
         cdef Reached reached = self.scratch.reached[0]
-        cdef Py_ssize_t i, listed = 0, left = reached.n, place = self.place
+        cdef Py_ssize_t i, place = self.place
+        cdef Py_ssize_t listed = count_below(reached.rows, reached.n, <int64_t>first)
         cdef double distance
         cdef Ranking* row
-        while left:  # bisect for the first of these rows
-            i = left >> 1
-            if reached.rows[listed + i] < first:
-                listed, left = listed + i + 1, left - i - 1
-            else:
-                left = i
         self.adopt(first, stop)
         for i in range(first, stop):
             row, distance = self.rankings + i, INFINITY

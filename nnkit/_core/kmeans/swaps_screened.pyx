@@ -16,6 +16,8 @@ from nnkit._core.runtime.tiles cimport (
     MAX_PANEL_WIDTH, MAX_TILE_ROWS, SUM_SQUARES, VECTOR_PAD, Codes, Matrix, Survivor, Sweep,
 )
 
+from nnkit._core.runtime.arrays import inverse
+
 cdef enum:
     # With smaller clusters, measuring a candidate against the pivots costs more than it saves.
     LEAST_PIVOT_ROWS = 64
@@ -78,8 +80,7 @@ cdef class ScreenedSwaps(Swaps):
     def __init__(self, ScanPoints table, order, medoids, weights, Team team):
         cdef Py_ssize_t worker, n = len(order)
         cdef Screening* own
-        self.table, self.order, self.places = table, order, np.empty_like(order)
-        self.places[order] = np.arange(n)
+        self.table, self.order, self.places = table, order, inverse(order, team)
         self.hold_matrix(&self.data, table.points)
         self.bounds = np.zeros(round_up(n, MAX_PANEL_WIDTH), dtype=np.float32)
         self.radii, self.seconds = np.empty((2, n))

@@ -5,15 +5,15 @@ import numpy as np
 cimport cython
 cimport numpy as cnp
 from libc.math cimport INFINITY
-from libc.stdint cimport UINT64_MAX, int64_t, uint8_t, uint64_t
+from libc.stdint cimport UINT64_MAX, int32_t, int64_t, uint8_t, uint64_t
 
 from nnkit._core.learners.forest_node cimport IsolationNode, ordered
+from nnkit._core.runtime.bisect cimport count_below
 from nnkit._core.runtime.matrix cimport value
 from nnkit._core.runtime.random cimport stream, uniform
 from nnkit._core.runtime.team cimport Job, Team
 from nnkit._core.runtime.tiles cimport Matrix
-from nnkit._core.sparse.postings cimport first_from
-from nnkit._core.sparse.rows cimport Csr, CsrRows
+from nnkit._core.sparse.rows cimport CsrRows, SparseRow, row_of
 
 cnp.import_array()
 
@@ -31,10 +31,9 @@ cdef struct Sapling:
     uint64_t random
 
 
-cdef inline double sparse_value(const Csr* rows, Py_ssize_t i, Py_ssize_t column) noexcept nogil:
-    cdef int64_t end = rows.offsets[i + 1]
-    cdef int64_t at = first_from(rows.columns, rows.offsets[i], end, column)
-    return rows.values[at] if at < end and rows.columns[at] == column else 0
+cdef inline double sparse_value(SparseRow row, int32_t column) noexcept nogil:
+    cdef Py_ssize_t at = count_below(row.columns, row.n, column)
+    return row.values[at] if at < row.n and row.columns[at] == column else 0
 
 
 @cython.final
@@ -79,7 +78,7 @@ cdef class Grow(Job):
                 tree.scratch[i] = value(&self.data, rows[i], column)
         elif tree.stored[column]:
             for i in range(n):
-                tree.scratch[i] = sparse_value(&self.sparse.csr, rows[i], column)
+                tree.scratch[i] = sparse_value(row_of(&self.sparse.csr, rows[i]), column)
         else:
             return 0
         return n

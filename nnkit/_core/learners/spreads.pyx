@@ -5,8 +5,10 @@ import numpy as np
 cimport cython
 from libc.stdint cimport int32_t, int64_t
 
+from nnkit._core.runtime.bisect cimport count_below
 from nnkit._core.runtime.matrix cimport address
 from nnkit._core.runtime.spans cimport Pass, Spans
+from nnkit._core.runtime.tasks cimport MANY_TASKS
 from nnkit._core.runtime.team cimport Job, Team, ceil_div, clamp, round_up
 from nnkit._core.runtime.tiles cimport Matrix
 from nnkit._core.sparse.rows cimport Csr, CsrRows, SparseRow, row_of
@@ -14,7 +16,6 @@ from nnkit._core.sparse.rows cimport Csr, CsrRows, SparseRow, row_of
 cdef enum:
     STEP_ROWS = 256
     TASK_COLUMNS = 512
-    MANY_TASKS = 64
     # Finding a sparse row's entries in a run of columns costs about as much as adding this many.
     SEARCH_ENTRIES = 8
 
@@ -61,12 +62,8 @@ cdef class ClassSquares(Job):
 
     cdef void add_entries(self, Py_ssize_t i, Py_ssize_t left, Py_ssize_t right) noexcept nogil:
         cdef SparseRow row = row_of(&self.sparse, i)
-        cdef Py_ssize_t half, j, s = 0, n = row.n, c = self.codes[i]
+        cdef Py_ssize_t j, s = count_below(row.columns, row.n, <int32_t>left), c = self.codes[i]
         cdef double gap
-        while n > 1:
-            half = n >> 1
-            s, n = s + half * (row.columns[s + half - 1] < left), n - half
-        s += n > 0 and row.columns[s] < left
         while s < row.n and row.columns[s] < right:
             j = row.columns[s]
             gap = row.values[s] - self.means[c, j]

@@ -6,8 +6,8 @@ from libc.string cimport memset
 
 from nnkit._core.linalg.moving cimport add_parts
 from nnkit._core.runtime.matrix cimport item_size, part
-from nnkit._core.runtime.shares cimport Share, divide, take_item
-from nnkit._core.runtime.team cimport Job, Team, ceil_div, clamp, round_up
+from nnkit._core.runtime.steady cimport SteadyJob
+from nnkit._core.runtime.team cimport Team, ceil_div, clamp, round_up
 
 from nnkit._core.linalg.products import padded_zeros
 
@@ -25,7 +25,7 @@ cdef enum:
     PARTS_VALUES = 1 << 22
 
 
-cdef class BlockSums(Job):
+cdef class BlockSums(SteadyJob):
     """A task adds the terms of a few blocks of rows to its own sums, which are then added in order.
 
     A job is planned once, and may be run often.
@@ -49,7 +49,6 @@ cdef class BlockSums(Job):
         self.hold_matrix(&self.scratch,
                          padded_zeros((self.n_workers * self.scratch_rows, scratch[1]), dtype))
         self.scalars = <double*>self.allocate(self.n_parts * sizeof(double))
-        self.shares = <Share*>self.allocate(self.n_workers * sizeof(Share))
         self.totals = np.zeros(sums)
         return 0
 
@@ -61,8 +60,7 @@ cdef class BlockSums(Job):
         self.first_row = 0
         while self.first_row < self.n_rows:
             n_tasks = min(ceil_div(self.n_rows - self.first_row, self.task_rows), self.n_parts)
-            divide(self.shares, self.n_workers, n_tasks)
-            self.team.run(self, n_tasks, self.n_workers)
+            self.share_out(self.team, n_tasks, self.n_workers)
             parts = part(&self.partial, 0, n_tasks * self.n_sums, 0, self.partial.d)
             add_parts(&parts, self.totals, self.first_row > 0, self.team)
             for task in range(n_tasks):
@@ -70,8 +68,7 @@ cdef class BlockSums(Job):
             self.first_row += n_tasks * self.task_rows
         return total
 
-    cdef bint step(self, int worker, Py_ssize_t task, Py_ssize_t step) noexcept nogil:
-        task = take_item(self.shares, self.n_workers, worker)
+    cdef bint work(self, int worker, Py_ssize_t task, Py_ssize_t step) noexcept nogil:
         cdef Py_ssize_t first = self.first_row + task * self.task_rows
         cdef Py_ssize_t stop = min(first + self.task_rows, self.n_rows)
         cdef Matrix sums = part(&self.partial, task * self.n_sums, self.n_sums, 0, self.partial.d)

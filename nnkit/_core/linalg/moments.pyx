@@ -8,6 +8,7 @@ cimport numpy as cnp
 from nnkit._core.linalg.blocks cimport BlockSums
 from nnkit._core.linalg.moving cimport add_parts, copy
 from nnkit._core.runtime.matrix cimport add_to, address, assign, part, transposed
+from nnkit._core.runtime.tasks cimport MANY_TASKS
 from nnkit._core.runtime.team cimport Job, Team, ceil_div, clamp, round_up, tiles
 from nnkit._core.runtime.tiles cimport Frame, Matrix
 
@@ -24,8 +25,6 @@ cdef enum:
     PART = 8 * RUN
     # Up to this many columns, each task can keep all the products.
     FEW_COLUMNS = 3 * PANEL
-    # Tasks that a round should have. Their number must not depend on the threads.
-    LEAST_TASKS = 64
 
 
 cdef struct Table:
@@ -102,13 +101,13 @@ cdef class Scatter(Job):
 
     cdef Table table
     cdef Matrix panels, sums, scratch  # each slab of a round has its own sums
-    cdef Py_ssize_t first, n_panels, n_pairs, slab_rows, n_slabs
+    cdef Py_ssize_t n_panels, n_pairs, slab_rows, n_slabs
 
     cdef object products(self, dtype, Team team):
         cdef Py_ssize_t n = self.table.n, d = self.table.width
         self.n_panels, self.slab_rows = ceil_div(d, PANEL), min(round_up(n, RUN), SLAB)
         self.n_pairs = self.n_panels * (self.n_panels + 1) // 2
-        self.n_slabs = clamp(ceil_div(n, SLAB), 1, ceil_div(LEAST_TASKS, self.n_pairs))
+        self.n_slabs = clamp(ceil_div(n, SLAB), 1, ceil_div(MANY_TASKS, self.n_pairs))
         cdef int n_workers = team.workers(n * d * (0.3 + 0.01 * d))
         self.hold_matrix(&self.sums, sums := padded_zeros((self.n_slabs * d, d), np.float64))
         self.hold_matrix(&self.panels, padded_zeros(

@@ -7,8 +7,8 @@ cimport numpy as cnp
 
 from nnkit._core.linalg.moving cimport add_parts
 from nnkit._core.runtime.matrix cimport address, item_size, part
-from nnkit._core.runtime.shares cimport Share, divide, take_item
-from nnkit._core.runtime.team cimport Job, Team, ceil_div, clamp, prefetch, round_up, tiles
+from nnkit._core.runtime.steady cimport SteadyJob
+from nnkit._core.runtime.team cimport Team, ceil_div, clamp, prefetch, round_up, tiles
 from nnkit._core.runtime.tiles cimport Frame, Matrix
 
 from nnkit._core.runtime.team import aligned_zeros
@@ -51,16 +51,13 @@ def padded(array, dtype=None):
 
 
 @cython.final
-cdef class Product(Job):
+cdef class Product(SteadyJob):
     """A task is a rectangle of the output, for one part of the depth."""
 
     cdef Matrix a, b, out, scratch
     cdef Frame frame
     cdef Py_ssize_t height, width, n_across, n_rectangles, strip, depth, part_depth, step_depth
     cdef bint add, lower
-    cdef Share* shares
-    cdef Py_ssize_t* tasks  # that each worker has taken
-    cdef int n_workers
 
     cdef Py_ssize_t plan(self) noexcept:
         """Cut up the work, and return the number of parts of the depth."""
@@ -84,8 +81,7 @@ cdef class Product(Job):
         self.part_depth = round_up(ceil_div(d, clamp(d // (4 * DEPTH), 1, max(n_parts, 1))), 16)
         return ceil_div(d, self.part_depth)
 
-    cdef bint step(self, int worker, Py_ssize_t task, Py_ssize_t step) noexcept nogil:
-        task = self.tasks[worker] if step else take_item(self.shares, self.n_workers, worker)
+    cdef bint work(self, int worker, Py_ssize_t task, Py_ssize_t step) noexcept nogil:
         cdef Py_ssize_t which = task // self.n_rectangles, place = task % self.n_rectangles
         cdef Py_ssize_t top = place // self.n_across * self.height
         cdef Py_ssize_t left = place % self.n_across * self.width
@@ -110,8 +106,6 @@ cdef class Product(Job):
                     tiles.multiply(&a, &b, &out, self.add or at > start)
                 at += b.n
             left += self.strip
-        if stop < end:
-            self.tasks[worker] = task
         return stop < end
 
     cdef inline Matrix centred(self, int worker, const Matrix* b, Py_ssize_t left) noexcept nogil:
@@ -153,10 +147,7 @@ def product(cnp.ndarray a, cnp.ndarray b, Team team, *, centre=None, cnp.ndarray
         job.hold_matrix(&job.scratch, padded_zeros((n_workers * job.depth, job.strip), a.dtype))
     job.hold_matrix(&job.out, out if n_parts == 1 else padded_zeros((n_parts * n, k), a.dtype))
     job.add, job.lower = add and n_parts == 1, lower
-    job.shares = <Share*>job.allocate(n_workers * (sizeof(Share) + sizeof(Py_ssize_t)))
-    job.tasks, job.n_workers = <Py_ssize_t*>(job.shares + n_workers), n_workers
-    divide(job.shares, n_workers, n_parts * job.n_rectangles)
-    team.run(job, n_parts * job.n_rectangles, n_workers)
+    job.share_out(team, n_parts * job.n_rectangles, n_workers)
     if n_parts > 1:
         add_parts(&job.out, out, add, team)
     return out

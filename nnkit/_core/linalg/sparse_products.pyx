@@ -7,9 +7,9 @@ cimport numpy as cnp
 from libc.stdint cimport int64_t
 
 from nnkit._core.graphs.edges cimport EdgeSpans, Graph, weight_of
-from nnkit._core.runtime.shares cimport Share, divide, take_item
 from nnkit._core.runtime.spans cimport Pass
-from nnkit._core.runtime.team cimport Arena, Job, Team, tiles
+from nnkit._core.runtime.steady cimport SteadyJob
+from nnkit._core.runtime.team cimport Team, tiles
 from nnkit._core.runtime.tiles cimport Matrix, SparseRows
 
 from nnkit._core.linalg.products import padded_zeros
@@ -29,19 +29,16 @@ def block_zeros(Py_ssize_t n, Py_ssize_t k):
 
 
 @cython.final
-cdef class SparseProduct(Job):
+cdef class SparseProduct(SteadyJob):
     """Borrows a valid (n, d) CSR matrix, of under 2 ** 31 columns. Products are times `unit`."""
 
     cdef object values
     cdef SparseRows rows
     cdef const int64_t[::1] starts  # of each task
-    cdef Matrix b, out
-    cdef Matrix left
+    cdef Matrix b, out, left
     cdef void* quotients
     cdef double unit, scale, keep
     cdef Team team
-    cdef Share* shares
-    cdef int n_workers
 
     def __init__(self, matrix, Team team, double unit=1):
         offsets = np.ascontiguousarray(matrix.indptr, np.int64)
@@ -86,18 +83,13 @@ cdef class SparseProduct(Job):
 
     cdef int run(self) except -1:
         cdef double nanoseconds = len(self.values) * (1 + 0.1 * self.b.d)
-        cdef Arena arena = Arena()
-        self.n_workers = self.team.workers(nanoseconds)
-        self.shares = <Share*>arena.allocate(self.n_workers * sizeof(Share))
-        divide(self.shares, self.n_workers, len(self.starts) - 1)
         try:
-            return self.team.run(self, len(self.starts) - 1, self.n_workers)
+            return self.share_out(self.team, len(self.starts) - 1, self.team.workers(nanoseconds))
         finally:
             self.out.data = NULL
             self.hold_array(&self.quotients, None)
 
-    cdef bint step(self, int worker, Py_ssize_t task, Py_ssize_t step) noexcept nogil:
-        task = take_item(self.shares, self.n_workers, worker)
+    cdef bint work(self, int worker, Py_ssize_t task, Py_ssize_t step) noexcept nogil:
         cdef Py_ssize_t first = self.starts[task], stop = self.starts[task + 1]
         cdef SparseRows rows = self.rows
         if self.quotients != NULL:

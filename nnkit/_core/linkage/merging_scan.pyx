@@ -135,7 +135,7 @@ cdef class ScanClusters(CentreClusters):
 
     cdef ScanPoints table
     cdef int64_t[::1] clusters
-    cdef uint64_t[::1] live
+    cdef uint64_t[::1] allowed  # a bit for each slot that still holds a cluster
     cdef double[::1] lightness, lightest
     cdef object frame
     cdef float[:, ::1] scratch  # for each span
@@ -153,11 +153,11 @@ cdef class ScanClusters(CentreClusters):
         screen = Screen(*self.frame).write(points, 0, self.team)
         self.table = ScanPoints(points, 1, squared_euclidean(points.shape[1]), screen)
         self.hold_matrix(&self.centres, points)
-        self.live, self.lightness = np.zeros(n // 64 + 1, dtype=np.uint64), np.empty(n)
+        self.allowed, self.lightness = np.zeros(n // 64 + 1, dtype=np.uint64), np.empty(n)
         for slot in range(n):
             self.slots[self.clusters[slot]] = slot
             self.lightness[slot] = self.lightness_of(self.sizes[self.clusters[slot]])
-            self.live[slot >> 6] |= 1ULL << (slot & 63)
+            self.allowed[slot >> 6] |= 1ULL << (slot & 63)
         self.lightest = self.lightness.copy()
         return 0
 
@@ -179,7 +179,7 @@ cdef class ScanClusters(CentreClusters):
         for i in range(n):
             slots[i] = self.slots[clusters[i]]
         queries = take_rows(self.table.points, slots.base, self.team)
-        job.bind(self.table, queries, self.live.base, True, self.team)
+        job.bind(self.table, queries, self.allowed.base, True, self.team)
         job.plan(n, 1)
         job.clusters, job.lightness, job.lightest = self.clusters, self.lightness, self.lightest
         job.seekers = <Seeker*>job.allocate(n * job.n_slices * sizeof(Seeker))
@@ -209,6 +209,6 @@ cdef class ScanClusters(CentreClusters):
             self.lightness[slot] = self.move_centre(self.merged[i, 0], self.merged[i, 1])
             tiles.quantise(&self.table.screen.frame, &self.centres, slot, &self.table.screen.codes,
                            slot, &self.scratch[first // self.span_items, 0])
-            fetch_add(<int64_t*>&self.live[gone >> 6], -(1ULL << (gone & 63)))
+            fetch_add(<int64_t*>&self.allowed[gone >> 6], -(1ULL << (gone & 63)))
             self.clusters[gone] = -1
         return 0

@@ -19,7 +19,7 @@ from nnkit._core.runtime.tiles cimport (
     N_SAMPLES, SAMPLE_GROUP, SAMPLE_STRIDE, Curve, Matrix, SparseRows,
 )
 
-from nnkit._core.runtime.arrays import put, ramp
+from nnkit._core.runtime.arrays import inverse
 
 cnp.import_array()
 
@@ -92,7 +92,7 @@ cdef class Layout(Job):
         cdef Py_ssize_t n = len(order)
         edges.start(graph, 4, team)
         edges.cut(ceil_div(n, SAMPLE_GROUP), 4.0 * SAMPLE_GROUP * graph.size / n, team)
-        edges.order, edges.numbers = order, put(np.empty_like(order), order, ramp(n, team), team)
+        edges.order, edges.numbers = order, inverse(order, team)
         edges.make_room(edges.each(<Pass>Interleave.count), np.float32)
         edges.each(<Pass>Interleave.write)
         self.hold_array(&self.graph.offsets, edges.out_offsets)

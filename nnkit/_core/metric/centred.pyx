@@ -21,6 +21,7 @@ from nnkit._core.metric.distance cimport (
 from nnkit._core.metric.pairwise cimport MAX_CHUNK, MIRROR_COLUMNS, enter, least_square, mirror
 from nnkit._core.metric.stored cimport StoredPoints, as_stored, decoded_bytes, stored_points
 from nnkit._core.runtime.matrix cimport item_size, part
+from nnkit._core.runtime.tasks cimport MANY_TASKS
 from nnkit._core.runtime.team cimport Job, Team, ceil_div, clamp, round_up, tiles
 from nnkit._core.runtime.tiles cimport (
     BLOCK_ROWS, DIFFERENCES, MAX_PANEL_WIDTH, MAX_TILE_ROWS, MAXIMA, PRODUCTS, SUM_ABSOLUTE,
@@ -34,8 +35,7 @@ cnp.import_array()
 cdef enum:
     # Rows in a task, at most. They share each reading of a chunk.
     BAND_ROWS = 4 * BLOCK_ROWS
-    # Tasks shrink until there are this many, or they write this little of each row.
-    MANY_TASKS = 64
+    # Tasks shrink until there are many, or they write this little of each row.
     LEAST_CHUNK_BYTES = 256
     # The fewest terms in all, and rows on each side, that repay a trial and centring.
     LEAST_TERMS = 1 << 24

@@ -17,6 +17,7 @@ from nnkit._core.metric.distance cimport (
 from nnkit._core.metric.formulas cimport minkowski
 from nnkit._core.metric.stored cimport StoredPoints, as_stored, decoded_bytes, stored_points
 from nnkit._core.runtime.matrix cimport address, assign, item_size, part, value
+from nnkit._core.runtime.tasks cimport MANY_TASKS
 from nnkit._core.runtime.team cimport Job, Team, ceil_div, clamp, round_up, tiles
 from nnkit._core.runtime.tiles cimport (
     MAX_ABSOLUTE, MAX_PANEL_WIDTH, MINUS_PRODUCT, SUM_SQUARES, Finish, Matrix,
@@ -30,7 +31,6 @@ cdef enum:
     # Rows that share one packing of a chunk. Bands shrink until there are enough tasks.
     MOST_BAND_ROWS = 2048
     LEAST_BAND_ROWS = 120
-    MANY_TASKS = 64
     # Matching rows are taken in runs of up to this many, and of about this many values.
     RUN_ROWS = 256
     RUN_VALUES = 1 << 11

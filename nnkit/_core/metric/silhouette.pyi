@@ -5,7 +5,7 @@ from nnkit._core.runtime.types import Doubles, Floats, Ids, Mask
 class Sums:
     def __init__(self, labels: Ids, starts: Ids, own: Doubles, other: Doubles) -> None: ...
 
-class BlockSums(Sums):
+class HalfSums(Sums):
     def take(self, block: Doubles, top: int, left: int, team: Team) -> None: ...
 
 class GivenSums(Sums):

@@ -18,6 +18,7 @@ from nnkit._core.metric.direct cimport chunk_points, is_slow
 from nnkit._core.metric.distance cimport ROOT, Distance, DistanceView, canonical_distances
 from nnkit._core.metric.stored cimport StoredPoints
 from nnkit._core.runtime.matrix cimport address, read_row, value
+from nnkit._core.runtime.tasks cimport MANY_TASKS
 from nnkit._core.runtime.team cimport Job, Team, ceil_div, clamp, tiles
 from nnkit._core.runtime.tiles cimport (
     MAX_PANEL_WIDTH, MAX_TILE_ROWS, PRODUCTS, SUM_SLAB, Centred, Finish, Matrix, Recipe,
@@ -29,8 +30,7 @@ cdef enum:
     # Rows that share each packing of a chunk, and the points in a chunk, at most.
     BLOCK_ROWS = 512
     MAX_CHUNK = 512
-    # Blocks shrink until there are this many, but not below this many rows.
-    MANY_TASKS = 64
+    # Blocks shrink until there are many, but not below this many rows.
     LEAST_BLOCK_ROWS = 180
     # A task reads this many rows of a given matrix, or this many of its columns.
     TASK_ROWS = 16
@@ -87,7 +87,7 @@ cdef inline double total(const double* values, Py_ssize_t n) noexcept nogil:
 
 
 @cython.final
-cdef class BlockSums(Sums):
+cdef class HalfSums(Sums):
     """Sums from blocks of the matrix. One above the diagonal serves its columns too."""
 
     cdef Matrix block

@@ -17,7 +17,7 @@ cdef class Moves(Spans):
 
     cdef const uint8_t[:, :, :] source
     cdef uint8_t[:, :, :] target
-    cdef const int64_t[::1] places
+    cdef const int64_t[::1] places  # None for all the rows, in order
     cdef bint gathers
 
     cdef Py_ssize_t move(self, Py_ssize_t first, Py_ssize_t stop, Py_ssize_t _) noexcept nogil:
@@ -39,10 +39,13 @@ cdef class Moves(Spans):
                               Py_ssize_t size) noexcept nogil:
         cdef const uint8_t* source = &self.source[0, run, 0]
         cdef uint8_t* target = &self.target[0, run, 0]
-        cdef const int64_t* places = &self.places[0]
+        cdef const int64_t* places = NULL if self.places is None else &self.places[0]
         cdef Py_ssize_t i, place, n = self.source.shape[0]
         cdef Py_ssize_t source_step = self.source.strides[0], target_step = self.target.strides[0]
-        if self.gathers:
+        if places == NULL:
+            for i in range(first, stop):
+                memcpy(target + i * target_step, source + i * source_step, size)
+        elif self.gathers:
             for i in range(first, stop):
                 place = places[i] + (n if places[i] < 0 else 0)
                 memcpy(target + i * target_step, source + place * source_step, size)
@@ -61,8 +64,10 @@ cdef int move_rows(source, target, places, bint gathers, Team team) except -1:
     else:
         source, target = source[:, :, None], target[:, :, None]
     job.source, job.target = source.view(np.uint8), target.view(np.uint8)
-    job.places, job.gathers = places, gathers
-    job.cut(len(places), job.source.shape[1] * (3 + 0.25 * job.source.shape[2]), team)
+    job.places = None if places is None else np.ascontiguousarray(places, np.int64)
+    job.gathers = gathers
+    job.cut(len(source if places is None else places),
+            job.source.shape[1] * (3 + 0.25 * job.source.shape[2]), team)
     return job.each(<Pass>Moves.move)
 
 
@@ -73,14 +78,20 @@ def take(values, rows, Team team, out=None):
     """
     if out is None:
         out = np.empty((len(rows), *values.shape[1:]), values.dtype)
-    move_rows(values, out, np.ascontiguousarray(rows, np.int64), True, team)
+    move_rows(values, out, rows, True, team)
+    return out
+
+
+def copy_to(out, values, Team team):
+    """Set `out[:] = values` and return `out`. They have one shape and type, and any layouts."""
+    move_rows(values, out, None, True, team)
     return out
 
 
 def put(out, rows, values, Team team):
     """Set `out[rows] = values` and return `out`. The (m,) rows are distinct and not negative."""
     values = np.broadcast_to(np.asarray(values, out.dtype), (len(rows), *out.shape[1:]))
-    move_rows(values, out, np.ascontiguousarray(rows, np.int64), False, team)
+    move_rows(values, out, rows, False, team)
     return out
 
 
@@ -132,6 +143,11 @@ def ramp(Py_ssize_t n, Team team, int64_t start=0, int64_t rise=1):
     job.cut(n, 4, team)  # new memory's page faults cost the most
     job.each(<Pass>Ramp.write)
     return out
+
+
+def inverse(order, Team team):
+    """Return the place of each number in an (n,) `order` of those below n."""
+    return put(np.empty_like(order), order, ramp(len(order), team), team)
 
 
 @cython.final

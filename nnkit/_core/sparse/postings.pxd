@@ -1,6 +1,7 @@
 from libc.stdint cimport int32_t, int64_t
 
 from nnkit._core.metric.distance cimport Distance, DistanceView
+from nnkit._core.runtime.bisect cimport count_below
 from nnkit._core.runtime.team cimport Arena, Team
 from nnkit._core.runtime.tiles cimport SparseRows
 from nnkit._core.sparse.rows cimport CsrRows
@@ -28,24 +29,11 @@ cdef class Postings(Arena):
     cdef const Lists* lists_for(self, Py_ssize_t n_scans, Team team) except NULL
 
 
-cdef inline int64_t first_from(const int32_t* ascending, int64_t low, int64_t high,
-                               int64_t least) noexcept nogil:
-    """Return the first place from `low` to `high` whose number is at least `least`."""
-    cdef int64_t middle
-    while low < high:
-        middle = (low + high) >> 1
-        if ascending[middle] < least:
-            low = middle + 1
-        else:
-            high = middle
-    return low
-
-
-cdef inline (int64_t, int64_t) list_of(const Lists* lists, int64_t column) noexcept nogil:
+cdef inline (int64_t, int64_t) list_of(const Lists* lists, int32_t column) noexcept nogil:
     """Return where a column's list begins and ends."""
     cdef int64_t slot = column
     if lists.used != NULL:
-        slot = first_from(lists.used, 0, lists.n_used, column)
+        slot = count_below(lists.used, lists.n_used, column)
         if slot == lists.n_used or lists.used[slot] != column:
             return 0, 0
     return lists.points.offsets[slot], lists.points.offsets[slot + 1]

@@ -13,11 +13,12 @@ from libc.stdint cimport INT32_MAX, int32_t, int64_t
 from libc.string cimport memset
 
 from nnkit._core.metric.distance cimport HALF, inner_key, report
+from nnkit._core.runtime.bisect cimport count_below
 from nnkit._core.runtime.team cimport Job, Team, ceil_div, clamp, tiles
 from nnkit._core.runtime.tiles cimport (
     NEGATED_PRODUCT, TERM_LANES, BitMetric, Sieve, SparseRows, Term,
 )
-from nnkit._core.sparse.postings cimport Postings, first_from, list_of
+from nnkit._core.sparse.postings cimport Postings, list_of
 from nnkit._core.sparse.rows cimport (
     CsrRows, SparseRow, counted_by, for_tiles, marks_zero, merged_keys, row_of, sparse_key,
 )
@@ -145,8 +146,8 @@ cdef class SparseScan(Job):
                 continue
             term.next, term.end = list_of(group.lists, column)
             if group.next_point > group.lists.first:
-                term.next = first_from(group.lists.points.columns, term.next, term.end,
-                                       group.next_point)
+                term.next += count_below(group.lists.points.columns + term.next,
+                                         term.end - term.next, <int32_t>group.next_point)
 
     cdef void begin(self, QueryGroup* group) noexcept nogil:
         """Set the group's bounds."""

@@ -14,7 +14,7 @@ from nnkit._core.linkage import boruvka_remote, boruvka_scan, boruvka_sparse, bo
 from nnkit._core.linkage.boruvka import SpanningForest
 from nnkit._core.linkage.dendrogram import from_edges
 from nnkit._core.linkage.prim import spanning_edges
-from nnkit._core.runtime.arrays import ramp, take
+from nnkit._core.runtime.arrays import copy_to, take
 from nnkit._core.runtime.copies import reach_of
 from nnkit._core.runtime.sort import stable_order
 from nnkit._core.runtime.team import Team
@@ -85,9 +85,8 @@ class _Neighbourhoods:
             if len(rows) == n:
                 self.lengths, self.neighbours = distances[:, :most], rows[:, :most]
             else:
-                each = ramp(len(rows), team)
-                take(distances[:, :most], each, team, self.lengths[batch])
-                take(rows[:, :most], each, team, self.neighbours[batch])
+                copy_to(self.lengths[batch], distances[:, :most], team)
+                copy_to(self.neighbours[batch], rows[:, :most], team)
             if min_samples > 1:
                 own = counts[batch]
                 self.cores[batch] = reach_of(distances, rows, counts, own, min_samples, team)

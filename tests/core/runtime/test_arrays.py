@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_array_equal
 from scipy.sparse import csr_array
 
-from nnkit._core.runtime.arrays import marked, put, ramp, take, to_roots
+from nnkit._core.runtime.arrays import copy_to, inverse, marked, put, ramp, take, to_roots
 from nnkit._core.runtime.copies import first_copies, groups_of
 from nnkit._core.runtime.grouping import by_label
 from nnkit._core.runtime.sort import stable_order
@@ -41,6 +41,8 @@ def test_rows_move_between_any_layouts(n, n_jobs):
     for values in (X, X[:, :2], X[::-1, 0], X[:, 0] < 0.5, np.asfortranarray(X, np.float32)):
         assert_array_equal(take(values, order - n // 2, team), values[order - n // 2])
         assert_array_equal(put(np.empty_like(values), order, values, team)[order], values)
+        assert_array_equal(copy_to(np.empty_like(values)[::-1], values, team), values)
+    assert_array_equal(inverse(order, team), np.argsort(order))
 
 
 def test_marks_and_roots(n, n_jobs):
