@@ -14,7 +14,7 @@ from nnkit._core.kdtree.points import live_slots
 from nnkit._core.kdtree.single import few_count, few_hits, few_nearest, few_rows
 from nnkit._core.kdtree.update import Ledger, Update
 from nnkit._core.kdtree.within import within
-from nnkit._core.runtime.arrays import put, ramp, take
+from nnkit._core.runtime.arrays import copy_to, put, ramp, take
 from nnkit._core.runtime.growth import with_room
 from nnkit._engines.brute import BruteEngine
 from nnkit._engines.protocol import Engine
@@ -269,9 +269,8 @@ class SlotTree(TreeEngine):
         if leaf_size is None and dataset.metric.n_coordinates <= 4:
             leaf_size = _NARROW_LEAF_SIZE
         super().__init__(dataset, leaf_size, one_off=True)
-        slots = ramp(self.n_rows, self.team)
-        self.order = take(self.tree.rows, slots, self.team)
-        put(self.tree.rows, slots, slots, self.team)
+        self.order = copy_to(np.empty_like(self.tree.rows), self.tree.rows, self.team)
+        copy_to(self.tree.rows, ramp(self.n_rows, self.team), self.team)
 
     def points(self) -> Floats:
         return self.tree.points

@@ -39,13 +39,15 @@ cdef class Moves(Spans):
                               Py_ssize_t size) noexcept nogil:
         cdef const uint8_t* source = &self.source[0, run, 0]
         cdef uint8_t* target = &self.target[0, run, 0]
-        cdef const int64_t* places = NULL if self.places is None else &self.places[0]
+        cdef const int64_t* places
         cdef Py_ssize_t i, place, n = self.source.shape[0]
         cdef Py_ssize_t source_step = self.source.strides[0], target_step = self.target.strides[0]
-        if places == NULL:
+        if self.places is None:
             for i in range(first, stop):
                 memcpy(target + i * target_step, source + i * source_step, size)
-        elif self.gathers:
+            return
+        places = &self.places[0]
+        if self.gathers:
             for i in range(first, stop):
                 place = places[i] + (n if places[i] < 0 else 0)
                 memcpy(target + i * target_step, source + place * source_step, size)
