@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
@@ -35,6 +35,8 @@ from nnkit.cluster._kmeans.leading import LeadingAxes, lloyd_sweeps, seeding_swe
 from nnkit.cluster._kmeans.medians import Medians
 
 if TYPE_CHECKING:
+    from collections.abc import Callable
+
     from nnkit._core.runtime.types import Doubles, Floats, Ids, Mask
     from nnkit._metrics.metric import Metric
     from nnkit._validation import Columns
@@ -46,6 +48,9 @@ _LEAF_SIZE = 64
 # Lanes of float32 beat the screen on short rows, and on longer ones while the centres are few.
 _SHORT_COLUMNS, _LANE_COLUMNS, _LANE_VALUES = 8, 96, 4500
 _LANE_SEED_COLUMNS = 32
+# Up to this `_search_work`, searching afresh is as fast as bounds are while the centres move far.
+# Codes and bounds then wait for this many assignments, which cost about as much as making them.
+_MOST_SEARCH_WORK, _EARLY_SEARCHES = 16_000, 6
 # The search for distinct rows holds about this many values at once, to bound its memory.
 WINDOW_VALUES = 1 << 20
 
@@ -229,6 +234,8 @@ class DenseData(LocalData):
             return _Search(self._dataset)
         if suits_lanes(k, d):
             return LaneAssigner(self.embedded, *self._frame, k, distance, bounded, self.team)
+        if algorithm == "auto" and _search_work(k, d) <= _MOST_SEARCH_WORK:
+            return _SearchFirst(self._dataset, partial(self.assigner, "elkan", k))
         if self._row_codes is None:
             axes = self._axes.best_for(lloyd_sweeps(k)) if bounded else None
             screen = Screen(*self._frame, by_row=True, as_queries=True, axes=axes)
@@ -264,6 +271,11 @@ def suits_lanes(k: int, d: int) -> bool:
     return d <= _SHORT_COLUMNS or (d <= _LANE_COLUMNS and k * (d + 4) <= _LANE_VALUES)
 
 
+def _search_work(k: int, d: int) -> int:
+    """Return a figure in proportion to the time that `labels_of` takes for a row."""
+    return (d + 16) * (k + 60)
+
+
 def scan_points(data: Dataset, screen: Screen | None = None) -> ScanPoints:
     """Return dense, embedded points, coded in an empty `screen` or any that the metric has."""
     points = data.values
@@ -280,6 +292,20 @@ class _Search:
 
     def assign(self, centres: Floats, labels: Ids) -> None:
         labels[:] = labels_of(self._dataset, centres)
+
+
+class _SearchFirst:
+    """Assigns by `_Search` at first, and then by an assigner that is costly to make."""
+
+    def __init__(self, dataset: Dataset, make: Callable[[], Assigner]) -> None:
+        self._assigner: Assigner = _Search(dataset)
+        self._make, self._n_calls = make, 0
+
+    def assign(self, centres: Floats, labels: Ids) -> None:
+        if self._n_calls == _EARLY_SEARCHES:
+            self._assigner = self._make()
+        self._n_calls += 1
+        self._assigner.assign(centres, labels)
 
 
 class _InMemoryRun:

@@ -69,6 +69,18 @@ def test_other_metrics(metric, seed, d, k):
     assert_allclose(model.transform(X), oracle.distances(centres, X, metric).T, atol=1e-12)
 
 
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+def test_bounds_take_over_from_the_first_searches(metric):
+    X = np.random.default_rng(0).random((1500, 100))
+    auto, plain = (
+        KMeans(12, init=X[:12], max_iter=10, tol=0, metric=metric, algorithm=algorithm).fit(X)
+        for algorithm in ("auto", "lloyd")
+    )
+    assert auto.n_iter_ == 10
+    assert_array_equal(auto.cluster_centers_, plain.cluster_centers_)
+    assert_array_equal(auto.labels_, auto.predict(X))
+
+
 @few_clusters
 @given(st.integers(0, 2**32), st.sampled_from(list(KINDS)), st.sampled_from([1, 3, 20, 97]))
 def test_on_awkward_data_the_algorithms_agree_and_labels_are_predictions(seed, kind, d):
