@@ -69,6 +69,11 @@ def check_where(where: Any, n_ids: int) -> np.ndarray[Any, Any]:
         raise ValueError(
             f"where must be 1-D, one list of ids for all queries, but has shape {array.shape}."
         )
+    if len(array) == n_ids > 2 and array.min() >= 0 and array.max() <= 1:
+        raise ValueError(
+            "where has a 0 or a 1 for each id, but integers are read as the ids allowed. "
+            "For a mask, pass where.astype(bool)."
+        )
     return array.astype(np.int64)  # too large an id turns negative, and so is still not found
 
 

@@ -146,6 +146,11 @@ def test_filters_by_id(make, ids):
             index.query(X, where=wrong)
 
 
+def test_a_mask_of_integers_is_not_taken_for_ids(make):
+    with pytest.raises(ValueError, match=r"astype\(bool\)"):
+        make(X).query(X, where=[0, 0, 1, 1])
+
+
 def test_a_few_ids_cost_no_pass_over_the_rest():
     """Any such pass in NumPy would allocate in proportion to the index."""
     rng = np.random.default_rng(0)
