@@ -53,7 +53,7 @@ class KDTree:
     leafsize, compact_nodes, balanced_tree
         Have no effect: they tune SciPy's layout, and this tree chooses its own.
     copy_data : bool, default False
-        Whether the attribute `data` must be a copy. The tree always has points of its own.
+        Has no effect: the tree never shares memory with its input.
     boxsize : float or array-like of shape (m,), optional
         The sides of a periodic box, with 0 for an open column. Points outside it are wrapped.
 
@@ -102,32 +102,39 @@ class KDTree:
         boxsize: ArrayLike | None = None,
     ) -> None:
         self.leafsize = check_count(leafsize, "leafsize")
-        self._index(data, boxsize, bool(copy_data), False)
+        self._index(data, boxsize, lazy=False)
 
-    def _index(self, data: ArrayLike, boxsize: ArrayLike | None, copy: bool, lazy: bool) -> None:
+    def _index(self, data: ArrayLike, boxsize: ArrayLike | None, *, lazy: bool) -> None:
         params = None if boxsize is None else {"boxsize": boxsize}
         dataset = check_dataset(data, "euclidean", 2, params, None)
         if lazy and dataset.is_ours:  # the rows become `data`, so the engine may not keep them
             dataset = dataset._replace(is_ours=False)
         self._engine = TreeEngine(dataset, one_off=True, lazy=lazy)
         self._views: dict[tuple[float, int | None], TreeEngine] = {(2, None): self._engine}
-        self.data: Doubles = dataset.values.astype(np.float64, copy=copy)
-        self.n, self.m = self.data.shape
+        if lazy or dataset.metric.is_periodic:  # the engine holds wrapped points
+            self.data = dataset.values.astype(np.float64, copy=not lazy)
+        self.n, self.m = dataset.values.shape
         self.boxsize = None if boxsize is None else dataset.metric.params["boxsize"].copy()
 
     def __getstate__(self) -> dict[str, Any]:
         # A subclass may have attributes of its own.
         rebuilt = ("_engine", "_views", "indices", "size", "mins", "maxes")
         state = dict(vars(self))  # to which another thread may be adding
+        state["data"] = self.data
         return with_version({name: x for name, x in state.items() if name not in rebuilt})
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         check_version(state)
         vars(self).update(state)
-        self._index(self.data, self.boxsize, False, True)
+        self._index(self.data, self.boxsize, lazy=True)
 
     def __repr__(self) -> str:
         return f"<spatial.{type(self).__name__}: {self.n:,} points of {self.m} columns>"
+
+    @cached_property
+    def data(self) -> Doubles:
+        """The points, as they were given."""
+        return np.asarray(self._engine.rows_at(slice(None)), np.float64)
 
     @cached_property
     def mins(self) -> Doubles:

@@ -191,10 +191,11 @@ def test_any_container_gives_the_same_answers_and_the_tree_owns_its_points():
     rows = narrow.astype(np.float64)
     made = [KDTree(x) for x in (rows, narrow, pd.DataFrame(narrow), np.asfortranarray(narrow))]
     expected, pairs = made[0].query(Y, 3), made[0].query_ball_tree(made[0], 0.1)
-    copied = KDTree(rows, copy_data=True)
+    copied = KDTree(rows, boxsize=0.5)
     rows[:] = 0
     np.testing.assert_array_equal(copied.data, narrow)
-    for tree in made:
+    for tree in (*made, pickle.loads(pickle.dumps(made[0]))):
+        np.testing.assert_array_equal(tree.data, narrow)
         oracle.assert_same(tree.query(pd.DataFrame(Y), 3), expected)
         assert tree.query_ball_tree(made[0], 0.1) == pairs
 
