@@ -76,6 +76,9 @@ class SpectralClustering(ClusterMixin, DistanceEstimator):
         Clusters are numbered in the order of their first rows.
     eigenvalues_ : ndarray of shape (n_components + 1,)
         The Laplacian's smallest eigenvalues. A wide gap after the k-th suggests k clusters.
+    embedding_ : ndarray of shape (n, n_components)
+        The eigenvectors, in which the rows are clustered. The first are constant on each
+        unconnected part. A row is 0 if it has no edge, or if its part has no eigenvector here.
     affinity_matrix_ : ndarray or sparse matrix of shape (n, n)
         In a graph of neighbours, a row's later copies are linked only to it.
     gamma_ : float
@@ -184,7 +187,8 @@ class SpectralClustering(ClusterMixin, DistanceEstimator):
         is_stray = ~linked & (distinct.counts < min(self.n_neighbors, data.n_rows / (4 * k)))
         sizes[parts[is_stray & (np.count_nonzero(~is_stray) >= k)]] = 0
         n_parts = int(np.count_nonzero(sizes))
-        inside = np.isin(parts, np.argsort(-sizes, kind="stable")[: min(n_parts, k)])
+        largest = np.argsort(-sizes, kind="stable")[:n_parts]
+        inside, embedding = np.isin(parts, largest[:k]), np.zeros((len(parts), width))
 
         labels, self.eigenvalues_ = parts.copy(), np.zeros(min(width + 1, len(parts)))
         if (n_parts <= width or n_parts < k) and linked.any():
@@ -199,12 +203,16 @@ class SpectralClustering(ClusterMixin, DistanceEstimator):
             values, vectors = laplacian.lowest(max(n_more, 1), tol, rng)
             values *= 1 if is_normalised else unit
             self.eigenvalues_ = np.append(np.zeros(n_parts), values)[: width + 1]
+            used = np.hstack([laplacian.null_vectors(), vectors[:, : max(width - n_parts, 0)]])
+            embedding[linked, : used.shape[1]] = used[:, :width]
             if len(parts) <= k:
                 labels = np.arange(len(parts))
             elif n_parts < k:
-                used = [laplacian.null_vectors(), vectors[:, : max(width - n_parts, 0)]]
-                found = self._assign(np.hstack(used), k - n_parts + n_linked, rng)
-                labels[linked] = len(sizes) + found
+                labels[linked] = len(sizes) + self._assign(used, k - n_parts + n_linked, rng)
+        else:
+            for column, part in zip(embedding.T, largest, strict=False):
+                column[(parts == part) & linked] = sizes[part] ** -0.5
+        self.embedding_ = embedding[distinct.places]
         if not inside.all():
             labels[~inside] = _adopted(data, distinct, parts, inside, labels)
         self.labels_ = by_first_row(labels, len(sizes) + k, self._team())[labels][distinct.places]

@@ -25,6 +25,20 @@ def test_eigenvalues_are_the_laplacians(form, affinity, n, d):
     assert_allclose(model.eigenvalues_, expected[:6], 1e-4, 1e-9)
 
 
+def test_the_embedding_holds_the_eigenvectors():
+    X = np.random.default_rng(0).random((120, 2))
+    model = SpectralClustering(3, laplacian="unnormalized", random_state=0).fit(X)
+    vectors = model.embedding_
+    images = laplacian(model.affinity_matrix_) @ vectors
+    assert_allclose(images, vectors * model.eigenvalues_[:3], atol=1e-3)
+    assert np.linalg.matrix_rank(vectors) == 3
+    parts = np.vstack([X, X[:60] + 10, X[:40] + 30, X[:1]])
+    vectors = SpectralClustering(2).fit(parts).embedding_
+    assert_array_equal(
+        vectors > 0, np.repeat([[1, 0], [0, 1], [0, 0], [1, 0]], [120, 60, 40, 1], 0)
+    )
+
+
 def test_a_factorised_matrix_gives_the_same_bits_on_any_threads():
     X = np.random.default_rng(0).random((500, 1))
     found = []
