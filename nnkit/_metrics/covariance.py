@@ -8,7 +8,15 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from nnkit._core.metric.offsets import powers, products
-from nnkit._validation import as_floats
+from nnkit._validation import (
+    LEAST_ORDINARY,
+    as_floats,
+    least_fill,
+    magnitude_of,
+    may_hold_fills,
+    row_magnitudes,
+    top_magnitudes,
+)
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterator
@@ -27,8 +35,20 @@ def _batches(rows: Values, team: Team) -> Iterator[Floats]:
     return (as_floats(rows[i : i + step], "X", team)[0] for i in range(0, len(rows), step))
 
 
+def _ordinary(rows: Values, team: Team) -> Values:
+    """Return the rows that hold no fill value, unless that leaves too few."""
+    magnitude = max((magnitude_of(x, team) for x in _batches(rows, team)), default=0)
+    if not may_hold_fills(magnitude):
+        return rows
+    if (least := least_fill(top_magnitudes(x, magnitude) for x in _batches(rows, team))) == np.inf:
+        return rows
+    kept = np.concatenate([row_magnitudes(x) < least for x in _batches(rows, team)])
+    return rows[kept] if np.count_nonzero(kept) >= LEAST_ORDINARY else rows
+
+
 def _about_mean(add_up: Callable[..., Doubles], rows: Values, name: str, team: Team) -> Doubles:
     """Return an unbiased moment. Rows first lose the first, which leaves a constant column 0."""
+    rows = _ordinary(rows, team)
     if (n := len(rows)) < 2:
         raise ValueError(f"{name} cannot be derived from n_samples={n}. Give it in metric_params.")
     first, zeros = as_floats(rows[:1], "X")[0][0].astype(np.float64), np.zeros(rows.shape[1])

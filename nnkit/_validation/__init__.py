@@ -9,6 +9,14 @@ from nnkit._validation._bits import (
 )
 from nnkit._validation._blocks import joint_magnitude, measure_block
 from nnkit._validation._cells import Cells, has_gaps, is_gap, read_cells
+from nnkit._validation._fills import (
+    FILL_RATIO,
+    LEAST_ORDINARY,
+    least_fill,
+    may_hold_fills,
+    row_magnitudes,
+    top_magnitudes,
+)
 from nnkit._validation._ids import (
     ID_LIMIT,
     IdCollection,
@@ -69,9 +77,11 @@ from nnkit._validation._tables import (
 )
 
 __all__ = [
+    "FILL_RATIO",
     "GREATEST_MAGNITUDE",
     "ID_LIMIT",
     "LEAST_MAGNITUDE",
+    "LEAST_ORDINARY",
     "NARROW_DTYPES",
     "Bits",
     "Cells",
@@ -121,11 +131,15 @@ __all__ = [
     "is_sparse",
     "joint_magnitude",
     "latitude_column",
+    "least_fill",
     "magnitude_of",
+    "may_hold_fills",
     "measure_block",
     "names_clash",
     "narrowed",
     "pack_binary",
     "read_cells",
+    "row_magnitudes",
+    "top_magnitudes",
     "unnamed_rows",
 ]

@@ -20,9 +20,8 @@ from nnkit._linalg.principal import principal_axes
 from nnkit._linalg.serial import serial_blas
 from nnkit._names import public
 from nnkit._progress import counted
-from nnkit._streaming import ArrayBlocks
+from nnkit._streaming import ArrayBlocks, Blocks
 from nnkit._validation import (
-    Columns,
     check_choice,
     check_count,
     check_positive,
@@ -30,6 +29,7 @@ from nnkit._validation import (
     check_seed,
     check_table,
 )
+from nnkit.decomposition._fills import without_fills
 from nnkit.decomposition._linear import Decomposition
 
 if TYPE_CHECKING:
@@ -45,6 +45,8 @@ if TYPE_CHECKING:
 @public
 class FastICA(Decomposition):
     """Unmix the columns into sources that are as independent as possible.
+
+    Rows that hold a fill value such as 1e20 are left out of the fit, with a warning.
 
     Parameters
     ----------
@@ -145,7 +147,8 @@ class FastICA(Decomposition):
         check_choice(self.whiten_solver, "whiten_solver", ("svd", "eigh"))
         check_count(self.max_iter, "max_iter")
         check_real(self.tol, "tol", 0)
-        values, columns, _ = self._check_training(X, 2)
+        data = without_fills(ArrayBlocks(*self._check_training(X, 2)[:2], self._team()))[0]
+        values = data.array
         n, d = values.shape
         colouring: Floats
         if self.whiten is False:
@@ -158,7 +161,7 @@ class FastICA(Decomposition):
             self.mean_, self.whitening_ = np.zeros(d), np.eye(d)
         else:
             check_choice(self.whiten, "whiten", ("unit-variance", "arbitrary-variance"))
-            white, colouring = self._whiten(values, columns.magnitude)
+            white, colouring = self._whiten(data)
 
         step, start = self._step(white, len(white) if parallel else 1), self._start(len(white))
         W, self.n_iter_, change = (self._together if parallel else self._in_turn)(step, start)
@@ -176,11 +179,11 @@ class FastICA(Decomposition):
         self.whitening_ = self.whitening_ / (1 if self.whiten is False else math.sqrt(n))
         return self
 
-    def _whiten(self, values: Floats, magnitude: float) -> tuple[Floats, Floats]:
+    def _whiten(self, data: Blocks) -> tuple[Floats, Floats]:
         """Return the data with unit covariance, by column, and the matrix that undoes that."""
+        values = data.array
         n, most = len(values), min(values.shape)
         k = None if self.n_components is None else check_count(self.n_components, "n_components")
-        data = ArrayBlocks(values, Columns(values.shape[1], None, magnitude), self._team())
         for wanted in (min(k or most, most), most):
             self.mean_, axes, lengths, _ = principal_axes(data, wanted)
             spreads = lengths / math.sqrt(n)

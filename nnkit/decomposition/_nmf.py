@@ -16,7 +16,9 @@ from nnkit._core.system.limits import require_memory
 from nnkit._estimators.protocol import all_or_nothing
 from nnkit._names import public
 from nnkit._progress import counted
+from nnkit._streaming import ArrayBlocks
 from nnkit._validation import (
+    FILL_RATIO,
     check_choice,
     check_count,
     check_flag,
@@ -26,10 +28,13 @@ from nnkit._validation import (
     check_share,
     check_table,
     column_names,
+    is_sparse,
+    row_magnitudes,
 )
 from nnkit.decomposition import _nmf_solvers as solvers
+from nnkit.decomposition._fills import without_fills
 from nnkit.decomposition._linear import Decomposition
-from nnkit.decomposition._nmf_data import Dense, Sparse, rescaled, scaled
+from nnkit.decomposition._nmf_data import Dense, Sparse, refuse_negative, rescaled, scaled
 from nnkit.decomposition._nmf_start import start
 
 if TYPE_CHECKING:
@@ -48,6 +53,8 @@ _ROUGH_ERROR = 0.2
 @public
 class NMF(Decomposition):
     """Approximate non-negative data, dense or sparse, as ``W @ H`` with no negative entry.
+
+    Rows that hold a fill value such as 1e20 are left out of the fit, with a warning.
 
     Parameters
     ----------
@@ -189,7 +196,12 @@ class NMF(Decomposition):
     def _fit(self, X: Any, W: Any, H: Any, final: bool) -> Floats:
         solve, tol = self._solver(), check_real(self.tol, "tol", 0)
         values, columns, _ = self._check_training(X)
-        data = scaled(values, columns.magnitude, self._team())
+        ordinary, kept = without_fills(ArrayBlocks(values, columns, self._team()))
+        if kept is not None:
+            refuse_negative(values)
+            self._magnitude = ordinary.columns.magnitude
+            W = np.asarray(W)[kept] if np.shape(W)[:1] == kept.shape else W
+        data = scaled(ordinary.array, ordinary.columns.magnitude, self._team())
         iterates = solve(data, *self._start(data, W, H), *self._penalties(data))
         # A fit that is nearly exact may improve by a steady share for ever. So its error counts
         # as at least that of a rough fit.
@@ -218,6 +230,8 @@ class NMF(Decomposition):
             self.reconstruction_err_ = (
                 math.sqrt(2 * solvers.divergence(data, Wt, H)) * 2.0**data.exponent
             )
+        if final and kept is not None:
+            return self._transform(values, columns.magnitude)
         return _unscaled(data, Wt.T)
 
     def _solver(self) -> Any:
@@ -290,7 +304,28 @@ class NMF(Decomposition):
         -------
         ndarray of shape (m, n_components_)
         """
-        values, magnitude = self._check_new(X)
+        return self._transform(*self._check_new(X))
+
+    def _transform(self, values: Floats, magnitude: float) -> Floats:
+        """Return the amounts. Rows far larger than the training rows do not set the scale."""
+        usual = self._magnitude
+        if not 0 < FILL_RATIO * usual < magnitude:
+            return self._amounts_at(values, magnitude)
+        refuse_negative(values)
+        sizes = row_magnitudes(values)
+        # A row's amounts are in proportion to it, so it is shrunk, and they are enlarged again.
+        factors = np.where(sizes > FILL_RATIO * usual, sizes / usual, 1)[:, None]
+        shrunk: Any = values.copy()
+        if is_sparse(shrunk):
+            shrunk.data /= np.repeat(factors, np.diff(shrunk.indptr))
+        else:
+            shrunk /= factors
+        amounts = self._amounts_at(shrunk, max(usual, (sizes / factors[:, 0]).max())) * factors
+        if amounts.max() > np.finfo(values.dtype).max:
+            raise ValueError("The result is too large for float32. Pass X as float64.")
+        return amounts.astype(values.dtype)
+
+    def _amounts_at(self, values: Floats, magnitude: float) -> Floats:
         data = scaled(values, magnitude, self._team())
         H = padded_zeros(self.components_.shape, data.dtype)
         return _unscaled(data, self._amounts(data, rescaled(self.components_, -data.exponent, H)).T)

@@ -32,7 +32,13 @@ def scaled(values: Any, magnitude: float, team: Team) -> Dense | Sparse:
     return (Dense if isinstance(values, np.ndarray) else Sparse)(values, exponent, team)
 
 
-def _refuse_negative(values: Any) -> NoReturn:
+def refuse_negative(values: Any) -> None:
+    """Refuse a negative entry, by its place among these rows."""
+    if values.min() < 0:
+        _raise_negative(values)
+
+
+def _raise_negative(values: Any) -> NoReturn:
     row, column = np.unravel_index(values.argmin(), values.shape)
     raise ValueError(
         f"Negative values in data passed to NMF: X has {values[row, column]:g} at row {row}, "
@@ -94,7 +100,7 @@ class Dense(_Scaled):
         super().__init__(values, exponent, team)
         self.X, self.sizes, has_negative = scaled_copy(values, 4.0**-exponent, team)
         if has_negative:
-            _refuse_negative(values)
+            _raise_negative(values)
 
     def times(self, H: Floats) -> Floats:
         """Return H X'."""
@@ -129,7 +135,7 @@ class Sparse(_Scaled):
     def __init__(self, values: Any, exponent: int, team: Team) -> None:
         super().__init__(values, exponent, team)
         if values.data.min(initial=0) < 0:
-            _refuse_negative(values)
+            _raise_negative(values)
         entries = rescaled(values.data, -2 * exponent, np.empty_like(values.data))
         self._matrix = sparse.csr_array((entries, values.indices, values.indptr), values.shape)
         self._rows, self.sizes = SparseProduct(self._matrix, team), row_moments(self._matrix, team)

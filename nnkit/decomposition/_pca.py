@@ -17,6 +17,7 @@ from nnkit._linalg.sparse_axes import squared_lengths
 from nnkit._names import public
 from nnkit._streaming import Block, Blocks
 from nnkit._validation import check_choice, check_count, check_flag
+from nnkit.decomposition._fills import without_fills
 from nnkit.decomposition._linear import SingularDecomposition
 from nnkit.decomposition._rank import likeliest_rank
 
@@ -36,9 +37,12 @@ _IN_SUBSPACE = 1e-12
 class PCA(SingularDecomposition):
     """Project rows onto the axes along which they vary most.
 
-    The answer is that of a float64 SVD, however far the data is from the origin and however small
-    its components are. The way to it is chosen from the data. A large memory-mapped array is read
-    in blocks, and sparse rows are centred without being made dense.
+    The answer is that of a float64 SVD, however far the data is from the origin, for components
+    down to a billionth of the first. A large memory-mapped array is read in blocks, and sparse rows
+    are centred without being made dense.
+
+    Rows that hold a fill value such as 1e20 are left out of the fit, with a warning. But fill
+    values in one column take a component, if ``n_components`` is a count and ``whiten`` is off.
 
     Parameters
     ----------
@@ -126,7 +130,10 @@ class PCA(SingularDecomposition):
     @all_or_nothing
     def _fit(self, X: ArrayLike) -> Blocks:
         self._check_options()
-        data = self._blocks_to_fit(X, 2)
+        table = self._blocks_to_fit(X, 2)
+        # Whitening, and choosing how many components to keep, compare each with the first.
+        is_plain = not self.whiten and isinstance(self.n_components, Integral | None)
+        data = without_fills(table, unless_one_column=is_plain)[0]
         n, most = data.n_rows, min(data.n_rows, data.columns.width)
         found = principal_axes(data, self._wanted(most))
         if self.n_components == "mle":
@@ -138,7 +145,7 @@ class PCA(SingularDecomposition):
         self.explained_variance_ratio_ = np.square(found.lengths / (total or 1))
         left = max(1 - self.explained_variance_ratio_.sum(), 0) * (total / math.sqrt(n - 1)) ** 2
         self.noise_variance_ = left / (most - len(found.axes)) if len(found.axes) < most else 0.0
-        return data
+        return table
 
     def _check_options(self) -> None:
         check_flag(self.whiten, "whiten")

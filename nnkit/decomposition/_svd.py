@@ -12,6 +12,7 @@ from nnkit._estimators.protocol import all_or_nothing
 from nnkit._linalg.principal import principal_axes, projected
 from nnkit._names import public
 from nnkit._validation import check_choice, check_count
+from nnkit.decomposition._fills import without_fills
 from nnkit.decomposition._linear import SingularDecomposition
 
 if TYPE_CHECKING:
@@ -31,6 +32,8 @@ class TruncatedSVD(SingularDecomposition):
     On TF-IDF this is latent semantic analysis. It shares `PCA`'s solvers, which run until their
     residuals are small, so the answer is that of a float64 SVD and needs no seed. Sparse rows are
     never made dense, and a large memory-mapped array is read in blocks.
+
+    Fill values such as 1e20 are treated as by `PCA`.
 
     Parameters
     ----------
@@ -105,7 +108,8 @@ class TruncatedSVD(SingularDecomposition):
     def _fit(self, X: ArrayLike) -> Blocks:
         check_choice(self.algorithm, "algorithm", ("randomized", "arpack"))
         self._check_unused(self.n_iter, "n_iter")
-        data = self._blocks_to_fit(X, 1)
+        table = self._blocks_to_fit(X, 1)
+        data = without_fills(table, unless_one_column=True)[0]
         n, k = data.n_rows, check_count(self.n_components, "n_components", data.columns.width)
         mean, self.components_, lengths, total = principal_axes(data, min(k, n), centred=False)
         # Lengths about the mean, as shares of those about the origin.
@@ -119,7 +123,7 @@ class TruncatedSVD(SingularDecomposition):
         spreads, self.singular_values_ = lengths * np.sqrt(shares), lengths
         self.explained_variance_ = np.square(spreads / np.sqrt(n))
         self.explained_variance_ratio_ = np.square(spreads / (total or np.inf))
-        return data
+        return table
 
     def transform(self, X: ArrayLike) -> Floats:
         """Return each row's coordinates along the components.

@@ -93,8 +93,8 @@ def knn_graph(
         As for `knn`, or ``"precomputed"``. Each row of a sparse matrix must then store k others.
     method : {"exact", "approximate"}, default "exact"
         The approximate method finds at least 95% of the neighbours, as measured on a sample.
-        It gives the exact graph wherever that is as fast, for sparse data, and for the Manhattan,
-        Chebyshev and Minkowski metrics.
+        It gives the exact graph wherever that is as fast, for sparse data, and for the metrics
+        that `IVFIndex` does not take.
     random_state : None, int, Generator or RandomState
         A seed gives the same approximate graph for any ``n_jobs``.
     n_jobs, verbose

@@ -124,15 +124,16 @@ def test_rounding_rows(template, seed, step):
     check(template, step * np.round(X / step), np.tile(Y, 4))
 
 
-# NMF finds a local optimum of the squared error, and beside a pile that is seldom the best one.
-@pytest.mark.parametrize("template", [e for e in ESTIMATORS if type(e) is not nnkit.NMF], ids=repr)
+@pytest.mark.filterwarnings("ignore:X has fill values")
+@each_estimator
 @few
 @given(seeds, st.sampled_from([99_999, 1e9, 1e20, 3.4e38]), st.sampled_from([30, 500]))
 def test_a_far_pile_of_fill_values(template, seed, fill, n_filled):
     X = np.vstack([blobs(np.random.default_rng(seed), template), np.full((n_filled, 3), fill)])
-    if isinstance(template, nnkit.FastICA | nnkit.PCA | nnkit.TruncatedSVD):
-        # By definition the pile takes a component, and float64 must hold the rest beside it.
-        template, X = clone(template).set_params(n_components=3), np.minimum(X, 99_999)
+    if isinstance(template, nnkit.FastICA | nnkit.PCA) and fill < 1e9:
+        template = clone(template).set_params(n_components=3)  # the pile takes one
+    elif isinstance(template, nnkit.NMF):  # three columns leave it no component to take
+        X[N:] = max(fill, 1e9)
     check(template, X, np.append(Y, np.full(n_filled, 3)), 4)
 
 

@@ -7,6 +7,7 @@ instead, since a ratio to an infinite density would make every score 0 or 1.
 
 from __future__ import annotations
 
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -20,6 +21,9 @@ from nnkit.cluster._density.tree import CondensedTree
 if TYPE_CHECKING:
     from nnkit._core.runtime.team import Team
     from nnkit._core.runtime.types import Doubles, Ids, Mask
+
+# A pile is of fill values if it is this many times as far from the other rows as they are wide.
+_REMOTE = 1e3
 
 
 class ClusterTree:
@@ -35,10 +39,24 @@ class ClusterTree:
         self.lowest = flat.least_heights(self.parents, self.births, self.homes, self.exits, team)
         self._team = team
 
+    @cached_property
+    def _roots(self) -> Mask:
+        """Mark the root, and each cluster that would be the root but for piles of fill values."""
+        marks = np.zeros(len(self.parents), np.bool)
+        marks[node := 0] = True
+        while True:
+            children = 1 + np.flatnonzero(self.parents[1:] == node)
+            others = children[self.lowest[children] < np.inf]
+            if len(others) != 1 or others[0] not in self.parents:
+                return marks
+            if not self.births[node := others[0]] > _REMOTE * self.deaths[node]:
+                return marks
+            marks[node] = True
+
     def most_stable(self, most_points: float, with_root: bool) -> Mask:
         """Mark the clusters that are at least as stable as the best choice of their descendants."""
         eligible = self.sizes <= most_points
-        eligible[0] &= with_root
+        eligible[self._roots] &= with_root
         return flat.most_stable(self.parents, self.stabilities, eligible)
 
     def leaves(self, with_root: bool) -> Mask:
@@ -52,7 +70,7 @@ class ClusterTree:
 
         A marked cluster that splits off below epsilon first passes its mark to its parent.
         """
-        passing = (self.births < epsilon) & ((self.parents > 0) | with_root)
+        passing = (self.births < epsilon) & (~self._roots[self.parents] | with_root)
         return flat.highest_marked(self.parents, marks, passing)
 
     def flatten(self, owners: Ids, epsilon: float) -> tuple[Ids, Doubles, Doubles, CondensedTree]:
