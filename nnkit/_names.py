@@ -4,14 +4,20 @@ Editors and type checkers read those stubs too. A program pays only for what it 
 """
 
 import sys
+import threading
 from collections.abc import Callable
 from functools import cache
 from importlib import import_module
 from typing import TypeVar
 
+from nnkit._core.system.forks import around_fork
+
 _Class = TypeVar("_Class", bound=type)
 # The names in these modules are found only in their own package, and not in `nnkit` itself.
 _APART = ("nnkit.distributed", "nnkit.spatial", "nnkit.neighbors._trees")
+# Threads that import different parts of scikit-learn at once can deadlock, so they take turns.
+_loading = [threading.RLock()]
+around_fork(after_in_child=lambda: _loading.append(threading.RLock()))
 
 
 @cache
@@ -49,7 +55,8 @@ def load_lazily(package: str) -> tuple[Callable[[str], object], Callable[[], lis
         home = homes(package)[name]
         if home == package:
             return import_module(f"{package}.{name}")
-        value = vars(sys.modules[package])[name] = getattr(import_module(home), name)
+        with _loading[-1]:
+            value = vars(sys.modules[package])[name] = getattr(import_module(home), name)
         return value
 
     return find, lambda: sorted(homes(package))

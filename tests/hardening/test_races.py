@@ -145,9 +145,9 @@ def test_threads_race_to_load_the_public_names():
         from racing import together
         import nnkit
 
-        names = ["BruteForce", "KDTree", "knn_graph", "pairwise_distances", "show_config"]
-        found = together([partial(getattr, nnkit, name) for name in names * 2])
-        assert [x.__name__ for x in found] == names * 2
+        names = nnkit.__all__
+        found = together([partial(getattr, nnkit, name) for name in names])
+        assert [x.__name__ for x in found] == names
     """)
 
 

@@ -1,4 +1,3 @@
-# cython: binding=False
 """A lock that readers share and a writer holds alone, with or without the GIL.
 
 A reader counts itself in and then looks for writers, and a writer does the reverse, so at least one
@@ -233,7 +232,6 @@ cdef class SharedLock:
 
 @cython.final
 @cython.no_gc
-@cython.freelist(8)
 cdef class Turn:
     """One use of a lock, for one `with` statement.
 
