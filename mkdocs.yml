@@ -7,20 +7,22 @@ validation:
 
 nav:
   - index.md
-  - search.md
-  - metrics.md
-  - learners.md
-  - clustering.md
-  - reduction.md
-  - real-data.md
-  - large.md
-  - plots.md
-  - scikit-learn.md
+  - Guide:
+      - search.md
+      - metrics.md
+      - learners.md
+      - clustering.md
+      - reduction.md
+      - real-data.md
+      - large.md
+      - plots.md
+      - scikit-learn.md
   - reference.md
-  - exactness.md
   - performance.md
-  - format.md
-  - architecture.md
+  - Internals:
+      - exactness.md
+      - format.md
+      - architecture.md
 
 plugins:
   - search
