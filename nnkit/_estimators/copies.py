@@ -98,14 +98,16 @@ class Distinct(NamedTuple):
         return all_ends, np.append(take(own, places, team), heights)
 
     def full_graph(self, graph: Any) -> Any:
-        """Turn a sparse graph of distinct rows into one of all, each copy tied to its first."""
+        """Turn a CSR graph of the ascending `rows` into one of all, each copy tied to its first."""
         if not self.has_copies:
             return graph
-        edges, n = graph.tocoo(), len(self.places)
-        ends, weights = self.with_copies(np.column_stack(edges.coords), edges.data, np.ones(n))
-        ties = slice(n - len(self.rows))
-        ends, weights = np.vstack([ends, ends[ties, ::-1]]), np.append(weights, weights[ties])
-        return sparse.csr_array((weights, tuple(ends.T)), (n, n), graph.dtype)
+        n, rows = len(self.places), self.rows.astype(graph.indices.dtype)
+        offsets = graph.indptr[np.searchsorted(rows, np.arange(n + 1))]
+        spread = sparse.csr_array((graph.data, rows[graph.indices], offsets), (n, n))
+        copies = np.flatnonzero(self.leaders != np.arange(n)).astype(rows.dtype)
+        ends = copies, rows[self.places[copies]]
+        ties = sparse.csr_array((np.ones(len(copies), graph.dtype), ends), (n, n))
+        return spread + (ties + ties.T)
 
 
 def coordinate_order(points: Floats) -> Ids:

@@ -120,8 +120,12 @@ def _drawn_in(points: Floats, team: Team) -> Floats:
     radii = own_distances(
         Distance("squares", "root", d), points, middle, np.zeros(n, np.int64), team
     )
-    shares = _kept_shares(radii)
-    return points if shares is None else np.asarray((points - middle) * shares[:, None])
+    if (shares := _kept_shares(radii)) is None:
+        return points
+    drawn, far = points.copy(), np.flatnonzero(shares < 1)
+    for rows in np.array_split(far, len(far) // block_rows(d) + 1):
+        drawn[rows] = middle + (points[rows] - middle) * shares[rows, None]
+    return drawn
 
 
 def _sparse_drawn_in(points: Sparse) -> Sparse:

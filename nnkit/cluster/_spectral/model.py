@@ -179,6 +179,7 @@ class SpectralClustering(ClusterMixin, DistanceEstimator):
         distinct, affinities = self._affinities(data, graph)
         self.affinity_matrix_ = configured(distinct.full_graph(affinities))
         weights, unit = edges_of(affinities, self._team())
+        del affinities
         components = components_of(weights)
         parts = components.labels
         sizes, linked = np.bincount(parts, distinct.counts), np.bincount(parts)[parts] > 1
