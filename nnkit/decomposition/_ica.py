@@ -14,6 +14,7 @@ from nnkit._core.linalg.ica import FixedPoint
 from nnkit._core.linalg.moving import copied
 from nnkit._core.linalg.products import padded_zeros
 from nnkit._core.linalg.projection import project
+from nnkit._estimators.fills import without_fills
 from nnkit._estimators.protocol import all_or_nothing
 from nnkit._linalg.orthogonal import nearest_orthonormal
 from nnkit._linalg.principal import principal_axes
@@ -29,7 +30,6 @@ from nnkit._validation import (
     check_seed,
     check_table,
 )
-from nnkit.decomposition._fills import without_fills
 from nnkit.decomposition._linear import Decomposition
 
 if TYPE_CHECKING:

@@ -13,6 +13,7 @@ from sklearn.exceptions import ConvergenceWarning
 from nnkit._core.linalg.nmf import LEAST_ENTRY
 from nnkit._core.linalg.products import padded_zeros
 from nnkit._core.system.limits import require_memory
+from nnkit._estimators.fills import without_fills
 from nnkit._estimators.protocol import all_or_nothing
 from nnkit._names import public
 from nnkit._progress import counted
@@ -32,7 +33,6 @@ from nnkit._validation import (
     row_magnitudes,
 )
 from nnkit.decomposition import _nmf_solvers as solvers
-from nnkit.decomposition._fills import without_fills
 from nnkit.decomposition._linear import Decomposition
 from nnkit.decomposition._nmf_data import Dense, Sparse, refuse_negative, rescaled, scaled
 from nnkit.decomposition._nmf_start import start

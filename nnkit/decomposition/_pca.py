@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Self, cast
 import numpy as np
 
 from nnkit._core.linalg.products import padded, padded_zeros, product
+from nnkit._estimators.fills import without_fills
 from nnkit._estimators.protocol import all_or_nothing
 from nnkit._linalg.principal import principal_axes, projected
 from nnkit._linalg.serial import serial_blas
@@ -17,7 +18,6 @@ from nnkit._linalg.sparse_axes import squared_lengths
 from nnkit._names import public
 from nnkit._streaming import Block, Blocks
 from nnkit._validation import check_choice, check_count, check_flag
-from nnkit.decomposition._fills import without_fills
 from nnkit.decomposition._linear import SingularDecomposition
 from nnkit.decomposition._rank import likeliest_rank
 

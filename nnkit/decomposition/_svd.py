@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
+from nnkit._estimators.fills import without_fills
 from nnkit._estimators.protocol import all_or_nothing
 from nnkit._linalg.principal import principal_axes, projected
 from nnkit._names import public
 from nnkit._validation import check_choice, check_count
-from nnkit.decomposition._fills import without_fills
 from nnkit.decomposition._linear import SingularDecomposition
 
 if TYPE_CHECKING:

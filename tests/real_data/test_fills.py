@@ -69,6 +69,19 @@ def test_fill_values_in_one_column(kind):
         assert_allclose(places[:N], template.fit_transform(WINE), atol=1e-12)
 
 
+@pytest.mark.parametrize("metric", ["euclidean", "chebyshev"])
+def test_choosing_k(metric):
+    X = filled("cells")[::-1]
+    expected = nnkit.choose_k(X[4:], range(2, 5), metric=metric, random_state=0)
+    with pytest.warns(UserWarning, match="fill values"):
+        choice = nnkit.choose_k(X, range(2, 5), metric=metric, random_state=0)
+    assert_allclose(choice.scores, expected.scores)
+    assert_array_equal(choice.model.labels_[4:], expected.model.labels_)
+    assert_array_equal(choice.model.labels_, choice.model.predict(X))
+    if metric == "chebyshev":
+        assert_array_equal(X[choice.model.medoid_indices_], choice.model.cluster_centers_)
+
+
 def test_a_table_in_blocks_is_refused():
     with pytest.raises(ValueError, match=f"300 of its rows, starting with row {N}"):
         nnkit.distributed.PCA(3).fit(da.from_array(filled("pile"), (150, -1)))

@@ -104,7 +104,8 @@ def choose_k(
 ) -> KChoice:
     """Cluster with each candidate number of clusters, and choose one.
 
-    The model is `KMeans` if that takes the metric, and otherwise `KMedoids`.
+    The model is `KMeans` if that takes the metric, and otherwise `KMedoids`. Rows that hold a fill
+    value such as 1e20 are left out of the fits, with a warning, and then take the nearest label.
 
     Parameters
     ----------
@@ -154,7 +155,8 @@ def choose_k(
     candidates = check_candidates(ks, "ks")
     if not candidates or candidates[-1] < 2:
         raise ValueError("ks must hold a candidate of at least 2.")
-    fits = fits_of(X, metric, p, metric_params, n_jobs)
+    whole = fits_of(X, metric, p, metric_params, n_jobs)
+    fits = whole if (ordinary := whole.ordinary_rows()) is None else whole.part(ordinary)
     most = fits.n_rows // 2 if method == "cv" else fits.n_rows - 1
     if candidates[-1] > most:
         raise ValueError(f"ks goes up to {candidates[-1]}, but X has rows for only {most}.")
@@ -171,7 +173,9 @@ def choose_k(
     weak = k in (1, candidates[-1]) or not study.is_clear(chosen)
     if not weak and 2 < k == candidates[0]:
         weak = study.silhouette(fits, study.fit(fits, k - 1)) > study.silhouette(fits, chosen)
-    fits.finish(chosen, X)
+    if ordinary is not None:
+        whole.extend(chosen, ordinary)
+    whole.finish(chosen, X)
     return KChoice(k, np.array(candidates, np.int64), np.array(scores), chosen, weak, method)
 
 

@@ -24,7 +24,9 @@ if TYPE_CHECKING:
     from nnkit._streaming import Block, Blocks
 
 
-def without_fills(data: Blocks, *, unless_one_column: bool = False) -> tuple[Blocks, Mask | None]:
+def without_fills(
+    data: Blocks, *, unless_one_column: bool = False, stacklevel: int = 5
+) -> tuple[Blocks, Mask | None]:
     """Return the rows that hold no fill value and their mask, or else `data` itself and None.
 
     Fill values in one column take one singular vector, and leave the others accurate.
@@ -43,7 +45,7 @@ def without_fills(data: Blocks, *, unless_one_column: bool = False) -> tuple[Blo
     )
     if not (isinstance(data, ArrayBlocks) and data.size >= data.n_rows):
         raise ValueError(f"{fault}. Drop or replace them first.")
-    warnings.warn(f"{fault}, so those rows are left out of the fit.", stacklevel=5)
+    warnings.warn(f"{fault}, so those rows are left out of the fit.", stacklevel=stacklevel)
     magnitudes = row_magnitudes(data.array)
     kept = magnitudes < least
     ordinary = data.columns._replace(magnitude=float(magnitudes[kept].max()))
