@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from nnkit._metrics.dataset import Dataset
 from nnkit._streaming import ArrayBlocks
 from nnkit._validation import (
     LEAST_ORDINARY,
@@ -25,11 +26,12 @@ if TYPE_CHECKING:
 
 
 def without_fills(
-    data: Blocks, *, unless_one_column: bool = False, stacklevel: int = 5
+    data: Blocks, *, unless_one_column: bool = False, stacklevel: int | None = 5
 ) -> tuple[Blocks, Mask | None]:
     """Return the rows that hold no fill value and their mask, or else `data` itself and None.
 
-    Fill values in one column take one singular vector, and leave the others accurate.
+    Fill values in one column take one singular vector, and leave the others accurate. There is
+    no warning if `stacklevel` is None.
     """
     if not may_hold_fills(data.columns.magnitude):
         return data, None
@@ -45,11 +47,20 @@ def without_fills(
     )
     if not (isinstance(data, ArrayBlocks) and data.size >= data.n_rows):
         raise ValueError(f"{fault}. Drop or replace them first.")
-    warnings.warn(f"{fault}, so those rows are left out of the fit.", stacklevel=stacklevel)
+    if stacklevel is not None:
+        warnings.warn(f"{fault}, so those rows are left out of the fit.", stacklevel=stacklevel)
     magnitudes = row_magnitudes(data.array)
     kept = magnitudes < least
     ordinary = data.columns._replace(magnitude=float(magnitudes[kept].max()))
     return ArrayBlocks(data.array[kept], ordinary, data.team), kept
+
+
+def is_ordinary(data: object, *, warns: bool = False) -> Mask | None:
+    """Mark a dataset's rows without fill values, if others have any that its metric makes far."""
+    if not isinstance(data, Dataset) or data.metric.power is None or data.metric.is_unit:
+        return None
+    blocks = ArrayBlocks(data.values, data.columns, data.team)
+    return without_fills(blocks, stacklevel=4 if warns else None)[1]
 
 
 def _tops(block: Block) -> list[Doubles]:

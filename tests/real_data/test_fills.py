@@ -102,3 +102,8 @@ def test_hdbscan_does_not_merge_all_the_other_rows(fills, epsilon):
     labels = model.fit_predict(np.vstack([WINE, *(np.full((9, 13), fill) for fill in fills)]))
     assert_array_equal(labels[:N], expected)
     assert labels.max() == expected.max() + len(fills)
+
+
+def test_nor_beside_fill_values_in_one_column():
+    labels = nnkit.HDBSCAN().fit_predict(filled("column"))
+    assert_array_equal(labels[:N], nnkit.HDBSCAN().fit_predict(WINE))

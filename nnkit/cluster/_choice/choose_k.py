@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
+from nnkit._estimators.fills import is_ordinary
 from nnkit._metrics.dataset import Dataset
 from nnkit._names import public
 from nnkit._progress import counted
@@ -156,7 +157,8 @@ def choose_k(
     if not candidates or candidates[-1] < 2:
         raise ValueError("ks must hold a candidate of at least 2.")
     whole = fits_of(X, metric, p, metric_params, n_jobs)
-    fits = whole if (ordinary := whole.ordinary_rows()) is None else whole.part(ordinary)
+    ordinary = is_ordinary(whole.data, warns=True)
+    fits = whole if ordinary is None else whole.part(np.flatnonzero(ordinary))
     most = fits.n_rows // 2 if method == "cv" else fits.n_rows - 1
     if candidates[-1] > most:
         raise ValueError(f"ks goes up to {candidates[-1]}, but X has rows for only {most}.")
@@ -174,7 +176,7 @@ def choose_k(
     if not weak and 2 < k == candidates[0]:
         weak = study.silhouette(fits, study.fit(fits, k - 1)) > study.silhouette(fits, chosen)
     if ordinary is not None:
-        whole.extend(chosen, ordinary)
+        whole.extend(chosen, np.flatnonzero(ordinary))
     whole.finish(chosen, X)
     return KChoice(k, np.array(candidates, np.int64), np.array(scores), chosen, weak, method)
 

@@ -9,12 +9,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from nnkit._engines.precomputed import Precomputed
-from nnkit._estimators.fills import without_fills
 from nnkit._metrics.dataset import Dataset
 from nnkit._metrics.metric import Metric
 from nnkit._metrics.parameters import given_params
 from nnkit._metrics.table import CENTRE_METRICS
-from nnkit._streaming import ArrayBlocks
 from nnkit.cluster._kmeans.data import root_of
 from nnkit.cluster._kmeans.model import KMeans
 from nnkit.cluster._medoids.model import KMedoids
@@ -60,14 +58,6 @@ class Fits(ABC):
         """Make a model of the data, which was given as `X`, ready for the user."""
         if isinstance(model, KMedoids):
             model._show_text(X)
-
-    def ordinary_rows(self) -> Ids | None:
-        """Return the rows without fill values, if others have any that the metric makes distant."""
-        data = self.data
-        if not isinstance(data, Dataset) or data.metric.power is None or data.metric.is_unit:
-            return None
-        kept = without_fills(ArrayBlocks(data.values, data.columns, self._team), stacklevel=4)[1]
-        return None if kept is None else np.flatnonzero(kept)
 
     def extend(self, model: KMeans | KMedoids, rows: Ids) -> None:
         """Make a model of the `part` with these rows describe all the data."""

@@ -7,7 +7,6 @@ instead, since a ratio to an infinite density would make every score 0 or 1.
 
 from __future__ import annotations
 
-from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -37,21 +36,26 @@ class ClusterTree:
         self.is_connected = bool(self.births[1:].max(initial=0) < np.inf)
         self.stabilities = np.where(np.isnan(stabilities), 0, stabilities)
         self.lowest = flat.least_heights(self.parents, self.births, self.homes, self.exits, team)
-        self._team = team
+        self._roots, self._team = np.arange(len(self.parents)) == 0, team
 
-    @cached_property
-    def _roots(self) -> Mask:
-        """Mark the root, and each cluster that would be the root but for piles of fill values."""
-        marks = np.zeros(len(self.parents), np.bool)
-        marks[node := 0] = True
+    def look_past_fills(self, is_ordinary: Mask | None) -> None:
+        """Treat as the root each cluster that would be it, but for remote piles and fill values.
+
+        Born at such a height, it would be more stable than all the clusters within it.
+        """
+        is_real, node = self.lowest < np.inf, 0
+        if is_ordinary is not None:
+            lacks_rows = np.ones(len(self.parents))
+            lacks_rows[self.homes[is_ordinary]] = 0
+            is_real &= flat.least_below(self.parents, lacks_rows) == 0
         while True:
             children = 1 + np.flatnonzero(self.parents[1:] == node)
-            others = children[self.lowest[children] < np.inf]
+            others = children[is_real[children]]
             if len(others) != 1 or others[0] not in self.parents:
-                return marks
+                return
             if not self.births[node := others[0]] > _REMOTE * self.deaths[node]:
-                return marks
-            marks[node] = True
+                return
+            self._roots[node] = True
 
     def most_stable(self, most_points: float, with_root: bool) -> Mask:
         """Mark the clusters that are at least as stable as the best choice of their descendants."""

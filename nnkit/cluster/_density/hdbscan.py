@@ -10,6 +10,7 @@ from sklearn.base import ClusterMixin
 
 from nnkit._core.linkage.dendrogram import by_first_row, cut
 from nnkit._core.system.limits import require_memory
+from nnkit._estimators.fills import is_ordinary
 from nnkit._estimators.protocol import DistanceEstimator, all_or_nothing
 from nnkit._metrics.dataset import Dataset, in_batches
 from nnkit._names import public
@@ -205,6 +206,7 @@ class HDBSCAN(ClusterMixin, DistanceEstimator):
         self.linkage_matrix_, self._cores = spanning.Z, spanning.cores
 
         tree = Piles(spanning, data, self._team()).condense(size, k, self._alpha, single)
+        tree.look_past_fills(is_ordinary(data))
         by_mass = self.cluster_selection_method
         single &= tree.is_connected
         marks = tree.most_stable(most_points, single) if by_mass == "eom" else tree.leaves(single)
