@@ -17,7 +17,7 @@ import numpy as np
 
 from bench import report
 from bench.cores import Timeline, timeline
-from bench.processes import PAUSE_SECONDS, worker
+from bench.processes import PAUSE_SECONDS, add_levels, worker
 from bench.workload import Run, Workload
 from bench.workloads import WORKLOADS
 
@@ -85,12 +85,12 @@ class Contender:
         self.best = min(self.best, self._ask(_time, self._setting), key=lambda run: run.seconds)
 
 
-def race(workload: Workload, n_rounds: int, avx2: bool) -> report.Result:
+def race(workload: Workload, n_rounds: int, level: str | None) -> report.Result:
     """Time every contender on one workload."""
     with ExitStack() as stack:
         judge = stack.enter_context(worker("the judge"))
         field = {
-            name: Contender(workload, name, stack.enter_context(worker(name, avx2)), judge)
+            name: Contender(workload, name, stack.enter_context(worker(name, level)), judge)
             for name in workload.contenders
         }
         ours, least = field["nnkit"], workload.least_score
@@ -116,13 +116,13 @@ def main() -> None:
     parser.add_argument("names", nargs="*", metavar="workload", help=", ".join(WORKLOADS))
     parser.add_argument("--rounds", type=int, default=3, help="timed runs of each contender")
     parser.add_argument("--write", type=Path, metavar="PAGE", help="put the results in this page")
-    parser.add_argument("--avx2", action="store_true", help="hold every library to AVX2")
+    add_levels(parser)
     arguments = parser.parse_args()
     if unknown := set(arguments.names) - set(WORKLOADS):
         parser.error(f"no such workload: {', '.join(sorted(unknown))}")
 
     for name in arguments.names or WORKLOADS:
-        result = race(WORKLOADS[name], arguments.rounds, arguments.avx2)
+        result = race(WORKLOADS[name], arguments.rounds, arguments.level)
         print(result, flush=True)
         if arguments.write:
             report.write(result, arguments.write)

@@ -13,7 +13,7 @@ import numpy as np
 from bench import recall_report, vectors
 from bench.entrants import OURS, Figures, measure
 from bench.peers import PEERS
-from bench.processes import PAUSE_SECONDS, worker
+from bench.processes import PAUSE_SECONDS, add_levels, worker
 from bench.race import OUT_OF_THE_RACE
 
 LIBRARIES = (*OURS, *PEERS)
@@ -29,11 +29,13 @@ def _contending(results: dict[str, Figures]) -> list[str]:
     ]
 
 
-def compare(name: str, libraries: list[str], n_rounds: int) -> dict[str, Figures]:
+def compare(
+    name: str, libraries: list[str], n_rounds: int, level: str | None
+) -> dict[str, Figures]:
     """Time the libraries on a set."""
     vectors.kth_distances(name)
     with ExitStack() as stack:
-        workers = {library: stack.enter_context(worker(library)) for library in libraries}
+        workers = {library: stack.enter_context(worker(library, level)) for library in libraries}
 
         def turn(library: str) -> Figures:
             time.sleep(PAUSE_SECONDS)
@@ -53,6 +55,7 @@ def main() -> None:
     parser.add_argument("names", nargs="*", metavar="set", help=", ".join(vectors.SETS))
     parser.add_argument("--libraries", nargs="+", choices=LIBRARIES, default=LIBRARIES)
     parser.add_argument("--rounds", type=int, default=3, help="timed runs of each library")
+    add_levels(parser)
     arguments = parser.parse_args()
     if arguments.chart.suffix not in (".svg", ".png"):
         parser.error("name the chart's .svg or .png file first")
@@ -61,7 +64,7 @@ def main() -> None:
 
     results = {}
     for name in arguments.names or vectors.SETS:
-        results[name] = compare(name, arguments.libraries, arguments.rounds)
+        results[name] = compare(name, arguments.libraries, arguments.rounds, arguments.level)
         print(recall_report.table(name, results[name]), flush=True)
     recall_report.chart(results, arguments.chart)
 
