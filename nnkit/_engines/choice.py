@@ -34,7 +34,7 @@ if TYPE_CHECKING:
 # Arm's figures are estimates, from the widths of its units.
 _SLOWDOWNS = {
     "avx512": (1, 1, 1),
-    "avxvnni": (1.8, 2, 1.3),
+    "avxvnni": (1.6, 2, 1.3),
     "avx2": (2.6, 2, 1.3),
     "dotprod": (2.6, 3, 1.6),
 }

@@ -114,7 +114,7 @@ def test_a_seed_gives_the_same_answers_on_any_threads_and_instruction_set():
         assert index.recall < 1
         print(hashlib.sha256(index.query(X[:2000], 9).indices).hexdigest())
     """
-    levels = enumerate([*supported_levels(), "baseline"][:3], 1)
+    levels = enumerate(supported_levels() + ["baseline"] * (2 - len(supported_levels())), 1)
     assert (
         len({run_python(code.format(n_jobs=n), NNKIT_SIMD=level).stdout for n, level in levels})
         == 1

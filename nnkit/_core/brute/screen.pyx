@@ -46,6 +46,8 @@ cdef enum:
 
 # What a saved screen must have in common with this machine's.
 GEOMETRY = f"{tiles.panel_width}/{tiles.code_limit}/{tiles.code_bias}/{sys.byteorder}"
+# About how long a product of codes takes, against AVX2's.
+cdef double TILE_TIME = {"avx512": 0.55, "avxvnni": 0.75}.get(tiles.name.decode(), 1)
 # The dtypes of the arrays in `terms`, by their names in a layout.
 TERMS = {"code_scales": "f4", "code_squares": "f4", "code_errors": "f4", "code_starts": "i4",
          "code_runs": "i4"}
@@ -58,14 +60,9 @@ def can_screen(Distance distance, Py_ssize_t d):
     return distance.metric.norm.kind in (SUM_SQUARES, MINUS_PRODUCT) and d <= MAX_CODED_COLUMNS
 
 
-cdef inline double tile_time() noexcept nogil:
-    """Return about how long a product of codes takes, against AVX2's."""
-    return 0.55 if tiles.panel_width == 64 else 1
-
-
 cpdef double sweeping_cost(Py_ssize_t d) noexcept nogil:
     """Return rough nanoseconds for a pair in a sweep of d codes."""
-    return (0.15 + 0.0066 * d) * tile_time()
+    return (0.15 + 0.0066 * d) * TILE_TIME
 
 
 cpdef double refining_cost(Py_ssize_t d) noexcept nogil:
@@ -75,7 +72,7 @@ cpdef double refining_cost(Py_ssize_t d) noexcept nogil:
 
 def shortening_cost(Py_ssize_t d, Py_ssize_t width):
     """Return rough nanoseconds for making the short row of a point of d coordinates."""
-    return d * (0.3 + 0.011 * round_up(width, tiles.panel_width) * tile_time())
+    return d * (0.3 + 0.011 * round_up(width, tiles.panel_width) * TILE_TIME)
 
 
 def choose_frame(points):

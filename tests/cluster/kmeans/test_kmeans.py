@@ -1,5 +1,5 @@
 import math
-from itertools import pairwise
+from itertools import pairwise, zip_longest
 
 import numpy as np
 import oracle
@@ -160,8 +160,9 @@ def test_a_seed_gives_the_same_bits_on_any_threads_and_instruction_set():
                 model = kind(30, metric=metric, max_iter=4, random_state=1, n_jobs={}).fit(X)
                 print(hashlib.sha256(model.cluster_centers_).hexdigest(), model.inertia_)
     """
-    levels = zip([1, 2, 64], [*supported_levels(), "baseline", "baseline"], strict=False)
-    assert len({run_python(code.format(n), NNKIT_SIMD=level).stdout for n, level in levels}) == 1
+    levels = zip_longest([1, 2, 64], supported_levels())
+    runs = [run_python(code.format(n), NNKIT_SIMD=level or "baseline") for n, level in levels]
+    assert len({run.stdout for run in runs}) == 1
 
 
 def test_ctrl_c_leaves_the_model_as_it_was():

@@ -1,5 +1,6 @@
 """Instruction sets, threads, forks, interrupts and progress."""
 
+import platform
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -26,11 +27,13 @@ def test_every_instruction_set_gives_the_same_bits():
                     found = index.query(k=6)
                     for part in (*found, index.count_radius(X, found.distances[:, 3])):
                         digest.update(part)
-        print(digest.hexdigest())
+        print(nnkit.BruteForce(X)._engine.LAYOUT, digest.hexdigest())
     """
     outputs = {level: run_python(code, NNKIT_SIMD=level).stdout for level in supported_levels()}
     assert all(f"SIMD: {level} " in output for level, output in outputs.items())
     assert len({output.split()[-1] for output in outputs.values()}) == 1
+    if platform.machine() in ("x86_64", "AMD64"):  # where no level can use another's saved codes
+        assert len({output.splitlines()[-1] for output in outputs.values()}) == len(outputs)
 
 
 def test_an_unknown_instruction_set_is_an_error():
