@@ -1,3 +1,6 @@
+import numpy as np
+from numpy.typing import NDArray
+
 from nnkit._core.brute.scan import ScanPoints
 from nnkit._core.ivf.cells import Cells, Mixer
 from nnkit._core.runtime.team import Team
@@ -12,8 +15,9 @@ class CellSearch:
         groups: Cells,
         offsets: Floats,
         cells: Cells,
-        loads: Ids,
+        homes: NDArray[np.int32],
         codes: Values,
+        loads: Ids,
         reach: float,
         deviations: float,
     ) -> None: ...

@@ -2,9 +2,10 @@
 
 A query estimates its squared distance to every centre. A cell's gap is its excess over the least.
 The query then probes in rounds: its nearest cell, and those within a gap that follows from its own
-k-th distance so far. So it works harder where neighbours are far: on a strange query, under a
-filter, or in a region that has been emptied. The rows whose estimates could be among the k least
-are estimated again from 8-bit codes, and those that still could be are evaluated exactly.
+k-th distance so far, and from the cells that its best rows are in. So it works harder where
+neighbours are far or scattered: on a strange query, under a filter, or in a region that has been
+emptied. The rows whose estimates could be among the k least are estimated again from 8-bit codes,
+and those that still could be are evaluated exactly.
 
 In each round a block of queries is turned into lists of visitors, so that each cell is read once.
 A query meets its cells in the same order whatever its block, and so gets the same answer.
@@ -14,7 +15,7 @@ import numpy as np
 
 cimport cython
 cimport numpy as cnp
-from libc.float cimport FLT_MAX
+from libc.float cimport FLT_MAX, FLT_MIN
 from libc.math cimport INFINITY, fabs, sqrt
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 from libc.string cimport memcpy, memset
@@ -29,20 +30,24 @@ from nnkit._core.runtime.team cimport (
     Job, Team, ceil_div, clamp, fetch_add, is_set, lowest_bit, prefetch, round_up, tiles,
 )
 from nnkit._core.runtime.tiles cimport (
-    MAX_PLANES, MAX_VISITORS, MIX_ALIGNMENT, PANEL_SLOTS, VECTOR_PAD, Codes, Matrix, StoredRows,
-    Visitor,
+    MAX_PLANES, MAX_VISITORS, MIX_ALIGNMENT, PANEL_SLOTS, VECTOR_PAD, Codes, Matrix, PanelHead,
+    RowHead, StoredRows, Visitor,
 )
 
 cnp.import_array()
 
 cdef enum:
-    # Larger blocks of queries read the cells fewer times, so all threads' blocks may hold twice as
-    # much as those do, or this; and each thread's block this at most.
-    LEAST_TEAM_BYTES = 32 << 20
+    # Larger blocks of queries read the cells fewer times, but crowd them out of the cache. So a
+    # block holds half as much as the cells do, within these limits.
+    LEAST_BLOCK_BYTES = 4 << 20
     MOST_BLOCK_BYTES = 64 << 20
+    # All threads' blocks may hold twice as much as the cells, or this.
+    LEAST_TEAM_BYTES = 32 << 20
     # The bytes that are fetched early: of each array that a visit reads, and of a stored row.
     FETCHED_START = 512
     FETCHED_ROW = 4096
+    # The rows whose finer codes are fetched while the query is coded.
+    FETCHED_CODES = 12
     # A list is cut at no lower rank than this. The noise in a few estimates would mislead.
     LEAST_RANK = 8
     # Visits that are listed at once, for each query of a block.
@@ -63,6 +68,9 @@ cdef double[MAX_PLANES] SLOT_ERRORS = [0.75, 0.37, 0.2]
 cdef double TABLE_SPREAD = 5, TABLE_ERROR = 0.07
 # Below this share of the square home, over the width, an estimate is mostly noise.
 cdef double LEAST_SHARE = 4
+# A query's limit blends the gap that its distances predict with those that its best rows show.
+# More of the second spares a few slots, but costs recall on queries unlike the data.
+cdef double PREDICTED_WEIGHT = 0.5, SCATTER_WEIGHT = 2.5
 # The finer codes keep the rows within this many deviations of the k-th.
 cdef double FINE_DEVIATIONS = 4
 # Centres within this many of the nearest are measured exactly.
@@ -90,8 +98,10 @@ cdef struct Seeker:
     float group_square  # to the nearest group
     float home  # the square to the nearest centre that it has visited
     float reached  # every cell up to this gap has been listed; infinity once no more are wanted
+    float scatter  # the mean gap of its leading rows' cells
     int n, n_pruned, prune_at
     bint is_lost
+    bint is_settled  # its scatter is final
     Py_ssize_t n_slots
 
 
@@ -119,10 +129,10 @@ cdef struct Worker:
 cdef class CellSearch(Job):
     """One search of `cells`, whose centres are the slots of `groups`, with those `offsets`.
 
-    `loads` counts the live slots of each cell, and then of all: deleted rows decide nothing.
-    `codes` has a row of finer codes for each row, and one to spare. `reach` scales the gaps that
-    are probed. A row is refined if its estimate is within this many `deviations` of the k-th.
-    A task is a block of queries.
+    `homes` has the two cells of each row, and `codes` its finer codes, with a row to spare. `loads`
+    counts the live slots of each cell, and then of all: deleted rows decide nothing. `reach` scales
+    the gaps that are probed. A row is refined if its estimate is within this many `deviations` of
+    the k-th. A task is a block of queries.
     """
 
     cdef Mixer mixer
@@ -132,6 +142,7 @@ cdef class CellSearch(Job):
     cdef const float* offsets
     cdef const uint8_t* codes
     cdef const int64_t* loads
+    cdef const int32_t* homes
     cdef const uint64_t* allowed
     cdef const int64_t* skipped
     cdef double* distances
@@ -144,7 +155,9 @@ cdef class CellSearch(Job):
     cdef readonly int64_t n_slots, n_unanswered
 
     def __init__(self, Mixer mixer, Cells groups, cnp.ndarray offsets, Cells cells,
-                 cnp.ndarray loads, cnp.ndarray codes, double reach, double deviations):
+                 cnp.ndarray homes, cnp.ndarray codes, cnp.ndarray loads, double reach,
+                 double deviations):
+        self.hold_array(&self.homes, homes)
         self.hold_array(&self.offsets, offsets)
         self.hold_array(&self.codes, codes)
         self.hold_array(&self.loads, loads)
@@ -177,9 +190,10 @@ cdef class CellSearch(Job):
 
         cdef Py_ssize_t m = self.queries.n
         cdef int worker, n_workers = team.workers(2e4 * m)
-        cdef Py_ssize_t room = 2 * self.cells.firsts[self.cells.n] * self.cells.panel_bytes
-        room = max(room, <Py_ssize_t>LEAST_TEAM_BYTES) // max(n_workers, 2)
-        room = min(room, <Py_ssize_t>MOST_BLOCK_BYTES) // self.query_bytes()
+        cdef Py_ssize_t cell_bytes = self.cells.firsts[self.cells.n] * self.cells.panel_bytes
+        cdef Py_ssize_t room = min(max(2 * cell_bytes, <Py_ssize_t>LEAST_TEAM_BYTES) // n_workers,
+                                   clamp(cell_bytes // 2, LEAST_BLOCK_BYTES, MOST_BLOCK_BYTES))
+        room //= self.query_bytes()
         self.block = ceil_div(m, round_up(ceil_div(m, room + 1), n_workers))
         self.n_visits = ROUND_VISITS * self.block + self.n_gaps
         self.workers = <Worker**>self.allocate(n_workers * sizeof(Worker*))
@@ -293,7 +307,8 @@ cdef class CellSearch(Job):
             self.write_gaps(worker, first + r, estimates)
             seeker.bound = seeker.kth = seeker.home = INFINITY
             seeker.n = seeker.n_pruned = seeker.n_slots = 0
-            seeker.prune_at, seeker.reached, seeker.is_lost = 4 * self.k + 56, -1, False
+            seeker.prune_at, seeker.reached = 4 * self.k + 56, -1
+            seeker.is_lost = seeker.is_settled = False
             if not seeker.square < FAR_SQUARE * width:
                 give_up(seeker)
             # The cosine marks a zero row in a last coordinate, which is not mixed.
@@ -321,24 +336,45 @@ cdef class CellSearch(Job):
             )
         tiles.pack_gaps(estimates, self.n_gaps, gaps)
 
-    cdef float next_gap(self, Seeker* seeker) noexcept nogil:
+    cdef float next_gap(self, Worker* worker, Py_ssize_t i) noexcept nogil:
         """Return the gap to probe up to in this round.
 
         A neighbour at the distance r lies across the bisector of two centres only if their gap is
         within some multiple of r times their distance, for which the way home stands. Neighbours
-        that are farther than home are spread over more cells than that predicts.
+        that are farther than home are spread over more cells than that predicts. The second
+        cells of the best rows so far show how far this query's really are spread.
         """
+        cdef Seeker* seeker = worker.seekers + i
         if seeker.reached < 0:
             return 0
         if seeker.kth == INFINITY:
             return max(2 * seeker.reached, 0.05 * seeker.home, 1e-6 * self.width)
         cdef double square = self.kth_square(seeker), home = max(seeker.home, 0.25 * square)
-        cdef double limit = self.reach * sqrt(square / home) * max(square, home) if square else 0
+        cdef double limit = sqrt(square / home) * max(square, home) if square else 0
         # So are those of a query that is nearer to the middle of the data than to them.
         if self.mixer.length == 0 and 2 * square > seeker.square:
             limit *= sqrt(2 * square / max(seeker.square, 0.5 * square))
-        # The k-th estimate is still loose after one cell, so half the way comes first.
-        return limit if seeker.reached >= 0.45 * limit else 0.5 * limit
+        if not seeker.is_settled:
+            seeker.scatter = self.mean_gap(worker, i, limit)
+        limit = self.reach * (PREDICTED_WEIGHT * limit + SCATTER_WEIGHT * seeker.scatter)
+        # The list is still loose after one cell, so half the way comes first.
+        seeker.is_settled |= seeker.reached >= 0.45 * limit
+        return limit if seeker.is_settled else 0.5 * limit
+
+    cdef float mean_gap(self, Worker* worker, Py_ssize_t i, float most) noexcept nogil:
+        """Return the mean gap, each up to `most`, of both the cells of query i's leading rows."""
+        cdef const uint32_t* gaps = worker.gaps + i * self.n_gaps // 2
+        cdef const int64_t* keyed_rows = <int64_t*>worker.keys
+        cdef Py_ssize_t s, n = 0
+        cdef uint32_t row, cell
+        cdef float total = 0
+        for s in range(2 * copy_leading(worker.seekers + i, worker.keys)):
+            # A file that was not verified may hold any row, and any cell.
+            row = min(<uint32_t>keyed_rows[s >> 1], <uint32_t>self.n_rows - 1)
+            cell = self.homes[2 * <Py_ssize_t>row + (s & 1)]
+            if cell < self.cells.n:
+                total, n = total + min(gap_at(gaps, cell), most), n + 1
+        return total / max(n, 1)
 
     cdef inline double kth_square(self, const Seeker* seeker) noexcept nogil:
         """Return the square to the k-th neighbour. Noise may have put its estimate near 0.
@@ -356,9 +392,11 @@ cdef class CellSearch(Job):
         cdef float gap, listed
         for i in range(worker.n):
             seeker = worker.seekers + i
+            if i + 2 < worker.n and total + self.n_gaps <= self.n_visits:
+                self.prefetch_plans(worker, i + 1)
             while seeker.reached < INFINITY and total + self.n_gaps <= self.n_visits:
                 self.prune(worker, seeker)
-                gap = self.next_gap(seeker)
+                gap = self.next_gap(worker, i)
                 if seeker.is_lost or not seeker.reached < gap < INFINITY:
                     seeker.reached = INFINITY
                     break
@@ -382,6 +420,19 @@ cdef class CellSearch(Job):
         if worker.n > 1:
             self.sort_visits(worker)
         return total > 0
+
+    cdef inline void prefetch_plans(self, Worker* worker, Py_ssize_t i) noexcept nogil:
+        """Fetch what planning reads for query i, which needs its list pruned; and the next list."""
+        cdef Seeker* seeker = worker.seekers + i
+        cdef Py_ssize_t s
+        if seeker[1].n > seeker[1].n_pruned:
+            prefetch_run(seeker[1].found, min(8 * seeker[1].n, FETCHED_ROW))
+        if seeker.is_settled or seeker.is_lost:
+            return
+        prefetch_run(worker.gaps + i * self.n_gaps // 2, min(2 * self.n_gaps, FETCHED_ROW))
+        self.prune(worker, seeker)
+        for s in range(copy_leading(seeker, worker.keys)):
+            prefetch(self.homes + 2 * <Py_ssize_t><uint32_t>(<int64_t*>worker.keys)[s])
 
     cdef void sort_visits(self, Worker* worker) noexcept nogil:
         """Order the visits by cell, and those of a cell by query."""
@@ -462,24 +513,30 @@ cdef class CellSearch(Job):
         cdef const float* estimates = worker.estimates + r * PANEL_RUN * PANEL_SLOTS
         cdef uint16_t* hits = worker.hits + r * n_panels
         cdef bint is_picky = self.allowed != NULL or self.n_skipped > 0
-        cdef Py_ssize_t p = 0, place, row
-        cdef uint64_t bits
-        cdef float estimate
+        cdef const char* panels = self.cells.bytes
+        cdef double* found = seeker.found
+        cdef Py_ssize_t p = 0, n = seeker.n, panel_bytes = self.cells.panel_bytes
+        cdef uint64_t bits, place
+        cdef uint32_t row
+        cdef float estimate, bound = seeker.bound
         n_slots = min(n_slots, n_panels * PANEL_SLOTS)
         while p * PANEL_SLOTS < n_slots:  # four panels at once, which spares branches
             memcpy(&bits, hits + p, 8)
             bits &= ~0ULL >> max(64 - (n_slots - p * PANEL_SLOTS), 0)
             while bits:
                 place, bits = p * PANEL_SLOTS + lowest_bit(bits), bits & (bits - 1)
-                row = panel_at(self.cells, listed[place >> 4]).row[place & 15]
+                row = (<PanelHead*>(panels + listed[place >> 4] * panel_bytes)).row[place & 15]
                 if is_picky and not self.admits(worker.first + i, row):
                     continue
                 estimate = estimates[place] + square
-                seeker.found[seeker.n] = keyed(estimate, row)
-                seeker.n += estimate <= seeker.bound
-                if seeker.n >= seeker.prune_at:
+                found[n] = keyed(estimate, row)
+                n += estimate <= bound
+                if n >= seeker.prune_at:
+                    seeker.n = n
                     self.prune(worker, seeker)
+                    n, bound = seeker.n, seeker.bound
             p += 4
+        seeker.n = n
 
     cdef inline bint admits(self, Py_ssize_t query, int64_t row) noexcept nogil:
         cdef const int64_t* skipped = self.skipped + query * self.n_skipped
@@ -496,13 +553,13 @@ cdef class CellSearch(Job):
         cdef Py_ssize_t n = seeker.n, rank = max(2 * self.k, LEAST_RANK)  # a row may come twice
         if n == seeker.n_pruned or n < rank:
             return
-        seeker.kth = tiles.kth_smallest(seeker.found, n, rank, worker.keys)
+        seeker.kth = tiles.kth_smallest(worker.keys, copy_leading(seeker, worker.keys), rank,
+                                        worker.keys + self.capacity + VECTOR_PAD)
         cdef double square = self.kth_square(seeker)
         seeker.bound = min(seeker.bound, <float>(seeker.kth + self.deviations * self.deviation(
             seeker, self.cells, square, seeker.home, max(seeker.home, square)
         )))
-        n = tiles.keep_within(seeker.found, <int64_t*>seeker.found, n,
-                              seeker.bound + 2e-6 * fabs(seeker.bound))
+        n = keep_keyed(seeker.found, n, seeker.bound)
         seeker.n = seeker.n_pruned = n
         seeker.prune_at = min(2 * n + 32, self.capacity)
         if 4 * n > 3 * self.capacity:  # the codes cannot tell these rows apart
@@ -527,6 +584,9 @@ cdef class CellSearch(Job):
         seeker.n = n
         if n <= self.k:
             return 0
+        cdef Py_ssize_t s, n_bytes = sizeof(RowHead) + self.width
+        for s in range(min(n, <Py_ssize_t>FETCHED_CODES)):
+            prefetch_run(self.codes + rows[s] * n_bytes, n_bytes)
         self.mixer.quantise(worker.mixed + i * self.width, &worker.fine, worker.estimates)
         tiles.refine_rows(&worker.fine, self.codes, self.width, rows, n, worker.keys)
         cdef double kth = tiles.kth_smallest(worker.keys, n, self.k, worker.keys + self.capacity
@@ -579,6 +639,14 @@ cdef inline void prefetch_run(const void* start, Py_ssize_t n_bytes) noexcept no
         prefetch(<char*>start + 64 * line)
 
 
+cdef inline float gap_at(const uint32_t* gaps, uint32_t cell) noexcept nogil:
+    """Read one of the gaps that `pack_gaps` wrote."""
+    cdef uint32_t bits = gaps[cell >> 5 << 4 | cell & 15] >> (cell & 16) << 16
+    cdef float gap
+    memcpy(&gap, &bits, 4)
+    return gap
+
+
 cdef inline double keyed(double estimate, uint32_t row) noexcept nogil:
     """Return an estimate to six digits, with a row in its low bits."""
     cdef uint64_t bits
@@ -586,6 +654,17 @@ cdef inline double keyed(double estimate, uint32_t row) noexcept nogil:
     bits = bits >> 32 << 32 | row
     memcpy(&estimate, &bits, 8)
     return estimate
+
+
+cdef inline Py_ssize_t keep_keyed(double* found, Py_ssize_t n, double bound) noexcept nogil:
+    """Keep those of n keyed estimates that may be within a bound, and return how many."""
+    return tiles.keep_within(found, <int64_t*>found, n, bound + 2e-6 * fabs(bound) + FLT_MIN)
+
+
+cdef inline Py_ssize_t copy_leading(const Seeker* seeker, double* out) noexcept nogil:
+    """Copy the part of a list that is within its last k-th estimate, and return its length."""
+    memcpy(out, seeker.found, seeker.n * sizeof(double))
+    return keep_keyed(out, seeker.n, seeker.kth)
 
 
 cdef inline Py_ssize_t keep_distinct(int64_t* found, Py_ssize_t n, Py_ssize_t n_rows,

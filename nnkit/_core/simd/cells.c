@@ -12,6 +12,8 @@ enum {
     CHUNK_BYTES = 64,
     /* Eight entries are summed in a byte, before that is widened. */
     RUN_CHUNKS = VECTOR_BYTES / 16,
+    /* Each is raised by this, and so their sum by 128, which keeps a signed sum in its own byte. */
+    ENTRY_BIAS = 16,
     /* How far ahead codes are fetched: in bytes along a cell, and in rows of a list. */
     FETCHED_BYTES = 1536,
     FETCHED_ROWS = 6,
@@ -121,7 +123,7 @@ static float make_tables(const float *row, ptrdiff_t d, int n_planes, float spre
                     u16v odd = (u16v)((i16v)(rounded + values[0]) >> (FRACTION + p));
                     if (p < n_planes)
                         store32(tables + 4 * (p * d + j) + half * CHUNK_BYTES + v,
-                                (f32v)((even & 255) | odd << 8));
+                                (f32v)((u8v)((even & 255) | odd << 8) + ENTRY_BIAS));
                 }
             }
     }
@@ -134,7 +136,7 @@ INLINE void sum_run(int n, int n_chunks, const Visitor *visitors, const uint8_t 
 {
     u8v sums[MAX_VISITORS];
     UNROLL for (int r = 0; r < n; r++)
-        sums[r] = 128 + (u8v){0}; /* which keeps a signed sum in its own byte */
+        sums[r] = (uint8_t)(8 * ENTRY_BIAS / RUN_CHUNKS * (RUN_CHUNKS - n_chunks)) + (u8v){0};
     UNROLL for (int c = 0; c < n_chunks; c++) {
         __builtin_prefetch(codes + at + c * CHUNK_BYTES + FETCHED_BYTES);
         UNROLL for (int v = 0; v < CHUNK_BYTES; v += VECTOR_BYTES) {
@@ -228,20 +230,38 @@ INLINE f32v gaps_at(const uint32_t *run, int first)
     return (f32v)(first < 16 ? words << 16 : words & 0xffff0000);
 }
 
+/* Says whether a run has a gap above `low` and up to `high`, which are given by their upper halves.
+ * Those order as the gaps do. */
+INLINE uint64_t has_gap(const uint32_t *run, int16_t low, int16_t high)
+{
+    i16v within = {0};
+    UNROLL for (int v = 0; v < 16; v += LANES32) {
+        i16v halves = (i16v)load_i32(run + v);
+        within |= (halves > low) ^ (halves > high);
+    }
+    return at_most32((f32v)((i32v)within == 0), (f32v){0}) != 0; /* all ones is NaN */
+}
+
+INLINE int16_t upper_half(float x) { return ((i32v)splat32(x))[0] >> 16; }
+
 static ptrdiff_t list_gaps(const uint32_t *gaps, ptrdiff_t n, float low, float high,
                            int32_t *places)
 {
     ptrdiff_t found = 0;
-    for (ptrdiff_t i = 0; i < n / 2; i += 16) {
-        uint32_t bits = 0, earlier = 0;
-        UNROLL for (int v = 0; v < 32; v += LANES32)
-            bits |= at_most32(gaps_at(gaps + i, v), splat32(high)) << v;
-        if (!bits)
-            continue;
-        UNROLL for (int v = 0; v < 32; v += LANES32)
-            earlier |= at_most32(gaps_at(gaps + i, v), splat32(low)) << v;
-        for (bits &= ~earlier; bits; bits &= bits - 1)
-            places[found++] = 2 * i + __builtin_ctz(bits);
+    for (ptrdiff_t first = 0; first < n / 32; first += 64) {
+        uint64_t runs = 0; /* noted without a branch, which would often be mispredicted */
+        for (ptrdiff_t r = 0; r < 64 && first + r < n / 32; r++)
+            runs |= has_gap(gaps + 16 * (first + r), upper_half(low), upper_half(high)) << r;
+        for (; runs; runs &= runs - 1) {
+            const ptrdiff_t i = 16 * (first + __builtin_ctzll(runs));
+            uint32_t bits = 0;
+            UNROLL for (int v = 0; v < 32; v += LANES32) {
+                const f32v gap = gaps_at(gaps + i, v);
+                bits |= (at_most32(gap, splat32(high)) & ~at_most32(gap, splat32(low))) << v;
+            }
+            for (; bits; bits &= bits - 1)
+                places[found++] = 2 * i + __builtin_ctz(bits);
+        }
     }
     return found;
 }

@@ -123,9 +123,9 @@ class Prober:
         found: Neighbors,
         verbose: bool,
     ) -> CellSearch:
-        engine, (partition, cells, _, codes, loads) = self._engine, self._lists
+        engine, (partition, cells, homes, codes, loads) = self._engine, self._lists
         ranking = partition.mixer, partition.groups, partition.centre_offsets
-        job = CellSearch(*ranking, cells, loads, codes, *effort)
+        job = CellSearch(*ranking, cells, homes, codes, loads, *effort)
         n_skipped = 0 if skipped is None else skipped.shape[1]
         bits: BitMask | None = engine.contenders(allowed, found.indices.shape[-1] + n_skipped)
         if bits is engine.live_bits and engine.alive is None:
