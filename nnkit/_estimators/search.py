@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 from scipy.sparse import csr_array
 
+from nnkit._core.runtime.objects import as_arrays
 from nnkit._engines import radius as radius_search
 from nnkit._engines.choice import allows_tree, lasting_engine
 from nnkit._engines.ivf.engine import IVFEngine
@@ -32,9 +33,9 @@ from nnkit._validation import (
 )
 
 if TYPE_CHECKING:
-    from numpy.typing import ArrayLike, NDArray
+    from numpy.typing import ArrayLike
 
-    from nnkit._core.runtime.types import Floats, Ids
+    from nnkit._core.runtime.types import Floats
     from nnkit._engines.protocol import Engine
     from nnkit._metrics.dataset import Dataset
 
@@ -170,12 +171,6 @@ def end_to_end(found: Neighbors) -> RadiusNeighbors:
     return RadiusNeighbors(offsets, found.distances.ravel(), found.indices.ravel())
 
 
-def ragged(values: NDArray[Any], offsets: Ids) -> NDArray[np.object_]:
-    """Return each query's part of `values`, in an array of arrays."""
-    parts = map(values.__getitem__, map(slice, offsets[:-1].tolist(), offsets[1:].tolist()))
-    return np.fromiter(parts, dtype=object, count=len(offsets) - 1)
-
-
 def check_mode(mode: str) -> str:
     """Validate what a graph's edges hold."""
     return check_choice(mode, "mode", ("connectivity", "distance"))
@@ -286,8 +281,8 @@ class RadiusSearch(IndexedEstimator):
         indices : ndarray of m arrays
         """
         found = self._within(X, self._default_radius() if radius is None else radius)
-        indices = ragged(found.indices, found.offsets)
-        return (ragged(found.distances, found.offsets), indices) if return_distance else indices
+        indices = as_arrays(found.offsets, found.indices)
+        return (as_arrays(found.offsets, found.distances), indices) if return_distance else indices
 
     def radius_neighbors_graph(
         self,

@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
+from nnkit._core.runtime.objects import as_arrays
 from nnkit._engines.results import Neighbors, RadiusNeighbors
-from nnkit._estimators.search import end_to_end, ragged
+from nnkit._estimators.search import end_to_end
 from nnkit._validation import check_choice
 
 if TYPE_CHECKING:
@@ -53,7 +54,8 @@ def _call(weights: Callable[[Any], Any], found: Neighbors | RadiusNeighbors) -> 
         answer = weights(found.distances)  # None stands for equal ones, as in scikit-learn
         given = np.ones_like(found.distances) if answer is None else np.asarray(answer, np.float64)
     else:
-        given = np.concatenate(list(weights(ragged(found.distances, found.offsets))), dtype=float)
+        answer = weights(as_arrays(found.offsets, found.distances))
+        given = np.concatenate(list(answer), dtype=float)
     if given.shape != found.distances.shape:
         raise ValueError("weights must return the shape of the distances that it is given.")
     if not (given >= 0).all():
