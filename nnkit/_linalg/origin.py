@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from nnkit._core.runtime.arrays import copy_to
+from nnkit._core.linalg.moving import copied
 
 if TYPE_CHECKING:
     from nnkit._core.runtime.team import Team
@@ -35,9 +35,7 @@ def safe_origin(points: Floats) -> Doubles:
 def from_safe_origin(points: Any, team: Team) -> Any:
     """Return a float64 copy of dense or sparse rows, less their `safe_origin`."""
     if isinstance(points, np.ndarray):
-        origin = safe_origin(points)
-        moved = copy_to(np.empty(points.shape, points.dtype), points, team)
-        moved = moved.astype(np.float64, copy=False)
+        origin, moved = safe_origin(points), copied(points, np.empty(points.shape), team)
         return np.subtract(moved, origin, out=moved) if origin.any() else moved
     # The origin is 0 in any column that some row leaves out.
     moved = points.astype(np.float64)

@@ -24,7 +24,8 @@ if TYPE_CHECKING:
 
     from nnkit._core.metric.stored import StoredPoints
     from nnkit._core.runtime.team import Team
-    from nnkit._core.runtime.types import Floats
+    from nnkit._core.runtime.types import Doubles, Floats
+    from nnkit._metrics.dataset import Dataset
     from nnkit._metrics.own import MetricLike
     from nnkit._metrics.parameters import MetricParams
 
@@ -127,7 +128,7 @@ def pairwise_distances(
             "Use knn or query_radius, or pass a memory-mapped array as out.",
         )
         matrix = np.empty(shape, dtype)
-    if not fill_distances(rule, *_points(rule, x, y, team), magnitude, matrix, team, verbose):
+    if not _fill_distances(rule, *_points(rule, x, y, team), magnitude, matrix, team, verbose):
         raise _out_of_range(dtype)
     mark_unshared(rule, matrix)
     if out is None or out is matrix:
@@ -149,7 +150,7 @@ def _points(metric: Metric, x: Floats, y: Floats, team: Team) -> tuple[Any, Any]
     return first, first if y is x else points(y, "Y")
 
 
-def fill_distances(
+def _fill_distances(
     metric: Metric,
     x: Any,
     y: Any,
@@ -163,6 +164,19 @@ def fill_distances(
         return pairwise(metric.distance, x, y, magnitude, out, team, verbose)
     postings = Postings(y, metric.distance, team)
     return sparse_pairwise(postings, None if y is x else x, out, team, verbose)
+
+
+def distances_to(points: Dataset, others: Floats) -> Doubles:
+    """Return the distance from each embedded point to each of some others."""
+    out, magnitude = np.empty((points.n_rows, len(others))), points.columns.magnitude
+    _fill_distances(points.metric, points.values, others, magnitude, out, points.team)
+    return out
+
+
+def all_distances(dataset: Dataset) -> Doubles:
+    """Return the square matrix of the distances between validated rows."""
+    points = dataset.by_row(borrow=True)
+    return distances_to(dataset.with_points(points), points)
 
 
 def paired_distances(

@@ -12,7 +12,7 @@ from nnkit._core.system.limits import require_memory
 from nnkit._engines.precomputed import Precomputed
 from nnkit._metrics.dataset import Dataset
 from nnkit._validation import as_floats
-from nnkit.metrics._distances import fill_distances
+from nnkit.metrics._distances import all_distances
 
 if TYPE_CHECKING:
     from nnkit._core.runtime.team import Team
@@ -46,11 +46,10 @@ def square_matrix(
         raise TypeError(f"X is sparse, but {purpose} needs every distance.")
     n, advice = data.n_rows, "Single, Ward, centroid and median linkage of points need none."
     require_memory(8 * n_matrices * n * n, f"The {n:,} x {n:,} distances for {purpose}", advice)
-    square = np.empty((n, n))
     if isinstance(data, Dataset):
-        points = data.by_row(borrow=True)
-        fill_distances(data.metric, points, points, data.columns.magnitude, square, team)
-    elif isinstance(data, Condensed):
+        return all_distances(data)
+    square = np.empty((n, n))
+    if isinstance(data, Condensed):
         expand(data.values, square, team)
     else:
         square[:] = data.matrix()

@@ -31,10 +31,10 @@ from nnkit.cluster._kmeans.data import completed, plus_plus, random_rows
 from nnkit.cluster._medoids.pam import faster_pam
 from nnkit.cluster._medoids.rows import (
     MedoidRows,
-    distances_to,
     least_in_rows,
     medoid_rows,
 )
+from nnkit.metrics._distances import distances_to
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike

@@ -27,7 +27,7 @@ from nnkit._metrics.metric import Metric
 from nnkit._streaming import Block
 from nnkit.cluster._kmeans.blockwise import BlockReader
 from nnkit.cluster._kmeans.dense import scan_points
-from nnkit.metrics._distances import fill_distances
+from nnkit.metrics._distances import distances_to
 
 if TYPE_CHECKING:
     from nnkit._core.brute.scan import ScanPoints
@@ -169,13 +169,6 @@ def medoid_rows(data: Dataset | Precomputed, weights: Doubles | None, team: Team
     is_screened = data.metric.allows_screen and not data.columns.is_sparse
     is_small = data.n_rows <= _UNSCREENED_ROWS and data.columns.width <= _UNSCREENED_COLUMNS
     return (_ScreenedRows if is_screened and not is_small else _PointRows)(data, weights)
-
-
-def distances_to(points: Dataset, others: Floats) -> Doubles:
-    """Return the distance from each point to each of some others."""
-    out, magnitude = np.empty((points.n_rows, len(others))), points.columns.magnitude
-    fill_distances(points.metric, points.values, others, magnitude, out, points.team)
-    return out
 
 
 def least_in_rows(distances: Floats) -> tuple[Doubles, Ids]:

@@ -11,7 +11,7 @@ from nnkit._core.graphs.mirror import mean_with_transpose, merged, to_gaussians
 from nnkit._core.graphs.weights import pruned, row_peaks
 from nnkit._core.system.limits import require_memory
 from nnkit._estimators.distinct_graph import DistinctGraph, distinct_graph
-from nnkit.metrics._distances import fill_distances
+from nnkit.metrics._distances import all_distances
 
 if TYPE_CHECKING:
     from nnkit._core.runtime.team import Team
@@ -56,9 +56,7 @@ def gaussian(dataset: Dataset, gamma: float | None, k: int) -> tuple[Doubles, fl
         distances = distinct_graph(dataset, k, None, dataset.team).distances
         reaches = distances[distances[:, -1] > 0, -1]
         gamma = float(np.median(reaches)) ** -2 if len(reaches) else 1.0
-    matrix, points = np.empty((n, n)), dataset.by_row(borrow=True)
-    fill_distances(dataset.metric, points, points, dataset.columns.magnitude, matrix, dataset.team)
-    return to_gaussians(matrix, np.sqrt(gamma), dataset.team), gamma
+    return to_gaussians(all_distances(dataset), np.sqrt(gamma), dataset.team), gamma
 
 
 def edges_of(affinity: Any, team: Team) -> tuple[Any, float]:
