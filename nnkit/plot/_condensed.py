@@ -11,7 +11,7 @@ from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 
 from nnkit.cluster._density.tree import CondensedTree
 from nnkit.plot import _canvas as canvas
-from nnkit.plot._groups import name_groups
+from nnkit.plot._groups import legend_title, name_groups
 from nnkit.plot._inputs import fitted_or_given
 from nnkit.plot._pipelines import Step
 
@@ -89,7 +89,7 @@ def condensed_tree(model: Any, *, ax: Axes | None = None) -> Axes:
     name_groups(ax, range(k), colours[:-1], places, "clusters")
     if (labels < 0).any():
         canvas.key(ax, canvas.FAINT, "Not selected")
-    return canvas.finish(ax, "Cluster" if k <= len(canvas.PALETTE) else None)
+    return canvas.finish(ax, legend_title("Cluster", k))
 
 
 def _heights_shown(tree: CondensedTree) -> tuple[float, float]:

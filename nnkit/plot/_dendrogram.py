@@ -11,7 +11,7 @@ from nnkit._core.linkage.dendrogram import first_rows
 from nnkit._validation import check_count
 from nnkit.cluster._hierarchy.linkage import check_linkage, cut_tree
 from nnkit.plot import _canvas as canvas
-from nnkit.plot._groups import name_groups
+from nnkit.plot._groups import legend_title, name_groups
 from nnkit.plot._inputs import fitted_or_given, one_for_each
 from nnkit.plot._pipelines import Step
 
@@ -111,7 +111,7 @@ def dendrogram(
     ax.add_collection(LineCollection(rises, colors=colours[shown]), autolim=False)
     name_groups(ax, range(k), colours, ((j, (x, height)) for x, _, j in stems), "clusters")
     ax.axhline(height, label="Cut", **canvas.GUIDE)
-    return canvas.finish(ax, "Cluster" if k <= len(canvas.PALETTE) else None)
+    return canvas.finish(ax, legend_title("Cluster", k))
 
 
 def _caption(row: int, size: int, labels: Any) -> str:

@@ -124,6 +124,11 @@ def name_groups(
     canvas.note(ax, f"{len(names):,} {plural}{named}")
 
 
+def legend_title(title: str, n_groups: int) -> str | None:
+    """Return the title if `name_groups` lists this many groups in the legend."""
+    return title if n_groups <= len(canvas.PALETTE) else None
+
+
 def _write(ax: Axes, text: str, place: Any, shift: float, colour: Doubles, is_tied: bool) -> None:
     """Write a name in a frame of its colour, `shift` points above a place."""
     ax.annotate(

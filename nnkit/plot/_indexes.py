@@ -12,7 +12,7 @@ from nnkit._validation import check_count
 from nnkit.index._base import Index, points_of
 from nnkit.index._kdtree import KDTree, nodes_of
 from nnkit.plot import _canvas as canvas
-from nnkit.plot._groups import Groups
+from nnkit.plot._groups import Groups, legend_title
 from nnkit.plot._inputs import Plane, check_plane, require_two
 from nnkit.plot._view import View
 
@@ -115,7 +115,7 @@ def hyperplanes(
     groups.draw(ax, view.points(rows), area, "buckets")
     for i, plane in enumerate(hasher.planes_.T):
         view.line(ax, plane[1:], plane[0], label=None if i else "Plane")
-    return view.finish(ax, "Bucket" if len(bits) <= len(canvas.PALETTE) else None)
+    return view.finish(ax, legend_title("Bucket", len(bits)))
 
 
 def _plane_of(index: Index) -> Plane:

@@ -9,7 +9,7 @@ import numpy as np
 
 from nnkit._validation import are_positions, as_floats, check_flag, check_unshuffled
 from nnkit.plot import _canvas as canvas
-from nnkit.plot._groups import Groups
+from nnkit.plot._groups import Groups, legend_title
 from nnkit.plot._inputs import check_plane, fitted, fitted_or_given, names_of, one_for_each
 from nnkit.plot._pipelines import Step
 from nnkit.plot._scales import shaded_dots
@@ -62,7 +62,7 @@ def clusters(
         canvas.key(ax, canvas.FAINT, "Noise")
     if centres is not None:
         canvas.marks(ax, view.points(centres), "Centre")
-    return view.finish(ax, "Cluster" if len(groups.names) <= len(canvas.PALETTE) else None)
+    return view.finish(ax, legend_title("Cluster", len(groups.names)))
 
 
 def _centres(step: Step, are_its_own: bool) -> Doubles | None:

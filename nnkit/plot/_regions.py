@@ -12,7 +12,7 @@ from nnkit._validation import check_names, column_labels, unnamed_rows
 from nnkit.index._auto import knn
 from nnkit.neighbors._centroid import NearestCentroid
 from nnkit.plot import _canvas as canvas
-from nnkit.plot._groups import Groups
+from nnkit.plot._groups import Groups, legend_title
 from nnkit.plot._inputs import (
     check_plane,
     fitted,
@@ -112,7 +112,7 @@ def decision_boundary(
         for i, pair in enumerate(_touching(regions.codes) if has_lines else ()):
             label = None if i else "Bisector"
             view.line(ax, *classifier.hyperplane(*classes[pair]), linestyle="--", label=label)
-    return view.finish(ax, "Class" if len(classes) <= len(canvas.PALETTE) else None)
+    return view.finish(ax, legend_title("Class", len(classes)))
 
 
 def voronoi(
