@@ -12,7 +12,14 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from nnkit._core.brute.screen import refining_cost, shortening_cost, sweeping_cost
-from nnkit._core.brute.survey import LEAST_COLUMNS, Survey, scattered
+from nnkit._core.brute.survey import (
+    LEAST_COLUMNS,
+    MOST_COLUMNS,
+    TRIAL_POINTS,
+    TRIAL_QUERIES,
+    Survey,
+    trial_rows,
+)
 from nnkit._engines.sorting import sorting_pays
 
 if TYPE_CHECKING:
@@ -23,11 +30,10 @@ if TYPE_CHECKING:
 
 # The search that a lasting engine is built for, unless its k is known: this many, at every point.
 TYPICAL_K = 10
-# With fewer rows, most are near enough to be refined. With more columns, chunks outgrow the cache.
-_LEAST_ROWS, _MOST_COLUMNS = 4096, 8192
+# With fewer rows, most are near enough to be refined.
+_LEAST_ROWS = 4096
 # Fewer queries do not repay shortening the rows, and fewer pairs do not repay a survey.
 _LEAST_QUERIES, _LEAST_PAIRS = 400, 20_000_000
-_TRIAL_QUERIES, _TRIAL_POINTS = 48, 512
 # A search's limit starts loose. Over the scan, it leaves what the final one for this many k would.
 _LOOSENESS = 3
 # The share of pairs that are left grows about as this power of k.
@@ -38,7 +44,7 @@ _MOST_COST = 0.8
 
 def queries_for_survey(n: int, d: int) -> float:
     """Return how many queries of n points repay looking for axes, which may be infinity."""
-    suits = n >= _LEAST_ROWS and LEAST_COLUMNS < d <= _MOST_COLUMNS
+    suits = n >= _LEAST_ROWS and LEAST_COLUMNS < d <= MOST_COLUMNS
     return max(_LEAST_QUERIES, _LEAST_PAIRS / n) if suits else math.inf
 
 
@@ -53,11 +59,11 @@ def choose_axes(
 ) -> Axes | None:
     """Return the best axes for `n_queries` like these, or like the points; or None if none pay."""
     n, d = points.shape
-    rank = _LOOSENESS * k * _TRIAL_POINTS / n
-    if rank > _TRIAL_POINTS / 8 or not (survey := Survey(points, centre, unit, team)).widths:
+    rank = _LOOSENESS * k * TRIAL_POINTS / n
+    if rank > TRIAL_POINTS / 8 or not (survey := Survey(points, centre, unit, team)).widths:
         return None
-    like = points if queries is None or len(queries) < _TRIAL_QUERIES else queries
-    trial = scattered(like, _TRIAL_QUERIES, 0.31), scattered(points, _TRIAL_POINTS, 0.77)
+    like = points if queries is None or len(queries) < TRIAL_QUERIES else queries
+    trial = trial_rows(like, points)
     shares = survey.shares(*trial, math.ceil(rank)) * (rank / math.ceil(rank)) ** _SHARE_POWER
     # A sorted scan sweeps about half the panels, so it affords wider rows.
     is_sorted = n_queries < math.inf and sorting_pays(n, n_queries, k, survey.widths[-1])

@@ -14,7 +14,7 @@ import numpy as np
 from nnkit._core.brute.axes import MOST_WIDTH
 from nnkit._core.brute.places import N_COORDINATES, Decoded, Places, SortedPanels
 from nnkit._core.brute.screen import sweeping_cost
-from nnkit._core.brute.survey import Survey, scattered
+from nnkit._core.brute.survey import TRIAL_POINTS, TRIAL_QUERIES, Survey, scattered, trial_rows
 from nnkit._core.kdtree.build import Tree
 from nnkit._engines.costs import COARSE_SCREEN
 
@@ -25,7 +25,6 @@ if TYPE_CHECKING:
 
 # Fewer rows fill too few chunks to skip any, and fewer queries are too far apart to share a tile.
 _LEAST_ROWS, _LEAST_QUERIES = 4096, 1000
-_TRIAL_QUERIES, _TRIAL_POINTS = 48, 512
 # The share of pairs that places leave on data that suits them well.
 _GOOD_SHARE = 0.04
 # Leaves are smaller than a box and about as large as a tile, which are cut from their order.
@@ -72,9 +71,9 @@ def sort_search(
     def decoded(rows: Floats) -> Decoded:
         return Decoded(screen.alike().write(rows, 0, team), len(rows))
 
-    like = points if queries is None else decoded(scattered(queries, 2 * _TRIAL_QUERIES, 0))
-    trial = scattered(like, _TRIAL_QUERIES, 0.31), scattered(points, _TRIAL_POINTS, 0.77)
-    error = np.median(scattered(points.errors(), _TRIAL_POINTS, 0.77))
+    like = points if queries is None else decoded(scattered(queries, 2 * TRIAL_QUERIES, 0))
+    trial = trial_rows(like, points)
+    error = np.median(scattered(points.errors(), TRIAL_POINTS, 0.77))
     if not error < COARSE_SCREEN * np.median(survey.limits(*trial, 1)):
         return None
     if not sorting_pays(n, m, k, points.width, is_own, survey.shares(*trial, 1)[0]):

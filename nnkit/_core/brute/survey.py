@@ -22,7 +22,10 @@ if TYPE_CHECKING:
 
     Rows = Floats | StoredPoints | Decoded
 
-LEAST_COLUMNS = 4 * WIDTH_STEP
+# Rows are shortened if they have more columns than the least. Beyond the most, chunks of them
+# outgrow the cache.
+LEAST_COLUMNS, MOST_COLUMNS = 4 * WIDTH_STEP, 8192
+TRIAL_QUERIES, TRIAL_POINTS = 48, 512
 # Rows that the axes are fitted to. Twice as many would rule out about 6% more of what is left.
 _FITTED_ROWS = 1024
 # Rows that show whether a few axes hold much of the variance, before any is sought.
@@ -40,6 +43,11 @@ def scattered(values: Rows, size: int, offset: float) -> Floats:
     places = (np.arange(size) * 0.6180339887498949 + offset) % 1
     rows: Floats = values[(places * len(values)).astype(np.intp)]
     return rows
+
+
+def trial_rows(queries: Rows, points: Rows) -> tuple[Floats, Floats]:
+    """Return the queries and the points on whose pairs a search tries a bound."""
+    return scattered(queries, TRIAL_QUERIES, 0.31), scattered(points, TRIAL_POINTS, 0.77)
 
 
 class Survey:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
-from nnkit._core.brute.survey import LEAST_COLUMNS, Survey, scattered
+from nnkit._core.brute.survey import LEAST_COLUMNS, MOST_COLUMNS, Survey, scattered
 from nnkit._engines.leading import cheapest_axes
 
 if TYPE_CHECKING:
@@ -15,7 +15,6 @@ if TYPE_CHECKING:
 
 # Less work than this does not repay a survey. Fewer pairs for each row do not repay shortening it.
 _LEAST_PAIRS, _LEAST_PAIRS_PER_ROW = 8_000_000, 300
-_MOST_COLUMNS = 8192
 _TRIAL_ROWS, _TRIAL_CENTRES = 64, 512
 # The model is rough, so axes must promise to cost under this share of the plain screen.
 _MOST_COST = 0.7
@@ -56,7 +55,7 @@ class LeadingAxes:
         """Return the best axes for these sweeps, or None if none pay."""
         n, d = self._points.shape
         is_large = sweeps.n_pairs >= max(_LEAST_PAIRS_PER_ROW, _LEAST_PAIRS / n)
-        if not (is_large and sweeps.n_rivals and LEAST_COLUMNS < d <= _MOST_COLUMNS):
+        if not (is_large and sweeps.n_rivals and LEAST_COLUMNS < d <= MOST_COLUMNS):
             return None
         if not self._survey.widths:
             return None
