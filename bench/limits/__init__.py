@@ -1,0 +1,1 @@
+"""Time and peak memory at ten times the usual rows."""
