@@ -13,6 +13,7 @@ import numpy as np
 from nnkit._metrics.dataset import Dataset
 from nnkit._streaming import ArrayBlocks
 from nnkit._validation import (
+    FILL_RATIO,
     LEAST_ORDINARY,
     least_fill,
     may_hold_fills,
@@ -72,5 +73,5 @@ def _places(least: float, block: Block) -> list[tuple[int, int, Ids]]:
     rows = np.flatnonzero(row_magnitudes(block.values) >= least)
     if not len(rows):
         return []
-    columns = np.unique((abs(block.values[rows]) >= least).nonzero()[1])
+    columns = np.unique((abs(block.values[rows]) >= least / FILL_RATIO).nonzero()[1])
     return [(len(rows), block.first + int(rows[0]), columns)]

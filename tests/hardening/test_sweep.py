@@ -65,6 +65,7 @@ def finite_or_refused(call, *words):
         assert np.isfinite(answer).all()
 
 
+@pytest.mark.filterwarnings("ignore:X has fill values")
 @each_call
 @pytest.mark.parametrize("kind", DEGENERATE)
 def test_degenerate_data(name, kind):

@@ -82,6 +82,11 @@ def test_choosing_k(metric):
         assert_array_equal(X[choice.model.medoid_indices_], choice.model.cluster_centers_)
 
 
+def test_one_wild_row_is_in_every_column():
+    with pytest.warns(UserWarning, match="fill values"):
+        assert nnkit.PCA(3).fit(np.vstack([WINE, 1e20 * WINE[0]])).n_samples_ == N
+
+
 def test_a_table_in_blocks_is_refused():
     with pytest.raises(ValueError, match=f"300 of its rows, starting with row {N}"):
         nnkit.distributed.PCA(3).fit(da.from_array(filled("pile"), (150, -1)))
