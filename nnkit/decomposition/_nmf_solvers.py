@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from nnkit._core.linalg.nmf import LEAST_ENTRY, Update
+from nnkit._core.linalg.nmf import LEAST_ENTRY, Update, solve
 from nnkit._core.linalg.products import product
 from nnkit.decomposition._nmf_data import Dense, Sparse, multiplicative
 
@@ -50,7 +50,9 @@ class _Alternation:
     ) -> None:
         self._data, self._on_W, self._on_H = data, on_W, on_H
         self._rounding = _LEAST_ROUNDINGS * float(np.finfo(data.dtype).eps)
-        self.W = _update_of_W(data, k, on_W, n_sweeps, tol)
+        self.W = Update(
+            _dense(data), (k, data.shape[0]), data.dtype, *on_W, n_sweeps, tol, data.team
+        )
         self.H = Update(None, (k, data.shape[1]), data.dtype, *on_H, n_sweeps, tol, data.team)
 
     def for_H(self, Wt: Floats) -> tuple[Floats, Floats]:
@@ -71,9 +73,8 @@ class _Alternation:
         return data.squared_error(Wt, H) / 2 + self._on_W.of(Wt) + self._on_H.of(H)
 
 
-def _update_of_W(data: Data, k: int, on_W: Penalty, n_sweeps: int, tol: float) -> Update:
-    X = data.X if isinstance(data, Dense) else None
-    return Update(X, (k, data.shape[0]), data.dtype, *on_W, n_sweeps, tol, data.team)
+def _dense(data: Data) -> Floats | None:
+    return data.X if isinstance(data, Dense) else None
 
 
 def _for_W(data: Data, H: Floats) -> Floats:
@@ -130,8 +131,8 @@ def divergence(data: Data, Wt: Floats, H: Floats) -> float:
 
 def least_squares(data: Data, H: Floats, on_W: Penalty) -> Floats:
     """Return the best W' for a padded H. Each row's answer is independent of the others."""
-    update = _update_of_W(data, len(H), on_W, _MOST_SWEEPS, 1e-5 if H.itemsize == 4 else 1e-9)
-    return update.solve(product(H, H.T, data.team), _for_W(data, H))
+    gram, tol = product(H, H.T, data.team), 1e-5 if H.itemsize == 4 else 1e-9
+    return solve(_dense(data), gram, _for_W(data, H), *on_W, _MOST_SWEEPS, tol, data.team)
 
 
 def least_divergence(data: Data, H: Floats, on_W: Penalty, n_steps: int) -> Floats:

@@ -20,6 +20,20 @@ cnp.import_array()
 NODE = np.dtype([("threshold", "u8"), ("column", "u4"), ("link", "u4")])
 
 
+cdef enum:
+    # A step reads about this many values, or one column of a larger node.
+    STEP_VALUES = 1 << 18
+    # Enough buds for a tree of 2 ** 30 rows.
+    MOST_BUDS = 32
+
+
+cdef struct Bud:  # a leaf that may yet be cut
+    int64_t* rows
+    Py_ssize_t at, n
+    Py_ssize_t n_columns  # the tree's first so many may vary here
+    int depth
+
+
 cdef struct Sapling:
     IsolationNode* nodes
     double* lengths
@@ -29,6 +43,8 @@ cdef struct Sapling:
     uint8_t* stored  # of each column, whether any of the tree's sparse rows has it
     Py_ssize_t size
     uint64_t random
+    Py_ssize_t n_buds
+    Bud[MOST_BUDS] buds  # a stack
 
 
 cdef inline double sparse_value(SparseRow row, int32_t column) noexcept nogil:
@@ -46,21 +62,40 @@ cdef class Grow(Job):
     cdef double[:, ::1] lengths, scratch
     cdef int64_t[::1] sizes
     cdef const double[::1] average_lengths
+    cdef Sapling** trees  # the one that each worker is growing
     cdef uint64_t seed
     cdef int depth
 
     cdef bint step(self, int worker, Py_ssize_t task, Py_ssize_t step) noexcept nogil:
-        cdef Sapling tree = Sapling(&self.nodes[task, 0], &self.lengths[task, 0],
-                                    &self.gaps_right[task, 0], &self.columns[task, 0],
-                                    &self.scratch[worker, 0], NULL, 1, stream(self.seed, task))
-        if self.sparse is not None:
-            tree.stored = &self.stored[worker, 0]
-        self.mark_stored(&tree, task, True)
-        self.split(&tree, 0, &self.samples[task, 0], self.samples.shape[1], self.columns.shape[1],
-                   0)
-        self.mark_stored(&tree, task, False)
-        self.sizes[task] = tree.size
-        return False
+        cdef Sapling* tree = self.trees[worker]
+        cdef Py_ssize_t n_read = 0
+        if step == 0:
+            self.plant(tree, worker, task)
+        while tree.n_buds and n_read < STEP_VALUES:
+            n_read += tree.buds[tree.n_buds - 1].n
+            self.split(tree)
+        if tree.n_buds == 0:
+            self.mark_stored(tree, task, False)
+            self.sizes[task] = tree.size
+        return tree.n_buds > 0
+
+    cdef void plant(self, Sapling* tree, int worker, Py_ssize_t task) noexcept nogil:
+        tree.nodes, tree.lengths = &self.nodes[task, 0], &self.lengths[task, 0]
+        tree.gaps_right, tree.columns = &self.gaps_right[task, 0], &self.columns[task, 0]
+        tree.scratch, tree.random = &self.scratch[worker, 0], stream(self.seed, task)
+        tree.stored = NULL if self.sparse is None else &self.stored[worker, 0]
+        tree.size, tree.n_buds = 1, 0
+        self.mark_stored(tree, task, True)
+        self.sprout(tree, &self.samples[task, 0], 0, self.samples.shape[1], self.columns.shape[1],
+                    0)
+
+    cdef inline void sprout(self, Sapling* tree, int64_t* rows, Py_ssize_t at, Py_ssize_t n,
+                            Py_ssize_t n_columns, int depth) noexcept nogil:
+        """Make a leaf, and put it on the stack if it may be cut."""
+        tree.lengths[at] = depth + self.average_lengths[n]
+        tree.nodes[at] = IsolationNode(UINT64_MAX, tree.columns[0], at)
+        tree.buds[tree.n_buds] = Bud(rows, at, n, n_columns, depth)
+        tree.n_buds += (n > 1) & (n_columns > 0) & (depth < self.depth)
 
     cdef void mark_stored(self, Sapling* tree, Py_ssize_t task, bint mark) noexcept nogil:
         cdef Py_ssize_t i, row, s
@@ -83,32 +118,30 @@ cdef class Grow(Job):
             return 0
         return n
 
-    cdef void split(self, Sapling* tree, Py_ssize_t at, int64_t* rows, Py_ssize_t n,
-                    Py_ssize_t n_columns, int depth) noexcept nogil:
-        """Cut at random in one of the tree's first `n_columns` columns that varies.
+    cdef inline void split(self, Sapling* tree) noexcept nogil:
+        """Take the top bud, and cut it at random in a random column, if that varies.
 
-        A column found to be constant is swapped out of those, so no descendant tries it again.
+        A column found to be constant is swapped out of the bud's, so no descendant tries it again.
         One that has both values and gaps varies.
         """
+        tree.n_buds -= 1
+        cdef Bud bud = tree.buds[tree.n_buds]
         cdef int64_t* columns = tree.columns
-        cdef Py_ssize_t i, pick, column = 0, n_left = 0, n_gaps = 0
+        cdef int64_t* rows = bud.rows
+        cdef Py_ssize_t i, at = bud.at, n = bud.n, n_left = 0, n_gaps = 0
         cdef const double* values = tree.scratch
-        cdef double x, cut, low = 0, high = 0
-        cdef bint varies = False, gaps_left = False
-        while not varies and n > 1 and n_columns > 0 and depth < self.depth:
-            pick = <Py_ssize_t>(uniform(&tree.random) * n_columns)
-            column, low, high, n_gaps = columns[pick], INFINITY, -INFINITY, 0
-            for i in range(self.read(tree, rows, n, column)):
-                x = values[i]
-                low, high = x if x < low else low, x if x > high else high
-                n_gaps += x != x
-            varies = low < high or 0 < n_gaps < n
-            if not varies:
-                n_columns -= 1
-                columns[pick], columns[n_columns] = columns[n_columns], column
-        tree.lengths[at] = depth + self.average_lengths[n]
-        if not varies:
-            tree.nodes[at] = IsolationNode(UINT64_MAX, columns[0], at)
+        cdef double x, cut, low = INFINITY, high = -INFINITY
+        cdef bint gaps_left = False
+        cdef Py_ssize_t pick = <Py_ssize_t>(uniform(&tree.random) * bud.n_columns)
+        cdef Py_ssize_t column = columns[pick]
+        for i in range(self.read(tree, rows, n, column)):
+            x = values[i]
+            low, high = x if x < low else low, x if x > high else high
+            n_gaps += x != x
+        if not (low < high or 0 < n_gaps < n):
+            bud.n_columns -= 1
+            columns[pick], columns[bud.n_columns] = columns[bud.n_columns], column
+            self.sprout(tree, rows, at, n, bud.n_columns, bud.depth)
             return
 
         cut = low + uniform(&tree.random) * (high - low)
@@ -122,8 +155,8 @@ cdef class Grow(Job):
         tree.gaps_right[at] = not gaps_left if n_gaps else 2 * n_left <= n
         cdef Py_ssize_t left = tree.size
         tree.nodes[at], tree.size = IsolationNode(ordered(cut), column, left), left + 2
-        self.split(tree, left, rows, n_left, n_columns, depth + 1)
-        self.split(tree, left + 1, rows + n_left, n - n_left, n_columns, depth + 1)
+        self.sprout(tree, rows + n_left, left + 1, n - n_left, bud.n_columns, bud.depth + 1)
+        self.sprout(tree, rows, left, n_left, bud.n_columns, bud.depth + 1)
 
 
 def grow(data, samples, columns, average_lengths, int depth, uint64_t seed, Team team):
@@ -136,7 +169,7 @@ def grow(data, samples, columns, average_lengths, int depth, uint64_t seed, Team
     """
     cdef Grow job = Grow()
     n_trees, n_samples = samples.shape
-    cdef int n_workers = team.workers(10.0 * depth * samples.size)
+    cdef int worker, n_workers = team.workers(10.0 * depth * samples.size)
     if isinstance(data, np.ndarray):
         job.hold_matrix(&job.data, data)
     else:
@@ -149,6 +182,9 @@ def grow(data, samples, columns, average_lengths, int depth, uint64_t seed, Team
     job.gaps_right = gaps_right = np.zeros(nodes.shape, dtype=np.uint8)
     job.sizes = sizes = np.empty(n_trees, dtype=np.int64)
     job.scratch = np.empty((n_workers, n_samples + 8))
+    job.trees = <Sapling**>job.allocate(n_workers * sizeof(Sapling*))
+    for worker in range(n_workers):
+        job.trees[worker] = <Sapling*>job.allocate(sizeof(Sapling))
     team.run(job, n_trees, n_workers)
     nodes, lengths, gaps_right = [
         np.concatenate([tree[:size] for tree, size in zip(trees, sizes.tolist())])

@@ -7,6 +7,16 @@ LEAST_ENTRY: float
 
 def scaled_copy(values: Floats, scale: float, team: Team) -> tuple[Floats, Floats, bool]: ...
 def misfit(X: Floats, Wt: Floats, H: Floats, squared: bool, team: Team) -> float: ...
+def solve(
+    X: Floats | None,
+    gram: Floats,
+    given: Floats,
+    l1: float,
+    l2: float,
+    n_sweeps: int,
+    tol: float,
+    team: Team,
+) -> Floats: ...
 
 class Update:
     def __init__(
@@ -28,7 +38,6 @@ class Update:
         previous: Floats | None = None,
         reach: float = 0,
     ) -> tuple[Floats, Floats, float]: ...
-    def solve(self, gram: Floats, given: Floats) -> Floats: ...
     def look_at(self, factor: Floats) -> None: ...
     @property
     def gram(self) -> Floats: ...

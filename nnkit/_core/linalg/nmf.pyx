@@ -14,7 +14,7 @@ from nnkit._core.linalg.blocks cimport BlockSums
 from nnkit._core.linalg.moving cimport copy
 from nnkit._core.runtime.matrix cimport address, assign, part, transposed, value
 from nnkit._core.runtime.spans cimport Pass, Spans
-from nnkit._core.runtime.team cimport Team, ceil_div, round_up, tiles
+from nnkit._core.runtime.team cimport Team, ceil_div, clamp, round_up, tiles
 from nnkit._core.runtime.tiles cimport Matrix
 
 from nnkit._core.linalg.products import padded, padded_zeros
@@ -28,6 +28,8 @@ cdef enum:
     PANEL = 1024
     WIDE_ROWS = 32
     NARROW_ROWS = 240
+    # The multiplications in a run of sweeps, between which Ctrl-C can land.
+    RUN_PRODUCTS = 1 << 28
 
 # The floor on a factor's entries, for data scaled to at most 1. A multiplicative step could never
 # raise an entry from 0, and subnormal products are slow.
@@ -127,6 +129,17 @@ cdef class DataPass(BlockSums):
         cdef Matrix H = part(&self.H, 0, self.k, p * PANEL, rows.d), columns = transposed(rows)
         tiles.multiply(&H, &columns, out, p > 0)
 
+    cdef void find_targets(self, Py_ssize_t first, const Matrix* out) noexcept nogil:
+        """Write a block of the columns of H X'. Where there is no X, `H` is that product."""
+        cdef Matrix rows
+        cdef Py_ssize_t p
+        if self.X.d == 0:
+            rows = part(&self.H, 0, self.k, first, out.d)
+            copy(&rows, out)
+        for p in range(ceil_div(self.X.d, PANEL)):
+            rows = self.panel(first, out.d, p)
+            self.times_H(&rows, p, out)
+
     cdef Matrix compare(self, const Matrix* rows, const Matrix* Wt, Py_ssize_t p, bint divides,
                         const Matrix* scratch) noexcept nogil:
         """Return a panel over that of W H, or else their sum."""
@@ -148,6 +161,13 @@ cdef inline Matrix by_lines(const Matrix* panel) noexcept nogil:
     return transposed(panel) if panel.row_step == 1 else panel[0]
 
 
+cdef void penalise(const Matrix* gram, double l2, const Matrix* out) noexcept nogil:
+    cdef Py_ssize_t r
+    copy(gram, out)
+    for r in range(out.n):
+        assign(out, r, r, value(out, r, r) + l2)
+
+
 @cython.final
 cdef class Update(DataPass):
     """Improves each column x >= 0 of a (k, m) factor, for x'Gx / 2 - b'x and its penalties.
@@ -156,18 +176,17 @@ cdef class Update(DataPass):
     the factor W' of dense data it is given X, and makes b itself.
     """
 
-    cdef Matrix G, given, start, previous, new, ahead
+    cdef Matrix G, start, previous, new, ahead
     cdef double l1, l2, tol, reach
     cdef int n_sweeps
-    cdef bint improves, looks
+    cdef bint improves
     cdef object dtype
     # The factor ahead, times its own transpose and times X. They last until the next call.
     cdef readonly object gram, with_data
 
     def __init__(self, X, shape, dtype, double l1, double l2, int n_sweeps, double tol, Team team):
         cdef Py_ssize_t k = shape[0], d = 0 if X is None else X.shape[1]
-        self.prepare(X, k, shape[1], 2, min(n_sweeps, 100) + 2, (k, round_up(k, 16) + d), dtype,
-                     team)
+        self.prepare(X, k, shape[1], 2, n_sweeps + 2, (k, round_up(k, 16) + d), dtype, team)
         self.l1, self.l2, self.n_sweeps, self.tol, self.dtype = l1, l2, n_sweeps, tol, dtype
         self.hold_matrix(&self.G, padded_zeros((k, k), dtype))
         self.gram, self.with_data = self.totals[:, :k], self.totals[:, round_up(k, 16):]
@@ -179,33 +198,21 @@ cdef class Update(DataPass):
         G is `gram`. `given` is the other factor if there is an X, and otherwise the columns b, of
         any strides. The factor ahead goes on from `previous`, by `reach` times the way so far.
         """
-        self.looks = True
-        return self.run(gram, given, start, previous, reach)
-
-    def solve(self, cnp.ndarray gram, cnp.ndarray given):
-        """Return the factor that `improve` makes from zeros."""
-        self.looks = False
-        return self.run(gram, given, padded_zeros((self.k, self.n_rows), self.dtype), None, 0)[0]
-
-    cdef tuple run(self, gram, given, start, previous, double reach):
-        cdef Py_ssize_t r
-        self.hold_matrix(&self.given, gram)
-        copy(&self.given, &self.G)
-        for r in range(self.k):
-            assign(&self.G, r, r, value(&self.G, r, r) + self.l2)
-        self.hold_matrix(&self.given, given)
+        self.hold_matrix(&self.H, gram)
+        penalise(&self.H, self.l2, &self.G)
+        self.hold_matrix(&self.H, given)
         self.hold_matrix(&self.start, start)
         self.hold_matrix(&self.new, new := padded_zeros((self.k, self.n_rows), self.dtype))
         ahead = padded_zeros(new.shape, self.dtype) if reach else new
         self.hold_matrix(&self.ahead, ahead)
         self.hold_matrix(&self.previous, previous if reach else start)
-        self.H, self.reach, self.improves = self.given, reach, True
+        self.reach, self.improves = reach, True
         return new, ahead, self.add_up()
 
     def look_at(self, cnp.ndarray factor):
         """Take a factor as the one ahead."""
         self.hold_matrix(&self.ahead, factor)
-        self.improves, self.looks = False, True
+        self.improves = False
         self.add_up()
 
     cdef double block(self, Py_ssize_t first, Py_ssize_t n, const Matrix* scratch,
@@ -213,8 +220,6 @@ cdef class Update(DataPass):
         cdef double objective = self.improve_block(first, n, scratch) if self.improves else 0
         cdef Matrix ahead = part(&self.ahead, 0, self.k, first, n), rows = transposed(&ahead), out
         cdef Py_ssize_t p
-        if not self.looks:
-            return objective
         tiles.multiply(&ahead, &rows, sums, True)
         for p in range(ceil_div(self.X.d, PANEL)):
             rows = self.panel(first, n, p)
@@ -224,16 +229,11 @@ cdef class Update(DataPass):
 
     cdef double improve_block(self, Py_ssize_t first, Py_ssize_t n,
                               const Matrix* scratch) noexcept nogil:
-        cdef Py_ssize_t p, r, k = self.k
+        cdef Py_ssize_t r, k = self.k
         cdef Matrix x = part(&self.new, 0, k, first, n), rows = part(&self.start, 0, k, first, n)
         cdef Matrix b = part(scratch, 0, k, 0, n), y = part(scratch, k, k, 0, n)
         copy(&rows, &x)
-        if self.X.d == 0:
-            rows = part(&self.given, 0, k, first, n)
-            copy(&rows, &b)
-        for p in range(ceil_div(self.X.d, PANEL)):
-            rows = self.panel(first, n, p)
-            self.times_H(&rows, p, &b)
+        self.find_targets(first, &b)
         tiles.multiply(&self.G, &x, &y, False)
         if self.n_sweeps == 0:
             for r in range(k):
@@ -272,6 +272,83 @@ cdef double descend(Update job, floating l1, const Matrix* factor, const Matrix*
     for j in range(n):
         total += terms[j]
     return -total / 2
+
+
+@cython.final
+cdef class Solve(DataPass):
+    """A task is a block of columns, and a step is a run of sweeps, whose length the shapes decide."""
+
+    cdef Matrix G, factor
+    cdef double l1, tol
+    cdef Py_ssize_t n_sweeps, run_sweeps
+
+    cdef bint step(self, int worker, Py_ssize_t task, Py_ssize_t step) noexcept nogil:
+        cdef Py_ssize_t first = task * self.block_rows, top = worker * self.scratch_rows
+        cdef Py_ssize_t k = self.k, n = min(self.block_rows, self.n_rows - first)
+        cdef Py_ssize_t n_left = self.n_sweeps - step * self.run_sweeps
+        cdef Matrix x = part(&self.factor, 0, k, first, n)
+        cdef Matrix slopes = part(&self.scratch, top, k, 0, n)
+        cdef Matrix before = part(&self.scratch, top + k, k, 0, n)
+        if step == 0:
+            self.find_targets(first, &slopes)
+            if x.single:
+                start_slopes(&slopes, <float>self.l1)
+            else:
+                start_slopes(&slopes, self.l1)
+        else:
+            copy(&x, &before)
+        tiles.descend(&self.G, &slopes, &x, min(self.run_sweeps, n_left), self.tol)
+        return n_left > self.run_sweeps and (step == 0 or self.settle(&x, &before, &slopes))
+
+    cdef bint settle(self, const Matrix* x, const Matrix* before,
+                     const Matrix* slopes) noexcept nogil:
+        """Zero the slopes of the columns that a run has hardly moved. Return whether any is left.
+
+        Those move no more, so no column's answer depends on how long the others take.
+        """
+        cdef Py_ssize_t j, r, n_moving = 0
+        cdef double own, now, change, moved, size
+        for j in range(x.d):
+            moved = size = 0
+            for r in range(x.n):
+                own, now = value(&self.G, r, r), value(x, r, j)
+                change = now - value(before, r, j)
+                moved, size = moved + own * change * change, size + own * now * now
+            if moved > self.tol * self.tol * size:
+                n_moving += 1
+            else:
+                for r in range(x.n):
+                    assign(slopes, r, j, 0)
+        return n_moving > 0
+
+
+cdef inline void start_slopes(const Matrix* targets, floating l1) noexcept nogil:
+    """Turn the columns b into the slopes at 0, and clear their padding."""
+    cdef Py_ssize_t j, r, n = targets.d
+    cdef floating* y
+    for r in range(targets.n):
+        y = <floating*>address(targets, r, 0)
+        for j in range(n):
+            y[j] -= l1
+        for j in range(n, round_up(n, 16)):
+            y[j] = 0
+
+
+def solve(X, cnp.ndarray gram, cnp.ndarray given, double l1, double l2, Py_ssize_t n_sweeps,
+          double tol, Team team):
+    """Return the (k, m) factor that up to `n_sweeps` make from zeros, as in `Update.improve`."""
+    cdef Solve job = Solve()
+    k, m = len(gram), given.shape[1] if X is None else len(X)
+    job.prepare(X, k, m, 1, min(n_sweeps, 100), (0, 0), given.dtype, team)
+    job.hold_matrix(&job.G, padded_zeros((k, k), given.dtype))
+    job.hold_matrix(&job.H, gram)
+    penalise(&job.H, l2, &job.G)
+    job.hold_matrix(&job.H, given)
+    job.hold_matrix(&job.factor, factor := padded_zeros((k, m), given.dtype))
+    job.l1, job.tol, job.n_sweeps = l1, tol, n_sweeps
+    job.run_sweeps = clamp(RUN_PRODUCTS // (job.block_rows * job.k * job.k), 1, n_sweeps)
+    team.run(job, ceil_div(m, job.block_rows), job.n_workers)
+    return factor
 
 
 @cython.final
