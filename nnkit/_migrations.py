@@ -1,7 +1,7 @@
 """Opening what earlier releases stored. No other module knows their names or their forms.
 
-A pickle from 0.1.0 names each class by the private module that held it. Its private classes come
-back here as the plain values that `_pickling` now stores in their place.
+A pickle from 0.1.0 names each class and function by the module that held it. Its private classes
+come back here as the plain values that `_pickling` now stores in their place.
 """
 
 import sys
@@ -16,7 +16,8 @@ _MOVED = {
     "nnkit._estimators.precomputed",
     "nnkit._metric",
     *(f"nnkit.cluster._{x}" for x in ("agglomerative", "choose_k", "dbscan", "hdbscan")),
-    *(f"nnkit.cluster._{x}" for x in ("members", "minibatch")),
+    *(f"nnkit.cluster._{x}" for x in ("linkage", "members", "minibatch", "silhouette")),
+    "nnkit.distances",
     *(f"nnkit.index._{x}" for x in ("results", "saving")),
     *(f"nnkit.outliers{x}" for x in ("", "._forest", "._lof")),
 }
@@ -59,7 +60,7 @@ def moved_names(module: str) -> Callable[[str], object]:
     def find(name: str) -> object:
         if name in _PRIVATE:
             return _PRIVATE[name]
-        if name[:1].isupper():
+        if name in sys.modules["nnkit"].__all__:
             return getattr(sys.modules["nnkit"], name)
         raise AttributeError(f"module {module!r} has no attribute {name!r}")
 

@@ -1,4 +1,4 @@
-"""What a release pickled opens, and answers as it did. support/stored.py writes the archives."""
+"""What a release stored opens anywhere, and answers as it did. support/stored.py writes it."""
 
 import io
 import pickle
@@ -13,26 +13,68 @@ from stored import answers, objects
 
 import nnkit
 
-PICKLES = [
-    pytest.param(path, name.removesuffix(".pickle"), id=f"{path.stem} {name}")
-    for path in sorted(Path(__file__).parent.glob("*.zip"))
-    for name in (entry.name for entry in zipfile.Path(path).iterdir())
-    if name.endswith(".pickle")
-]
+
+def stored(suffix):
+    return [
+        pytest.param(path, name.removesuffix(suffix), id=f"{path.stem} {name}")
+        for path in sorted(Path(__file__).parent.glob("*.zip"))
+        for name in (entry.name for entry in zipfile.Path(path).iterdir())
+        if name.endswith(suffix)
+    ]
 
 
-@pytest.mark.parametrize(("path", "name"), PICKLES)
+def read(path, name):
+    with zipfile.ZipFile(path) as archive:
+        return archive.read(name)
+
+
+def assert_answers_as_it_did(item, path, name):
+    found = answers(name, item)
+    for key, array in np.load(io.BytesIO(read(path, f"{name}.npz"))).items():
+        if array.dtype.kind == "f":  # to the rounding of another CPU's sums
+            tolerance = 1e-4 if array.dtype == np.float32 else 1e-8
+            np.testing.assert_allclose(found[key], array, tolerance, tolerance, err_msg=key)
+        else:
+            np.testing.assert_array_equal(found[key], array, err_msg=key)
+
+
+@pytest.mark.parametrize(("path", "name"), stored(".pickle"))
 def test_a_released_pickle_answers_as_it_did(path, name):
-    with zipfile.ZipFile(path) as archive, archive.open(f"{name}.npz") as file:
-        item, expected = pickle.loads(archive.read(f"{name}.pickle")), dict(np.load(file))
-    again = pickle.loads(pickle.dumps(item))
-    for found in (answers(name, item), answers(name, again)):
-        for key, array in expected.items():
-            if array.dtype.kind == "f":  # to the rounding of another CPU's sums
-                tolerance = 1e-4 if array.dtype == np.float32 else 1e-8
-                np.testing.assert_allclose(found[key], array, tolerance, tolerance, err_msg=key)
-            else:
-                np.testing.assert_array_equal(found[key], array, err_msg=key)
+    item = pickle.loads(read(path, f"{name}.pickle"))
+    for each in (pickle.loads(pickle.dumps(item)), item):
+        assert_answers_as_it_did(each, path, name)
+
+
+@pytest.mark.parametrize("mmap", [False, True])
+@pytest.mark.parametrize(("path", "name"), stored(".nnkit"))
+def test_a_released_file_answers_as_it_did(path, name, mmap, tmp_path):
+    (tmp_path / "index").write_bytes(read(path, f"{name}.nnkit"))
+    index = nnkit.load_index(tmp_path / "index", mmap=mmap)
+    assert_answers_as_it_did(index, path, name)
+    first, next_id = index.get(index.ids[:1]), index.next_id
+    assert index.insert(first).tolist() == [next_id]
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_every_public_class_is_stored():
+    modules = (nnkit, nnkit.distributed, nnkit.neighbors, nnkit.spatial)
+    public = [getattr(module, name) for module in modules for name in module.__all__]
+    missing = {x for x in public if isinstance(x, type)} - {type(item) for _, item in objects()}
+    assert missing == {nnkit.Index, nnkit.distributed.ShardedIndex}  # a base, and live workers
+
+
+@pytest.mark.parametrize(
+    ("module", "name"),
+    [
+        ("cluster._kmeans", "kmeans_plusplus"),
+        ("cluster._linkage", "linkage"),
+        ("cluster._silhouette", "silhouette_score"),
+        ("distances", "pairwise_distances"),
+        ("index._saving", "load_index"),
+    ],
+)
+def test_a_function_that_0_1_0_pickled_is_found(module, name):
+    assert pickle.loads(f"cnnkit.{module}\n{name}\n.".encode()) is getattr(nnkit, name)
 
 
 class _Lister(pickle.Unpickler):
@@ -51,7 +93,8 @@ def test_a_new_pickle_names_only_public_classes():
         assert lister.named
         for module, kind in lister.named:
             if module.startswith("nnkit"):
-                assert module in ("nnkit", "nnkit.distributed"), (name, module)
+                assert module.count(".") <= 1, (name, module)
+                assert "._" not in module, (name, module)
                 assert kind in sys.modules[module].__all__
             else:
                 assert module.split(".")[0] in ("numpy", "scipy"), (name, module)
