@@ -140,13 +140,21 @@ class KNNImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):
         self._engine = BruteEngine(Dataset(team, metric, values, columns, is_copy))
         self._n_present, totals = present_sums(values, team)
         self._means = totals / np.maximum(self._n_present, 1)
-        self.indicator_ = None
-        if self.add_indicator:
-            from sklearn.impute import MissingIndicator
-
-            marker = np.nan if is_gap(self.missing_values) else self.missing_values
-            self.indicator_ = MissingIndicator(missing_values=marker, error_on_new=False).fit(given)
+        self._marked = np.flatnonzero(self._n_present < len(values)) if self.add_indicator else None
         return self
+
+    @property
+    def indicator_(self) -> Any:
+        """Scikit-learn's marker of the gaps. It is made on request, so that no pickle holds it."""
+        self._check_fitted()
+        if self._marked is None:
+            return None
+        from sklearn.impute import MissingIndicator
+
+        marker = np.nan if is_gap(self.missing_values) else self.missing_values
+        row = np.full((1, self.n_features_in_), float(marker == 0))
+        row[:, self._marked] = marker
+        return MissingIndicator(missing_values=marker, error_on_new=False).fit(row)
 
     def _with_nan(self, values: Floats) -> Floats:
         """Return validated rows with NaN at their gaps."""
@@ -184,8 +192,8 @@ class KNNImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):
             out[:, is_empty] = 0
         elif is_empty.any():
             out = out[:, ~is_empty]
-        if self.indicator_ is not None:
-            out = np.hstack([out, gaps[:, self.indicator_.features_]])
+        if self._marked is not None:
+            out = np.hstack([out, gaps[:, self._marked]])
         return out
 
     def _output(self, X: Any, values: Floats) -> Floats:
@@ -257,6 +265,6 @@ class KNNImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):
         """
         self._check_fitted()
         names = super().get_feature_names_out(input_features)
-        marked = () if self.indicator_ is None else names[self.indicator_.features_]
+        marked = () if self._marked is None else names[self._marked]
         kept = names[(self._n_present > 0) | self.keep_empty_features]
         return np.array([*kept, *(f"missingindicator_{name}" for name in marked)], object)

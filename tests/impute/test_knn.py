@@ -134,3 +134,12 @@ def test_memory_is_linear():
 def test_bad_parameters(options, message):
     with pytest.raises(ValueError, match=message):
         KNNImputer(**options).fit_transform([[1, np.nan], [2, 3]])
+
+
+@pytest.mark.parametrize("gap", [np.nan, 0, 1])
+def test_the_indicator_marks_what_transform_does(gap):
+    X = np.array([[2, gap, 3], [4, 5, 6], [7, 8, gap]])
+    model = KNNImputer(missing_values=gap, add_indicator=True).fit(X)
+    assert model.indicator_.features_.tolist() == [1, 2]
+    assert (model.indicator_.transform(X) == model.transform(X)[:, 3:]).all()
+    assert KNNImputer(missing_values=gap).fit(X).indicator_ is None
