@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import numpy as np
 
 from nnkit._core.metric.embed import embed
-from nnkit._core.runtime.arrays import take
+from nnkit._core.runtime.arrays import copy_to, take
 from nnkit._core.runtime.team import Team
 from nnkit._core.sparse.gather import sparse_rows
 from nnkit._metrics.gower import with_ranges
@@ -20,6 +20,7 @@ from nnkit._validation import (
     check_latitude_first,
     check_table,
     check_team,
+    from_words,
     is_sparse,
 )
 
@@ -61,9 +62,15 @@ class Dataset(NamedTuple):
         """Return `values`, not embedded any further, in memory that is ours."""
         if self.is_ours:
             return self.values
-        if self.columns.is_sparse or self.metric.is_packed or self.values.itemsize < 4:
+        if self.columns.is_sparse:
             return self.values.copy()
+        if self.metric.is_packed:
+            bits: Any = self.values
+            words = copy_to(np.empty(bits.words.shape, np.uint64), bits.words, self.team)
+            return cast("Floats", from_words(words, bits.n_bits))
         copy = np.empty(self.values.shape, self.values.dtype)
+        if self.values.itemsize < 4:
+            return copy_to(copy, self.values, self.team)
         embed(self.values, None, copy, self.team)
         return copy
 

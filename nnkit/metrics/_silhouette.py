@@ -11,7 +11,7 @@ from nnkit._core.runtime.team import Team
 from nnkit._engines.precomputed import Precomputed
 from nnkit._estimators.matrices import refuse_distances_as_points
 from nnkit._estimators.targets import check_labels
-from nnkit._metrics.dataset import check_dataset
+from nnkit._metrics.dataset import check_dataset, take_rows
 from nnkit._metrics.gaps import require_every_pair, self_distances
 from nnkit._metrics.keywords import read_keywords
 from nnkit._metrics.metric import is_precomputed
@@ -191,7 +191,8 @@ def silhouettes(
     if metric is None:
         own, other = from_matrix(points, order, labels, starts, team)
     elif is_sparse(points):
-        own, other = from_sparse(points[order], labels, starts, metric, team, verbose)
+        rows = take_rows(points, order, team)
+        own, other = from_sparse(rows, labels, starts, metric, team, verbose)
     else:
         own, other = from_dense(points, order, labels, starts, metric, team, verbose)
         if metric.takes_gaps:

@@ -361,12 +361,14 @@ class KDTree:
             return np.asarray(np.rec.fromarrays([i, j, v], _ENTRY)).view(_ENTRY)
         from scipy import sparse
 
-        kind = sparse.coo_array if output_type.endswith("array") else sparse.coo_matrix
-        matrix = kind((v, (i, j)), (self.n, theirs.size))
+        kind, shape = getattr(sparse, output_type), (self.n, theirs.size)
         if output_type.startswith("coo"):
-            return matrix
-        matrix.has_canonical_format = True  # no pair repeats, and a dict needs no sorting
-        return matrix.todok()
+            return kind((v, (i, j)), shape)
+        matrix = kind(shape)
+        enter = matrix.setdefault  # which keeps zeros. Ctrl-C would have to wait for `todok`.
+        for key, distance in zip(zip(i.data, j.data, strict=True), v, strict=True):
+            enter(key, distance)
+        return matrix
 
     def _without_last_axis(self, distances: Doubles, rows: Ids) -> tuple[Any, Any]:
         """Return one query's nearest point: as numbers, if the query was 1-D."""

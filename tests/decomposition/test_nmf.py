@@ -54,6 +54,17 @@ def test_transform_solves_non_negative_least_squares():
     assert_allclose(model.transform(COUNTS[:50]), expected, atol=1e-6)
 
 
+@pytest.mark.parametrize("container", [np.array, sparse.csr_array])
+def test_a_transform_that_takes_several_runs_of_sweeps(container):
+    model = NMF(90, init="random", max_iter=1, tol=0, random_state=0).fit(COUNTS[:100, :120])
+    # Components this alike take hundreds of sweeps to tell apart.
+    model.components_ = np.random.default_rng(0).random((90, 120))
+    X = np.random.default_rng(1).random((20, 90)) ** 9 @ model.components_
+    found = model.transform(container(X))
+    assert_allclose(found, [nnls(model.components_.T, row)[0] for row in X], atol=1e-4)
+    assert_array_equal(found[3:4], model.transform(container(X[3:4])))
+
+
 def test_penalised_descent_reaches_a_stationary_point():
     model = NMF(5, tol=0, max_iter=3000, **PENALTIES)
     W, H = model.fit_transform(COUNTS), model.components_
