@@ -230,9 +230,19 @@ class PCA(SingularDecomposition):
         Returns
         -------
         ndarray of float64, shape (d, d)
+
+        Raises
+        ------
+        numpy.linalg.LinAlgError
+            If the model has no variance in some direction.
         """
-        with serial_blas():
-            return np.linalg.inv(self.get_covariance())
+        try:
+            with serial_blas():
+                return np.linalg.inv(self.get_covariance())
+        except np.linalg.LinAlgError:
+            raise np.linalg.LinAlgError(
+                "X does not vary in some direction, so its covariance has no inverse."
+            ) from None
 
     def score_samples(self, X: ArrayLike) -> Floats:
         """Return each row's log-likelihood under probabilistic PCA.

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from entry_points import CALLS, three_blobs
+from entry_points import EVERY_CALL, three_blobs
 from numpy.testing import assert_array_equal
 from process import SANITIZED, run_python
 
@@ -17,17 +17,17 @@ needs_linux = pytest.mark.skipif(
 )
 PREAMBLE = """
         import gc, itertools, os, signal, sys, warnings, numpy as np, nnkit
-        from entry_points import CALLS, three_blobs
+        from entry_points import CALLS, EVERY_CALL, three_blobs
         warnings.simplefilter("ignore")
 """
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 def test_threads_that_all_work_at_once_get_the_usual_answers():
-    X, calls = three_blobs(600, 9), [call for call in CALLS.values() for _ in range(3)]
+    X, calls = three_blobs(600, 9), [call for call in EVERY_CALL.values() for _ in range(3)]
     with ThreadPoolExecutor(4) as pool:
         answers = list(pool.map(lambda call: call(X), calls))
-    for i, call in enumerate(CALLS.values()):
+    for i, call in enumerate(EVERY_CALL.values()):
         assert_array_equal(answers[3 * i : 3 * i + 3], [call(X)] * 3)
 
 
@@ -37,12 +37,12 @@ def test_a_forked_child_gets_the_usual_answers():
         PREAMBLE
         + """
         X = three_blobs(1500, 9)
-        expected = [call(X) for call in CALLS.values()]
+        expected = [call(X) for call in EVERY_CALL.values()]
         if child := os.fork():
             assert os.waitpid(child, 0)[1] == 0
         else:
             signal.alarm(250)
-            assert all(np.array_equal(call(X), old) for call, old in zip(CALLS.values(), expected))
+            assert all(np.array_equal(call(X), old) for call, old in zip(EVERY_CALL.values(), expected))
     """
     )
 
@@ -70,7 +70,7 @@ def test_nothing_leaks():
 
         X = three_blobs(300, 9)
         gc.freeze()
-        for name, call in CALLS.items():
+        for name, call in EVERY_CALL.items():
             sizes = (held(call, X, n) for n in range(2, 60))  # caches fill up, but a leak goes on
             assert any(after - before < 100 for before, after in itertools.pairwise(sizes)), name
             assert sys.getrefcount(X) == 2, name
@@ -104,7 +104,7 @@ def run_short_of_memory(code):
 def test_a_shortage_of_memory_is_a_memory_error():
     run_short_of_memory("""
         X, total = three_blobs(2500, 24), 0
-        for name, call in CALLS.items():
+        for name, call in EVERY_CALL.items():
             expected = call(X)
             found, n_refused = until_it_fits(lambda: call(X))
             assert np.array_equal(found, expected), name
@@ -118,8 +118,8 @@ def test_choose_k_survives_every_shortage_of_memory():
     # Threaded OpenBLAS ends the process if it is refused half a megabyte. Small steps find that.
     run_short_of_memory("""
         X = three_blobs(1000, 24)
-        expected = CALLS["choose_k"](X)
-        found, n_refused = until_it_fits(lambda: CALLS["choose_k"](X), growth=1.05)
+        expected = EVERY_CALL["choose_k"](X)
+        found, n_refused = until_it_fits(lambda: EVERY_CALL["choose_k"](X), growth=1.05)
         assert n_refused and np.array_equal(found, expected)
     """)
 

@@ -1,17 +1,21 @@
 """At the edges of its input, every entry point gives the right answer or a clear error."""
 
+import inspect
 import numbers
+import sys
 
 import numpy as np
 import pytest
-from entry_points import CALLS, ESTIMATORS, fit_and_ask, three_blobs
+from entry_points import CALLS, ESTIMATORS, FORMS, fit_and_ask, three_blobs
 from numpy.testing import assert_allclose
 from sklearn.base import clone
 
 import nnkit
 
 pytestmark = pytest.mark.filterwarnings(
-    "ignore::sklearn.exceptions.ConvergenceWarning", "ignore:n_neighbors is"
+    "ignore::sklearn.exceptions.ConvergenceWarning",
+    "ignore::sklearn.exceptions.UndefinedMetricWarning",
+    "ignore:n_neighbors is",
 )
 each_call = pytest.mark.parametrize("name", CALLS)
 X = three_blobs(90)
@@ -38,21 +42,33 @@ IN_UNITS = (
 )
 
 
-def test_every_public_name_is_swept():
-    values = {
-        "Bits",
-        "CondensedTree",
-        "Index",
-        "KChoice",
-        "KnnGraph",
-        "Neighbors",
-        "RadiusNeighbors",
-    }
-    swept = {name.partition("(")[0] for name in CALLS}
-    # Each of these only calls one that is swept, or is called by one.
-    swept |= {"cosine_distances", "haversine_distances", "pairwise_distances_argmin_min"}
-    swept |= {"non_negative_factorization", "spectral_clustering"}
-    assert set(nnkit.__all__) - swept == values | {"load_index", "show_config"}
+def public_code():
+    """Yield each public function and method by name, with its code."""
+    for module in (nnkit, nnkit.neighbors, nnkit.spatial):
+        for name in module.__all__:
+            item = getattr(module, name)
+            members = inspect.getmembers(item) if inspect.isclass(item) else [("", item)]
+            for key, member in members:
+                function = inspect.unwrap(member)
+                is_ours = str(getattr(function, "__module__", "")).startswith("nnkit")
+                if is_ours and hasattr(function, "__code__") and not key.startswith("_"):
+                    yield f"{name} {key}".strip(), function.__code__
+
+
+def test_every_public_function_and_method_is_swept():
+    reached = set()
+    sys.setprofile(lambda frame, *_: reached.add(frame.f_code))
+    try:
+        for call in (CALLS | FORMS).values():
+            call(X)
+    finally:
+        sys.setprofile(None)
+    assert {name for name, code in public_code() if code not in reached} == {"show_config"}
+
+
+def test_every_estimator_is_swept():
+    kinds = {getattr(nnkit, name) for name in nnkit.__all__}
+    assert {type(model) for model in ESTIMATORS} == {x for x in kinds if hasattr(x, "get_params")}
 
 
 def finite_or_refused(call, *words):
@@ -66,7 +82,7 @@ def finite_or_refused(call, *words):
 
 
 @pytest.mark.filterwarnings("ignore:X has fill values")
-@each_call
+@pytest.mark.parametrize("name", CALLS | FORMS)
 @pytest.mark.parametrize("kind", DEGENERATE)
 def test_degenerate_data(name, kind):
     words = (
@@ -80,7 +96,7 @@ def test_degenerate_data(name, kind):
         "ks ",
         "n_samples",
     )
-    finite_or_refused(lambda: CALLS[name](DEGENERATE[kind]), *words)
+    finite_or_refused(lambda: (CALLS | FORMS)[name](DEGENERATE[kind]), *words)
 
 
 @each_call
