@@ -139,6 +139,14 @@ def test_many_small_inserts_seldom_rebuild(metric):
     assert_array_equal(index.get([499, 101, 310]).toarray(), X[[499, 101, 310]])
 
 
+def test_a_rebuild_does_not_go_row_by_row(monkeypatch):
+    X = sparse.eye_array(300, format="csr")
+    index = nnkit.BruteForce(X[:10])
+    monkeypatch.setattr(sparse.csr_array, "__iter__", lambda _: pytest.fail("read row by row"))
+    index.insert(X[10:])
+    assert_array_equal(index.get(index.ids).toarray(), np.eye(300))
+
+
 def test_distances_that_underflow_or_do_not_fit():
     X = sparse.csr_array([[1, 0, 3e-200], [1, 4e-200, 0]])
     assert nnkit.pairwise_distances(X)[0, 1] == pytest.approx(5e-200, rel=1e-12, abs=0)

@@ -80,9 +80,10 @@ class SparseEngine(Engine):
         return []
 
     def _joined(self, top: Sparse, bottom: Sparse) -> Sparse:
-        from scipy.sparse import vstack
+        from scipy.sparse import csr_array, vstack
 
-        return type(top)(vstack([top, bottom], "csr"))
+        # `vstack` would take a table, which has a length, for a list of rows, and read each.
+        return type(top)(vstack([csr_array(top), csr_array(bottom)], "csr"))
 
     def state(self) -> State:
         state = super().state()
