@@ -42,7 +42,7 @@ def test_a_forked_child_gets_the_usual_answers():
             assert os.waitpid(child, 0)[1] == 0
         else:
             signal.alarm(250)
-            assert all(np.array_equal(call(X), old) for call, old in zip(EVERY_CALL.values(), expected))
+            assert all(map(np.array_equal, (call(X) for call in EVERY_CALL.values()), expected))
     """
     )
 

@@ -60,7 +60,7 @@ def _numbers(answer):
         return np.concatenate([_numbers(part) for part in answer])
     if sparse.issparse(answer):
         return _numbers((answer.tocsr().indices, answer.tocsr().data))
-    if getattr(answer, "dtype", None) == object:  # a list for each query
+    if isinstance(answer, np.ndarray) and answer.dtype == object:  # a list for each query
         return np.concatenate([[], *answer])
     return np.ravel(answer)
 
@@ -246,9 +246,11 @@ def _every_method(template, X):
     """Call whichever methods a model has, on the table's first rows."""
     model, X = clone(template), X[:100]
     y, answers = labels(X), []
-    for name in ("fit_transform", "fit_predict", "fit", "partial_fit", "score"):
+    for name in ("fit_transform", "fit_predict", "fit", "partial_fit"):
         if hasattr(model, name):
             answers.append(getattr(model, name)(X, y))
+    if hasattr(model, "score") and len(X) > 1:  # R² needs two rows
+        answers.append(model.score(X, y))
     answers += [getattr(model, name)(X) for name in _QUESTIONS if hasattr(model, name)]
     answers += [getattr(model, name)() for name in _REPORTS if hasattr(model, name)]
     if hasattr(model, "inverse_transform"):

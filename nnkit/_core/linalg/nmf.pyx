@@ -276,7 +276,7 @@ cdef double descend(Update job, floating l1, const Matrix* factor, const Matrix*
 
 @cython.final
 cdef class Solve(DataPass):
-    """A task is a block of columns, and a step is a run of sweeps, whose length the shapes decide."""
+    """A task is a block of columns, and a step a run of sweeps, whose length the shapes decide."""
 
     cdef Matrix G, factor
     cdef double l1, tol
