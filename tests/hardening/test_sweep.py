@@ -14,7 +14,6 @@ import nnkit
 
 pytestmark = pytest.mark.filterwarnings(
     "ignore::sklearn.exceptions.ConvergenceWarning",
-    "ignore:X has fill values",
     "ignore:n_neighbors is",
 )
 each_call = pytest.mark.parametrize("name", CALLS)
