@@ -265,6 +265,15 @@ def test_threads_and_batches_change_no_answer():
     assert_same(three.query(k=3), one.query(k=3))
 
 
+@pytest.mark.parametrize("options", [{}, {"where": np.arange(0, len(X), 2), "max_distance": 1.0}])
+def test_sorting_the_queries_changes_no_answer(options, monkeypatch):
+    queries = np.vstack([Q[:300], *(each[:10] for each in UNLIKE.values())])
+    expected = shared().query(queries, 10, **options)
+    for name, value in {"_LEAST_SORTED": 2, "_CACHED_BYTES": 0, "_BATCH_VALUES": 5000}.items():
+        monkeypatch.setattr(f"nnkit._engines.ivf.tuning.{name}", value)
+    assert_same(shared().query(queries, 10, **options), expected)
+
+
 @pytest.mark.parametrize("history", [copy.copy, updated])
 @pytest.mark.parametrize("metric", ["euclidean", "cosine", "inner_product"])
 def test_files_and_pickles_change_no_answer(metric, history, tmp_path):

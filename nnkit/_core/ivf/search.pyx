@@ -37,9 +37,9 @@ from nnkit._core.runtime.tiles cimport (
 cnp.import_array()
 
 cdef enum:
-    # Larger blocks of queries read the cells fewer times, but crowd them out of the cache. So a
-    # block holds half as much as the cells do, within these limits.
-    LEAST_BLOCK_BYTES = 4 << 20
+    # Larger blocks of queries read the cells fewer times, but crowd them out of the cache and
+    # cost page faults. So a block holds a sixth of what the cells do, within these limits.
+    LEAST_BLOCK_BYTES = 8 << 20
     MOST_BLOCK_BYTES = 64 << 20
     # All threads' blocks may hold twice as much as the cells, or this.
     LEAST_TEAM_BYTES = 32 << 20
@@ -192,7 +192,7 @@ cdef class CellSearch(Job):
         cdef int worker, n_workers = team.workers(2e4 * m)
         cdef Py_ssize_t cell_bytes = self.cells.firsts[self.cells.n] * self.cells.panel_bytes
         cdef Py_ssize_t room = min(max(2 * cell_bytes, <Py_ssize_t>LEAST_TEAM_BYTES) // n_workers,
-                                   clamp(cell_bytes // 2, LEAST_BLOCK_BYTES, MOST_BLOCK_BYTES))
+                                   clamp(cell_bytes // 6, LEAST_BLOCK_BYTES, MOST_BLOCK_BYTES))
         room //= self.query_bytes()
         self.block = ceil_div(m, round_up(ceil_div(m, room + 1), n_workers))
         self.n_visits = ROUND_VISITS * self.block + self.n_gaps

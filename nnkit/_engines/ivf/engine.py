@@ -143,11 +143,7 @@ class IVFEngine(BruteEngine):
         if effort is None or self.lists is None or k > _MOST_NEIGHBOURS:
             self._search(queries, allowed, max_distance, found, verbose)
             return
-        prober = Prober(self, self.lists)
-        if queries is None:
-            prober.search_own(effort, allowed, max_distance, found, verbose)
-        else:
-            prober.search(effort, queries, None, allowed, max_distance, found, verbose)
+        Prober(self, self.lists).search(effort, queries, allowed, max_distance, found, verbose)
 
     def _plan_update(self, rows: Ids, values: Values | None, magnitude: float) -> Steps | None:
         lists, n_changed = self.lists, self._n_changed + len(rows)

@@ -67,5 +67,5 @@ def _by_probing(
     if tuned is None:
         return None
     found = Neighbors(np.empty((n, k)), np.empty((n, k), np.int64))
-    prober.search_own(Effort(tuned.reach, tuned.deviations), None, math.inf, found, verbose)
+    prober.search(Effort(tuned.reach, tuned.deviations), None, None, math.inf, found, verbose)
     return found, tuned.recall

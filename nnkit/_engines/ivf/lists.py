@@ -88,6 +88,13 @@ class Partition:
         """Return the two cells of each mixed row."""
         return homes_of(mixed, self._engine)
 
+    def groups_of(self, points: Floats) -> Ids:
+        """Return the nearest group of cells to each point."""
+        middles, team = centre_engine(self.groups.centres, self.team), self.team
+        size = _BATCH_VALUES // self.mixer.width
+        parts = (self.mixer.mix(points[i : i + size], team) for i in range(0, len(points), size))
+        return np.concatenate([middles.nearest(mixed, 1).indices.ravel() for mixed in parts])
+
     def completed(self, engine: BruteEngine, known: NDArray[np.int32] | None) -> NDArray[np.int32]:
         """Return every row's homes. The first rows keep those `known`, unless they are -1."""
         homes = np.full((engine.n_rows, 2), -1, np.int32)

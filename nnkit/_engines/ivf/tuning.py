@@ -36,7 +36,9 @@ _FIRST_REACH, _REACH_STEP, _LEAST_REACH, _MOST_REACH, _BISECTIONS = 0.25, 1.4, 0
 _MOST_WIDENING = 4
 # The margins to try, for as long as each spares this share of the misses that are allowed.
 _DEVIATIONS, _LEAST_GAIN = (1.2, 1.7, 2.3, 3, 4), 0.04
-# Embedded values of its own rows that an engine asks for at once.
+# Sorting pays for this many queries, of cells that are too large for a cache.
+_LEAST_SORTED, _CACHED_BYTES = 2000, 32 << 20
+# Embedded values of sorted queries that are gathered at once.
 _BATCH_VALUES = 1 << 23
 
 
@@ -133,7 +135,7 @@ class Prober:
         job.run(engine.table, bits, queries, skipped, max_distance, *found, engine.team, verbose)
         return job
 
-    def search(
+    def _answer(
         self,
         effort: Effort,
         queries: Floats,
@@ -150,25 +152,38 @@ class Prober:
         ).n_unanswered:
             scan_unanswered(self._engine, queries, own, allowed, max_distance, found)
 
-    def search_own(
+    def search(
         self,
         effort: Effort,
+        queries: Floats | None,
         allowed: Mask | None,
         max_distance: float,
         found: Neighbors,
         verbose: bool,
     ) -> None:
-        """Do the same for the live rows, cell by cell, so that a block's queries share cells."""
-        engine, k = self._engine, found.indices.shape[1]
-        rows = engine.live_rows()
-        rows = rows[stable_order(self._lists.homes[rows, 0].astype(np.int64), engine.team)]
+        """Fill `found` for queries, or else for the live rows, each without itself.
+
+        Many are taken in an order that lets those of a block share cells.
+        """
+        engine, lists, k = self._engine, self._lists, found.indices.shape[-1]
+        if queries is None:
+            order = engine.live_rows()
+            order = order[stable_order(lists.homes[order, 0].astype(np.int64), engine.team)]
+        elif len(queries) >= _LEAST_SORTED and lists.cells.panels.nbytes > _CACHED_BYTES:
+            order = stable_order(lists.partition.groups_of(queries), engine.team)
+        else:
+            self._answer(effort, queries, None, allowed, max_distance, found, verbose)
+            return
         size = _BATCH_VALUES // (engine.metric.n_coordinates + k) + 1
-        for first in counted(range(0, len(rows), size), verbose, "search"):
-            own = rows[first : first + size]
-            part = Neighbors(np.empty((len(own), k)), np.empty((len(own), k), np.int64))
-            self.search(effort, engine.points_at(own), own, allowed, max_distance, part, False)
+        for first in counted(range(0, len(order), size), verbose, "search"):
+            some = order[first : first + size]
+            asking, own = (
+                (engine.points_at(some), some) if queries is None else (queries[some], None)
+            )
+            part = Neighbors(np.empty((len(some), k)), np.empty((len(some), k), np.int64))
+            self._answer(effort, asking, own, allowed, max_distance, part, False)
             for whole, values in zip(found, part, strict=True):
-                put(whole, own, values, engine.team)
+                put(whole, some, values, engine.team)
 
     def tune(
         self, sample: Sample, k: int, target: float, guess: Tuned | None = None
