@@ -11,6 +11,7 @@ from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
+from unittest import mock
 
 SPAWN = multiprocessing.get_context("spawn")
 # Long enough for the last contender's idle threads to stop spinning.
@@ -76,9 +77,10 @@ def _stop_joblib() -> None:
 @contextmanager
 def worker(library: str, level: str | None = None) -> Iterator[ProcessPoolExecutor]:
     """Keep one running process for a library."""
-    _set_environment(library, level)
     with ProcessPoolExecutor(1, SPAWN) as pool:
-        pool.submit(os.getpid).result()  # starts it while the environment is this library's
+        with mock.patch.dict(os.environ):
+            _set_environment(library, level)
+            pool.submit(os.getpid).result()  # starts it while the environment is this library's
         try:
             yield pool
         finally:
