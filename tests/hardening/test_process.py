@@ -17,7 +17,7 @@ needs_linux = pytest.mark.skipif(
 )
 PREAMBLE = """
         import gc, itertools, os, signal, sys, warnings, numpy as np, nnkit
-        from entry_points import CALLS, EVERY_CALL, three_blobs
+        from entry_points import EVERY_CALL, three_blobs
         warnings.simplefilter("ignore")
 """
 
@@ -86,7 +86,20 @@ def run_short_of_memory(code):
 
         np.setbufsize(64)  # NumPy crashes if it is refused a ufunc's buffer, so keep those tiny
 
+        def spare_room():
+            # What earlier calls left free in the heap would be had under any limit.
+            blocks = [None] * 20_000
+            limit_memory(0)
+            try:
+                for i in range(len(blocks)):
+                    blocks[i] = np.empty(30_000, np.uint8)
+            except MemoryError:
+                blocks[max(i - 1, 0)] = None  # for lifting the limit
+            limit_memory(None)
+            return blocks
+
         def until_it_fits(call, growth=1.7):
+            taken = spare_room()
             for n_refused in range(200):
                 limit_memory(int(200_000 * growth**n_refused))
                 try:
@@ -109,7 +122,7 @@ def test_a_shortage_of_memory_is_a_memory_error():
             found, n_refused = until_it_fits(lambda: call(X))
             assert np.array_equal(found, expected), name
             total += n_refused
-        assert total > len(CALLS)
+        assert total > len(EVERY_CALL)
     """)
 
 
