@@ -68,6 +68,16 @@ def test_a_seed_fixes_the_bits_for_any_threads_dtype_or_batch():
     assert (scores(points, random_state=1) != model.outlier_scores_).any()
 
 
+def test_a_tree_that_takes_many_steps_holds_every_row():
+    points = np.random.default_rng(0).random((60_000, 2))
+    model = IsolationForest(n_estimators=1, max_samples=1.0, random_state=0).fit(points)
+    # With one tree a score gives the depth of its row's leaf, plus c of the leaf's size.
+    c = np.append([0, 0], np.cumsum(2 / np.arange(2, len(points) + 1)))
+    lengths, counts = np.unique(-np.log2(model.outlier_scores_) * c[-1], return_counts=True)
+    # The largest leaves are as deep as a tree may go, and no two of them have one size.
+    assert_allclose(lengths[-3:], 16 + c[counts[-3:]])
+
+
 def test_contamination():
     assert (IsolationForest(contamination=0.1).fit_predict(X) == -1).sum() == 70
 
