@@ -38,9 +38,12 @@ def without_fills(
         return data, None
     if (least := least_fill(data.reduce(_tops, add))) == math.inf:
         return data, None
-    counts, firsts, columns = zip(*data.reduce(partial(_places, least), add), strict=True)
+    counts, firsts, columns, are_marked = zip(
+        *data.reduce(partial(_places, least), add), strict=True
+    )
     n_filled, n_columns = sum(counts), len(np.unique(np.concatenate(columns)))
-    if data.n_rows - n_filled < LEAST_ORDINARY or (unless_one_column and n_columns == 1):
+    are_fills = all(are_marked) and data.n_rows - n_filled >= LEAST_ORDINARY
+    if not are_fills or (unless_one_column and n_columns == 1):
         return data, None
     fault = (
         f"X has fill values of magnitude {least:g} or more in {n_filled:,} of its rows, starting "
@@ -68,10 +71,15 @@ def _tops(block: Block) -> list[Doubles]:
     return [top_magnitudes(block.values, block.columns.magnitude)]
 
 
-def _places(least: float, block: Block) -> list[tuple[int, int, Ids]]:
-    """List how many rows hold a fill value, the first of them, and the columns; if any row does."""
+def _places(least: float, block: Block) -> list[tuple[int, int, Ids, bool]]:
+    """Describe the rows with a fill value, if there are any: their number, the first, the columns.
+
+    Also say whether their other values are ordinary. A row that is merely large has some between.
+    """
     rows = np.flatnonzero(row_magnitudes(block.values) >= least)
     if not len(rows):
         return []
-    columns = np.unique((abs(block.values[rows]) >= least / FILL_RATIO).nonzero()[1])
-    return [(len(rows), block.first + int(rows[0]), columns)]
+    sizes = abs(block.values[rows])
+    columns = (sizes >= least).nonzero()[1]
+    are_marked = bool((sizes >= least / FILL_RATIO).sum() == len(columns))
+    return [(len(rows), block.first + int(rows[0]), np.unique(columns), are_marked)]

@@ -80,7 +80,6 @@ def finite_or_refused(call, *words):
         assert np.isfinite(answer).all()
 
 
-@pytest.mark.filterwarnings("ignore:X has fill values")
 @pytest.mark.parametrize("name", CALLS | FORMS)
 @pytest.mark.parametrize("kind", DEGENERATE)
 def test_degenerate_data(name, kind):

@@ -82,11 +82,6 @@ def test_choosing_k(metric):
         assert_array_equal(X[choice.model.medoid_indices_], choice.model.cluster_centers_)
 
 
-def test_one_wild_row_is_in_every_column():
-    with pytest.warns(UserWarning, match="fill values"):
-        assert nnkit.PCA(3).fit(np.vstack([WINE, 1e20 * WINE[0]])).n_samples_ == N
-
-
 def test_a_table_in_blocks_is_refused():
     with pytest.raises(ValueError, match=f"300 of its rows, starting with row {N}"):
         nnkit.distributed.PCA(3).fit(da.from_array(filled("pile"), (150, -1)))
@@ -95,7 +90,7 @@ def test_a_table_in_blocks_is_refused():
 def test_large_measurements_and_flags_among_noise_are_data():
     times, flags = WINE.copy(), 1e-17 * WINE
     times[::9, :2], flags[::9, :2] = 1.7e12 + np.arange(20)[:, None], 1
-    for X in (times, flags, 1e30 * WINE):
+    for X in (times, flags, 1e30 * WINE, np.vstack([WINE[1:], 1e12 * WINE[0]])):
         assert nnkit.PCA(0.9).fit(X).n_samples_ == N
 
 
