@@ -53,7 +53,7 @@ def timeline(run: Run) -> Timeline:
 
     record_regions(regions := [])
     try:
-        start, _, end = time.monotonic_ns(), run(), time.monotonic_ns()
+        start, _, end = time.perf_counter_ns(), run(), time.perf_counter_ns()
     finally:
         record_regions(None)
     return Timeline(start, end, regions)

@@ -44,7 +44,7 @@ subdir('simd')
 
 openmp = dependency('openmp', required: get_option('openmp'))
 system = declare_dependency(
-  sources: ['system/clock.c', 'system/cpu.c'],
+  sources: 'system/cpu.c',
   compile_args: has_avx_vnni ? ['-DHAVE_AVX_VNNI'] : [],
   link_with: tile_tables,
   dependencies: dependency('threads'),

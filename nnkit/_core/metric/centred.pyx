@@ -27,6 +27,7 @@ from nnkit._core.runtime.tiles cimport (
     BLOCK_ROWS, DIFFERENCES, MAX_PANEL_WIDTH, MAX_TILE_ROWS, MAXIMA, PRODUCTS, SUM_ABSOLUTE,
     SUM_RUN, SUM_SLAB, SUM_SQUARES, Centred, Frame, Matrix, Pairing, Recipe, StoredRows,
 )
+from nnkit._core.system.pages cimport HUGE_PAGE
 
 from nnkit._core.metric import pairwise as plain
 
@@ -47,7 +48,6 @@ cdef enum:
     FIRST_DOUBT_RATIO = 300
     # Tasks centre their shares this prime apart, so that threads seldom fault in the same page.
     SHARE_STRIDE = 1_000_000_007
-    HUGE_PAGE = 1 << 21
 
 
 cdef Recipe recipe_for(const DistanceView* metric, Pairing pairing, bint single,

@@ -7,6 +7,7 @@ import numpy as np
 cimport numpy as cnp
 from cpython.exc cimport PyErr_CheckSignals
 from cpython.ref cimport Py_INCREF, Py_XDECREF, PyObject
+from cpython.time cimport perf_counter_ns as now
 from cython.parallel cimport prange, threadid
 from libc.stdint cimport int64_t, uintptr_t
 from libc.stdlib cimport free, malloc
@@ -18,9 +19,6 @@ from nnkit._core.system.limits import cpu_quota
 
 cnp.import_array()
 
-
-cdef extern from "system/clock.h" nogil:
-    int64_t now "nanoseconds_now" ()
 
 cdef extern from "system/cpu.h" nogil:
     enum: MAX_LEVELS

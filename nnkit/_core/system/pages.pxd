@@ -7,10 +7,11 @@ cdef extern from * nogil:
     #include <sys/mman.h>
     #endif
 
+    enum { HUGE_PAGE = 2 << 20 };
+
     static inline void *malloc_huge(size_t n_bytes)
     {
     #ifdef MADV_HUGEPAGE
-        enum { HUGE_PAGE = 2 << 20 };
         void *memory;
         if (n_bytes >= HUGE_PAGE && posix_memalign(&memory, HUGE_PAGE, n_bytes) == 0) {
             madvise(memory, n_bytes, MADV_HUGEPAGE);
@@ -20,4 +21,5 @@ cdef extern from * nogil:
         return malloc(n_bytes);
     }
     """
+    enum: HUGE_PAGE
     void* malloc_huge(size_t n_bytes)  # for `free` to release

@@ -1,4 +1,0 @@
-#include <stdint.h>
-
-/* Reads a clock that never goes back. */
-int64_t nanoseconds_now(void);
