@@ -49,7 +49,7 @@ def _time(name: str, library: str, setting: int) -> Timeline:
     time.sleep(PAUSE_SECONDS)
     if library == "nnkit":
         return timeline(run)
-    start, _, end = time.monotonic_ns(), run(), time.monotonic_ns()
+    start, _, end = time.perf_counter_ns(), run(), time.perf_counter_ns()
     return Timeline(start, end, [])
 
 
