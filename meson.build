@@ -1,7 +1,7 @@
 project(
   'nnkit',
   'c',
-  version: '0.1.0',
+  version: '0.2.0',
   license: 'BSD-3-Clause',
   meson_version: '>=1.10.1',
   default_options: ['buildtype=release', 'c_std=gnu11'],
