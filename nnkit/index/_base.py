@@ -462,7 +462,8 @@ class Index:
         Raises
         ------
         OSError
-            If the path cannot be written, or is not a regular file. It is then left as it was.
+            If the path cannot be written, or is not a regular file, or on Windows is open or
+            mapped. It is then left as it was.
         ValueError
             If the metric is the user's own.
         """

@@ -123,6 +123,7 @@ def read(
         whole = None
         if version > 1 and maps and maps(content):
             whole = mmap.mmap(file.fileno(), size, access=mmap.ACCESS_READ)
+            file.seek(0, os.SEEK_END)  # Drops the buffer: on Windows, mapping rewinds the file.
         else:
             advice = "A BruteForce or an IVFIndex can stay on disk, with mmap=True."
             require_memory(array_bytes, f"The index in {path}", advice)

@@ -12,7 +12,7 @@ from functools import partial
 import numpy as np
 import pytest
 from oracle import assert_same
-from process import run_python
+from process import WINDOWS, run_python
 from samples import curved_sheet
 from scipy import sparse
 
@@ -79,10 +79,25 @@ def test_opening_a_map_builds_and_copies_nothing(index_type, metric, path):
         assert_same([other.get(IDS[:3])], [X[:3]])
 
 
+@pytest.mark.skipif(not WINDOWS, reason="only Windows refuses")
 @each_mapped_type
-def test_saving_a_map_over_its_own_file_streams(index_type, path):
+def test_a_mapped_file_is_replaced_only_once_it_is_closed(index_type, path):
+    index_type(X[:9000]).save(path)
+    before, mapped = path.read_bytes(), load_index(path, mmap=True)
+    mapped.query(X[:40])
+    with pytest.raises(PermissionError, match="open or mapped"):
+        BruteForce(X[:9]).save(path)
+    assert (path.read_bytes(), list(path.parent.iterdir())) == (before, [path])
+    del mapped
+    BruteForce(X[:9]).save(path)
+    assert len(load_index(path)) == 9
+
+
+@each_mapped_type
+def test_saving_a_map_streams(index_type, path):
     index_type(X, ids=IDS).save(path)
     mapped = load_index(path, mmap=True)
+    path = path.with_name("another") if WINDOWS else path
     with allocating_under(X.nbytes / 8):
         mapped.save(path)
     for index in (mapped, load_index(path, mmap=True)):

@@ -16,7 +16,6 @@ def replace_file(path: str | os.PathLike[str], blocks: Iterable[bytes | memoryvi
     """Write the blocks under a temporary name, and then rename it.
 
     The old file is never written to, so a map of it stays valid, and may be what is being written.
-    Windows instead refuses to replace a file that is mapped.
     """
     try:
         _replace(Path(path).resolve(), blocks)
@@ -46,7 +45,12 @@ def _replace(target: Path, blocks: Iterable[bytes | memoryview]) -> None:
                 file.write(block)
             file.flush()
             os.fsync(file.fileno())
-        temporary.replace(target)
+        try:
+            temporary.replace(target)
+        except PermissionError as error:
+            if sys.platform == "win32":  # which says only that access is denied
+                error.strerror = "Windows cannot replace a file that is open or mapped"
+            raise
     finally:
         temporary.unlink(missing_ok=True)
     with suppress(PermissionError):  # on Windows, or if the folder may be written but not read
