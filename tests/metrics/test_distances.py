@@ -12,14 +12,14 @@ ANGULAR = ("cosine", "haversine", "geo_km")
 
 
 def true_distances(Q, X, metric, p):
-    """Return the distances in long double, in which no square underflows."""
+    """Return the distances, of which none underflows to zero."""
     if metric not in ("euclidean", "sqeuclidean"):
-        return oracle.distances(Q, X, metric, p).astype(np.longdouble)
+        return oracle.distances(Q, X, metric, p)
     gaps = np.abs(Q.astype(np.float64)[:, None] - X)
     largest = gaps.max(axis=2)
     shares = ((gaps / np.maximum(largest, 5e-324)[..., None]) ** 2).sum(axis=2)
-    lengths = largest.astype(np.longdouble) * np.sqrt(shares)
-    return lengths if metric == "euclidean" else lengths**2
+    lengths = largest * np.sqrt(shares)
+    return lengths if metric == "euclidean" else np.maximum(lengths**2, 5e-324 * (lengths > 0))
 
 
 def check(compute, expected, dtype, metric):

@@ -11,7 +11,6 @@ from racing import together
 import nnkit
 from nnkit._core.runtime.lock import SharedLock
 
-needs_fork = pytest.mark.skipif(WINDOWS, reason="it has no fork")
 PREAMBLE = """
         import os, signal, threading, time, numpy as np, nnkit
         from functools import partial
@@ -157,7 +156,7 @@ def test_a_metric_cannot_update_its_index():
     assert index.ids.tolist() == [0]
 
 
-@needs_fork
+@pytest.mark.forks
 def test_it_is_free_in_a_forked_child():
     run_python(
         PREAMBLE
@@ -177,7 +176,7 @@ def test_it_is_free_in_a_forked_child():
     )
 
 
-@needs_fork
+@pytest.mark.forks
 def test_a_fork_waits_for_the_last_step_of_an_update():
     run_python(
         PREAMBLE
@@ -194,7 +193,7 @@ def test_a_fork_waits_for_the_last_step_of_an_update():
     )
 
 
-@needs_fork
+@pytest.mark.forks
 def test_a_child_forked_amid_updates_has_whole_indexes():
     run_python(
         PREAMBLE
