@@ -15,7 +15,6 @@ from nnkit._validation._names import column_labels
 
 _Array = np.ndarray[Any, np.dtype[Any]]
 
-STORED_DTYPES = (np.dtype(np.float64), np.dtype(np.float32))
 # Every integer up to this magnitude is a float64.
 _EXACT_INTEGERS = 2**53
 _SHORT_LIST = 32
@@ -42,6 +41,12 @@ def first_true(mask: _Array) -> tuple[Any, ...]:
     return np.unravel_index(np.argmax(mask), mask.shape)
 
 
+def is_stored(dtype: np.dtype[Any]) -> bool:
+    """Say whether this is the native float32 or float64."""
+    # Equality would admit a long double of 8 bytes, as on Windows, which `np.linalg` refuses.
+    return dtype.char in "df" and dtype.isnative
+
+
 def as_floats(data: Any, name: str, team: Team | None = None) -> tuple[Floats, bool]:
     """Return `data` as a C-contiguous float32 or float64 array, and whether that is a copy.
 
@@ -50,7 +55,7 @@ def as_floats(data: Any, name: str, team: Team | None = None) -> tuple[Floats, b
     if type(data) in (list, tuple) and len(data) < _SHORT_LIST and all(map(_is_plain, data)):
         return np.array(data, np.float64), True  # the checks below cost more than one query
     array = data if type(data) is np.ndarray else as_array(data, name)
-    if array.dtype in STORED_DTYPES and array.flags.aligned:
+    if is_stored(array.dtype) and array.flags.aligned:
         if array.flags.c_contiguous:
             return array, False
         if team is not None and array.ndim == 2:

@@ -12,7 +12,7 @@ from nnkit._core.system.limits import require_memory
 from nnkit._validation._bits import Bits
 from nnkit._validation._cells import Cells, has_gaps, read_cells
 from nnkit._validation._names import Names, check_names, column_names
-from nnkit._validation._numbers import STORED_DTYPES, check_unmasked, first_true, is_sparse, place
+from nnkit._validation._numbers import check_unmasked, first_true, is_sparse, is_stored, place
 
 # Between these, squared distances neither overflow nor all underflow.
 LEAST_MAGNITUDE = 1e-150
@@ -172,7 +172,7 @@ def check_companion(
     side, and whether they were a single 1-D point.
     """
     # Clean arrays skip the conversion, which would double the time of a single query.
-    if type(data) is np.ndarray and data.dtype in STORED_DTYPES and data.flags.carray:
+    if type(data) is np.ndarray and is_stored(data.dtype) and data.flags.carray:
         values, sparse = data, False
     elif sparse := sparse and is_sparse(data):
         values = data
