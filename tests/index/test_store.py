@@ -2,6 +2,7 @@
 
 import pickle
 from functools import partial
+from uuid import uuid4
 
 import numpy as np
 import oracle
@@ -17,6 +18,7 @@ from hypothesis.stateful import (
     run_state_machine_as_test,
 )
 from oracle import assert_same, parts
+from process import WINDOWS
 from samples import curved_sheet
 
 from nnkit import BruteForce, IVFIndex, KDTree, LSHIndex, load_index
@@ -112,6 +114,8 @@ class Store(RuleBasedStateMachine):
     @rule(mmap=st.booleans(), verify=st.booleans())
     def save_and_load(self, mmap, verify):
         kind = type(self.index)
+        if WINDOWS:  # which cannot replace a file that is mapped
+            self.path = self.path.with_name(uuid4().hex)
         self.index.save(self.path)
         self.index, self.saved = load_index(self.path, mmap=mmap, verify=verify), self.file()
         assert type(self.index) is kind
