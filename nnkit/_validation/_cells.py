@@ -111,9 +111,9 @@ def _read_column(column: Any, where: str, mixed: bool) -> tuple[Floats, bool]:
         distinct = set(items)
     except TypeError as error:
         raise TypeError(
-            f"{where} has an {error}. Each cell of this argument must be "
+            f"{where} has an unhashable value. Each cell of this argument must be "
             f"{'a string or a number' if mixed else 'no string or container, but a number'}."
-        ) from None
+        ) from error
     numbers = {item: _read_item(item, where, mixed) for item in distinct}
     has_text = any(isinstance(item, str | bytes) for item in distinct)
     return np.fromiter(map(numbers.__getitem__, items), np.float64, len(items)), has_text

@@ -133,7 +133,8 @@ def as_sparse(data: Any, name: str, team: Team | None = None, *, embedded: bool 
 
 def narrowed(table: Sparse) -> Sparse:
     """Return a `SparseTable` without its empty columns, but for the last."""
-    used, columns = np.unique(np.append(table.indices, table.shape[1] - 1), return_inverse=True)
+    indices = np.concatenate([table.indices, [table.shape[1] - 1]])
+    used, columns = np.unique(indices, return_inverse=True)
     return type(table)((table.data, columns[:-1], table.indptr), shape=(len(table), len(used)))
 
 

@@ -108,7 +108,7 @@ def read(
     `maps` is shown the content, with blank arrays. If it agrees, and the file's version aligns the
     arrays, they are read-only views of the file. Unless `verify`, their checksums are not checked.
     """
-    with Path(path).open("rb") as file:
+    with Path(path).open("rb", buffering=4096) as file:  # arrays go past the buffer, or are skipped
         size = os.fstat(file.fileno()).st_size
         version, header_bytes, array_bytes = _read_prefix(file, size)
         header = _read_checked(file, header_bytes)

@@ -2,6 +2,7 @@
 
 import os
 import sys
+import sysconfig
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -75,7 +76,8 @@ def test_nothing_leaks():
             assert any(after - before < 100 for before, after in itertools.pairwise(sizes)), name
             assert sys.getrefcount(X) == 2, name
     """,
-        PYTHONMALLOC="malloc",
+        # A free-threaded build must keep its objects in its own heap, so there only buffers count.
+        PYTHONMALLOC="default" if sysconfig.get_config_var("Py_GIL_DISABLED") else "malloc",
     )
 
 

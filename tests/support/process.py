@@ -41,6 +41,8 @@ def limit_memory(n_bytes):
     """Let this process allocate only so much more, or with None as much as it likes."""
     import resource
 
-    used = 1024 * int(re.search(r"VmData:\s*(\d+)", Path("/proc/self/status").read_text())[1])
-    most = resource.getrlimit(resource.RLIMIT_DATA)[1]
-    resource.setrlimit(resource.RLIMIT_DATA, (most if n_bytes is None else used + n_bytes, most))
+    limit = most = resource.getrlimit(resource.RLIMIT_DATA)[1]
+    if n_bytes is not None:  # or else there may be no room to read a file
+        status = Path("/proc/self/status").read_text()
+        limit = 1024 * int(re.search(r"VmData:\s*(\d+)", status)[1]) + n_bytes
+    resource.setrlimit(resource.RLIMIT_DATA, (limit, most))
