@@ -33,4 +33,4 @@ culprit = numbers.columns[forest.explain(numbers.loc[[7]]).argmax()]
 print(f"Row 7 scores {forest.outlier_scores_[7]:.2f}, mostly for its {culprit}.")
 
 filled = nnkit.KNNImputer(metric="gower").fit_transform(numbers)
-print(f"Filled {numbers.isna().sum(axis=None)} gaps, and {np.isnan(filled).sum()} are left.")
+print(f"Filled {numbers.isna().sum().sum()} gaps, and {np.isnan(filled).sum()} are left.")

@@ -125,6 +125,8 @@ def with_gaps(points, share, seed=0):
 
 @pytest.mark.parametrize("share", [0, 0.2])
 def test_gaps_agree_with_scikit_learn_on_average(share):
+    if share:  # earlier forests treat gaps in training otherwise
+        pytest.importorskip("sklearn", "1.9")
     training, new = with_gaps(X, share), with_gaps(X, 0.3, 1)
     theirs = peer.IsolationForest(n_estimators=300, random_state=0).fit(training)
     ours = IsolationForest(n_estimators=2000, random_state=0).fit(training)
