@@ -26,7 +26,9 @@ def aligned(value: Any) -> Any:
     if type(value) in _SCALARS:
         return value
     if isinstance(value, np.ndarray):
-        return value if value.flags.aligned else value.copy()
+        # NumPy calls packed records aligned at any address, but kernels read them as structs.
+        is_aligned = value.ctypes.data % 8 == 0 if value.dtype.names else value.flags.aligned
+        return value if is_aligned else value.copy()
     if isinstance(value, partial):
         return partial(aligned(value.func), *aligned(value.args), **aligned(value.keywords))
     if isinstance(value, MethodType):

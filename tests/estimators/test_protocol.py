@@ -104,6 +104,9 @@ def test_a_pickle_whose_arrays_arrive_misaligned(estimator):
     shifted = [memoryview(bytearray(1) + buffer.raw())[1:] for buffer in buffers]
     copy = pickle.loads(message, buffers=shifted)
     assert all(a.flags.aligned for a in vars(copy).values() if isinstance(a, np.ndarray))
+    pickle.dumps(copy, 5, buffer_callback=(held := []).append)
+    records = [buffer.raw() for buffer in held if memoryview(buffer).format.startswith("T{")]
+    assert all(np.asarray(raw).ctypes.data % 8 == 0 for raw in records)
     np.testing.assert_array_equal(outcome(copy, X), outcome(model, X))
 
 
