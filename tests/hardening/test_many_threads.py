@@ -6,6 +6,8 @@ import sys
 import pytest
 from process import SANITIZED, run_python
 
+from nnkit._core.runtime.team import OPENMP
+
 from nnkit._core.runtime.team import OPENMP, Team
 
 pytestmark = pytest.mark.skipif(
@@ -93,6 +95,8 @@ MEASURE = r"""
 
 @pytest.fixture(scope="module")
 def report():
+    if not OPENMP:
+        pytest.skip("it has only one thread")
     # Freed memory goes back to the system. New memory is poisoned, so idle threads' counts too.
     options = {"MALLOC_MMAP_THRESHOLD_": "65536", "MALLOC_PERTURB_": "66"}
     rows = json.loads(run_python(MEASURE.format(calls=CALLS), **options).stdout)
