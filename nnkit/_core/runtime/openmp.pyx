@@ -1,8 +1,14 @@
-"""What OpenMP allows. Importing this loads its library, and nothing else."""
+"""What OpenMP allows. Importing this loads and starts its library, and nothing else."""
+
+cdef extern from "system/forks.h" nogil:
+    int guard_fork()
 
 cdef extern from "threads.h" nogil:
     int omp_get_max_threads()
     int omp_get_num_procs()
+
+if guard_fork() != 0:
+    raise MemoryError("Could not register the fork handler.")
 
 
 def allowed_threads():

@@ -24,9 +24,6 @@ cdef extern from "system/cpu.h" nogil:
     enum: MAX_LEVELS
     int supported_tiles(const Tiles** tables)
 
-cdef extern from "system/forks.h" nogil:
-    int guard_fork()
-
 cdef extern from "threads.h" nogil:
     bint HAVE_OPENMP
     int omp_get_num_procs()
@@ -68,8 +65,6 @@ cdef const Tiles* choose_tiles() except NULL:
 tiles = choose_tiles()
 SIMD_LEVEL = tiles.name.decode()
 OPENMP = HAVE_OPENMP
-if guard_fork() != 0:
-    raise MemoryError("Could not register the fork handler.")
 
 
 def aligned_zeros(Py_ssize_t n, dtype):

@@ -8,7 +8,8 @@ static inline int guard_fork(void) { return 0; }
 #include <stdlib.h>
 
 #ifdef KMP_VERSION_MAJOR
-/* LLVM's runtime guards itself, unless it starts with this variable, which scikit-learn sets. */
+/* LLVM's runtime guards itself, unless it starts with this variable, which scikit-learn sets.
+ * It starts, and counts its cores, when it is first asked something. */
 static inline int guard_fork(void)
 {
     unsetenv("KMP_INIT_AT_FORK");

@@ -16,8 +16,7 @@ def load_openmp() -> None:
         # region here calls into another library, so the two can live side by side.
         os.environ.setdefault("KMP_DUPLICATE_LIB_OK", "True")
     with _unbound():
-        # LLVM's runtime counts the cores only when it is first asked.
-        import_module("nnkit._core.runtime.openmp").allowed_threads()
+        import_module("nnkit._core.runtime.openmp")
 
 
 @contextmanager
