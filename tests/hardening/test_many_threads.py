@@ -6,8 +6,6 @@ import sys
 import pytest
 from process import SANITIZED, run_python
 
-from nnkit._core.runtime.team import OPENMP
-
 from nnkit._core.runtime.team import OPENMP, Team
 
 pytestmark = pytest.mark.skipif(
