@@ -8,9 +8,12 @@ from process import SANITIZED, run_python
 
 from nnkit._core.runtime.team import OPENMP, Team
 
-pytestmark = pytest.mark.skipif(
-    sys.platform != "linux" or SANITIZED, reason="needs Linux's accounts of memory"
-)
+pytestmark = [
+    pytest.mark.skipif(
+        sys.platform != "linux" or SANITIZED, reason="needs Linux's accounts of memory"
+    ),
+    pytest.mark.skipif(not OPENMP, reason="a build without OpenMP has one thread"),
+]
 
 # Each call, its table's rows and columns, and the neighbours of a row in any graph that it builds.
 # `jobs` is the count of threads, as keywords. `seeded` has a seed too.
@@ -93,8 +96,6 @@ MEASURE = r"""
 
 @pytest.fixture(scope="module")
 def report():
-    if not OPENMP:
-        pytest.skip("it has only one thread")
     # Freed memory goes back to the system. New memory is poisoned, so idle threads' counts too.
     options = {"MALLOC_MMAP_THRESHOLD_": "65536", "MALLOC_PERTURB_": "66"}
     rows = json.loads(run_python(MEASURE.format(calls=CALLS), **options).stdout)
@@ -108,6 +109,5 @@ def test_64_threads_give_the_same_bits_within_the_budget(report, case):
     assert extra_bytes <= n * (2 * 4 * d + 200 + 16 * k) + 64e6
 
 
-@pytest.mark.skipif(not OPENMP, reason="a build without OpenMP has one thread")
 def test_64_threads_can_be_had_on_any_machine():
     assert Team(64).size() == 64
