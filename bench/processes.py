@@ -65,6 +65,9 @@ def _set_environment(library: str, level: str | None) -> None:
         os.environ.pop(variable, None)
     if library == "faiss" and "avx512f" in cpu_info():
         os.environ["OPENBLAS_CORETYPE"] = "SkylakeX"
+    # umap-learn is twice as fast if Numba compiles it for AVX2 as it is for AVX-512.
+    if library == "umap-learn" and "avx512f" in cpu_info():
+        os.environ.update(NUMBA_CPU_NAME="haswell", NUMBA_CPU_FEATURES="+avx2,+fma,+bmi2")
     if level:
         os.environ.update(_holding(level))
 

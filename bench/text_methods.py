@@ -127,6 +127,7 @@ WORKLOADS = [
     Workload("text_umap", "10,000 of them; cosine, scored by trustworthiness", 2,
              _glosses(10_000, _COSINE),
              {"nnkit": estimator("nnkit", "UMAP", "fit_transform", {"random_state": 0}),
-              "umap-learn": estimator("umap", "UMAP", "fit_transform")}, judge_map, 0.73),
+              "umap-learn": estimator("umap", "UMAP", "fit_transform", {},
+                                      {"compatibility_layout": False})}, judge_map, 0.73),
 ]
 # fmt: on
