@@ -9,7 +9,7 @@ import zlib
 from collections.abc import Callable, Iterable, Iterator
 from io import BufferedReader
 from pathlib import Path
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias, cast
 
 import numpy as np
 
@@ -108,7 +108,8 @@ def read(
     `maps` is shown the content, with blank arrays. If it agrees, and the file's version aligns the
     arrays, they are read-only views of the file. Unless `verify`, their checksums are not checked.
     """
-    with Path(path).open("rb", buffering=4096) as file:  # arrays go past the buffer, or are skipped
+    # The buffer is small, since arrays go past it or are skipped.
+    with cast(BufferedReader, Path(path).open("rb", buffering=4096)) as file:
         size = os.fstat(file.fileno()).st_size
         version, header_bytes, array_bytes = _read_prefix(file, size)
         header = _read_checked(file, header_bytes)
