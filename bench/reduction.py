@@ -89,7 +89,7 @@ _TSNES = {
     "sklearnex": estimator("sklearnex.manifold", "TSNE", "fit_transform"),
     "openTSNE": estimator("openTSNE", "TSNE", "fit", {"n_jobs": -1}),
 }
-_UMAPS = {
+UMAPS = {
     "nnkit": estimator("nnkit", "UMAP", "fit_transform", {"random_state": 0}),
     "umap-learn": estimator("umap", "UMAP", "fit_transform", {}, {"compatibility_layout": False}),
 }
@@ -117,7 +117,7 @@ WORKLOADS = [
     Workload("tsne", "30,000 x 50; scored by trustworthiness", 4,
              _inputs(datasets.fashion50, 30_000, random_state=0), _TSNES, judge_map, 0.996),
     Workload("umap", "the same; nnkit seeded, the peer not", 5,
-             _inputs(datasets.fashion50, 30_000), _UMAPS, judge_map, 0.983),
+             _inputs(datasets.fashion50, 30_000), UMAPS, judge_map, 0.983),
     Workload("umap_supervised", "half of those, guided by the classes", 2,
              _inputs(datasets.fashion50, 15_000),
              {"nnkit": _supervised("nnkit", {"random_state": 0}),

@@ -9,7 +9,7 @@ import numpy as np
 
 from bench import datasets
 from bench.clusters import agreement, nnkit_linkage, same_heights
-from bench.reduction import judge_map
+from bench.reduction import UMAPS, judge_map
 from bench.text import close_to
 from bench.workload import Contender, Run, Workload, both, estimator
 
@@ -125,9 +125,6 @@ WORKLOADS = [
              _clusterers("SpectralClustering", {"eigen_solver": "lobpcg", "n_jobs": -1}),
              _judge_cut, 0.98),
     Workload("text_umap", "10,000 of them; cosine, scored by trustworthiness", 2,
-             _glosses(10_000, _COSINE),
-             {"nnkit": estimator("nnkit", "UMAP", "fit_transform", {"random_state": 0}),
-              "umap-learn": estimator("umap", "UMAP", "fit_transform", {},
-                                      {"compatibility_layout": False})}, judge_map, 0.73),
+             _glosses(10_000, _COSINE), UMAPS, judge_map, 0.73),
 ]
 # fmt: on
